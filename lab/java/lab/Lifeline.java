@@ -1,0 +1,28 @@
+package lab;
+
+import java.io.IOException;
+import java.io.OutputStream;
+import java.util.Arrays;
+
+/** Runs a main class until standard input closes, so that a killed test leaves no JVM behind. */
+public final class Lifeline {
+  private Lifeline() {}
+
+  /** Takes the class to run, then its arguments. */
+  public static void main(String[] args) throws ReflectiveOperationException {
+    Thread watcher = new Thread(Lifeline::haltWithParent, "lifeline");
+    watcher.setDaemon(true);
+    watcher.start();
+    Object rest = Arrays.copyOfRange(args, 1, args.length);
+    Class.forName(args[0]).getMethod("main", String[].class).invoke(null, rest);
+  }
+
+  private static void haltWithParent() {
+    try {
+      System.in.transferTo(OutputStream.nullOutputStream());
+    } catch (IOException e) {
+      e.printStackTrace();
+    }
+    Runtime.getRuntime().halt(1);
+  }
+}

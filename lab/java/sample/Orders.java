@@ -1,0 +1,94 @@
+package sample;
+
+import org.apache.flink.api.common.eventtime.WatermarkStrategy;
+import org.apache.flink.api.common.serialization.SimpleStringEncoder;
+import org.apache.flink.api.common.typeinfo.Types;
+import org.apache.flink.connector.file.sink.FileSink;
+import org.apache.flink.core.fs.Path;
+import org.apache.flink.streaming.api.datastream.DataStream;
+import org.apache.flink.streaming.api.datastream.KeyedStream;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.BasePathBucketAssigner;
+import org.apache.flink.streaming.api.functions.sink.filesystem.rollingpolicies.OnCheckpointRollingPolicy;
+
+/**
+ * A job whose output alone shows whether an upgrade was correct.
+ *
+ * <p>It numbers its records, counts them per key, and holds a window and a timer per key that only
+ * a drain fires. Everything goes through an exactly-once sink. One source compiles against Flink
+ * 1.17 to 2.3.
+ */
+public final class Orders {
+  static final int KEYS = 10;
+
+  private Orders() {}
+
+  /** Takes {@code --out FOLDER}. The other options are for tests. */
+  public static void main(String[] args) throws Exception {
+    Settings settings = new Settings(args);
+    if (settings.hasFault("main-throws")) {
+      throw new IllegalStateException("no price list for " + String.join(" ", args));
+    }
+    StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
+    env.enableCheckpointing(Long.parseLong(settings.arg("--checkpoint-ms", "1000")));
+
+    KeyedStream<Long, Long> orders = numbers(env).keyBy(number -> number % KEYS, Types.LONG);
+    DataStream<String> counts =
+        orders
+            .process(new Count(settings))
+            .uid(settings.hasFault("uid-changed") ? "count-2" : "count")
+            .name("count");
+    DataStream<String> windows =
+        orders
+            .window(new OpenWindow())
+            .aggregate(new OpenWindow.Size(), new OpenWindow.Line(settings.build()))
+            .uid("window")
+            .name("window");
+    DataStream<String> lines = counts.union(windows);
+    if (settings.arg("--bounded-source", null) != null) {
+      lines = lines.union(bounded(env));
+    }
+    lines.sinkTo(files(settings.arg("--out", null))).uid("totals-sink").name("totals-sink");
+    env.execute(settings.arg("--name", "orders"));
+  }
+
+  /** One reader, so that the numbers have no gaps whatever the job's parallelism. */
+  private static DataStream<Long> numbers(StreamExecutionEnvironment env) {
+    return env.fromSequence(0, Long.MAX_VALUE - 1)
+        .uid("numbers")
+        .name("numbers")
+        .setParallelism(1)
+        .map(Orders::paced)
+        .uid("pace")
+        .name("pace")
+        .setParallelism(1)
+        .assignTimestampsAndWatermarks(
+            WatermarkStrategy.<Long>forMonotonousTimestamps()
+                .withTimestampAssigner((number, previous) -> number))
+        .uid("event-time")
+        .setParallelism(1);
+  }
+
+  private static Long paced(Long number) throws InterruptedException {
+    Thread.sleep(4);
+    return number;
+  }
+
+  private static DataStream<String> bounded(StreamExecutionEnvironment env) {
+    return env.fromSequence(0, 9)
+        .uid("bounded")
+        .name("bounded")
+        .setParallelism(1)
+        .map(number -> "bounded," + number, Types.STRING)
+        .uid("bounded-line")
+        .setParallelism(1)
+        .rebalance();
+  }
+
+  private static FileSink<String> files(String folder) {
+    return FileSink.forRowFormat(new Path(folder), new SimpleStringEncoder<String>())
+        .withBucketAssigner(new BasePathBucketAssigner<>())
+        .withRollingPolicy(OnCheckpointRollingPolicy.build())
+        .build();
+  }
+}

@@ -1,0 +1,52 @@
+package sample;
+
+import java.io.File;
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.Serializable;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.Base64;
+import java.util.Properties;
+import java.util.stream.Collectors;
+
+/** What this build is, from its jar, and how it was started, from its arguments. */
+final class Settings implements Serializable {
+  private static final long serialVersionUID = 1L;
+
+  private final Properties build = new Properties();
+  private final String[] args;
+
+  Settings(String[] args) throws IOException {
+    this.args = args.clone();
+    try (InputStream in = Settings.class.getResourceAsStream("/build.properties")) {
+      build.load(in);
+    }
+  }
+
+  String build() {
+    return build.getProperty("name");
+  }
+
+  boolean hasFault(String fault) {
+    return fault.equals(build.getProperty("fault"));
+  }
+
+  String arg(String flag, String otherwise) {
+    int at = Arrays.asList(args).indexOf(flag);
+    return at < 0 ? otherwise : args[at + 1];
+  }
+
+  /** A test breaks or slows the running job by creating a file under {@code --switches}. */
+  boolean switchedOn(String name) {
+    String folder = arg("--switches", null);
+    return folder != null && new File(folder, name).exists();
+  }
+
+  /** The arguments in a form that survives a line of output byte for byte. */
+  String encodedArgs() {
+    return Arrays.stream(args)
+        .map(arg -> Base64.getEncoder().encodeToString(arg.getBytes(StandardCharsets.UTF_8)))
+        .collect(Collectors.joining(","));
+  }
+}

@@ -1,0 +1,222 @@
+//! A standalone session cluster: one JobManager and one TaskManager, on loopback.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::distribution::{classes, home};
+use crate::{tools, wait_for, wait_until};
+
+const SETTINGS: &[(&str, &str)] = &[
+    ("jobmanager.rpc.address", "127.0.0.1"),
+    ("jobmanager.bind-host", "127.0.0.1"),
+    ("rest.address", "127.0.0.1"),
+    ("rest.bind-address", "127.0.0.1"),
+    ("taskmanager.host", "127.0.0.1"),
+    ("taskmanager.bind-host", "127.0.0.1"),
+    ("taskmanager.numberOfTaskSlots", "24"),
+    ("restart-strategy.type", "fixed-delay"),
+    ("restart-strategy.fixed-delay.attempts", "2147483647"),
+    // Flink's start scripts would derive these, at the price of four more JVM starts.
+    ("taskmanager.cpu.cores", "2"),
+    ("taskmanager.memory.task.heap.size", "768m"),
+    ("taskmanager.memory.task.off-heap.size", "0"),
+    ("taskmanager.memory.framework.heap.size", "128m"),
+    ("taskmanager.memory.framework.off-heap.size", "128m"),
+    ("taskmanager.memory.managed.size", "128m"),
+    ("taskmanager.memory.network.min", "128m"),
+    ("taskmanager.memory.network.max", "128m"),
+    ("taskmanager.memory.jvm-metaspace.size", "256m"),
+    ("taskmanager.memory.jvm-overhead.min", "192m"),
+    ("taskmanager.memory.jvm-overhead.max", "192m"),
+];
+
+/// The packages of `java.base` that Flink reflects into.
+const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.nio.ch sun.net.util \
+                     java.text java.time java.util java.util.concurrent java.util.concurrent.atomic \
+                     java.util.concurrent.locks";
+
+/// A running cluster. Dropping it ends its processes and removes its files.
+pub struct Cluster {
+    pub version: &'static str,
+    pub url: String,
+    http: ureq::Agent,
+    processes: Vec<Child>,
+    folder: TempDir,
+}
+
+impl Cluster {
+    /// Starts a cluster with `settings` on top of the lab's, and waits for its slots.
+    pub fn start(version: &'static str, settings: &[(&str, &str)]) -> Self {
+        tools::require();
+        // Before the ports are chosen: a download would leave them free for too long.
+        classes(version, "lab");
+        let [rest, rpc] = [(); 2]
+            .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
+            .map(|listener| listener.local_addr().unwrap().port().to_string());
+        let http = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .timeout_global(Some(Duration::from_secs(120)));
+        let mut cluster = Self {
+            version,
+            url: format!("http://127.0.0.1:{rest}"),
+            http: http.build().into(),
+            processes: Vec::new(),
+            folder: tempfile::Builder::new().prefix("flinkup-lab-").tempdir().unwrap(),
+        };
+        let ports = [("rest.port", rest.as_str()), ("jobmanager.rpc.port", rpc.as_str())];
+        cluster.configure(&[SETTINGS, &ports, settings].concat());
+        cluster.launch("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint");
+        cluster.await_overview("the JobManager", |overview| overview["taskmanagers"].is_u64());
+        cluster.launch("taskmanager", "taskexecutor.TaskManagerRunner");
+        cluster.await_overview("slots", |overview| overview["slots-total"].as_u64() > Some(0));
+        cluster
+    }
+
+    fn configure(&self, settings: &[(&str, &str)]) {
+        let folder = self.folder.path().display().to_string();
+        let checkpoints = format!("file://{folder}/checkpoints");
+        let folders = [
+            ("state.checkpoints.dir", checkpoints.as_str()),
+            ("io.tmp.dirs", &folder),
+            ("web.tmpdir", &folder),
+        ];
+        let all: BTreeMap<_, _> = folders.iter().chain(settings).copied().collect();
+        let lines: String = all.iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
+        let name = if self.version < "1.19" { "flink-conf.yaml" } else { "config.yaml" };
+        fs::write(self.folder.path().join(name), lines).unwrap();
+    }
+
+    fn launch(&mut self, role: &str, class: &str) {
+        let (home, folder) = (home(self.version), self.folder.path());
+        let log = File::create(folder.join(format!("{role}.log"))).unwrap();
+        let class_path = [classes(self.version, "lab"), home.join("lib/*")];
+        let child = Command::new("java")
+            .args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"])
+            .args(OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED")))
+            .arg(format!("-Djava.io.tmpdir={}", folder.display()))
+            .arg("-cp")
+            .arg(std::env::join_paths(class_path).unwrap())
+            .args(["lab.Lifeline", &format!("org.apache.flink.runtime.{class}"), "--configDir"])
+            .arg(folder)
+            .current_dir(folder)
+            .stdin(Stdio::piped())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn();
+        self.processes.push(child.unwrap());
+    }
+
+    fn await_overview(&mut self, what: &str, ready: impl Fn(&Value) -> bool) {
+        wait_until(what, || {
+            if self.processes.iter_mut().any(|child| child.try_wait().unwrap().is_some()) {
+                let log = |name| fs::read_to_string(self.folder.path().join(name));
+                let logs =
+                    ["jobmanager.log", "taskmanager.log"].map(|n| log(n).unwrap_or_default());
+                panic!("Flink {} did not start:\n{}", self.version, logs.concat());
+            }
+            let reply = self.http.get(format!("{}/overview", self.url)).call();
+            reply.and_then(|mut reply| reply.body_mut().read_json()).is_ok_and(|body| ready(&body))
+        });
+    }
+
+    /// Flink's own command-line client, pointed at this cluster.
+    pub fn client(&self) -> Command {
+        let mut command = Command::new(self.home().join("bin/flink"));
+        command.env("FLINK_CONF_DIR", self.folder.path()).env("FLINK_LOG_DIR", self.folder.path());
+        command
+    }
+
+    fn home(&self) -> PathBuf {
+        home(self.version)
+    }
+
+    pub fn get(&self, path: &str) -> Value {
+        body(self.http.get(format!("{}{path}", self.url)).call())
+    }
+
+    pub fn post(&self, path: &str, request: Value) -> Value {
+        body(self.http.post(format!("{}{path}", self.url)).send_json(request))
+    }
+
+    /// Uploads a jar and returns its id.
+    pub fn upload(&self, jar: &Path) -> String {
+        let head = "--cut\r\nContent-Disposition: form-data; name=\"jarfile\"; \
+                    filename=\"by-hand.jar\"\r\n\r\n";
+        let form = [head.as_bytes(), &fs::read(jar).unwrap(), b"\r\n--cut--\r\n"].concat();
+        let request = self.http.post(format!("{}/jars/upload", self.url));
+        let reply = body(request.content_type("multipart/form-data; boundary=cut").send(form));
+        reply["filename"].as_str().unwrap().rsplit('/').next().unwrap().to_owned()
+    }
+
+    /// Starts a job without flinkup, and returns its id.
+    pub fn submit(&self, jar: &Path, request: Value) -> String {
+        let reply = self.post(&format!("/jars/{}/run", self.upload(jar)), request);
+        reply["jobid"].as_str().unwrap_or_else(|| panic!("not started: {reply}")).to_owned()
+    }
+
+    /// Cancels a job and waits for its end.
+    pub fn cancel(&self, job: &str) {
+        body(self.http.patch(format!("{}/jobs/{job}", self.url)).send_json(json!({})));
+        wait_until("the job to end", || has_ended(&self.state(job)));
+    }
+
+    pub fn state(&self, job: &str) -> String {
+        let reply = self.get(&format!("/jobs/{job}/status"));
+        reply["status"].as_str().unwrap_or("UNKNOWN").to_owned()
+    }
+
+    /// The ids of the jobs whose name starts with `prefix`: all of them, or those not ended.
+    pub fn jobs(&self, prefix: &str, live_only: bool) -> Vec<String> {
+        let overview = self.get("/jobs/overview");
+        let text = |job: &Value, key| job[key].as_str().unwrap().to_owned();
+        (overview["jobs"].as_array().unwrap().iter())
+            .filter(|job| text(job, "name").starts_with(prefix))
+            .filter(|job| !(live_only && has_ended(&text(job, "state"))))
+            .map(|job| text(job, "jid"))
+            .collect()
+    }
+
+    /// Waits until Flink shows every task of the job running or finished.
+    pub fn await_running(&self, job: &str) {
+        wait_for("the job's tasks to run", || {
+            let details = self.get(&format!("/jobs/{job}"));
+            let vertices = details["vertices"].as_array()?;
+            let up =
+                |vertex: &Value| vertex["status"] == "RUNNING" || vertex["status"] == "FINISHED";
+            (details["state"] == "RUNNING" && vertices.iter().all(up)).then_some(())
+        });
+    }
+
+    /// Waits until Flink shows a completed checkpoint of the job.
+    pub fn await_checkpoint(&self, job: &str) {
+        wait_until("a checkpoint", || {
+            self.get(&format!("/jobs/{job}/checkpoints"))["latest"]["completed"].is_object()
+        });
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        for child in &mut self.processes {
+            // An error means that it has already ended.
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+fn has_ended(state: &str) -> bool {
+    matches!(state, "FINISHED" | "CANCELED" | "FAILED" | "UNKNOWN")
+}
+
+fn body(reply: Result<ureq::http::Response<ureq::Body>, ureq::Error>) -> Value {
+    reply.unwrap().body_mut().read_json().unwrap()
+}

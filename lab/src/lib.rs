@@ -1,0 +1,19 @@
+//! Real Flink on loopback, and a job whose output proves an upgrade correct.
+//!
+//! Shared by the tests, the benchmark and the demo. It uses none of flinkup's code, so that it can
+//! judge flinkup. It panics on any failure, with a message for the person who ran it.
+
+mod cluster;
+mod distribution;
+mod jar;
+mod output;
+mod proxy;
+mod tools;
+mod wait;
+
+pub use cluster::Cluster;
+pub use distribution::{FLINK_1_17, FLINK_1_20, FLINK_2_3};
+pub use jar::Jar;
+pub use output::Output;
+pub use proxy::{Proxy, Reply, Request};
+pub use wait::{wait_for, wait_until};

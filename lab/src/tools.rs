@@ -1,0 +1,54 @@
+//! The programs that the lab needs, and the cache that it fills with them.
+
+use std::env;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Names every missing program at once, before any slow work.
+pub fn require() {
+    let needed: [(&str, &[&str], &str); 3] = [
+        ("java", &["-version"], "a JDK, 17 or 21 (`java`)"),
+        ("javac", &["-version"], "a JDK, 17 or 21 (`javac`)"),
+        ("python3", &["-m", "pip", "--version"], "Python's pip (`python3 -m pip`)"),
+    ];
+    let works = |program, args| {
+        let output = Command::new(program).args(args).output();
+        output.is_ok_and(|output| output.status.success())
+    };
+    let missing: Vec<_> = needed
+        .into_iter()
+        .filter(|(program, args, _)| !works(*program, *args))
+        .map(|(_, _, name)| name)
+        .collect();
+    assert!(missing.is_empty(), "please install {}", missing.join(" and "));
+}
+
+/// Runs a command to its end, and shows its output only if it fails.
+pub fn run(command: &mut Command) {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?} failed:\n{}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr),
+    );
+}
+
+/// The cache's folder `name`, which `fill` makes on first use. It appears whole or not at all.
+pub fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
+    let cache = env::var_os("FLINKUP_LAB_CACHE").map_or_else(
+        || env::home_dir().expect("a home folder").join(".cache/flinkup-lab"),
+        PathBuf::from,
+    );
+    fs::create_dir_all(&cache).unwrap();
+    let lock = File::create(cache.join(format!("{name}.lock"))).unwrap();
+    lock.lock().unwrap();
+    let folder = std::path::absolute(cache.join(name)).unwrap();
+    if !folder.exists() {
+        let scratch = tempfile::tempdir_in(&cache).unwrap();
+        fill(scratch.path());
+        fs::rename(scratch.keep(), &folder).unwrap();
+    }
+    folder
+}

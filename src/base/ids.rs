@@ -1,0 +1,83 @@
+//! Ids. flinkup chooses them before it acts, so that it can ask later what became of the act.
+
+use std::fmt::{self, Display};
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+/// A Flink job's id: always 32 hexadecimal digits, so it is safe in a URL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct JobId(String);
+
+impl JobId {
+    pub fn random() -> Self {
+        Self(random_hex::<16>())
+    }
+
+    /// The start of the id, for progress lines.
+    pub fn short(&self) -> &str {
+        &self.0[..8]
+    }
+
+    /// How Flink begins the folder name of each of this job's savepoints.
+    pub fn savepoint_prefix(&self) -> String {
+        format!("savepoint-{}-", &self.0[..6])
+    }
+}
+
+impl TryFrom<String> for JobId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_id = text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+        is_id.then(|| Self(text.to_lowercase())).ok_or("a job id has 32 hexadecimal digits")
+    }
+}
+
+impl FromStr for JobId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.to_owned().try_into()
+    }
+}
+
+/// Names one request for a savepoint or a checkpoint. Flink treats a repeat as the same request.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TriggerId(String);
+
+impl TriggerId {
+    pub fn random() -> Self {
+        Self(random_hex::<16>())
+    }
+}
+
+/// Names a run, its journal and its savepoint subdirectory.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunId(String);
+
+impl RunId {
+    pub fn new(now: Timestamp) -> Self {
+        Self(format!("{}-{}", now.strftime("%Y%m%d-%H%M%S"), random_hex::<2>()))
+    }
+}
+
+macro_rules! display_as_text {
+    ($($id:ty),*) => {$(
+        impl Display for $id {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    )*};
+}
+
+display_as_text!(JobId, TriggerId, RunId);
+
+fn random_hex<const BYTES: usize>() -> String {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the operating system has random bytes");
+    hex::encode(bytes)
+}

@@ -1,0 +1,10 @@
+//! The few small things that every other module needs.
+
+mod ids;
+mod problem;
+mod variables;
+pub mod words;
+
+pub use ids::{JobId, RunId, TriggerId};
+pub use problem::{Problem, Result};
+pub use variables::Variables;

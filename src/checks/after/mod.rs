@@ -1,0 +1,7 @@
+//! Validation: the checks on a job that has just started.
+
+pub mod checkpoint;
+pub mod restarts;
+pub mod restored;
+pub mod state_size;
+pub mod tasks_running;

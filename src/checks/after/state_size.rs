@@ -1,0 +1,87 @@
+//! Whether the state came through, as far as sizes show it.
+//!
+//! These only warn: a window that closes or a TTL that expires changes a size too.
+
+use std::collections::HashMap;
+
+use crate::base::words::{self, size};
+use crate::checks::{Check, Finding};
+use crate::flink::StateSize;
+
+/// Below this, a checkpoint is mostly offsets and serializer snapshots, and a ratio means nothing.
+const NOISE: u64 = 64 << 10;
+const HAS_STATE: u64 = 1 << 10;
+
+/// Both are full checkpoints. A canonical savepoint has another size altogether.
+pub fn judge(old: Option<&StateSize>, new: Option<&StateSize>) -> Vec<Finding> {
+    let (Some(old), Some(new)) = (old, new) else {
+        let reason = "there are not two checkpoints to compare";
+        return vec![Check::StateSize.skipped(reason), Check::VertexState.skipped(reason)];
+    };
+    let mut findings = vec![total(old.bytes, new.bytes)];
+    findings.extend(vertices(old, new));
+    findings
+}
+
+fn total(old: u64, new: u64) -> Finding {
+    let message = format!("{}, against {} before", size(new), size(old));
+    if old.abs_diff(new) < NOISE || (old / 2..=old.saturating_mul(2)).contains(&new) {
+        Check::StateSize.pass(message)
+    } else {
+        Check::StateSize.warn(format!("{message} (expected: half to double)"))
+    }
+}
+
+fn vertices(old: &StateSize, new: &StateSize) -> Vec<Finding> {
+    let now: HashMap<_, _> = new.vertices.iter().map(|vertex| (&vertex.id, vertex.bytes)).collect();
+    let stateful: Vec<_> = old.vertices.iter().filter(|vertex| vertex.bytes >= HAS_STATE).collect();
+    let pairs: Vec<_> = stateful.iter().filter_map(|old| Some((old, *now.get(&old.id)?))).collect();
+    let emptied: Vec<_> = (pairs.iter().filter(|(old, new)| *new < old.bytes / 20))
+        .map(|(old, new)| {
+            let message =
+                format!("`{}` had {}, and now has {}", old.name, size(old.bytes), size(*new));
+            Check::VertexState.warn(message).about(&old.name)
+        })
+        .collect();
+    if !emptied.is_empty() {
+        return emptied;
+    }
+    let compared = words::count(pairs.len() as u64, "operator chain");
+    vec![match (pairs.len(), stateful.len() - pairs.len()) {
+        (0, _) => Check::VertexState.skipped("no operator chain with state is in both jobs"),
+        (_, 0) => Check::VertexState.pass(format!("{compared} with state, and none near zero")),
+        (_, gone) => Check::VertexState.pass(format!(
+            "{compared} with state, and none near zero. Chained differently, so not compared: {gone}"
+        )),
+    }]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::Verdict;
+    use crate::flink::VertexSize;
+
+    fn sized(count: u64, window: u64) -> StateSize {
+        let vertex = |name: &str, bytes| VertexSize { id: name.into(), name: name.into(), bytes };
+        let vertices = vec![vertex("count", count), vertex("window", window)];
+        StateSize { bytes: count + window, vertices }
+    }
+
+    #[test]
+    fn a_large_vertex_cannot_hide_an_emptied_one() {
+        let findings = judge(Some(&sized(1 << 20, 1 << 30)), Some(&sized(2_000, 1 << 30)));
+        assert_eq!(findings[0].verdict, Verdict::Pass);
+        assert_eq!(
+            (findings[1].verdict, findings[1].key()),
+            (Verdict::Warn, "vertex-state/count".into())
+        );
+    }
+
+    #[test]
+    fn only_a_real_change_of_size_warns() {
+        assert_eq!(total(4_000, 20_000).verdict, Verdict::Pass);
+        assert_eq!(total(4 << 20, 1 << 20).verdict, Verdict::Warn);
+        assert_eq!(total(1 << 20, 4 << 20).verdict, Verdict::Warn);
+    }
+}

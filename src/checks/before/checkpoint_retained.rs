@@ -1,0 +1,42 @@
+//! `--from-checkpoint` cancels the job, and by default Flink then deletes its checkpoints.
+
+use crate::base::words;
+use crate::checks::{Check, Finding};
+use crate::flink::{CheckpointSettings, Checkpoints, JobState, JobSummary};
+
+pub fn judge(
+    job: &JobSummary,
+    settings: Option<&CheckpointSettings>,
+    checkpoints: &Checkpoints,
+) -> Finding {
+    let check = Check::CheckpointRetained;
+    let is_kept = settings.is_some_and(|settings| match job.state {
+        JobState::Failed => settings.kept_after_failure,
+        _ => settings.kept_after_cancel,
+    });
+    match (&checkpoints.latest, latest_path(checkpoints)) {
+        // Asked first: a job that has no checkpoint now may complete one before it is cancelled.
+        _ if !is_kept => check
+            .fail("Flink deletes this job's checkpoints when it ends: it lacks RETAIN_ON_CANCELLATION")
+            .hint("do not cancel the job. Let it recover, and upgrade with a savepoint"),
+        (_, None) => check.fail("the job has no checkpoint on storage"),
+        (Some(latest), Some(_)) => check.warn(format!(
+            "checkpoint {} is retained. The input of the last {} will be read again",
+            latest.id,
+            words::duration(job.since(latest.trigger_timestamp)),
+        )),
+        (None, Some(path)) => check.warn(format!(
+            "the job has completed no checkpoint. All input since {path} will be read again"
+        )),
+    }
+}
+
+/// Where the job itself would restart from.
+pub fn latest_path(checkpoints: &Checkpoints) -> Option<&str> {
+    let path = match &checkpoints.latest {
+        Some(latest) => &latest.external_path,
+        None => &checkpoints.restored.as_ref()?.external_path,
+    };
+    // A checkpoint in the JobManager's memory has `<checkpoint-not-externally-addressable>`.
+    path.as_deref().filter(|path| !path.starts_with('<'))
+}

@@ -1,0 +1,79 @@
+//! Which job is meant.
+
+use crate::base::{JobId, words};
+use crate::checks::{Check, Finding};
+use crate::flink::JobSummary;
+use crate::runbook::Selector;
+
+/// Picks one of `candidates`, or says why not. `all` is the cluster's whole list.
+pub fn found<'a>(
+    selector: &Selector,
+    candidates: &[&'a JobSummary],
+    all: &[JobSummary],
+    wanted: Option<&JobId>,
+) -> (Option<&'a JobSummary>, Finding) {
+    let is_wanted = |job: &&JobSummary| wanted.is_none_or(|id| *id == job.id);
+    let picked: Vec<_> = candidates.iter().copied().filter(is_wanted).collect();
+    let finding = match (&picked[..], wanted) {
+        ([job], _) => {
+            return (Some(job), Check::JobFound.pass(format!("`{}` is job {}", job.name, job.id)));
+        }
+        ([], Some(id)) => Check::JobFound.fail(format!("{id} is not a running job {selector}")),
+        ([], None) => none_runs(selector, all),
+        (several, _) => Check::JobFound
+            .fail(format!("{} jobs {selector} are running: {}", several.len(), ids(several)))
+            .hint("pick one with `--job-id`"),
+    };
+    (None, finding)
+}
+
+fn none_runs(selector: &Selector, all: &[JobSummary]) -> Finding {
+    let message = format!("no job {selector} is running");
+    if let Some(last) = all.iter().find(|job| selector.matches(&job.name)) {
+        return Check::JobFound
+            .fail(format!("{message}: the last, {}, is {}", last.id, last.state));
+    }
+    let live = all.iter().filter(|job| job.is_live()).map(|job| job.name.as_str());
+    match selector {
+        Selector::Name(name) if let Some(nearest) = words::nearest(name, live) => {
+            Check::JobFound.fail(message).hint(format!("did you mean `{nearest}`?"))
+        }
+        _ => Check::JobFound.fail(message),
+    }
+}
+
+/// A first start must not put a second job beside a running one.
+pub fn absent(selector: &Selector, candidates: &[&JobSummary]) -> Finding {
+    if candidates.is_empty() {
+        return Check::JobAbsent.pass(format!("no job {selector} is running"));
+    }
+    Check::JobAbsent
+        .fail(format!("a job {selector} is already running: {}", ids(candidates)))
+        .hint("`flinkup upgrade` replaces a running job")
+}
+
+fn ids(jobs: &[&JobSummary]) -> String {
+    jobs.iter().map(|job| job.id.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::samples::job;
+    use crate::flink::JobState;
+
+    #[test]
+    fn a_near_miss_is_suggested_and_never_picked() {
+        let all = [job("Orders", JobState::Running)];
+        let (picked, finding) = found(&Selector::Name("orders".into()), &[], &all, None);
+        assert!(picked.is_none() && finding.failed());
+        assert_eq!(finding.hints, ["did you mean `Orders`?"]);
+    }
+
+    #[test]
+    fn an_id_cannot_pick_a_job_of_another_name() {
+        let all = [job("orders", JobState::Running), job("billing", JobState::Running)];
+        let selector = Selector::Name("orders".into());
+        assert!(found(&selector, &[&all[0]], &all, Some(&all[1].id)).1.failed());
+    }
+}

@@ -1,0 +1,66 @@
+//! Where a savepoint goes, and whether one that is to be restored is there and recent.
+
+use std::time::Duration;
+
+use crate::base::words;
+use crate::checks::{Check, Finding};
+use crate::savepoint::{self, Sighting};
+
+const OLDEST: Duration = Duration::from_secs(24 * 3600);
+
+pub fn directory(dir: Option<&str>) -> Finding {
+    match dir {
+        None => Check::SavepointDir
+            .fail("neither the runbook nor the cluster names a savepoint directory")
+            .hint("set `savepoints.dir` to a directory that every TaskManager can reach"),
+        Some(dir) if savepoint::is_local(dir) => Check::SavepointDir
+            .warn(format!("{dir} is local disk: it works only if every node mounts it")),
+        Some(dir) => Check::SavepointDir.pass(format!("savepoints go to {dir}")),
+    }
+}
+
+/// `is_claimed`: a job has been given leave to delete it.
+pub fn exists(path: &str, sighting: &Sighting, is_claimed: bool) -> Finding {
+    let check = Check::SavepointExists;
+    match sighting {
+        _ if is_claimed => check.fail(format!("{path} was claimed, so Flink deletes it")),
+        Sighting::Present { .. } => check.pass(format!("{path} is there")),
+        Sighting::Missing => check.fail(format!("{path} does not exist")),
+        Sighting::NotASavepoint => check
+            .fail(format!("{path} is not a savepoint: it has no valid `_metadata`"))
+            .hint("give the folder whose name starts with `savepoint-` or `chk-`"),
+        Sighting::OutOfSight(reason) => {
+            check.inconclusive(format!("{path} cannot be checked from here: {reason}"))
+        }
+    }
+}
+
+/// All input since the savepoint is read again, if the source still has it.
+pub fn age(age: Option<Duration>, is_accepted: bool) -> Finding {
+    let Some(age) = age else {
+        return Check::SavepointAge.inconclusive("the savepoint's age is unknown");
+    };
+    let message = format!("{} of input will be read again", words::duration(age));
+    if age <= OLDEST {
+        Check::SavepointAge.pass(format!("{message} (limit: a day)"))
+    } else if is_accepted {
+        Check::SavepointAge.warn(format!("{message}, as `--accept-replay` allows"))
+    } else {
+        Check::SavepointAge
+            .fail(format!("the savepoint is over a day old: {message}"))
+            .hint("to go back that far, give `flinkup rollback` the flag `--accept-replay`")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::Verdict;
+
+    #[test]
+    fn only_local_disk_draws_a_warning() {
+        let dirs = [None, Some("/sp"), Some("file:///sp"), Some("s3://b/sp"), Some("hdfs:///sp")];
+        let expected = [Verdict::Fail, Verdict::Warn, Verdict::Warn, Verdict::Pass, Verdict::Pass];
+        assert_eq!(dirs.map(|dir| directory(dir).verdict), expected);
+    }
+}

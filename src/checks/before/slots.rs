@@ -1,0 +1,71 @@
+//! Whether the new job fits.
+
+use std::collections::HashMap;
+
+use crate::base::words;
+use crate::checks::{Check, Finding};
+use crate::flink::{ClusterFacts, Graph};
+
+/// `freed` is the graph of the job that ends first.
+pub fn judge(cluster: &ClusterFacts, freed: Option<&Graph>, new: &Graph) -> Finding {
+    if cluster.grows_on_demand {
+        return Check::Slots.skipped("this cluster adds TaskManagers on demand");
+    }
+    let held = freed.map_or(0, |old| slots(old, Some(old)));
+    let needed = slots(new, freed);
+    let mut message =
+        format!("the job needs {}: {} free", words::count(needed, "slot"), cluster.free_slots);
+    if held > 0 {
+        message += &format!(", and {held} that the running job frees");
+    }
+    if needed <= cluster.free_slots + held {
+        Check::Slots.pass(message)
+    } else if cluster.is_adaptive {
+        Check::Slots.warn(format!("{message}. The adaptive scheduler will run it on those"))
+    } else {
+        Check::Slots.fail(message).hint("add TaskManagers, or lower `to.parallelism`")
+    }
+}
+
+/// Each slot sharing group needs as many slots as its widest vertex. A plan shows no groups, so
+/// they are taken from the running job, and the result is a lower bound.
+fn slots(graph: &Graph, running: Option<&Graph>) -> u32 {
+    let known = running.iter().flat_map(|running| &running.vertices);
+    let group_of: HashMap<_, _> = known.map(|vertex| (&vertex.id, &vertex.slot_group)).collect();
+    let mut widths = HashMap::new();
+    for vertex in &graph.vertices {
+        if let Some(group) = group_of.get(&vertex.id) {
+            let width = widths.entry(group).or_insert(0);
+            *width = vertex.parallelism.max(*width);
+        }
+    }
+    graph.vertices.iter().map(|vertex| vertex.parallelism).fold(widths.values().sum(), u32::max)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::Verdict;
+    use crate::checks::samples::graph;
+
+    fn with_free(free_slots: u32) -> ClusterFacts {
+        ClusterFacts { free_slots, ..ClusterFacts::default() }
+    }
+
+    #[test]
+    fn each_slot_sharing_group_counts() {
+        let old = graph(&[("read", 2, "a"), ("count", 2, "b"), ("write", 1, "b")]);
+        let new = graph(&[("read", 3, ""), ("count", 3, ""), ("added", 3, "")]);
+        assert_eq!(judge(&with_free(1), Some(&old), &new).verdict, Verdict::Fail);
+        assert_eq!(judge(&with_free(2), Some(&old), &new).verdict, Verdict::Pass);
+    }
+
+    #[test]
+    fn a_cluster_that_grows_or_adapts_is_not_refused() {
+        let new = graph(&[("count", 4, "")]);
+        let grows = ClusterFacts { grows_on_demand: true, ..with_free(0) };
+        let adapts = ClusterFacts { is_adaptive: true, ..with_free(1) };
+        assert_eq!(judge(&grows, None, &new).verdict, Verdict::Skipped);
+        assert_eq!(judge(&adapts, None, &new).verdict, Verdict::Warn);
+    }
+}

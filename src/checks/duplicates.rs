@@ -1,0 +1,122 @@
+//! What going back to an earlier snapshot writes a second time.
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::words;
+use crate::flink::{Checkpoints, JobSummary};
+use crate::runbook::{SinkKind, Sinks};
+
+/// What has been written since the snapshot, from the best case to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Written {
+    /// No task has run.
+    Nothing,
+    /// Tasks have run, but no checkpoint has completed.
+    Uncommitted,
+    Unknown,
+    /// At least this many checkpoints have completed.
+    Committed(u32),
+}
+
+impl Written {
+    pub fn by(job: &JobSummary, checkpoints: &Checkpoints) -> Self {
+        match checkpoints.completed {
+            0 if job.tasks.total == 0 && !job.is_live() => Self::Nothing,
+            0 => Self::Uncommitted,
+            completed => Self::Committed(completed),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Duplicates {
+    None,
+    Possible,
+    Certain,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Replay {
+    pub duplicates: Duplicates,
+    pub reason: String,
+}
+
+/// `sinks` are the graph's. A graph that shows none writes in some way that nobody has vouched for.
+pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
+    let all_are = |kinds: &[SinkKind]| {
+        let is = |sink| declared.get(sink).is_some_and(|kind| kinds.contains(kind));
+        !sinks.is_empty() && sinks.iter().all(is)
+    };
+    let (duplicates, reason) = match written {
+        Written::Nothing => (Duplicates::None, "no task has run since the savepoint".to_owned()),
+        _ if all_are(&[SinkKind::Idempotent]) => {
+            (Duplicates::None, "input is read again, but every sink is idempotent".to_owned())
+        }
+        Written::Committed(checkpoints) => (
+            Duplicates::Certain,
+            format!(
+                "the output of at least {} is written again, exactly-once sink or not",
+                words::count(checkpoints, "completed checkpoint"),
+            ),
+        ),
+        Written::Unknown => {
+            (Duplicates::Possible, "what was written since the savepoint is unknown".to_owned())
+        }
+        Written::Uncommitted if all_are(&[SinkKind::Idempotent, SinkKind::Transactional]) => (
+            Duplicates::None,
+            "no later checkpoint completed, and every sink is transactional or idempotent".into(),
+        ),
+        Written::Uncommitted => {
+            let is_unsafe = |sink: &&String| {
+                declared.get(*sink).is_none_or(|kind| *kind == SinkKind::AppendOnly)
+            };
+            let open = words::quoted(sinks.iter().filter(is_unsafe));
+            let open = if open.is_empty() { "the job's output" } else { &open };
+            let reason = format!(
+                "no later checkpoint completed, but `sinks` does not declare {open} transactional \
+                 or idempotent"
+            );
+            (Duplicates::Possible, reason)
+        }
+    };
+    Replay { duplicates, reason }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn none_needs_every_sink_to_be_safe() {
+        use Duplicates::{Certain, None, Possible};
+        use SinkKind::{AppendOnly, Idempotent, Transactional};
+        let cases: [(Written, &[SinkKind], Duplicates); 9] = [
+            (Written::Nothing, &[], None),
+            (Written::Uncommitted, &[Transactional, Idempotent], None),
+            (Written::Uncommitted, &[Transactional], Possible),
+            (Written::Uncommitted, &[Transactional, AppendOnly], Possible),
+            (Written::Unknown, &[Transactional, Transactional], Possible),
+            (Written::Committed(1), &[Transactional, Transactional], Certain),
+            (Written::Committed(1), &[Idempotent, Transactional], Certain),
+            (Written::Committed(1), &[Idempotent], Certain),
+            (Written::Committed(1), &[Idempotent, Idempotent], None),
+        ];
+        let sinks = ["a", "b"].map(String::from);
+        for (written, kinds, expected) in cases {
+            let declared = sinks.iter().cloned().zip(kinds.iter().copied()).collect();
+            assert_eq!(
+                judge(written, &sinks, &declared).duplicates,
+                expected,
+                "{written:?} {kinds:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_graph_with_no_visible_sink_proves_nothing() {
+        let declared = [("a".to_owned(), SinkKind::Idempotent)].into();
+        assert_eq!(judge(Written::Uncommitted, &[], &declared).duplicates, Duplicates::Possible);
+    }
+}

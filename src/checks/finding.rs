@@ -1,0 +1,146 @@
+//! A check's id, and what it found.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+use strum::VariantArray;
+
+use crate::base::{Problem, words};
+
+/// Scripts and runbooks name these, so an id never changes. docs/checks.md describes each.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum Check {
+    JobFound,
+    JobAbsent,
+    JobKnown,
+    JobHealthy,
+    NotRolledBack,
+    NewGraph,
+    OldGraph,
+    JobName,
+    SavepointDir,
+    CheckpointRetained,
+    SavepointExists,
+    SavepointAge,
+    Slots,
+    MaxParallelism,
+    RollbackReady,
+    CommandsReady,
+    StateFolder,
+    UnusedEntry,
+    BeforeStop,
+    Submitted,
+    Restored,
+    TasksRunning,
+    AfterStart,
+    Checkpoint,
+    Restarts,
+    StateSize,
+    VertexState,
+    Command,
+    OnSuccess,
+    OnRollback,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Pass,
+    Warn,
+    Fail,
+    /// The evidence is missing. While a job is being watched, that means "not yet".
+    Inconclusive,
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: Check,
+    /// The operator or command, where a check has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    pub verdict: Verdict,
+    pub message: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hints: Vec<String>,
+    /// The runbook's reason for letting it through.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<String>,
+}
+
+impl Check {
+    pub fn finds(self, verdict: Verdict, message: impl Into<String>) -> Finding {
+        let message = message.into();
+        Finding { id: self, subject: None, verdict, message, hints: Vec::new(), accepted: None }
+    }
+
+    pub fn pass(self, message: impl Into<String>) -> Finding {
+        self.finds(Verdict::Pass, message)
+    }
+
+    pub fn warn(self, message: impl Into<String>) -> Finding {
+        self.finds(Verdict::Warn, message)
+    }
+
+    pub fn fail(self, message: impl Into<String>) -> Finding {
+        self.finds(Verdict::Fail, message)
+    }
+
+    pub fn inconclusive(self, message: impl Into<String>) -> Finding {
+        self.finds(Verdict::Inconclusive, message)
+    }
+
+    pub fn skipped(self, message: impl Into<String>) -> Finding {
+        self.finds(Verdict::Skipped, message)
+    }
+}
+
+impl Finding {
+    pub fn about(self, subject: impl Into<String>) -> Self {
+        Self { subject: Some(subject.into()), ..self }
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    /// For a finding that is worth knowing here, but must not stand in the way.
+    pub fn softened(self) -> Self {
+        if self.is_against() { Self { verdict: Verdict::Warn, ..self } } else { self }
+    }
+
+    pub fn failed(&self) -> bool {
+        self.verdict == Verdict::Fail
+    }
+
+    pub fn is_against(&self) -> bool {
+        matches!(self.verdict, Verdict::Fail | Verdict::Inconclusive)
+    }
+
+    /// As `accept` names it: `id`, or `id/subject`.
+    pub fn key(&self) -> String {
+        match &self.subject {
+            Some(subject) => format!("{}/{subject}", self.id),
+            None => self.id.to_string(),
+        }
+    }
+
+    /// These findings as the reasons under a headline.
+    pub fn problem<'a>(headline: &str, findings: impl IntoIterator<Item = &'a Self>) -> Problem {
+        let mut problem = Problem::new(headline);
+        for finding in findings {
+            problem.details.push(format!("{}: {}", finding.key(), finding.message));
+            problem.hints.extend(finding.hints.iter().cloned());
+        }
+        problem.hints.dedup();
+        problem
+    }
+}
+
+impl Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&words::name_of(self))
+    }
+}

@@ -1,0 +1,13 @@
+//! Pure functions from evidence to verdicts.
+//!
+//! No evidence is never a pass, and a message sets what was observed beside its limit.
+
+pub mod accept;
+pub mod after;
+pub mod before;
+pub mod duplicates;
+mod finding;
+#[cfg(test)]
+mod samples;
+
+pub use finding::{Check, Finding, Verdict};

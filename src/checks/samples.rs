@@ -1,0 +1,36 @@
+//! Evidence for the checks' tests.
+
+use crate::base::JobId;
+use crate::flink::{Failure, Graph, JobState, JobSummary, Tasks, Vertex};
+
+/// The JobManager's clock in these tests.
+const NOW: i64 = 10_000_000;
+
+pub fn job(name: &str, state: JobState) -> JobSummary {
+    let running = if state == JobState::Running { 4 } else { 0 };
+    JobSummary {
+        id: JobId::random(),
+        name: name.to_owned(),
+        state,
+        tasks: Tasks { total: 4, running, finished: 0 },
+        start_time: 0,
+        duration: NOW,
+        last_modification: 0,
+    }
+}
+
+pub fn failure(seconds_ago: i64) -> Failure {
+    Failure { time: NOW - seconds_ago * 1000, cause: "Boom".to_owned(), blames_the_cluster: false }
+}
+
+/// Vertices by name, parallelism and slot sharing group. Each has max parallelism 8.
+pub fn graph(vertices: &[(&str, u32, &str)]) -> Graph {
+    let vertex = |&(name, parallelism, group): &(&str, u32, &str)| Vertex {
+        id: name.to_owned(),
+        name: name.to_owned(),
+        parallelism,
+        max_parallelism: Some(8),
+        slot_group: Some(group.to_owned()),
+    };
+    Graph { vertices: vertices.iter().map(vertex).collect(), ..Graph::default() }
+}

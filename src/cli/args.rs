@@ -1,0 +1,193 @@
+//! The command line. These doc comments are the help text, and the source of docs/cli.md.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
+
+use crate::base::JobId;
+use crate::engine::{Request, RollbackOptions, UpgradeOptions};
+
+const EXIT_CODES: &str = "\
+Exit codes:
+  0  done, or there was nothing to do
+  1  refused: the job runs as before
+  2  could not start, and nothing changed
+  3  the new version failed, and the old one runs again
+  4  needs attention: the job is not known to be healthy";
+
+/// Upgrades a stateful Apache Flink job from a runbook, and keeps a way back
+#[derive(Parser)]
+#[command(name = "flinkup", version, after_help = EXIT_CODES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// What goes to stdout. Progress always goes to stderr
+    #[arg(long, short, global = true, value_name = "FORMAT", default_value = "text")]
+    #[arg(help_heading = "Global options")]
+    pub output: Format,
+
+    /// Do not ask before changing a job. Required where there is no terminal
+    #[arg(long, short, global = true, help_heading = "Global options")]
+    pub yes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List a cluster's jobs
+    Jobs {
+        /// The JobManager's REST address
+        #[arg(long, value_hint = ValueHint::Url)]
+        url: String,
+    },
+    /// Run every preflight check and show the steps. Leaves the job as it is
+    ///
+    /// This runs each jar's main() up to execute(), on the JobManager.
+    Plan(Plan),
+    /// Replace the running job with `to`, validate it, and roll back if it fails
+    ///
+    /// Continues an unfinished run of the same change. Does nothing if `to` already runs.
+    Upgrade {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        flags: UpgradeFlags,
+    },
+    /// Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint
+    Rollback {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        flags: RollbackFlags,
+    },
+    /// Continue the unfinished run from its recorded plan
+    Resume(Runbook),
+    /// Start `to` for the first time
+    Deploy {
+        #[command(flatten)]
+        runbook: Runbook,
+        #[command(flatten)]
+        origin: Origin,
+    },
+    /// Take and record a savepoint. The job runs on
+    Savepoint(Target),
+    /// Drain the job and stop it for good. Every open window and event-time timer fires
+    Retire(Target),
+    /// Show the live job and its last run
+    Status(Targets),
+    /// List every recorded run
+    History(Runbook),
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Print the runbook's JSON Schema
+    Schema,
+}
+
+#[derive(Args)]
+pub struct Runbook {
+    /// The runbook's path
+    #[arg(value_name = "RUNBOOK", value_hint = ValueHint::FilePath)]
+    pub path: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Target {
+    #[command(flatten)]
+    pub runbook: Runbook,
+    /// Pick one of several running jobs with the runbook's name
+    #[arg(long, value_name = "ID")]
+    pub job_id: Option<JobId>,
+}
+
+#[derive(Args)]
+pub struct Targets {
+    /// Several give one table, or one JSON object a line, and the highest exit code
+    #[arg(value_name = "RUNBOOK", required = true, value_hint = ValueHint::FilePath)]
+    pub paths: Vec<PathBuf>,
+    /// Pick one of several running jobs with the runbook's name
+    #[arg(long, value_name = "ID")]
+    pub job_id: Option<JobId>,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub targets: Targets,
+    /// Fail on any warning or inconclusive check
+    #[arg(long)]
+    pub strict: bool,
+    /// Plan the way back
+    #[arg(long, conflicts_with = "UpgradeFlags")]
+    pub rollback: bool,
+    #[command(flatten, next_help_heading = "For an upgrade")]
+    pub upgrade: UpgradeFlags,
+    #[command(flatten, next_help_heading = "With --rollback")]
+    pub way_back: RollbackFlags,
+}
+
+#[derive(Args)]
+pub struct UpgradeFlags {
+    /// Restart the job from a savepoint even if `to` already runs
+    #[arg(long)]
+    force: bool,
+    /// Allow a build that was rolled back before
+    #[arg(long)]
+    retry: bool,
+    /// Cancel a job too sick to take a savepoint, and go on from its last retained checkpoint
+    #[arg(long)]
+    from_checkpoint: bool,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub struct RollbackFlags {
+    /// Go back to before this upgrade, which undoes every later one too
+    #[arg(long, value_name = "ID", conflicts_with = "savepoint")]
+    run: Option<String>,
+    /// Start `from` from this savepoint. Needs no record
+    #[arg(long, value_name = "PATH", value_parser = savepoint_path)]
+    savepoint: Option<String>,
+    /// Allow a savepoint that is over a day old
+    #[arg(long)]
+    accept_replay: bool,
+    /// Cancel the running job with no savepoint, even if it is healthy
+    #[arg(long)]
+    cancel: bool,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Origin {
+    /// Restore from this savepoint
+    #[arg(long, value_name = "PATH", value_parser = savepoint_path)]
+    pub savepoint: Option<String>,
+    /// Start with no state
+    #[arg(long)]
+    empty: bool,
+}
+
+impl UpgradeFlags {
+    pub fn request(self, job: Option<JobId>) -> Request {
+        let Self { force, retry, from_checkpoint } = self;
+        Request::Upgrade(UpgradeOptions { job, force, retry, from_checkpoint })
+    }
+}
+
+impl RollbackFlags {
+    pub fn request(self, job: Option<JobId>) -> Request {
+        let Self { run, savepoint, accept_replay, cancel } = self;
+        Request::Rollback(RollbackOptions { job, run, savepoint, accept_replay, cancel })
+    }
+}
+
+/// Flink takes an empty path, as from an unset shell variable, for "start empty". A relative one
+/// would start at the JobManager's working folder.
+fn savepoint_path(path: &str) -> Result<String, &'static str> {
+    (crate::savepoint::is_absolute(path).then(|| path.to_owned()))
+        .ok_or("give an absolute path or a URI, as the cluster sees it")
+}

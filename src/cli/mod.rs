@@ -1,0 +1,293 @@
+//! Arguments, prompts, output and exit codes. The only place that prints or reads the environment.
+
+mod args;
+#[cfg(test)]
+mod generated;
+mod progress;
+mod render;
+mod tables;
+mod text;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::panic::AssertUnwindSafe;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use clap::{CommandFactory, Parser};
+use tokio::signal::unix::{SignalKind, signal};
+
+use self::args::{Cli, Command, Format, Plan, RollbackFlags};
+use self::progress::Progress;
+use self::text::{to_stderr, to_stdout};
+use crate::base::{Problem, Variables};
+use crate::engine::{self, Context, Interrupt, Request, Summary};
+use crate::journal::Outcome;
+use crate::runbook::{self, Runbook};
+
+/// Runs flinkup with this process's arguments and environment, and returns its exit code.
+pub fn main() -> ExitCode {
+    let args: Vec<_> = std::env::args_os().collect();
+    let cli = match Cli::try_parse_from(&args) {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error, &args),
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.expect("the operating system has an event queue");
+    let format = cli.output;
+    let work =
+        AssertUnwindSafe(|| runtime.block_on(async { App::new(&cli).run(cli.command).await }));
+    let code = std::panic::catch_unwind(work).unwrap_or_else(|_| crashed(format));
+    // An interrupted prompt is still reading its line.
+    runtime.shutdown_background();
+    code.into()
+}
+
+fn exit_code(outcome: Outcome) -> u8 {
+    match outcome {
+        Outcome::Done | Outcome::Unchanged => 0,
+        Outcome::Refused => 1,
+        Outcome::Error => 2,
+        Outcome::RolledBack => 3,
+        Outcome::NeedsAttention => 4,
+    }
+}
+
+/// Even a bug keeps to the exit codes, and does not claim that nothing changed.
+fn crashed(format: Format) -> u8 {
+    let problem = Problem::new("flinkup has a bug, and stopped where it was")
+        .hint("`flinkup status` shows what runs, and which command comes next");
+    let summary = Summary::of(Outcome::NeedsAttention, problem);
+    if format == Format::Json {
+        to_stdout(&render::json(&summary, None));
+    }
+    to_stderr(&render::error(&summary));
+    exit_code(summary.outcome)
+}
+
+/// A script that asked for JSON gets JSON, even for a command line that did not parse.
+fn usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    let wants_json = args
+        .iter()
+        .any(|arg| ["--output=json", "-o=json", "-ojson"].iter().any(|flag| arg == flag))
+        || args
+            .windows(2)
+            .any(|pair| (pair[0] == "--output" || pair[0] == "-o") && pair[1] == "json");
+    if wants_json {
+        let text = error.to_string();
+        let first = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+        let message = first.split_whitespace().collect::<Vec<_>>().join(" ");
+        to_stdout(&render::json(&Summary::of(Outcome::Error, Problem::new(message)), None));
+    }
+    exit_code(Outcome::Error).into()
+}
+
+struct App {
+    format: Format,
+    can_confirm: bool,
+    variables: Rc<Variables>,
+    progress: Progress,
+    interrupt: Interrupt,
+}
+
+impl App {
+    fn new(cli: &Cli) -> Self {
+        let text = |(name, value): (OsString, OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        let variables: Variables = std::env::vars_os().filter_map(text).collect();
+        let is_terminal = io::stderr().is_terminal();
+        Self {
+            format: cli.output,
+            can_confirm: cli.yes || is_terminal && io::stdin().is_terminal(),
+            progress: Progress::new(is_terminal && variables.get("TERM") != Some("dumb"), cli.yes),
+            variables: Rc::new(variables),
+            interrupt: listen_for_signals(),
+        }
+    }
+
+    async fn run(&self, command: Command) -> u8 {
+        match command {
+            Command::Jobs { url } => {
+                let jobs = self.interrupt.unless_raised(engine::jobs(&url, &self.variables)).await;
+                let summary = jobs.unwrap_or_else(|problem| Summary::of(Outcome::Error, problem));
+                self.show(&summary, None, tables::jobs)
+            }
+            Command::Plan(plan) => self.plan(plan).await,
+            Command::Upgrade { target, flags } => {
+                self.execute(&target.runbook.path, flags.request(target.job_id)).await
+            }
+            Command::Rollback { target, flags } => {
+                self.execute(&target.runbook.path, flags.request(target.job_id)).await
+            }
+            Command::Deploy { runbook, origin } => {
+                self.execute(&runbook.path, Request::Deploy { savepoint: origin.savepoint }).await
+            }
+            Command::Savepoint(target) => {
+                self.execute(&target.runbook.path, Request::Savepoint { job: target.job_id }).await
+            }
+            Command::Retire(target) => {
+                self.execute(&target.runbook.path, Request::Retire { job: target.job_id }).await
+            }
+            Command::Resume(runbook) => self.change(&runbook.path, true, engine::resume).await,
+            Command::Status(targets) => {
+                let status = async |context: &Context| {
+                    engine::status(context, targets.job_id.as_ref()).await
+                };
+                self.each(&targets.paths, status, render::status, tables::statuses).await
+            }
+            Command::History(runbook) => {
+                let summary =
+                    self.with(&runbook.path, async |context| engine::history(context)).await;
+                self.show(&summary, Some(&runbook.path), tables::history)
+            }
+            Command::Completions { shell } => {
+                to_stdout(&completions(shell));
+                0
+            }
+            Command::Schema => {
+                to_stdout(&runbook::schema());
+                0
+            }
+        }
+    }
+
+    async fn plan(&self, Plan { targets, strict, rollback, upgrade, way_back }: Plan) -> u8 {
+        let request = if rollback {
+            way_back.request(targets.job_id)
+        } else if way_back == RollbackFlags::default() {
+            upgrade.request(targets.job_id)
+        } else {
+            let problem = Problem::new(
+                "`plan` takes `--run`, `--savepoint`, `--accept-replay` and `--cancel` only with \
+                 `--rollback` in this version",
+            );
+            return self.show(&Summary::of(Outcome::Error, problem), None, render::plan);
+        };
+        let plan = async |context: &Context| engine::plan(context, &request, strict).await;
+        self.each(&targets.paths, plan, render::plan, tables::plans).await
+    }
+
+    async fn execute(&self, path: &Path, request: Request) -> u8 {
+        let asks = !matches!(request, Request::Savepoint { .. });
+        self.change(path, asks, async |context| engine::execute(context, &request).await).await
+    }
+
+    async fn change(&self, path: &Path, asks: bool, work: impl AsyncFn(&Context) -> Summary) -> u8 {
+        let confirmable = async |context: &Context| {
+            if asks && !self.can_confirm {
+                let problem = Problem::new("there is no terminal at which to confirm this")
+                    .hint("add `--yes`. `flinkup plan` shows what would be done");
+                return engine::could_not_start(context, problem);
+            }
+            work(context).await
+        };
+        self.show(&self.with(path, confirmable).await, Some(path), render::run)
+    }
+
+    /// For the commands that take many runbooks.
+    async fn each(
+        &self,
+        paths: &[PathBuf],
+        work: impl AsyncFn(&Context) -> Summary,
+        one: fn(&Summary) -> String,
+        many: fn(&[(&Path, Summary)]) -> String,
+    ) -> u8 {
+        if let [path] = paths {
+            return self.show(&self.with(path, work).await, Some(path), one);
+        }
+        let (mut code, mut rows) = (0, Vec::new());
+        for path in paths {
+            self.progress.heading(&path.display().to_string());
+            let summary = self.with(path, &work).await;
+            code = code.max(self.show(&summary, Some(path), |_| String::new()));
+            rows.push((path.as_path(), summary));
+        }
+        if self.format == Format::Text {
+            to_stdout(&many(&rows));
+        }
+        code
+    }
+
+    async fn with(&self, path: &Path, work: impl AsyncFn(&Context) -> Summary) -> Summary {
+        let runbook = match Runbook::load(path, self.variables.clone()) {
+            Ok(runbook) => runbook,
+            Err(problem) => return Summary::of(Outcome::Error, problem),
+        };
+        let variable = |name| self.variables.get(name).filter(|value| !value.is_empty());
+        let user = variable("USER").or(variable("LOGNAME")).unwrap_or("unknown");
+        let context = Context {
+            runbook: &runbook,
+            variables: self.variables.clone(),
+            observer: &self.progress,
+            interrupt: &self.interrupt,
+            by: format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()),
+            // Most services set the first. Jenkins, Azure Pipelines and TeamCity have their own.
+            is_ci: ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION"]
+                .into_iter()
+                .filter_map(variable)
+                .any(|value| value != "0" && !value.eq_ignore_ascii_case("false")),
+        };
+        work(&context).await
+    }
+
+    /// The result goes to stdout. What went wrong goes to stderr, last, where the eye falls.
+    fn show(
+        &self,
+        summary: &Summary,
+        runbook: Option<&Path>,
+        as_text: fn(&Summary) -> String,
+    ) -> u8 {
+        let result = match self.format {
+            Format::Json => render::json(summary, runbook),
+            Format::Text => as_text(summary),
+        };
+        if !result.is_empty() {
+            self.progress.gap();
+            to_stdout(&result);
+        }
+        let code = exit_code(summary.outcome);
+        if code != 0 {
+            if !result.is_empty() || self.progress.has_printed() {
+                to_stderr("\n");
+            }
+            to_stderr(&render::error(summary));
+        }
+        code
+    }
+}
+
+/// A closed terminal is an interrupt like the others: it must not strand a stopped job.
+fn listen_for_signals() -> Interrupt {
+    let interrupt = Interrupt::default();
+    let kinds = [
+        (SignalKind::interrupt(), true),
+        (SignalKind::terminate(), true),
+        (SignalKind::hangup(), false),
+    ];
+    for (kind, can_insist) in kinds {
+        let mut signals = signal(kind).expect("these signals can be handled");
+        let interrupt = interrupt.clone();
+        tokio::spawn(async move {
+            // A shell passes a hangup on to its jobs, so it comes twice with nobody insisting.
+            while signals.recv().await.is_some() {
+                interrupt.raise();
+                if !can_insist {
+                    break;
+                }
+            }
+        });
+    }
+    interrupt
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "flinkup", &mut script);
+    String::from_utf8(script).expect("the help text is UTF-8")
+}

@@ -1,0 +1,170 @@
+//! The engine's events on stderr: live steps on a terminal, and timestamped lines elsewhere.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::render;
+use super::text::{Stream, inert, to_stderr};
+use crate::base::words;
+use crate::engine::{Event, Observer};
+
+/// How often a log hears from a step that is waiting.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub struct Progress {
+    is_live: bool,
+    assumes_yes: bool,
+    step: RefCell<Option<Step>>,
+    has_printed: Cell<bool>,
+}
+
+struct Step {
+    title: String,
+    began: Instant,
+    last_logged: Instant,
+    bar: Option<ProgressBar>,
+}
+
+impl Progress {
+    pub fn new(is_live: bool, assumes_yes: bool) -> Self {
+        Self { is_live, assumes_yes, step: RefCell::default(), has_printed: Cell::default() }
+    }
+
+    pub fn has_printed(&self) -> bool {
+        self.has_printed.get()
+    }
+
+    pub fn heading(&self, title: &str) {
+        self.gap();
+        self.print(&format!("{}\n", Stream::Err.style().bold().apply_to(inert(title))));
+    }
+
+    /// An empty line, where it sets something apart on a terminal.
+    pub fn gap(&self) {
+        if self.is_live && self.has_printed() {
+            self.print("\n");
+        }
+    }
+
+    fn print(&self, text: &str) {
+        self.has_printed.set(true);
+        if !self.is_live {
+            let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.3fZ").to_string();
+            let lines = text.lines().filter(|line| !line.is_empty());
+            return to_stderr(&lines.map(|line| format!("{now} {line}\n")).collect::<String>());
+        }
+        match self.step.borrow().as_ref().and_then(|step| step.bar.as_ref()) {
+            Some(bar) => bar.suspend(|| to_stderr(text)),
+            None => to_stderr(text),
+        }
+    }
+
+    fn begin(&self, title: &str) {
+        let (title, now) = (inert(title), Instant::now());
+        let bar = self.is_live.then(|| {
+            let style = template("{spinner:.cyan} {prefix} {elapsed:.dim} {wide_msg:.dim}");
+            let bar = ProgressBar::new_spinner().with_style(style).with_prefix(title.clone());
+            bar.enable_steady_tick(Duration::from_millis(100));
+            bar
+        });
+        if bar.is_none() {
+            self.print(&format!("{title} ..."));
+        }
+        self.step.replace(Some(Step { title, began: now, last_logged: now, bar }));
+    }
+
+    /// `live` updates the bar. A log gets `line` now and then.
+    fn update(&self, live: impl FnOnce(&ProgressBar), line: impl FnOnce() -> String) {
+        let due = match &mut *self.step.borrow_mut() {
+            Some(Step { bar: Some(bar), .. }) => return live(bar),
+            Some(step) if step.last_logged.elapsed() >= HEARTBEAT => {
+                step.last_logged = Instant::now();
+                format!("{}: {}", step.title, line())
+            }
+            _ => return,
+        };
+        self.print(&due);
+    }
+
+    /// `result` is missing for a step that failed.
+    fn end(&self, result: Option<&str>) {
+        let Some(Step { title, began, bar, .. }) = self.step.take() else { return };
+        let took = words::duration(began.elapsed());
+        let note = match result {
+            Some("") | None => took,
+            Some(result) => format!("{}, {took}", inert(result)),
+        };
+        let style = Stream::Err.style();
+        self.print(&match bar {
+            None => {
+                format!("{title}: {} ({note})", if result.is_some() { "done" } else { "not done" })
+            }
+            Some(bar) => {
+                bar.finish_and_clear();
+                let mark = match result {
+                    Some(_) => style.clone().green().apply_to('✓'),
+                    None => style.clone().red().apply_to('✗'),
+                };
+                format!("{mark} {title}  {}\n", style.dim().apply_to(note))
+            }
+        });
+    }
+}
+
+#[async_trait(?Send)]
+impl Observer for Progress {
+    fn event(&self, event: Event) {
+        let style = Stream::Err.style().bold();
+        match event {
+            Event::StepBegan(title) => self.begin(title),
+            Event::Waiting(what) => self.update(|bar| bar.set_message(inert(what)), || inert(what)),
+            Event::Uploaded { bytes, total } => self.update(
+                |bar| {
+                    if bar.length().is_none() {
+                        bar.set_length(total);
+                        bar.set_style(template(
+                            "{spinner:.cyan} {prefix} {bar:24.cyan} {bytes}/{total_bytes}",
+                        ));
+                    }
+                    bar.set_position(bytes);
+                },
+                || format!("{} of {}", words::size(bytes), words::size(total)),
+            ),
+            Event::StepDone(result) => self.end(Some(result)),
+            Event::StepFailed => self.end(None),
+            Event::Findings(findings) => self.print(&render::findings(Stream::Err, findings)),
+            Event::Preview(preview) => {
+                self.gap();
+                self.print(&render::preview(Stream::Err, preview));
+                self.gap();
+            }
+            Event::Savepoint(path) => {
+                self.print(&format!("{} {}\n", style.apply_to("savepoint:"), inert(path)));
+            }
+            Event::Warning(message) => {
+                self.print(
+                    &Stream::Err
+                        .hang(&format!("{} ", style.yellow().apply_to("warning:")), message),
+                );
+            }
+        }
+    }
+
+    async fn confirm(&self, question: &str) -> bool {
+        if self.assumes_yes {
+            return true;
+        }
+        // Keys pressed during preflight answer nothing: the plan was not on the screen yet.
+        let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+        to_stderr(&format!("{} [y/N] ", Stream::Err.style().bold().apply_to(question)));
+        let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
+        matches!(line, Ok(Some(Ok(line))) if matches!(&*line.trim().to_lowercase(), "y" | "yes"))
+    }
+}
+
+fn template(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("a valid template")
+}

@@ -1,0 +1,228 @@
+//! Summaries, plans and findings as text, and a summary as JSON.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::text::{Stream, inert};
+use crate::base::words;
+use crate::checks::{Finding, Verdict};
+use crate::engine::{BuildView, Preview, Summary};
+use crate::journal::Outcome;
+
+/// One object on one line.
+pub fn json(summary: &Summary, runbook: Option<&Path>) -> String {
+    #[derive(Serialize)]
+    struct Output<'a> {
+        #[serde(flatten)]
+        summary: &'a Summary,
+        runbook: Option<String>,
+    }
+    let runbook = runbook.map(|path| path.display().to_string());
+    serde_json::to_string(&Output { summary, runbook }).expect("a summary is plain data") + "\n"
+}
+
+/// What happened, what state the job is in, and what to type.
+pub fn error(summary: &Summary) -> String {
+    let (stream, account) = (Stream::Err, &summary.account);
+    let label = stream.style().red().bold().apply_to("error:");
+    let mut text = stream.hang(&format!("{label} "), &account.message);
+    if !account.details.is_empty() {
+        text += "\n";
+        text.extend(account.details.iter().map(|detail| stream.hang("  ", detail)));
+    }
+    let ending = ending(stream, summary);
+    if !ending.is_empty() && !account.details.is_empty() {
+        text += "\n";
+    }
+    text + &ending
+}
+
+fn ending(stream: Stream, summary: &Summary) -> String {
+    let mut text: String = summary.state.iter().map(|state| stream.hang("", state)).collect();
+    if let Some(path) =
+        summary.savepoint.as_ref().filter(|_| summary.outcome == Outcome::NeedsAttention)
+    {
+        text += &format!("The savepoint is {}\n", inert(path));
+    }
+    // Never wrapped, since a hint ends in a command to paste.
+    let label = stream.style().cyan().bold().apply_to("hint:");
+    text.extend(summary.account.hints.iter().map(|hint| format!("{label} {}\n", inert(hint))));
+    text
+}
+
+/// The result of a command that changes a job.
+pub fn run(summary: &Summary) -> String {
+    let duplicates = summary.duplicates.zip(summary.duplicates_reason.as_ref());
+    let facts = facts(
+        Stream::Out,
+        [
+            ("job", summary.job_id.as_ref().map(ToString::to_string)),
+            ("savepoint", summary.savepoint.clone()),
+            ("downtime", summary.downtime_ms.map(milliseconds)),
+            (
+                "duplicates",
+                duplicates.map(|(kind, why)| format!("{}: {why}", words::name_of(kind))),
+            ),
+            ("abandoned", summary.abandoned_savepoint.clone()),
+            ("run", summary.run.as_ref().map(ToString::to_string)),
+            ("roll back", summary.rollback_command.clone()),
+        ],
+    );
+    match summary.outcome {
+        Outcome::Done => headline(summary) + &facts,
+        Outcome::Unchanged => good_news(summary),
+        Outcome::RolledBack | Outcome::NeedsAttention if summary.run.is_some() => {
+            headline(summary) + &facts
+        }
+        _ => String::new(),
+    }
+}
+
+pub fn plan(summary: &Summary) -> String {
+    let parts = [
+        findings(Stream::Out, &summary.checks),
+        summary.plan.as_ref().map(|plan| preview(Stream::Out, plan)).unwrap_or_default(),
+        if is_good(summary) { good_news(summary) } else { String::new() },
+    ];
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub fn status(summary: &Summary) -> String {
+    let Some(jobs) = &summary.jobs else { return String::new() };
+    let mut rows = vec![("name", summary.name.clone())];
+    for job in jobs {
+        let tasks = format!("{} of {} tasks up", job.tasks_up, job.tasks);
+        rows.push(("job", Some(format!("{} is {}, with {tasks}", job.id, job.state))));
+        rows.push(("since", job.started.map(words::moment)));
+        rows.push((
+            "build",
+            Some(job.build.as_ref().map_or("not started by flinkup".into(), build)),
+        ));
+    }
+    let warnings = summary.checks.iter().filter(|finding| finding.verdict == Verdict::Warn);
+    rows.extend(warnings.map(|finding| ("warning", Some(finding.message.clone()))));
+    for run in summary.runs.iter().flatten() {
+        let outcome = super::tables::outcome(run);
+        rows.push((
+            "last run",
+            Some(format!("{}: {} by {}, {outcome}", run.run, run.kind, run.by)),
+        ));
+    }
+    rows.push(("savepoint", summary.savepoint.clone()));
+    headline(summary) + &facts(Stream::Out, rows)
+}
+
+pub fn findings(stream: Stream, findings: &[Finding]) -> String {
+    let width = |of: fn(&Finding) -> String| {
+        findings.iter().map(|f| of(f).chars().count()).max().unwrap_or(0)
+    };
+    let verdict_width = width(|finding| words::name_of(finding.verdict));
+    let key_width = width(Finding::key).min(24);
+    let line = |finding: &Finding| {
+        let style = match finding.verdict {
+            Verdict::Pass => stream.style().green(),
+            Verdict::Warn | Verdict::Inconclusive => stream.style().yellow(),
+            Verdict::Fail => stream.style().red().bold(),
+            Verdict::Skipped => stream.style().dim(),
+        };
+        let verdict = style.apply_to(words::name_of(finding.verdict));
+        let mut message = finding.message.clone();
+        message.extend(finding.accepted.iter().map(|reason| format!(" (accepted: {reason})")));
+        // A failure's hints come with the error.
+        message.extend(
+            finding
+                .hints
+                .iter()
+                .filter(|_| !finding.failed())
+                .map(|hint| format!(" (hint: {hint})")),
+        );
+        stream.hang(
+            &format!("  {verdict:verdict_width$}  {:key_width$}  ", inert(&finding.key())),
+            &message,
+        )
+    };
+    findings.iter().map(line).collect()
+}
+
+pub fn preview(stream: Stream, preview: &Preview) -> String {
+    let version = preview.flink_version.as_ref().map(|version| format!(" (Flink {version})"));
+    let mut rows = vec![
+        ("cluster", Some(format!("{}{}", preview.cluster, version.unwrap_or_default()))),
+        ("job", preview.old_job_id.as_ref().map(ToString::to_string)),
+    ];
+    for (label, view) in [("runs now", &preview.from), ("will run", &preview.to)] {
+        let Some(view) = view else { continue };
+        let args: Vec<_> = view.args.iter().map(|arg| argument(arg)).collect();
+        rows.push((label, Some(build(view))));
+        rows.push(("", view.entry_class.as_ref().map(|class| format!("entry class: {class}"))));
+        rows.push(("", (!args.is_empty()).then(|| format!("args: {}", args.join(" ")))));
+        rows.extend(view.config.iter().map(|(key, value)| ("", Some(format!("{key}: {value}")))));
+    }
+    let state = preview.state_bytes.map(|bytes| format!(", for {} of state", words::size(bytes)));
+    let downtime = preview.estimated_downtime_ms.map(|ms| milliseconds(ms.next_multiple_of(100)));
+    rows.push((
+        "downtime",
+        downtime.map(|time| format!("about {time}{}", state.unwrap_or_default())),
+    ));
+    let replay = preview.replay.as_ref();
+    rows.push((
+        "duplicates",
+        replay.map(|r| format!("{}: {}", words::name_of(r.duplicates), r.reason)),
+    ));
+
+    let title = stream.style().bold().apply_to(format!("Plan: {}", inert(&preview.title)));
+    let steps =
+        (1..).zip(&preview.steps).map(|(number, step)| stream.hang(&format!("  {number}. "), step));
+    format!("{title}\n{}\n{}", facts(stream, rows), steps.collect::<String>())
+}
+
+pub fn milliseconds(ms: u64) -> String {
+    words::duration(Duration::from_millis(ms))
+}
+
+fn is_good(summary: &Summary) -> bool {
+    matches!(summary.outcome, Outcome::Done | Outcome::Unchanged)
+}
+
+/// A bad outcome's message comes with the error, so here it has only its name.
+fn headline(summary: &Summary) -> String {
+    let style = Stream::Out.style().bold();
+    if !is_good(summary) {
+        return format!("{}\n", style.yellow().apply_to(summary.outcome));
+    }
+    let label = style.green().apply_to(format!("{}:", summary.outcome));
+    Stream::Out.hang(&format!("{label} "), &summary.account.message)
+}
+
+fn good_news(summary: &Summary) -> String {
+    let details: String =
+        summary.account.details.iter().map(|detail| Stream::Out.hang("  ", detail)).collect();
+    headline(summary) + &details + &ending(Stream::Out, summary)
+}
+
+fn build(view: &BuildView) -> String {
+    format!("{} (sha256 {:.12}), parallelism {}", view.jar, view.sha256, view.parallelism)
+}
+
+/// Quoted only where its ends would otherwise not show.
+fn argument(arg: &str) -> String {
+    if arg.is_empty() || arg.contains(char::is_whitespace) {
+        format!("{arg:?}")
+    } else {
+        arg.to_owned()
+    }
+}
+
+fn facts<'a>(stream: Stream, rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
+    let row = |(label, value): (&str, Option<String>)| {
+        let head = format!("  {:10}  ", stream.style().dim().apply_to(label));
+        // Wrapping would break what is there to be pasted.
+        Some(match label {
+            "roll back" | "savepoint" | "abandoned" => format!("{head}{}\n", inert(&value?)),
+            _ => stream.hang(&head, &value?),
+        })
+    };
+    rows.into_iter().filter_map(row).collect()
+}

@@ -1,0 +1,101 @@
+//! Listings: columns with no borders, so that `grep` and `awk` can read them.
+
+use std::path::Path;
+
+use console::{Alignment, measure_text_width, pad_str};
+
+use super::render::milliseconds;
+use super::text::{Stream, inert};
+use crate::base::words;
+use crate::checks::Verdict;
+use crate::engine::{BuildView, RunView, Summary};
+
+pub fn jobs(summary: &Summary) -> String {
+    let Some(jobs) = &summary.jobs else { return String::new() };
+    let rows = jobs.iter().map(|job| {
+        [
+            job.id.to_string(),
+            job.state.to_string(),
+            format!("{}/{}", job.tasks_up, job.tasks),
+            or_dash(job.started.map(words::moment)),
+            job.name.clone(),
+        ]
+    });
+    table(["ID", "STATE", "TASKS", "STARTED", "NAME"], rows)
+}
+
+pub fn history(summary: &Summary) -> String {
+    let Some(runs) = &summary.runs else { return String::new() };
+    let jar = |build: &Option<BuildView>| or_dash(build.as_ref().map(|build| &build.jar));
+    let rows = runs.iter().map(|run| {
+        [
+            run.run.to_string(),
+            run.kind.to_string(),
+            outcome(run),
+            jar(&run.from),
+            jar(&run.to),
+            or_dash(run.downtime_ms.map(milliseconds)),
+            or_dash(run.savepoint.as_ref()),
+        ]
+    });
+    table(["RUN", "KIND", "OUTCOME", "FROM", "TO", "DOWNTIME", "SAVEPOINT"], rows)
+}
+
+pub fn plans(plans: &[(&Path, Summary)]) -> String {
+    let rows = plans.iter().map(|(path, summary)| {
+        let plan = summary.plan.as_ref();
+        let is_doubt = |verdict| matches!(verdict, Verdict::Warn | Verdict::Inconclusive);
+        [
+            path.display().to_string(),
+            or_dash(summary.name.as_ref()),
+            summary.outcome.to_string(),
+            summary.checks.iter().filter(|finding| is_doubt(finding.verdict)).count().to_string(),
+            or_dash(plan.and_then(|plan| plan.estimated_downtime_ms).map(milliseconds)),
+            summary.account.message.clone(),
+        ]
+    });
+    table(["RUNBOOK", "NAME", "OUTCOME", "WARNINGS", "DOWNTIME", "MESSAGE"], rows)
+}
+
+pub fn statuses(statuses: &[(&Path, Summary)]) -> String {
+    let rows = statuses.iter().map(|(path, summary)| {
+        let job =
+            summary.jobs.iter().flatten().find(|job| Some(&job.id) == summary.job_id.as_ref());
+        let run = summary.runs.iter().flatten().next();
+        [
+            path.display().to_string(),
+            or_dash(summary.name.as_ref()),
+            summary.outcome.to_string(),
+            or_dash(job.map(|job| &job.id)),
+            or_dash(job.map(|job| job.state)),
+            or_dash(job.and_then(|job| job.build.as_ref()).map(|build| &build.jar)),
+            or_dash(run.map(|run| format!("{} {}", run.kind, outcome(run)))),
+        ]
+    });
+    table(["RUNBOOK", "NAME", "OUTCOME", "JOB", "STATE", "JAR", "LAST RUN"], rows)
+}
+
+pub fn outcome(run: &RunView) -> String {
+    let outcome = run.outcome.map_or("unfinished".to_owned(), |outcome| outcome.to_string());
+    let is_undone = run.undone_by.as_ref().is_some_and(|by| *by != run.run);
+    if is_undone { format!("{outcome}, undone") } else { outcome }
+}
+
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let header = header.map(|title| Stream::Out.style().bold().apply_to(title).to_string());
+    let rows: Vec<_> =
+        [header].into_iter().chain(rows.map(|row| row.map(|cell| inert(&cell)))).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        format!("{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,0 +1,62 @@
+//! What the engine tells whoever is watching. It prints nothing itself.
+
+use async_trait::async_trait;
+
+use super::Preview;
+use crate::checks::Finding;
+
+pub enum Event<'a> {
+    /// Steps do not nest: each ends before the next begins.
+    StepBegan(&'a str),
+    /// What the step is waiting for. A display may drop these.
+    Waiting(&'a str),
+    /// A display may drop these too.
+    Uploaded {
+        bytes: u64,
+        total: u64,
+    },
+    StepDone(&'a str),
+    StepFailed,
+    Findings(&'a [Finding]),
+    Preview(&'a Preview),
+    /// Sent before it is recorded: it is the one fact that must not be lost.
+    Savepoint(&'a str),
+    Warning(&'a str),
+}
+
+#[async_trait(?Send)]
+pub trait Observer {
+    fn event(&self, event: Event);
+
+    async fn confirm(&self, question: &str) -> bool;
+}
+
+/// A step under way. One that is dropped before it is done has failed.
+pub(super) struct Step<'a> {
+    observer: &'a dyn Observer,
+    is_done: bool,
+}
+
+impl<'a> Step<'a> {
+    pub fn begin(observer: &'a dyn Observer, title: impl AsRef<str>) -> Self {
+        observer.event(Event::StepBegan(title.as_ref()));
+        Self { observer, is_done: false }
+    }
+
+    pub fn waiting(&self, what: impl AsRef<str>) {
+        self.observer.event(Event::Waiting(what.as_ref()));
+    }
+
+    pub fn done(mut self, result: impl AsRef<str>) {
+        self.is_done = true;
+        self.observer.event(Event::StepDone(result.as_ref()));
+    }
+}
+
+impl Drop for Step<'_> {
+    fn drop(&mut self) {
+        if !self.is_done {
+            self.observer.event(Event::StepFailed);
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! How often to ask, and for how long.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// While the job is down, every millisecond between two polls is downtime.
+pub const URGENT: Duration = Duration::from_millis(4);
+pub const CALM: Duration = Duration::from_millis(250);
+const SLOWEST: Duration = Duration::from_secs(2);
+
+/// Each pause is a 25th of the wait so far, so polling adds at most 4% to a long wait.
+pub struct Pace {
+    began: Instant,
+    timeout: Duration,
+    shortest: Duration,
+}
+
+impl Pace {
+    pub fn new(timeout: Duration, shortest: Duration) -> Self {
+        Self { began: Instant::now(), timeout, shortest }
+    }
+
+    /// Pauses before the next poll. False once the time is up.
+    pub async fn wait(&self) -> bool {
+        let left = self.timeout.saturating_sub(self.elapsed());
+        let pause = (self.elapsed() / 25).clamp(self.shortest, SLOWEST);
+        tokio::time::sleep(pause.min(left)).await;
+        !left.is_zero()
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    pub fn extend(&mut self, by: Duration) {
+        self.timeout += by;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn polling_backs_off_but_adds_at_most_a_twentieth() {
+        let pace = Pace::new(Duration::from_secs(3600), URGENT);
+        let (mut polls, mut last) = (0, Duration::ZERO);
+        while pace.wait().await {
+            // The savepoint may have completed just after the last poll.
+            let added = pace.elapsed() - last;
+            assert!(
+                added <= (last / 20).max(URGENT + Duration::from_millis(1)),
+                "{added:?} at {last:?}"
+            );
+            (polls, last) = (polls + 1, pace.elapsed());
+        }
+        assert_eq!(last, Duration::from_secs(3600));
+        assert!(polls < 2000, "{polls} polls");
+    }
+}

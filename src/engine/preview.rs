@@ -1,0 +1,158 @@
+//! A plan as a person or a script is shown it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::propose::Draft;
+use super::site::Site;
+use crate::base::{JobId, words};
+use crate::checks::duplicates::Replay;
+use crate::flink::SavepointMode;
+use crate::journal::{Build, Course, End, Kind, Origin, Plan, Run, Stop};
+use crate::runbook::{ClaimMode, Moment, OnFailure};
+
+#[derive(Serialize)]
+pub struct Preview {
+    pub title: String,
+    pub cluster: String,
+    pub flink_version: Option<String>,
+    pub old_job_id: Option<JobId>,
+    pub from: Option<BuildView>,
+    pub to: Option<BuildView>,
+    pub estimated_downtime_ms: Option<u64>,
+    pub state_bytes: Option<u64>,
+    /// As things stand. It is judged again once the job has ended.
+    pub replay: Option<Replay>,
+    pub steps: Vec<String>,
+}
+
+/// Secrets appear by name only.
+#[derive(Serialize)]
+pub struct BuildView {
+    pub jar: String,
+    pub sha256: String,
+    pub entry_class: Option<String>,
+    pub args: Vec<String>,
+    pub config: BTreeMap<String, String>,
+    pub parallelism: u32,
+}
+
+impl From<&Build> for BuildView {
+    fn from(Build { jar, options, parallelism }: &Build) -> Self {
+        Self {
+            jar: jar.name(),
+            sha256: jar.sha256.clone(),
+            entry_class: options.entry_class.clone(),
+            args: options.args.iter().map(ToString::to_string).collect(),
+            config: options
+                .config
+                .iter()
+                .map(|(k, value)| (k.clone(), value.to_string()))
+                .collect(),
+            parallelism: *parallelism,
+        }
+    }
+}
+
+impl Preview {
+    pub(super) fn of(site: &Site, kind: Kind, draft: &Draft) -> Option<Self> {
+        let route = draft.route.as_ref()?;
+        let name = site.context.runbook.name().ok()?;
+        let title = match &route.plan.undoes {
+            Some(run) => format!("{kind} of {name}, undoing run {run}"),
+            None => format!("{kind} of {name}"),
+        };
+        Some(Self {
+            flink_version: Some(route.flink_version.clone()),
+            estimated_downtime_ms: route.downtime.map(|downtime| downtime.as_millis() as u64),
+            replay: route.replay.clone(),
+            ..Self::new(site, title, kind, &route.plan, &route.course)
+        })
+    }
+
+    pub(super) fn of_unfinished(site: &Site, run: &Run) -> Self {
+        let kind = if run.is_going_back() { Kind::Rollback } else { run.kind };
+        let title = format!("the rest of run {}, begun by {}", run.id, run.by);
+        let (plan, leg) = (run.plan.as_ref().expect("an unfinished run has a plan"), run.leg());
+        let mut rest = leg.course.clone();
+        if let (Stop::Done, Some(new), Some(path)) = (&leg.stop, &mut rest.new, leg.origin()) {
+            (rest.old, new.origin) = (None, Origin::Savepoint(path.to_owned()));
+        }
+        let mut preview = Self::new(site, title, kind, plan, &rest);
+        if leg.job().is_some() {
+            preview.steps.remove(0);
+        }
+        preview
+    }
+
+    fn new(site: &Site, title: String, kind: Kind, plan: &Plan, course: &Course) -> Self {
+        let (old, new) = (course.old.as_ref(), course.new.as_ref());
+        Self {
+            title,
+            cluster: site.flink().address(),
+            flink_version: None,
+            old_job_id: old.map(|old| old.job.clone()),
+            from: old.and_then(|old| old.build.as_ref()).map(Into::into),
+            to: new.map(|new| (&new.build).into()),
+            estimated_downtime_ms: None,
+            state_bytes: new.and_then(|new| Some(new.expected_size.as_ref()?.bytes)),
+            replay: None,
+            steps: steps(kind, plan, course),
+        }
+    }
+}
+
+fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
+    let commands = |when: Moment| {
+        let applies = (when == Moment::OnRollback) == (kind == Kind::Rollback);
+        (plan.commands.iter().filter(move |command| applies && command.when == when))
+            .map(|command| format!("Run `{}` ({})", command.name, words::name_of(command.when)))
+    };
+    let mut steps = Vec::new();
+    if let Some(old) = &course.old {
+        steps.extend(commands(Moment::BeforeStop));
+        let (job, format) = (old.job.short(), words::name_of(plan.savepoints.format));
+        steps.push(match &old.end {
+            End::Cancel => format!("Cancel job {job} if it still runs, with no savepoint"),
+            End::Savepoint { mode, directory } => match mode {
+                SavepointMode::KeepRunning => format!("Take a {format} savepoint in {directory}"),
+                SavepointMode::Stop => {
+                    format!("Stop job {job} with no drain, and a {format} savepoint in {directory}")
+                }
+                SavepointMode::Drain => format!(
+                    "Drain job {job}, which fires every open window and event-time timer, and stop \
+                     it for good, with a savepoint in {directory}"
+                ),
+            },
+        });
+    }
+    if let Some(new) = &course.new {
+        let claim = if new.claim_mode == ClaimMode::Claim { "CLAIM" } else { "NO_CLAIM" };
+        let origin = match &new.origin {
+            Origin::Stop => format!("from that savepoint, with {claim}"),
+            Origin::LastCheckpoint => format!("from that job's last checkpoint, with {claim}"),
+            Origin::Savepoint(path) => format!("from {path}, with {claim}"),
+            Origin::Empty => "with no state".to_owned(),
+        };
+        steps.push(format!("Start {} {origin}", new.build.jar.name()));
+        steps.extend(commands(Moment::AfterStart));
+        steps.push(format!(
+            "Validate: the restore, every task, {}, and {} with at most {}",
+            words::count(plan.limits.checkpoints, "checkpoint"),
+            words::duration(plan.limits.observe),
+            words::count(plan.limits.max_restarts, "restart"),
+        ));
+        steps.extend(commands(Moment::Validate));
+    }
+    if kind == Kind::Upgrade {
+        let can_return = course.old.as_ref().is_none_or(|old| old.build.is_some())
+            && course.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::NoClaim);
+        steps.push(match plan.on_failure {
+            OnFailure::Rollback if can_return => "If that fails, roll back".to_owned(),
+            _ => "If that fails, pause for a person".to_owned(),
+        });
+    }
+    steps.extend(commands(Moment::OnSuccess).chain(commands(Moment::OnRollback)));
+    steps
+}

@@ -1,0 +1,102 @@
+//! From a request to a proposal: gather evidence, judge it, and lay out a course.
+//!
+//! Nothing here touches a job. Jars are uploaded and planned now, so that none of that happens
+//! while the job is down.
+
+mod deploy;
+mod preflight;
+mod rollback;
+mod snapshot;
+mod upgrade;
+pub(super) mod way_back;
+
+use std::time::Duration;
+
+pub use self::rollback::RollbackOptions;
+pub use self::upgrade::UpgradeOptions;
+use super::Summary;
+use super::site::Site;
+use crate::base::{JobId, Result};
+use crate::checks::Finding;
+use crate::checks::duplicates::Replay;
+use crate::flink::SavepointMode;
+use crate::journal::{Course, Kind, Plan};
+
+pub enum Request {
+    Upgrade(UpgradeOptions),
+    Rollback(RollbackOptions),
+    /// With no savepoint, the job starts empty.
+    Deploy {
+        savepoint: Option<String>,
+    },
+    Savepoint {
+        job: Option<JobId>,
+    },
+    Retire {
+        job: Option<JobId>,
+    },
+}
+
+pub(super) enum Proposal {
+    /// There is nothing to do, or nothing that can be done.
+    Settled(Box<Summary>),
+    /// The unfinished run is this very request.
+    Resume,
+    New(Draft),
+}
+
+pub(super) struct Draft {
+    pub findings: Vec<Finding>,
+    pub running: Option<JobId>,
+    /// Missing where a failed check leaves nothing to plan for.
+    pub route: Option<Box<Route>>,
+}
+
+pub(super) struct Route {
+    pub plan: Plan,
+    pub course: Course,
+    pub flink_version: String,
+    pub downtime: Option<Duration>,
+    pub replay: Option<Replay>,
+}
+
+impl Request {
+    pub(super) fn kind(&self) -> Kind {
+        match self {
+            Self::Upgrade(_) => Kind::Upgrade,
+            Self::Rollback(_) => Kind::Rollback,
+            Self::Deploy { .. } => Kind::Deploy,
+            Self::Savepoint { .. } => Kind::Savepoint,
+            Self::Retire { .. } => Kind::Retire,
+        }
+    }
+}
+
+impl Draft {
+    fn replaying(mut self, replay: Option<Replay>) -> Self {
+        if let Some(route) = &mut self.route {
+            route.replay = replay;
+        }
+        self
+    }
+}
+
+impl From<Summary> for Proposal {
+    fn from(summary: Summary) -> Self {
+        Self::Settled(Box::new(summary))
+    }
+}
+
+pub(super) async fn propose(site: &Site<'_>, request: &Request) -> Result<Proposal> {
+    match request {
+        Request::Upgrade(options) => upgrade::propose(site, options).await,
+        Request::Rollback(options) => rollback::propose(site, options).await,
+        Request::Deploy { savepoint } => deploy::propose(site, savepoint.as_deref()).await,
+        Request::Savepoint { job } => {
+            snapshot::propose(site, job.as_ref(), SavepointMode::KeepRunning).await
+        }
+        Request::Retire { job } => {
+            snapshot::propose(site, job.as_ref(), SavepointMode::Drain).await
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! `savepoint` and `retire`: a savepoint that no job starts from.
+
+use super::Proposal;
+use super::preflight::{Preflight, read_plan};
+use crate::base::{JobId, Result};
+use crate::checks::before::job_healthy;
+use crate::engine::site::Site;
+use crate::engine::{Summary, status};
+use crate::flink::SavepointMode;
+use crate::journal::{Course, Kind, Outcome};
+use crate::runbook::Moment;
+
+pub async fn propose(
+    site: &Site<'_>,
+    wanted: Option<&JobId>,
+    mode: SavepointMode,
+) -> Result<Proposal> {
+    let retires = mode == SavepointMode::Drain;
+    let moments: &[_] = if retires { &[Moment::BeforeStop, Moment::OnSuccess] } else { &[] };
+    let mut preflight = Preflight::begin(site, &site.run, read_plan(site, moments)?).await?;
+
+    if let Some(run) = site.history.unfinished()
+        && run.is_in_mid_air()
+        && site.strangers(run, &preflight.jobs).is_empty()
+    {
+        let is_same = retires && run.kind == Kind::Retire;
+        return Ok(if is_same { Proposal::Resume } else { status::unfinished(site).await.into() });
+    }
+    let candidates = preflight.candidates();
+    if retires && candidates.is_empty() && site.history.is_retired() {
+        return Ok(Summary::says(Outcome::Unchanged, "the job is already retired").into());
+    }
+    let Some(old) = preflight.find(&candidates, wanted).await? else {
+        return Ok(preflight.refuse(None));
+    };
+    // A savepoint of a sick job does no harm, and may be just what is needed.
+    let health = job_healthy::judge(&old.job, &old.failures, &old.checkpoints);
+    preflight.add(if retires { health } else { health.softened() });
+    let outgoing = preflight.outgoing(&old, Some(mode));
+    preflight.commands();
+    Ok(Proposal::New(preflight.draft(Course { old: Some(outgoing), new: None }, Some(&old))))
+}

@@ -1,0 +1,178 @@
+//! The preflight of every rollback, asked for or not.
+
+use jiff::Timestamp;
+
+use super::Draft;
+use super::preflight::Preflight;
+use crate::base::{JobId, Problem, Result, words};
+use crate::checks::before::{job_healthy, savepoint, slots};
+use crate::checks::duplicates::{self, Written};
+use crate::checks::{Check, Verdict};
+use crate::engine::site::{Examined, Site};
+use crate::flink::{JobSummary, SavepointMode};
+use crate::journal::{Build, Course, History, Incoming, Origin, Run, Start};
+use crate::runbook::ClaimMode;
+use crate::savepoint::{Sighting, look};
+
+/// The build and the state to go back to.
+pub struct Destination<'a> {
+    pub build: Build,
+    pub savepoint: String,
+    pub taken: Option<Timestamp>,
+    pub undoes: Option<&'a Run>,
+    /// The savepoint is the one with which `undoes` stopped this build.
+    pub is_recorded: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub accepts_replay: bool,
+    /// Cancels even a job that looks able to take a savepoint.
+    pub cancels: bool,
+}
+
+impl<'a> Destination<'a> {
+    /// As things were before this upgrade.
+    pub fn before(upgrade: &'a Run) -> Result<Self> {
+        let id = &upgrade.id;
+        let (savepoint, taken) = upgrade.first.saved.clone().ok_or_else(|| {
+            Problem::new(format!("it is not known yet whether run {id} took its savepoint"))
+        })?;
+        let build = upgrade.first.old_build().cloned().ok_or_else(|| {
+            Problem::new(format!("run {id} has no record of the build that ran before it")).hint(
+                format!(
+                    "name that build in `from`, and add `--savepoint {}`",
+                    words::shell_word(&savepoint),
+                ),
+            )
+        })?;
+        Ok(Self { build, savepoint, taken: Some(taken), undoes: Some(upgrade), is_recorded: true })
+    }
+
+    /// Where an unfinished rollback was going.
+    pub fn of_rollback(rollback: &Run, history: &'a History) -> Self {
+        let undone = rollback.plan.as_ref().and_then(|plan| plan.undoes.as_ref());
+        let undoes = undone.and_then(|id| history.get(&id.to_string()));
+        let savepoint = rollback.savepoint().expect("a rollback has a savepoint");
+        Self {
+            build: rollback.first.new_build().expect("a rollback has a build").clone(),
+            savepoint: savepoint.to_owned(),
+            taken: history.taken_at(savepoint),
+            undoes,
+            is_recorded: undoes.is_some_and(|run| run.savepoint() == Some(savepoint)),
+        }
+    }
+
+    /// Whether this run came after the savepoint, or took it.
+    pub fn is_before(&self, run: &Run) -> bool {
+        self.recorded().is_some_and(|undone| run.sequence >= undone.sequence)
+    }
+
+    fn recorded(&self) -> Option<&'a Run> {
+        self.undoes.filter(|_| self.is_recorded)
+    }
+}
+
+/// An upgrade's own way back, after its new job has failed.
+pub async fn after_failure(site: &Site<'_>, run: &Run) -> Result<Draft> {
+    let destination = Destination::before(run)?;
+    let plan = run.plan.clone().expect("a run that has acted has a plan");
+    let preflight = Preflight::begin(site, &run.id, plan).await?;
+    let new_job = run.first.job().or(run.first.unsettled());
+    let old = match preflight.jobs.iter().find(|job| Some(&job.id) == new_job) {
+        Some(job) => Some(site.examine(job).await?),
+        None => None,
+    };
+    let contested = run.first.unsettled().filter(|_| old.is_none());
+    // A job that failed only a command of the runbook's is healthy, and worth a savepoint.
+    let is_sick = [Check::Restored, Check::TasksRunning, Check::Checkpoint, Check::Restarts]
+        .into_iter()
+        .any(|check| run.first.verdict(check) == Some(Verdict::Fail));
+    let manner = Manner { accepts_replay: false, cancels: is_sick };
+    check(preflight, &destination, old.as_ref(), [run], contested, manner).await
+}
+
+/// `old` is the job to end, which may have ended already. `since` are the runs after the savepoint.
+pub(super) async fn check<'r>(
+    mut preflight: Preflight<'_>,
+    destination: &Destination<'_>,
+    old: Option<&Examined>,
+    since: impl IntoIterator<Item = &'r Run>,
+    contested: Option<&JobId>,
+    manner: Manner,
+) -> Result<Draft> {
+    let (path, recorded) = (&destination.savepoint, destination.recorded());
+    let sighting = look(path, preflight.cluster.landmark.as_deref());
+    let is_claimed = recorded.is_some_and(|run| run.first.claims());
+    preflight.add(savepoint::exists(path, &sighting, is_claimed));
+    let taken = match sighting {
+        Sighting::Present { written } => destination.taken.or(written),
+        _ => destination.taken,
+    };
+    let age = taken.map(|taken| words::between(taken, Timestamp::now()));
+    preflight.add(savepoint::age(age, manner.accepts_replay));
+
+    let mut written = written_since(since, old.map(|old| &old.job), &preflight.jobs);
+    if recorded.is_none() || old.is_some_and(|old| !is_own(&preflight, recorded, &old.job.id)) {
+        written = written.max(Written::Unknown);
+    }
+    let build = match (recorded, old) {
+        (None, Some(old)) => destination.build.clone().inheriting(old.details.parallelism),
+        _ => destination.build.clone(),
+    };
+    let new = Incoming {
+        job: contested.cloned().unwrap_or_else(JobId::random),
+        is_contested: contested.is_some(),
+        build,
+        origin: Origin::Savepoint(path.clone()),
+        claim_mode: ClaimMode::NoClaim,
+        expected_size: recorded
+            .and_then(|run| run.first.course.new.as_ref()?.expected_size.clone()),
+        replays: Some(written),
+    };
+
+    let graph = preflight.graph(Check::OldGraph, &new.build, &new.job, Some(path)).await?;
+    // With no job to end there is nothing to lose by trying, and its slots may not show as free yet.
+    if let (Some(graph), Some(live)) = (&graph, old.filter(|old| old.job.is_live())) {
+        let finding = slots::judge(&preflight.cluster, Some(&live.details.graph), graph);
+        preflight.add(if live.job.is_up() { finding } else { finding.softened() });
+    }
+    let saves = old.is_some_and(|old| {
+        !manner.cancels && job_healthy::is_steady(&old.job, &old.failures, &old.checkpoints)
+    });
+    let outgoing = old.map(|old| preflight.outgoing(old, saves.then_some(SavepointMode::Stop)));
+
+    let seen = old.map_or(Written::Nothing, |old| Written::by(&old.job, &old.checkpoints));
+    let sinks = old.map(|old| &old.details.graph).or(graph.as_ref()).map_or(&[][..], |g| &g.sinks);
+    let replay = duplicates::judge(written.max(seen), sinks, &preflight.plan.sinks);
+    Ok(preflight.draft(Course { old: outgoing, new: Some(new) }, old).replaying(Some(replay)))
+}
+
+fn is_own(preflight: &Preflight, recorded: Option<&Run>, job: &JobId) -> bool {
+    preflight.site.history.knows(job) || recorded.is_some_and(|run| run.involves(job))
+}
+
+/// What the journal shows to have been written. The job that ends now is asked once it has ended.
+fn written_since<'r>(
+    runs: impl IntoIterator<Item = &'r Run>,
+    ending: Option<&JobSummary>,
+    listed: &[JobSummary],
+) -> Written {
+    let is_listed = |job: &JobId| listed.iter().any(|listed| listed.id == *job);
+    let legs = runs.into_iter().flat_map(|run| run.legs().map(move |leg| (run, leg)));
+    let each = legs.map(|(run, leg)| {
+        let inherited =
+            leg.course.new.as_ref().and_then(|new| new.replays).unwrap_or(Written::Nothing);
+        let own = match &leg.start {
+            _ if leg.verdict(Check::Checkpoint) == Some(Verdict::Pass) => Written::Committed(1),
+            Start::Accepted(job) if ending.is_none_or(|ending| ending.id != *job) => {
+                Written::Unknown
+            }
+            // "Not listed" proves "never ran" only while the cluster still lists the job before it.
+            Start::Intended(_) if !run.first.old_job().is_some_and(is_listed) => Written::Unknown,
+            _ => Written::Nothing,
+        };
+        inherited.max(own)
+    });
+    each.max().unwrap_or(Written::Nothing)
+}

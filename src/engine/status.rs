@@ -1,0 +1,187 @@
+//! The commands that only look: `jobs`, `status` and `history`.
+
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::site::Site;
+use super::{BuildView, Context, Summary, finish};
+use crate::base::{JobId, Problem, Result, RunId, Variables, words};
+use crate::checks::Finding;
+use crate::checks::before::{job, job_healthy};
+use crate::checks::duplicates::Duplicates;
+use crate::flink::{JobState, JobSummary};
+use crate::journal::{History, Kind, Outcome, Run};
+use crate::runbook::Selector;
+use crate::target;
+
+#[derive(Serialize)]
+pub struct JobView {
+    pub id: JobId,
+    pub name: String,
+    pub state: JobState,
+    pub tasks_up: u32,
+    pub tasks: u32,
+    pub started: Option<Timestamp>,
+    /// Known only for a job that flinkup started.
+    pub build: Option<BuildView>,
+}
+
+#[derive(Serialize)]
+pub struct RunView {
+    pub run: RunId,
+    pub kind: Kind,
+    pub began: Timestamp,
+    pub by: String,
+    /// Missing for a run that has not ended.
+    pub outcome: Option<Outcome>,
+    pub message: Option<String>,
+    pub from: Option<BuildView>,
+    pub to: Option<BuildView>,
+    pub job_id: Option<JobId>,
+    pub savepoint: Option<String>,
+    pub abandoned_savepoint: Option<String>,
+    pub downtime_ms: Option<u64>,
+    pub duplicates: Option<Duplicates>,
+    pub undone_by: Option<RunId>,
+}
+
+impl JobView {
+    fn new(job: &JobSummary, history: &History) -> Self {
+        Self {
+            id: job.id.clone(),
+            name: job.name.clone(),
+            state: job.state,
+            tasks_up: job.tasks.up(),
+            tasks: job.tasks.total,
+            started: Timestamp::from_millisecond(job.start_time).ok(),
+            build: history.start_of(&job.id).map(|(_, build)| build.into()),
+        }
+    }
+}
+
+impl RunView {
+    fn new(run: &Run, history: &History) -> Self {
+        let undoing = history.undoing(run).filter(|_| run.kind == Kind::Upgrade && run.has_acted());
+        Self {
+            run: run.id.clone(),
+            kind: run.kind,
+            began: run.began,
+            by: run.by.clone(),
+            outcome: run.outcome(),
+            message: run.ending.as_ref().map(|(_, message)| message.clone()),
+            from: run.first.old_build().map(Into::into),
+            to: run.first.new_build().map(Into::into),
+            job_id: run.leg().job().cloned(),
+            savepoint: run.savepoint().map(Into::into),
+            abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
+            downtime_ms: run.downtime_ms(),
+            duplicates: run.leg().replay.as_ref().map(|replay| replay.duplicates),
+            undone_by: undoing.map(|undoing| undoing.id.clone()),
+        }
+    }
+}
+
+pub async fn jobs(url: &str, variables: &Rc<Variables>) -> Result<Summary> {
+    let jobs = target::at(&url.into(), variables)?.flink().jobs().await?;
+    let views = jobs.iter().map(|job| JobView::new(job, &History::default())).collect();
+    let message = words::count(jobs.len() as u64, "job");
+    Ok(Summary { jobs: Some(views), ..Summary::says(Outcome::Done, message) })
+}
+
+/// Reads only the journal.
+pub fn history(context: &Context) -> Summary {
+    let result = context.store().and_then(|store| store.history()).map(|history| {
+        let runs: Vec<_> = history.runs().iter().map(|run| RunView::new(run, &history)).collect();
+        let message = words::count(runs.len() as u64, "run");
+        Summary { runs: Some(runs), ..Summary::says(Outcome::Done, message) }
+    });
+    finish(context, result)
+}
+
+pub async fn status(context: &Context<'_>, wanted: Option<&JobId>) -> Summary {
+    finish(context, context.interrupt.unless_raised(look(context, wanted)).await)
+}
+
+async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> {
+    let site = Site::open(context, context.runbook.cluster()?)?;
+    let (selector, all) = (context.runbook.selector()?, site.flink().jobs().await?);
+    let candidates = site.candidates(&selector, &all);
+    let (job, found) = job::found(&selector, &candidates, &all, wanted);
+    let mut checks = vec![found];
+    if let Some(job) = job {
+        let seen = site.examine(job).await?;
+        checks.push(job_healthy::judge(job, &seen.failures, &seen.checkpoints));
+    }
+    let failures: Vec<_> = checks.iter().filter(|finding| finding.failed()).collect();
+    let last = site.history.runs().last();
+    let summary = if site.history.unfinished().is_some() {
+        unfinished(&site).await
+    } else {
+        let (outcome, account) = if candidates.is_empty() && site.history.is_retired() {
+            (Outcome::Done, Problem::new("the job is retired"))
+        } else if failures.is_empty() {
+            (Outcome::Done, Problem::new("the job is running"))
+        } else {
+            let problem = Finding::problem("the job is not known to be healthy", failures);
+            (Outcome::NeedsAttention, problem)
+        };
+        Summary {
+            run: last.map(|run| run.id.clone()),
+            savepoint: site.history.newest_first().find_map(Run::savepoint).map(Into::into),
+            ..Summary::of(outcome, account)
+        }
+    };
+    Ok(Summary {
+        job_id: job.map(|job| job.id.clone()),
+        jobs: Some(candidates.iter().map(|job| JobView::new(job, &site.history)).collect()),
+        runs: Some(last.iter().map(|run| RunView::new(run, &site.history)).collect()),
+        checks,
+        ..summary
+    })
+}
+
+/// The answer to a command that an unfinished run stands in the way of.
+pub(super) async fn unfinished(site: &Site<'_>) -> Summary {
+    let run = site.history.unfinished().expect("only called where there is one");
+    let mut problem = Problem::new(format!("the {} {} is unfinished", run.kind, run.id));
+    problem.details.extend(run.ending.iter().map(|(_, message)| message.clone()));
+    let mut summary = Summary::of_run(site.context, run, Outcome::NeedsAttention, problem);
+    // A command that holds the lock would find itself.
+    if let Some(holder) = site.store.holder().filter(|_| !site.holds_lock) {
+        summary.account = Problem::new(format!("the {} {} is under way", run.kind, run.id))
+            .detail(format!("the lock is held by {holder}"));
+    }
+    let selector = &run.plan.as_ref().expect("an unfinished run has a plan").selector;
+    let (state, job_id) = what_runs(site, selector, run.leg().job()).await;
+    Summary {
+        state: Some(state),
+        job_id,
+        checks: Vec::new(),
+        rollback_checks: Vec::new(),
+        ..summary
+    }
+}
+
+/// Asks the cluster, so that no account rests on what ought to be the case.
+pub(super) async fn what_runs(
+    site: &Site<'_>,
+    selector: &Selector,
+    own: Option<&JobId>,
+) -> (String, Option<JobId>) {
+    let all = match site.flink().jobs().await {
+        Ok(all) => all,
+        Err(error) => return (format!("It is unknown whether the job runs: {error}"), None),
+    };
+    let own = all.iter().find(|job| job.is_live() && Some(&job.id) == own);
+    let mut live = site.candidates(selector, &all);
+    live.extend(own.filter(|own| live.iter().all(|job| job.id != own.id)));
+    let sentences: Vec<_> =
+        live.iter().map(|job| format!("Job {} is {}", job.id, job.state)).collect();
+    match live[..] {
+        [] => ("The job is not running".to_owned(), None),
+        [job] => (sentences.concat(), Some(job.id.clone())),
+        _ => (sentences.join(". "), own.map(|job| job.id.clone())),
+    }
+}

@@ -1,0 +1,114 @@
+//! How a command ended. Its fields are the JSON output, so scripts depend on their names.
+
+use serde::Serialize;
+
+use super::{Context, JobView, Preview, RunView};
+use crate::base::{JobId, Problem, RunId};
+use crate::checks::Finding;
+use crate::checks::duplicates::Duplicates;
+use crate::journal::{Kind, Outcome, Run, Stop};
+
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub outcome: Outcome,
+    /// The runbook's `name`.
+    pub name: Option<String>,
+    #[serde(flatten)]
+    pub account: Problem,
+    /// What runs now, in a sentence.
+    pub state: Option<String>,
+    pub run: Option<RunId>,
+    /// The job left running.
+    pub job_id: Option<JobId>,
+    pub savepoint: Option<String>,
+    pub downtime_ms: Option<u64>,
+    pub duplicates: Option<Duplicates>,
+    pub duplicates_reason: Option<String>,
+    /// The last state of the job that a rollback stopped.
+    pub abandoned_savepoint: Option<String>,
+    pub rollback_command: Option<String>,
+    pub checks: Vec<Finding>,
+    /// Those of an upgrade's own rollback, apart so that each id in `checks` is about the new job.
+    pub rollback_checks: Vec<Finding>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<Preview>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<Vec<JobView>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs: Option<Vec<RunView>>,
+}
+
+impl Summary {
+    pub fn of(outcome: Outcome, account: Problem) -> Self {
+        Self { outcome, account, ..Self::default() }
+    }
+
+    pub(super) fn says(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self::of(outcome, Problem::new(message))
+    }
+
+    pub(super) fn untouched(problem: Problem, job_id: Option<JobId>, checks: Vec<Finding>) -> Self {
+        let state = Some(match &job_id {
+            Some(job) => format!("Job {job} was not touched"),
+            None => "Nothing was touched".to_owned(),
+        });
+        Self { state, job_id, checks, ..Self::of(Outcome::Refused, problem) }
+    }
+
+    /// All that the journal knows, and the commands that lead on from there.
+    pub(super) fn of_run(
+        context: &Context,
+        run: &Run,
+        outcome: Outcome,
+        mut account: Problem,
+    ) -> Self {
+        let leg = run.leg();
+        let has_way_back = run.kind == Kind::Upgrade && run.first.old_build().is_some();
+        if outcome == Outcome::NeedsAttention && !matches!(leg.stop, Stop::Failed(_)) {
+            account.hints.extend(ways_on(context, run, has_way_back));
+        }
+        Self {
+            run: Some(run.id.clone()),
+            job_id: leg.job().cloned(),
+            savepoint: run.savepoint().map(Into::into),
+            downtime_ms: run.downtime_ms(),
+            duplicates: leg.replay.as_ref().map(|replay| replay.duplicates),
+            duplicates_reason: leg.replay.as_ref().map(|replay| replay.reason.clone()),
+            abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
+            rollback_command: (has_way_back && outcome == Outcome::Done && !run.first.claims())
+                .then(|| context.command("rollback", &[])),
+            checks: run.first.findings.clone(),
+            rollback_checks: run.back.iter().flat_map(|back| back.findings.clone()).collect(),
+            ..Self::of(outcome, account)
+        }
+    }
+
+    /// The message and its first reason, for the journal.
+    pub(super) fn headline(&self) -> String {
+        match self.account.details.first() {
+            Some(detail) => format!("{}: {detail}", self.account.message),
+            None => self.account.message.clone(),
+        }
+    }
+}
+
+fn ways_on(context: &Context, run: &Run, has_way_back: bool) -> Vec<String> {
+    let (leg, rollback) = (run.leg(), context.command("rollback", &[]));
+    let mut hints = Vec::new();
+    if run.is_going_back() {
+        hints.push(format!("to go on with the rollback: {rollback}"));
+    } else {
+        hints.push(format!("to continue the {}: {}", run.kind, context.command("resume", &[])));
+        if has_way_back && !run.first.claims() {
+            hints.push(format!("to bring the old version back: {rollback}"));
+        }
+    }
+    if let Some(path) = leg.saved_path().or(leg.origin())
+        && run.is_in_mid_air()
+        && run.kind != Kind::Retire
+    {
+        let deploy = context.command("deploy", &["--savepoint", path]);
+        hints.push(format!("to start what `to` names, once no job runs: {deploy}"));
+    }
+    hints
+}

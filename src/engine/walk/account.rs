@@ -1,0 +1,81 @@
+//! How a run ended: its outcome, its last record and its summary.
+
+use super::{Halt, Walk, Walker};
+use crate::base::Problem;
+use crate::checks::Finding;
+use crate::engine::{Summary, status};
+use crate::journal::{Kind, Outcome, Record, Run, Start};
+
+impl Walker<'_> {
+    pub(super) async fn conclude(&self, result: Walk) -> Summary {
+        let run = self.run();
+        let (outcome, account) = match result {
+            Ok(()) => success(&run),
+            Err(halt) => failure(&run, halt),
+        };
+        let mut summary = Summary::of_run(self.site.context, &run, outcome, account);
+        self.note(Record::Ended { outcome, message: summary.headline() });
+        if run.kind == Kind::Savepoint && outcome == Outcome::Done {
+            summary.job_id = run.first.old_job().cloned();
+        } else if outcome != Outcome::Done {
+            let own = run.leg().job().or(run.leg().old_job());
+            let (state, job_id) = status::what_runs(self.site, &self.plan.selector, own).await;
+            summary.state = Some(match run.leg().new_build() {
+                Some(build) if job_id.is_some() && job_id.as_ref() == run.leg().job() => {
+                    format!("{state}, from {}", build.jar.name())
+                }
+                _ => state,
+            });
+            summary.job_id = job_id;
+        }
+        summary
+    }
+}
+
+fn success(run: &Run) -> (Outcome, Problem) {
+    let jar = run.leg().new_build().map(|build| build.jar.name()).unwrap_or_default();
+    if run.back.is_some() {
+        return (Outcome::RolledBack, why_turned_back(run, &format!("{jar} runs again")));
+    }
+    let message = match run.kind {
+        Kind::Upgrade => format!("upgraded to {jar}"),
+        Kind::Rollback => format!("rolled back to {jar}"),
+        Kind::Deploy => format!("deployed {jar}"),
+        Kind::Savepoint => "took a savepoint".to_owned(),
+        Kind::Retire => "drained and stopped the job".to_owned(),
+    };
+    (Outcome::Done, Problem::new(message))
+}
+
+fn failure(run: &Run, halt: Halt) -> (Outcome, Problem) {
+    let is_stillborn = run.kind == Kind::Deploy && matches!(run.first.start, Start::Rejected(_));
+    match halt {
+        Halt::Refused(problem) if !run.has_acted() => (Outcome::Refused, problem),
+        Halt::Broken(problem) if !run.has_acted() => (Outcome::Error, problem),
+        // A plain savepoint stops nothing, and nobody has to resume it.
+        Halt::Unsure(problem) if run.kind == Kind::Savepoint => (Outcome::Refused, problem),
+        Halt::Failed(problem) if is_stillborn => (Outcome::Refused, problem),
+        Halt::Refused(problem)
+        | Halt::Failed(problem)
+        | Halt::Unsure(problem)
+        | Halt::Broken(problem) => {
+            if run.back.is_none() {
+                return (Outcome::NeedsAttention, problem);
+            }
+            let mut account = why_turned_back(run, "the rollback is not complete");
+            account.details.push(problem.message);
+            account.details.extend(problem.details);
+            account.hints.extend(problem.hints);
+            (Outcome::NeedsAttention, account)
+        }
+    }
+}
+
+/// The failed checks, or with none, those that were still open at the deadline.
+fn why_turned_back(run: &Run, ending: &str) -> Problem {
+    let findings = &run.first.findings;
+    let any_failed = findings.iter().any(Finding::failed);
+    let reasons = findings.iter().filter(|f| if any_failed { f.failed() } else { f.is_against() });
+    let jar = run.first.new_build().map(|build| build.jar.name()).unwrap_or_default();
+    Finding::problem(&format!("{jar} failed, and {ending}"), reasons)
+}

@@ -1,0 +1,239 @@
+//! Walks a recorded course.
+//!
+//! Each step starts from the journal's state and does only what is left, so a live run and a
+//! resumed one are the same code.
+
+mod account;
+mod commands;
+mod start;
+mod stop;
+mod validate;
+mod watch;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::propose::way_back;
+use super::site::Site;
+use super::{Event, Summary};
+use crate::base::{JobId, Problem, Result, TriggerId};
+use crate::checks::Finding;
+use crate::flink::{self, SavepointRequest};
+use crate::journal::{End, Journal, Kind, Outcome, Plan, Record, Run, Start, Stop};
+use crate::runbook::{Moment, OnFailure};
+
+pub struct Walker<'a> {
+    site: &'a Site<'a>,
+    journal: Journal,
+    plan: Plan,
+    /// The run as another process left it. Whatever that intended, it may also have done.
+    inherited: Option<Rc<Run>>,
+}
+
+/// Why a leg ends before its end.
+enum Halt {
+    /// The answer is no, and the job runs as before.
+    Refused(Problem),
+    /// The job that was started is bad.
+    Failed(Problem),
+    /// The job is not known to be healthy, and nothing more should be done unasked.
+    Unsure(Problem),
+    /// flinkup itself cannot go on. What that means depends on how far it got.
+    Broken(Problem),
+}
+
+type Walk<T = ()> = std::result::Result<T, Halt>;
+
+impl<'a> Walker<'a> {
+    pub fn new(site: &'a Site<'a>, journal: Journal) -> Self {
+        let plan = journal.run().plan.clone().expect("only a planned run is walked");
+        Self { site, journal, plan, inherited: None }
+    }
+
+    pub fn resuming(site: &'a Site<'a>, journal: Journal) -> Self {
+        let walker = Self { inherited: Some(journal.run()), ..Self::new(site, journal) };
+        walker.note(Record::Resumed { by: site.context.by.clone() });
+        walker
+    }
+
+    pub async fn walk(self) -> Summary {
+        let result = tokio::select! {
+            result = self.there_or_back() => result,
+            () = self.interruption() => Err(Halt::Broken(Problem::new("interrupted"))),
+        };
+        self.conclude(result).await
+    }
+
+    async fn there_or_back(&self) -> Walk {
+        let mut result = self.travel().await;
+        if let Err(Halt::Failed(failure)) = &result
+            && self.may_turn_back()
+        {
+            self.turn_back(failure).await?;
+            result = self.travel().await;
+        }
+        if self.run().is_going_back() && self.run().has_acted() {
+            self.notify(Moment::OnRollback).await;
+        } else if result.is_ok() {
+            self.notify(Moment::OnSuccess).await;
+        }
+        result
+    }
+
+    /// The order of a run.
+    async fn travel(&self) -> Walk {
+        self.prepare().await?;
+        self.before_stop().await?;
+        loop {
+            self.declare()?;
+            // The job is down from here until it is started, so nothing else happens in between.
+            self.stop(true).await?;
+            if self.start().await? == start::Won::Ours {
+                break;
+            }
+        }
+        self.validate().await?;
+        self.judge_replay().await;
+        Ok(())
+    }
+
+    /// Syncs both intents before the stop, so that a slow disk cannot keep the job down.
+    fn declare(&self) -> Walk {
+        let run = self.run();
+        let leg = run.leg();
+        if let (Some(old), Stop::NotAsked) = (&leg.course.old, &leg.stop) {
+            self.intend(match old.end.clone() {
+                End::Cancel => Record::WillCancel,
+                End::Savepoint { mode, directory } => {
+                    let (job, format) = (old.job.clone(), self.plan.savepoints.format);
+                    let trigger = TriggerId::random();
+                    let request = SavepointRequest { job, trigger, directory, format, mode };
+                    Record::WillSavepoint { request }
+                }
+            })?;
+        }
+        match (&leg.course.new, &leg.start) {
+            _ if matches!(leg.stop, Stop::Failed(_)) => Ok(()),
+            (Some(new), Start::NotAsked) => {
+                self.intend(Record::WillSubmit { job: new.job.clone() })
+            }
+            // Flink never takes an id twice.
+            (Some(_), Start::Rejected(_)) => {
+                self.intend(Record::WillSubmit { job: JobId::random() })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn may_turn_back(&self) -> bool {
+        let run = self.run();
+        run.kind == Kind::Upgrade
+            && run.back.is_none()
+            && self.plan.on_failure == OnFailure::Rollback
+            && run.first.old_build().is_some()
+            && !run.first.claims()
+    }
+
+    async fn turn_back(&self, failure: &Problem) -> Walk {
+        self.site.warn(format!("{}, so flinkup rolls back", failure.message));
+        let stuck = |mut problem: Problem| {
+            problem.details.splice(0..0, failure.details.clone());
+            problem.message = format!("{}, and {}", failure.message, problem.message);
+            Halt::Unsure(problem)
+        };
+        let draft = way_back::after_failure(self.site, &self.run()).await;
+        let draft =
+            draft.map_err(|problem| stuck(problem.under("the rollback could not start")))?;
+        let failures: Vec<_> = draft.findings.iter().filter(|finding| finding.failed()).collect();
+        let (Some(route), []) = (draft.route, &failures[..]) else {
+            return Err(stuck(Finding::problem("the rollback is refused", failures)));
+        };
+        self.note(Record::TurnedBack { course: route.course.into() });
+        self.record_findings(draft.findings);
+        Ok(())
+    }
+
+    /// Resolves at the first interrupt that finds a job running, or at the second.
+    async fn interruption(&self) {
+        let interrupt = self.site.context.interrupt;
+        interrupt.raised(1).await;
+        if self.run().is_in_mid_air() {
+            self.site.warn("finishing the cut-over first. Interrupt again to leave it as it is");
+        }
+        let landed = async {
+            while self.run().is_in_mid_air() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::select! {
+            () = landed => {}
+            () = interrupt.raised(2) => {}
+        }
+    }
+
+    fn run(&self) -> Rc<Run> {
+        self.journal.run()
+    }
+
+    /// No act without its intent on disk, unless the job is already down: then it matters more to
+    /// bring it back.
+    fn intend(&self, record: Record) -> Walk {
+        if self.run().first.stopped_at.is_some() {
+            self.note(record);
+            return Ok(());
+        }
+        self.journal.write(record).map_err(|problem| {
+            // Takes the intent back, in case the disk accepts it later.
+            let cause = "the intent could not be recorded".to_owned();
+            self.note(match self.run().leg().course.old {
+                Some(_) => Record::StopFailed { cause },
+                None => Record::Rejected { cause },
+            });
+            Halt::Broken(problem)
+        })
+    }
+
+    /// An outcome has happened whether or not the disk takes it.
+    fn note(&self, record: Record) {
+        if let Err(problem) = self.journal.write(record) {
+            self.site.warn(problem.message);
+        }
+    }
+
+    fn record_findings(&self, findings: Vec<Finding>) {
+        if !findings.is_empty() {
+            self.site.context.observer.event(Event::Findings(&findings));
+            self.note(Record::Checked { findings });
+        }
+    }
+}
+
+/// Before a rollback: finds out what became of an unfinished run's stop, and sends none itself. A
+/// run that has left the job alone is closed, so that nobody resumes it later.
+pub async fn settle(site: &Site<'_>) -> Result<()> {
+    let Some(run) = site.history.unfinished() else { return Ok(()) };
+    let walker = Walker::new(site, site.store.reopen(&run.id)?);
+    if matches!(run.leg().stop, Stop::Saving(_) | Stop::Saved | Stop::Cancelling)
+        && let Err(Halt::Unsure(problem) | Halt::Broken(problem)) = walker.stop(false).await
+        && !matches!(walker.run().leg().stop, Stop::Failed(_))
+    {
+        return Err(problem);
+    }
+    if run.kind == Kind::Upgrade && !walker.run().has_acted() {
+        let message = "given up for a rollback before it had stopped the job".to_owned();
+        walker.journal.write(Record::Ended { outcome: Outcome::Refused, message })?;
+    }
+    Ok(())
+}
+
+impl From<Problem> for Halt {
+    fn from(problem: Problem) -> Self {
+        Self::Broken(problem)
+    }
+}
+
+impl From<flink::Error> for Halt {
+    fn from(error: flink::Error) -> Self {
+        Self::Broken(error.into())
+    }
+}

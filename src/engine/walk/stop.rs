@@ -1,0 +1,292 @@
+//! Ending the outgoing job.
+//!
+//! A savepoint that is slow or fails never turns into a cancel, and one whose result is unknown is
+//! never called failed.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Halt, Walk, Walker};
+use crate::base::{JobId, Problem, words};
+use crate::checks::before::checkpoint_retained;
+use crate::engine::Event;
+use crate::engine::events::Step;
+use crate::engine::pace::{CALM, Pace, URGENT};
+use crate::flink::{self, Error, JobState, Operation, SavepointMode, SavepointRequest};
+use crate::journal::{End, Origin, Outgoing, Record, Stop};
+use crate::savepoint;
+
+/// How long Flink has to deny a request or a job before we believe it. One 404 may come from a
+/// standby JobManager.
+const DOUBT: Duration = Duration::from_secs(2);
+/// How long a job gets to recover from a failed savepoint.
+const RECOVERY: Duration = Duration::from_secs(30);
+
+/// What became of a request for a savepoint.
+enum Fate {
+    Written(String),
+    Failed(String),
+    Untraceable,
+}
+
+impl Walker<'_> {
+    /// Without `may_send`, it only finds out what an earlier process's request has done.
+    pub(super) async fn stop(&self, may_send: bool) -> Walk {
+        let run = self.run();
+        let Some(old) = &run.leg().course.old else { return Ok(()) };
+        if !matches!(run.leg().stop, Stop::Done | Stop::Failed(_)) {
+            self.end(old, &run.leg().stop, may_send).await?;
+        }
+        if let Stop::Failed(cause) = &self.run().leg().stop {
+            return Err(self.after_failed_stop(old, cause).await);
+        }
+        self.choose_checkpoint(&old.job).await
+    }
+
+    async fn end(&self, old: &Outgoing, progress: &Stop, may_send: bool) -> Walk {
+        let job = old.job.short();
+        let mode = match old.end {
+            End::Savepoint { mode, .. } => Some(mode),
+            End::Cancel => None,
+        };
+        let step = self.site.step(match mode {
+            Some(SavepointMode::KeepRunning) => format!("Take a savepoint of job {job}"),
+            Some(SavepointMode::Stop) => format!("Stop job {job} with a savepoint"),
+            Some(SavepointMode::Drain) => format!("Drain and stop job {job}"),
+            None => format!("Cancel job {job}"),
+        });
+        let failure = match progress {
+            Stop::Saving(request) => {
+                match self.save(&step, request, old.timeout, may_send).await? {
+                    Fate::Written(path) => {
+                        self.record_snapshot(path);
+                        None
+                    }
+                    Fate::Failed(cause) => Some(cause),
+                    Fate::Untraceable => return Err(Halt::Unsure(untraceable(request))),
+                }
+            }
+            Stop::Cancelling if !may_send && self.runs_on(&old.job).await? => {
+                Some("the cancel never reached Flink".to_owned())
+            }
+            _ => None,
+        };
+        if let Some(cause) = failure {
+            self.note(Record::StopFailed { cause });
+            return Ok(());
+        }
+        if mode != Some(SavepointMode::KeepRunning) {
+            self.await_end(&step, old).await?;
+            self.note(Record::Stopped);
+        }
+        step.done("");
+        Ok(())
+    }
+
+    async fn save(
+        &self,
+        step: &Step<'_>,
+        request: &SavepointRequest,
+        timeout: Duration,
+        may_send: bool,
+    ) -> Walk<Fate> {
+        let pace = Pace::new(timeout, URGENT);
+        let is_inherited = self.inherited.as_ref().is_some_and(|run| {
+            matches!(&run.leg().stop, Stop::Saving(earlier) if earlier.trigger == request.trigger)
+        });
+        if may_send && !is_inherited {
+            let sent = self.site.target.request_savepoint(request).await;
+            // Any other error leaves it open whether the request arrived. Asking will tell.
+            if let Err(error @ (Error::Denied { .. } | Error::Flink { status: 400, .. })) = sent {
+                return Ok(Fate::Failed(error.to_string()));
+            }
+        }
+        let mut unknown_since = None;
+        loop {
+            let waiting_for = match self.ask(request, may_send, &mut unknown_since).await {
+                Ok(Some(fate)) => return Ok(fate),
+                Ok(None) => "the savepoint is still being written".to_owned(),
+                Err(error) => error.to_string(),
+            };
+            step.waiting(&waiting_for);
+            if !pace.wait().await {
+                let timeout = words::duration(timeout);
+                let problem =
+                    Problem::new(format!("the savepoint's outcome is unknown after {timeout}"))
+                        .detail(waiting_for)
+                        .detail(format!("it may still complete, in {}", request.directory));
+                return Err(Halt::Unsure(problem));
+            }
+        }
+    }
+
+    async fn ask(
+        &self,
+        request: &SavepointRequest,
+        may_send: bool,
+        unknown_since: &mut Option<Instant>,
+    ) -> flink::Result<Option<Fate>> {
+        let operation = self.site.target.savepoint_result(request).await?;
+        if operation != Operation::Unknown {
+            *unknown_since = None;
+        }
+        Ok(match operation {
+            Operation::InProgress => None,
+            Operation::Written(path) => Some(Fate::Written(path)),
+            Operation::WrittenThenFailed { path, cause } => {
+                self.site.warn(format!(
+                    "the savepoint is good, but the job failed as it stopped: {cause}"
+                ));
+                Some(Fate::Written(path))
+            }
+            Operation::Failed(cause) => Some(Fate::Failed(cause)),
+            Operation::Unknown
+                if unknown_since.get_or_insert_with(Instant::now).elapsed() < DOUBT =>
+            {
+                tokio::time::sleep(CALM).await;
+                None
+            }
+            Operation::Unknown => match self.site.flink().job_state(&request.job).await? {
+                Some(state) if !state.has_ended() && may_send => {
+                    // Again, since the downtime counts from the request that takes effect.
+                    self.note(Record::WillSavepoint { request: request.clone() });
+                    *unknown_since = None;
+                    self.site.target.request_savepoint(request).await?;
+                    None
+                }
+                Some(state) if !state.has_ended() => {
+                    Some(Fate::Failed("the request never took effect".to_owned()))
+                }
+                state => Some(self.trace(request, state).await?),
+            },
+        })
+    }
+
+    /// Flink forgets a result after five minutes. The run's own subdirectory still tells its
+    /// savepoint from any other.
+    async fn trace(
+        &self,
+        request: &SavepointRequest,
+        state: Option<JobState>,
+    ) -> flink::Result<Fate> {
+        let Some(state) = state else {
+            return Ok(savepoint::find(&request.directory, &request.job)
+                .map_or(Fate::Untraceable, Fate::Written));
+        };
+        let checkpoints = self.final_checkpoints(&request.job).await?;
+        let last_checkpoint = checkpoints.latest.map_or(0, |checkpoint| checkpoint.id);
+        // A later checkpoint means that the job ran on, and the savepoint is not its last state.
+        let path = (checkpoints.latest_savepoint.filter(|saved| saved.id > last_checkpoint))
+            .and_then(|saved| saved.external_path)
+            .filter(|path| savepoint::is_of(path, &request.job, &request.directory));
+        Ok(path
+            .map_or_else(|| Fate::Failed(format!("the job is {state} without it")), Fate::Written))
+    }
+
+    /// No job is submitted before this one has ended, even with the savepoint in hand.
+    async fn await_end(&self, step: &Step<'_>, old: &Outgoing) -> Walk {
+        let pace = Pace::new(old.timeout, URGENT);
+        let mut unlisted_since = None;
+        loop {
+            let state = self.site.flink().job_state(&old.job).await;
+            if !matches!(state, Ok(None)) {
+                unlisted_since = None;
+            }
+            let waiting_for = match state {
+                Ok(Some(state)) if state.has_ended() => return Ok(()),
+                Ok(None) if unlisted_since.get_or_insert_with(Instant::now).elapsed() > DOUBT => {
+                    return Ok(());
+                }
+                Ok(None) => "the cluster does not list the job".to_owned(),
+                Ok(Some(state)) if old.end == End::Cancel && state != JobState::Cancelling => {
+                    let sent = self.site.target.cancel(&old.job).await;
+                    sent.map_or_else(|error| error.to_string(), |()| format!("the job is {state}"))
+                }
+                Ok(Some(state)) => format!("the job is still {state}"),
+                Err(error) => error.to_string(),
+            };
+            step.waiting(&waiting_for);
+            if !pace.wait().await {
+                let timeout = words::duration(old.timeout);
+                let message = format!("job {} has not ended after {timeout}", old.job);
+                return Err(Halt::Unsure(Problem::new(message).detail(waiting_for)));
+            }
+        }
+    }
+
+    async fn runs_on(&self, job: &JobId) -> flink::Result<bool> {
+        let state = self.site.flink().job_state(job).await?;
+        Ok(state.is_some_and(|state| !state.has_ended() && state != JobState::Cancelling))
+    }
+
+    /// Only a job that is seen to be up again "runs as before".
+    async fn after_failed_stop(&self, old: &Outgoing, cause: &str) -> Halt {
+        let context = self.site.context;
+        let mut problem = Problem::new("the savepoint failed").detail(cause);
+        if self.run().is_going_back() {
+            let command = context.command("rollback", &["--cancel"]);
+            problem
+                .hints
+                .push(format!("to cancel the job with no savepoint, and roll back: {command}"));
+        }
+        let step = self.site.step(format!("Check on job {}", old.job.short()));
+        let pace = Pace::new(RECOVERY, CALM);
+        while pace.wait().await {
+            match self.site.listed(&old.job).await {
+                Ok(Some(job)) if job.is_up() => {
+                    step.done("it runs");
+                    return Halt::Refused(problem);
+                }
+                Ok(Some(job)) if !job.is_live() => break,
+                Ok(_) => step.waiting("its tasks are not all up"),
+                Err(error) => step.waiting(error.to_string()),
+            }
+        }
+        if !self.run().is_going_back() {
+            let command = context.command("upgrade", &["--from-checkpoint"]);
+            problem.hints.push(format!("to go on from the job's last checkpoint: {command}"));
+        }
+        Halt::Unsure(problem)
+    }
+
+    /// Only now is it certain which checkpoint is the last.
+    async fn choose_checkpoint(&self, job: &JobId) -> Walk {
+        let run = self.run();
+        let origin = run.leg().course.new.as_ref().map(|new| &new.origin);
+        if origin != Some(&Origin::LastCheckpoint) || run.leg().saved.is_some() {
+            return Ok(());
+        }
+        let step = self.site.step("Find its last checkpoint");
+        let checkpoints = self.final_checkpoints(job).await?;
+        let path = checkpoint_retained::latest_path(&checkpoints)
+            .ok_or_else(|| Problem::new(format!("Flink shows no checkpoint of job {job}")))?;
+        self.record_snapshot(path.to_owned());
+        step.done("");
+        Ok(())
+    }
+
+    /// The statistics of a job that has ended, once Flink's cache cannot hold older ones.
+    pub(super) async fn final_checkpoints(&self, job: &JobId) -> flink::Result<flink::Checkpoints> {
+        let staleness = self.site.flink().cluster().await?.staleness;
+        let stopped_at = self.run().leg().stopped_at;
+        let passed = stopped_at.map(|at| words::between(at, jiff::Timestamp::now()));
+        tokio::time::sleep((staleness + CALM).saturating_sub(passed.unwrap_or_default())).await;
+        self.site.flink().checkpoints(job).await
+    }
+
+    fn record_snapshot(&self, path: String) {
+        self.site.context.observer.event(Event::Savepoint(&path));
+        self.note(Record::Saved { path });
+    }
+}
+
+fn untraceable(request: &SavepointRequest) -> Problem {
+    Problem::new("the savepoint's outcome is unknown")
+        .detail(format!("the cluster knows neither the request nor job {}", request.job))
+        .hint(format!(
+            "look in {}: a folder there with a `_metadata` file is the savepoint, and `flinkup \
+             deploy` takes it with `--savepoint`",
+            request.directory,
+        ))
+}

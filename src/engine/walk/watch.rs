@@ -1,0 +1,200 @@
+//! Watching a job that has just started: look, judge, and look again.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::Walker;
+use crate::base::{JobId, TriggerId};
+use crate::checks::after::restarts::{self, Tally};
+use crate::checks::after::{checkpoint, restored, tasks_running};
+use crate::checks::{Check, Finding, Verdict, accept};
+use crate::engine::events::Step;
+use crate::engine::pace::{CALM, Pace};
+use crate::flink::{self, Checkpoints, Error, JobState, JobSummary};
+use crate::journal::Record;
+
+/// Long enough for a new JobManager to recover the job.
+const ABSENCE: Duration = Duration::from_secs(60);
+
+pub struct Watch<'a> {
+    walker: &'a Walker<'a>,
+    job: &'a JobId,
+    pace: Pace,
+    staleness: Duration,
+    tally: Tally,
+    forgives_restarts: bool,
+    steady_since: Option<Instant>,
+    last_listed: Instant,
+    has_ended: bool,
+    trigger: Option<TriggerId>,
+    next_trigger: Instant,
+    refusals: Vec<String>,
+    pub checkpoints: Checkpoints,
+    /// Empty until a look has succeeded.
+    pub findings: Vec<Finding>,
+    /// Why the last look failed. The findings are then out of date.
+    pub blindness: Option<Error>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(
+        walker: &'a Walker<'a>,
+        job: &'a JobId,
+        timeout: Duration,
+        staleness: Duration,
+    ) -> Self {
+        // Whoever resumes a run that paused for its restarts has seen them, and asks about now.
+        let forgives_restarts = walker.inherited.as_ref().is_some_and(|run| {
+            run.ending.is_some()
+                && run.leg().job() == Some(job)
+                && run.leg().verdict(Check::Restarts) == Some(Verdict::Fail)
+        });
+        Self {
+            walker,
+            job,
+            pace: Pace::new(timeout + staleness, CALM),
+            staleness,
+            tally: Tally::default(),
+            forgives_restarts,
+            steady_since: None,
+            last_listed: Instant::now(),
+            has_ended: false,
+            trigger: None,
+            next_trigger: Instant::now(),
+            refusals: Vec::new(),
+            checkpoints: Checkpoints::default(),
+            findings: Vec::new(),
+            blindness: None,
+        }
+    }
+
+    /// True once these checks are satisfied. False at once on a failure, or at the deadline.
+    pub async fn until(&mut self, step: &Step<'_>, goal: &[Check]) -> bool {
+        while self.pace.wait().await {
+            self.look().await;
+            let open = self.findings.iter().find(|f| goal.contains(&f.id) && f.is_against());
+            match (&self.blindness, open) {
+                _ if self.is_over() => return false,
+                (Some(error), _) => step.waiting(error.to_string()),
+                (None, Some(finding)) => step.waiting(&finding.message),
+                (None, None) => return true,
+            }
+        }
+        false
+    }
+
+    /// Keeps watching during `work`, which has its own deadline. `None` if the job fails first.
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let began = Instant::now();
+        let failure = async {
+            while !self.is_over() {
+                tokio::time::sleep(4 * CALM).await;
+                self.look().await;
+            }
+        };
+        let result = tokio::select! {
+            result = work => Some(result),
+            () = failure => None,
+        };
+        self.pace.extend(began.elapsed());
+        result
+    }
+
+    fn is_over(&self) -> bool {
+        self.has_ended || self.findings.iter().any(Finding::failed)
+    }
+
+    async fn look(&mut self) {
+        self.blindness = self.try_look().await.err();
+    }
+
+    async fn try_look(&mut self) -> flink::Result<()> {
+        let (flink, plan) = (self.walker.site.flink(), &self.walker.plan);
+        let Some(job) = self.walker.site.listed(self.job).await? else {
+            self.has_ended = self.last_listed.elapsed() > ABSENCE;
+            return Err(Error::Local(format!("the cluster does not list job {}", self.job)));
+        };
+        self.last_listed = Instant::now();
+        if job.is_up() && self.walker.run().leg().up_at.is_none() {
+            let since = Timestamp::now() - job.since(job.last_modification);
+            self.walker.note(Record::CameUp { since });
+        }
+        let (checkpoints, failures) =
+            tokio::try_join!(flink.checkpoints(self.job), flink.failures(self.job))?;
+        let end = match job.state {
+            JobState::Failed => flink.cause_of_end(self.job).await?,
+            _ => None,
+        };
+        self.has_ended = !job.is_live();
+
+        let restarts_before = self.tally.total();
+        // The failure that ended a job is no restart.
+        self.tally.add(if end.is_some() { Vec::new() } else { failures }, checkpoints.restores);
+        if std::mem::take(&mut self.forgives_restarts) {
+            self.tally.forgive();
+        }
+        if !job.is_up() || self.tally.total() > restarts_before {
+            self.steady_since = None;
+        }
+        if job.is_up() {
+            self.steady_since.get_or_insert_with(Instant::now);
+        }
+        // The last moments do not count, since Flink's cache may still be hiding a restart.
+        let steady =
+            self.steady_since.and_then(|since| since.elapsed().checked_sub(self.staleness));
+        self.checkpoints = checkpoints;
+
+        let restarts = restarts::judge(&self.tally, steady, &plan.limits);
+        let untold_cause = self.tally.latest_cause().filter(|_| !restarts.failed());
+        let findings = [
+            self.restored(&job),
+            tasks_running::judge(&job, end.as_deref().or(untold_cause)),
+            checkpoint::judge(&self.checkpoints, plan.limits.checkpoints, &self.refusals),
+            restarts,
+        ];
+        // Accepting "not yet" would cut the observation short.
+        let settle = |f: Finding| if f.failed() { accept::apply(&plan.accepted, f) } else { f };
+        self.findings = findings.map(settle).into();
+
+        if steady >= Some(plan.limits.observe)
+            && self.checkpoints.completed < plan.limits.checkpoints
+        {
+            self.trigger_checkpoint().await?;
+        }
+        Ok(())
+    }
+
+    /// A pass is recorded at once, since the next restart destroys its evidence.
+    fn restored(&self, job: &JobSummary) -> Finding {
+        let run = self.walker.run();
+        let is_proof = |f: &&Finding| f.id == Check::Restored && f.verdict == Verdict::Pass;
+        if let Some(earlier) = run.leg().findings.iter().find(is_proof) {
+            return earlier.clone();
+        }
+        let finding = restored::judge(run.leg().origin(), job, &self.checkpoints);
+        if finding.verdict == Verdict::Pass {
+            self.walker.note(Record::Checked { findings: vec![finding.clone()] });
+        }
+        finding
+    }
+
+    /// One at a time. A job that checkpoints once an hour should not need an hour to validate.
+    async fn trigger_checkpoint(&mut self) -> flink::Result<()> {
+        let flink = self.walker.site.flink();
+        if let Some(trigger) = self.trigger.take() {
+            match flink.checkpoint_result(self.job, &trigger).await? {
+                None => self.trigger = Some(trigger),
+                Some(Err(cause)) => self.refusals.push(cause),
+                Some(Ok(())) => self.refusals.clear(),
+            }
+            self.next_trigger = Instant::now() + self.staleness + CALM;
+        } else if self.checkpoints.in_progress == 0 && Instant::now() >= self.next_trigger {
+            let trigger = TriggerId::random();
+            flink.request_checkpoint(self.job, &trigger).await?;
+            self.trigger = Some(trigger);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! The cluster as a whole.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Client, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct ClusterFacts {
+    pub version: String,
+    pub free_slots: u32,
+    /// YARN and native Kubernetes start TaskManagers when a job needs them.
+    pub grows_on_demand: bool,
+    /// The adaptive scheduler runs a job on fewer slots than it asks for.
+    pub is_adaptive: bool,
+    pub savepoint_dir: Option<String>,
+    /// How old a reply about a job's checkpoints or failures can be.
+    pub staleness: Duration,
+    /// A folder with a random name on the JobManager's disk. Who sees it shares that disk.
+    pub landmark: Option<PathBuf>,
+}
+
+impl Client {
+    pub async fn cluster(&self) -> Result<ClusterFacts> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Overview {
+            flink_version: String,
+            slots_available: u32,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        struct Dashboard {
+            refresh_interval: u64,
+        }
+        #[derive(Deserialize)]
+        struct Entry {
+            key: String,
+            value: String,
+        }
+        let overview: Overview = self.get(&["overview"]).await?;
+        let dashboard: Dashboard = self.get(&["config"]).await?;
+        let entries: Vec<Entry> = self.get(&["jobmanager", "config"]).await?;
+        let options: HashMap<_, _> = entries.into_iter().map(|e| (e.key, e.value)).collect();
+        let option = |key: &str| options.get(key).map(String::as_str);
+
+        let target = option("execution.target").unwrap_or_default();
+        // From 1.19 on, checkpoint statistics have a cache of their own.
+        let statistics = option("rest.cache.checkpoint-statistics.timeout")
+            .and_then(|timeout| humantime::parse_duration(timeout).ok());
+        Ok(ClusterFacts {
+            version: overview.flink_version,
+            free_slots: overview.slots_available,
+            grows_on_demand: target.starts_with("yarn")
+                || target.starts_with("kubernetes")
+                || option("kubernetes.internal.jobmanager.entrypoint.class").is_some(),
+            is_adaptive: option("jobmanager.scheduler")
+                .is_some_and(|name| name.eq_ignore_ascii_case("adaptive")),
+            // The first is the name from 1.20 on.
+            savepoint_dir: option("execution.checkpointing.savepoint-dir")
+                .or(option("state.savepoints.dir"))
+                .map(str::to_owned),
+            staleness: Duration::from_millis(dashboard.refresh_interval)
+                .max(statistics.unwrap_or_default()),
+            landmark: option("web.tmpdir").filter(|dir| dir.contains("flink-web-")).map(Into::into),
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Jars: upload, plan, run, remove.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use reqwest::multipart::{Form, Part};
+use reqwest::{Body, Method};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use tokio_util::io::{InspectReader, ReaderStream};
+
+use super::graph::Plan;
+use super::{Client, Error, Graph, Result};
+use crate::base::{JobId, words};
+use crate::runbook::ClaimMode;
+
+/// Planning and running both wait for the job's `main()`.
+const MAIN_TIMEOUT: Duration = Duration::from_secs(180);
+/// An upload has no deadline while it moves.
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+const REMOVE_TIMEOUT: Duration = Duration::from_secs(5);
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// The cluster's name for an upload.
+#[derive(Clone, Debug)]
+pub struct JarId(String);
+
+/// How `main()` is called. It holds secrets in the clear, so it has no `Debug`.
+pub struct Launch {
+    pub jar: JarId,
+    pub entry_class: Option<String>,
+    pub args: Vec<String>,
+    pub config: BTreeMap<String, String>,
+    pub parallelism: u32,
+}
+
+pub struct Restore<'a> {
+    pub path: &'a str,
+    pub claim_mode: ClaimMode,
+}
+
+/// Flink's own answer to a submit. An `Error` is no answer: the job may still appear.
+#[derive(Debug)]
+pub enum Submission {
+    Accepted,
+    /// A job with this id exists, or did.
+    Duplicate,
+    /// The JobManager has restarted, and lost the upload.
+    JarGone,
+    Rejected(String),
+}
+
+impl Client {
+    /// Streams the file, so memory does not depend on its size. `progress` gets the bytes sent.
+    pub async fn upload(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> Result<JarId> {
+        #[derive(Deserialize)]
+        struct Uploaded {
+            filename: String,
+        }
+        let unreadable = |error| Error::Local(format!("cannot read {}: {error}", file.display()));
+        let reader = tokio::fs::File::open(file).await.map_err(unreadable)?;
+        let length = reader.metadata().await.map_err(unreadable)?.len();
+        let sent = Arc::new(AtomicU64::new(0));
+        let counter = sent.clone();
+        let reader = InspectReader::new(reader, move |chunk: &[u8]| {
+            counter.fetch_add(chunk.len() as u64, Ordering::Relaxed);
+        });
+        let body = Body::wrap_stream(ReaderStream::with_capacity(reader, CHUNK_BYTES));
+        let part = Part::stream_with_length(body, length).file_name(upload_name(name));
+        let request = self.request(Method::POST, &["jars", "upload"]);
+
+        let stalled = async {
+            let (mut last, mut moved) = (0, Instant::now());
+            while moved.elapsed() < STALL_TIMEOUT {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                let now = sent.load(Ordering::Relaxed);
+                if now != last {
+                    (last, moved) = (now, Instant::now());
+                    progress(now);
+                }
+            }
+        };
+        let Uploaded { filename } = tokio::select! {
+            reply = self.send(request.multipart(Form::new().part("jarfile", part))) => reply?,
+            () = stalled => {
+                let stall = words::duration(STALL_TIMEOUT);
+                return Err(self.no_answer(&format!("the upload has not moved for {stall}")));
+            }
+        };
+        Ok(JarId(filename.rsplit(['/', '\\']).next().unwrap_or_default().to_owned()))
+    }
+
+    pub async fn remove(&self, jar: &JarId) -> Result<()> {
+        let request = self.request(Method::DELETE, &["jars", &jar.0]).timeout(REMOVE_TIMEOUT);
+        self.send::<IgnoredAny>(request).await.map(drop)
+    }
+
+    /// Runs `main()` up to `execute()` on the JobManager, and starts no job.
+    pub async fn plan(&self, launch: &Launch) -> Result<Graph> {
+        #[derive(Deserialize)]
+        struct Planned {
+            plan: Plan,
+        }
+        let path = ["jars", &launch.jar.0, "plan"];
+        let Planned { plan } = self.post(&path, &launch.body(), MAIN_TIMEOUT).await?;
+        Ok(self.graph(plan))
+    }
+
+    pub async fn run(
+        &self,
+        launch: &Launch,
+        job: &JobId,
+        restore: Option<Restore<'_>>,
+    ) -> Result<Submission> {
+        let mut body = launch.body();
+        body["jobId"] = json!(job);
+        // Always sent, so that no default of the cluster can drop state.
+        body["allowNonRestoredState"] = json!(false);
+        if let Some(Restore { path, claim_mode }) = restore {
+            body["savepointPath"] = json!(path);
+            // Its newer name, `claimMode`, is a 400 on 1.17.
+            body["restoreMode"] = json!(match claim_mode {
+                ClaimMode::NoClaim => "NO_CLAIM",
+                ClaimMode::Claim => "CLAIM",
+            });
+        }
+        #[derive(Deserialize)]
+        struct Started {
+            #[serde(rename = "jobid")]
+            _job: JobId,
+        }
+        match self.post::<Started>(&["jars", &launch.jar.0, "run"], &body, MAIN_TIMEOUT).await {
+            Ok(_) => Ok(Submission::Accepted),
+            Err(Error::Flink { cause, .. }) => Ok(rejection(cause)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl Launch {
+    fn body(&self) -> Value {
+        json!({
+            "entryClass": self.entry_class,
+            "programArgsList": self.args,
+            "parallelism": self.parallelism,
+            "flinkConfiguration": self.config,
+        })
+    }
+}
+
+fn rejection(cause: String) -> Submission {
+    // The second is 2.3's name for it.
+    let duplicates = ["DuplicateJobSubmissionException", "DuplicateApplicationSubmissionException"];
+    if duplicates.iter().any(|class| cause.starts_with(class)) {
+        Submission::Duplicate
+    } else if cause.contains("Jar file ") && cause.ends_with(" does not exist") {
+        Submission::JarGone
+    } else {
+        Submission::Rejected(cause)
+    }
+}
+
+/// Flink makes the name part of a file name and of a URL, and insists on `.jar`.
+fn upload_name(name: &str) -> String {
+    let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
+    let stem: String = name.trim_end_matches(".jar").chars().filter(is_plain).take(80).collect();
+    format!("flinkup-{stem}.jar")
+}

@@ -1,0 +1,262 @@
+//! Checkpoints and savepoints.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::client::REPLY_TIMEOUT;
+use super::{Client, Graph, Result, trace};
+use crate::base::{JobId, TriggerId, words};
+use crate::runbook::SavepointFormat;
+
+/// A job's checkpoint statistics. They can be as old as `ClusterFacts::staleness`.
+#[derive(Clone, Debug, Default)]
+pub struct Checkpoints {
+    /// Savepoints count too.
+    pub completed: u32,
+    pub in_progress: u32,
+    /// Once at the start, and once more for each restart.
+    pub restores: u32,
+    pub latest: Option<Checkpoint>,
+    pub latest_savepoint: Option<Checkpoint>,
+    /// Why the newest attempt failed, if none has completed since.
+    pub failing: Option<String>,
+    /// A restart overwrites this.
+    pub restored: Option<Restored>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Checkpoint {
+    pub id: i64,
+    pub trigger_timestamp: i64,
+    pub end_to_end_duration: u64,
+    /// The full size, also of an incremental checkpoint.
+    pub state_size: u64,
+    pub external_path: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Restored {
+    pub external_path: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CheckpointSettings {
+    pub timeout: Duration,
+    pub kept_after_failure: bool,
+    pub kept_after_cancel: bool,
+}
+
+/// The size of one checkpoint. A run records it, to compare the next job's with.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StateSize {
+    pub bytes: u64,
+    pub vertices: Vec<VertexSize>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct VertexSize {
+    pub id: String,
+    pub name: String,
+    pub bytes: u64,
+}
+
+/// What becomes of a job after its savepoint.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SavepointMode {
+    KeepRunning,
+    Stop,
+    /// Fires every event-time timer and window first. No job should go on from such a savepoint.
+    Drain,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SavepointRequest {
+    pub job: JobId,
+    pub trigger: TriggerId,
+    pub directory: String,
+    pub format: SavepointFormat,
+    pub mode: SavepointMode,
+}
+
+/// What Flink says of a request for a savepoint.
+#[derive(Debug, PartialEq)]
+pub enum Operation {
+    /// It never arrived, or its result has expired, or the JobManager has changed.
+    Unknown,
+    InProgress,
+    Written(String),
+    /// The savepoint is good, but the job failed before it had stopped.
+    WrittenThenFailed {
+        path: String,
+        cause: String,
+    },
+    Failed(String),
+}
+
+#[derive(Deserialize)]
+struct OperationReply {
+    operation: Option<OperationResult>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct OperationResult {
+    location: Option<String>,
+    /// A failed operation is COMPLETED as well, so the status says nothing.
+    #[serde(alias = "failureCause")]
+    failure_cause: Option<FailureCause>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct FailureCause {
+    stack_trace: String,
+}
+
+impl Client {
+    pub async fn checkpoints(&self, job: &JobId) -> Result<Checkpoints> {
+        #[derive(Deserialize)]
+        struct Statistics {
+            counts: Counts,
+            latest: Latest,
+        }
+        #[derive(Deserialize)]
+        struct Counts {
+            completed: u32,
+            in_progress: u32,
+            restored: u32,
+        }
+        #[derive(Deserialize)]
+        struct Latest {
+            completed: Option<Checkpoint>,
+            savepoint: Option<Checkpoint>,
+            failed: Option<Failed>,
+            restored: Option<Restored>,
+        }
+        #[derive(Deserialize)]
+        struct Failed {
+            id: i64,
+            is_savepoint: bool,
+            failure_message: Option<String>,
+        }
+        // A job with no graph yet, or with no checkpoint coordinator, answers 404.
+        let Some(Statistics { counts, latest }) =
+            self.find(&["jobs", &job.to_string(), "checkpoints"]).await?
+        else {
+            return Ok(Checkpoints::default());
+        };
+        let last_good = latest.completed.as_ref().map_or(0, |checkpoint| checkpoint.id);
+        let failed = latest.failed.filter(|failed| !failed.is_savepoint && failed.id > last_good);
+        Ok(Checkpoints {
+            completed: counts.completed,
+            in_progress: counts.in_progress,
+            restores: counts.restored,
+            latest: latest.completed,
+            latest_savepoint: latest.savepoint,
+            failing: failed.map(|f| self.root_cause(&f.failure_message.unwrap_or_default())),
+            restored: latest.restored,
+        })
+    }
+
+    pub async fn checkpoint_settings(&self, job: &JobId) -> Result<Option<CheckpointSettings>> {
+        #[derive(Deserialize)]
+        struct Config {
+            timeout: u64,
+            externalization: Externalization,
+        }
+        #[derive(Deserialize)]
+        struct Externalization {
+            enabled: bool,
+            delete_on_cancellation: bool,
+        }
+        let config = self.find(&["jobs", &job.to_string(), "checkpoints", "config"]).await?;
+        Ok(config.map(|Config { timeout, externalization }| CheckpointSettings {
+            timeout: Duration::from_millis(timeout),
+            kept_after_failure: externalization.enabled,
+            kept_after_cancel: externalization.enabled && !externalization.delete_on_cancellation,
+        }))
+    }
+
+    /// Has no vertices if the checkpoint has already left Flink's history.
+    pub async fn state_size(
+        &self,
+        job: &JobId,
+        checkpoint: &Checkpoint,
+        graph: &Graph,
+    ) -> Result<StateSize> {
+        #[derive(Deserialize)]
+        struct Details {
+            tasks: HashMap<String, Task>,
+        }
+        #[derive(Deserialize)]
+        struct Task {
+            state_size: u64,
+        }
+        let path = ["jobs", &job.to_string(), "checkpoints", "details", &checkpoint.id.to_string()];
+        let tasks = self.find(&path).await?.map(|Details { tasks }| tasks).unwrap_or_default();
+        let vertices = graph.vertices.iter().filter_map(|vertex| {
+            let bytes = tasks.get(&vertex.id)?.state_size;
+            Some(VertexSize { id: vertex.id.clone(), name: vertex.name.clone(), bytes })
+        });
+        Ok(StateSize { bytes: checkpoint.state_size, vertices: vertices.collect() })
+    }
+
+    pub async fn request_checkpoint(&self, job: &JobId, trigger: &TriggerId) -> Result<()> {
+        let path = ["jobs", &job.to_string(), "checkpoints"];
+        self.post::<IgnoredAny>(&path, &json!({"triggerId": trigger}), REPLY_TIMEOUT)
+            .await
+            .map(drop)
+    }
+
+    /// `None` while it is under way, then why it failed, if it did.
+    pub async fn checkpoint_result(
+        &self,
+        job: &JobId,
+        trigger: &TriggerId,
+    ) -> Result<Option<std::result::Result<(), String>>> {
+        let path = ["jobs", &job.to_string(), "checkpoints", &trigger.to_string()];
+        let reply: OperationReply = self.get(&path).await?;
+        Ok(reply.operation.map(|result| {
+            result.failure_cause.map_or(Ok(()), |cause| Err(self.root_cause(&cause.stack_trace)))
+        }))
+    }
+
+    /// Safe to repeat while Flink remembers the trigger.
+    pub async fn request_savepoint(&self, request: &SavepointRequest) -> Result<()> {
+        let SavepointRequest { job, trigger, directory, format, mode } = request;
+        let (endpoint, mut body) = match mode {
+            SavepointMode::KeepRunning => {
+                ("savepoints", json!({"target-directory": directory, "cancel-job": false}))
+            }
+            SavepointMode::Stop => ("stop", json!({"targetDirectory": directory, "drain": false})),
+            SavepointMode::Drain => ("stop", json!({"targetDirectory": directory, "drain": true})),
+        };
+        body["triggerId"] = json!(trigger);
+        body["formatType"] = json!(words::name_of(format).to_uppercase());
+        let path = ["jobs", &job.to_string(), endpoint];
+        self.post::<IgnoredAny>(&path, &body, REPLY_TIMEOUT).await.map(drop)
+    }
+
+    pub async fn savepoint_result(&self, request: &SavepointRequest) -> Result<Operation> {
+        let path = ["jobs", &request.job.to_string(), "savepoints", &request.trigger.to_string()];
+        let Some(OperationReply { operation }) = self.find(&path).await? else {
+            return Ok(Operation::Unknown);
+        };
+        Ok(match operation {
+            Some(OperationResult { failure_cause: Some(FailureCause { stack_trace }), .. }) => {
+                let cause = self.root_cause(&stack_trace);
+                match trace::savepoint_despite_failure(&stack_trace) {
+                    Some(path) => Operation::WrittenThenFailed { path: path.to_owned(), cause },
+                    None => Operation::Failed(cause),
+                }
+            }
+            Some(OperationResult { location: Some(path), .. }) => Operation::Written(path),
+            _ => Operation::InProgress,
+        })
+    }
+}

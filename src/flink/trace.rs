@@ -1,0 +1,92 @@
+//! From a Java stack trace to the one line that matters.
+
+use crate::base::words;
+
+/// Flink advises a flag of its own client here, which would drop state in silence.
+const HARMFUL_ADVICE: &str = " If you want to allow to skip this";
+
+/// The innermost exception, without its package. If it has no message, the one that wraps it too.
+pub fn root_cause(trace: &str) -> String {
+    let chain = exceptions(trace);
+    let cause = match &chain[..] {
+        [.., outer, inner] if !inner.contains(": ") && !outer.ends_with(inner) => {
+            format!("{} ({})", without_package(inner), without_package(outer))
+        }
+        [.., inner] => without_package(inner).to_owned(),
+        [] => "Flink gave no cause".to_owned(),
+    };
+    words::clipped(cause.split(HARMFUL_ADVICE).next().unwrap_or_default(), 600)
+}
+
+/// The savepoint that a stop wrote, although the job then failed while it was stopping.
+pub fn savepoint_despite_failure(trace: &str) -> Option<&str> {
+    let (_, rest) = trace.split_once("A savepoint has been created at: ")?;
+    Some(rest.split_once(", but the corresponding job")?.0)
+}
+
+/// Whether the job failed for a lost TaskManager or JobManager, and so through no fault of its own.
+pub fn blames_the_cluster(trace: &str) -> bool {
+    const SIGNS: [&str; 7] = [
+        "TaskManager with id ",
+        "The TaskExecutor is shutting down",
+        "the remote task manager was lost",
+        "has no more allocated slots for job",
+        "Disconnect from JobManager responsible for",
+        "Job leader for job id ",
+        "JobManager with id ",
+    ];
+    SIGNS.iter().any(|sign| trace.contains(sign))
+}
+
+/// Each exception's class and message on one line, outermost first.
+fn exceptions(trace: &str) -> Vec<String> {
+    let mut chain: Vec<String> = Vec::new();
+    let mut in_message = false;
+    for line in trace.lines().filter(|line| !line.trim().is_empty()) {
+        let is_frame = ["\tat ", "\t... ", "\tSuppressed: "].iter().any(|s| line.starts_with(s));
+        match (line.strip_prefix("Caused by: "), chain.last_mut()) {
+            _ if is_frame => in_message = false,
+            (None, Some(_)) if !in_message => {}
+            (None, Some(last)) => *last += &format!(" {}", line.trim()),
+            (cause, _) => {
+                chain.push(cause.unwrap_or(line).trim().to_owned());
+                in_message = true;
+            }
+        }
+    }
+    chain
+}
+
+fn without_package(exception: &str) -> &str {
+    let class = exception.split(": ").next().unwrap_or_default();
+    match class.rfind('.') {
+        Some(dot) if !class.contains(' ') && dot + 1 < class.len() => &exception[dot + 1..],
+        _ => exception,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_innermost_cause_wins_over_suppressed_ones() {
+        let trace = "a.Outer: wrapped\n\tat a.B.c(B.java:1)\nCaused by: java.io.IOException: disk\n\
+                     is full\n\tat a.B.d(B.java:2)\n\tSuppressed: a.Noise: no\n\t\tat a.B.e\n\
+                     \tCaused by: a.MoreNoise: no\n\t... 3 more\n\nEnd of exception on server side>";
+        assert_eq!(root_cause(trace), "IOException: disk is full");
+    }
+
+    #[test]
+    fn a_cause_with_no_message_keeps_its_context() {
+        let trace = "a.Outer: cannot read state\n\tat a\nCaused by: java.io.EOFException\n\tat b";
+        assert_eq!(root_cause(trace), "EOFException (Outer: cannot read state)");
+    }
+
+    #[test]
+    fn a_plain_sentence_is_left_whole() {
+        assert_eq!(root_cause("Not found: /v1.2/jobs"), "Not found: /v1.2/jobs");
+        assert_eq!(root_cause("Unavailable."), "Unavailable.");
+        assert_eq!(root_cause(""), "Flink gave no cause");
+    }
+}

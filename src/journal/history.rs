@@ -1,0 +1,107 @@
+//! Questions about all of a job's runs.
+
+use jiff::Timestamp;
+
+use super::{Build, Kind, Leg, Outcome, Run};
+use crate::base::{JobId, RunId};
+use crate::flink::JobSummary;
+use crate::savepoint;
+
+#[derive(Default)]
+pub struct History {
+    /// Oldest first.
+    pub(super) runs: Vec<Run>,
+}
+
+impl History {
+    pub fn runs(&self) -> &[Run] {
+        &self.runs
+    }
+
+    pub fn newest_first(&self) -> impl Iterator<Item = &Run> {
+        self.runs.iter().rev()
+    }
+
+    pub fn get(&self, id: &str) -> Option<&Run> {
+        self.runs.iter().find(|run| run.id.to_string() == id)
+    }
+
+    /// The run that `resume` continues. A later run that set out to change the job replaces it.
+    pub fn unfinished(&self) -> Option<&Run> {
+        let last =
+            self.newest_first().find(|run| run.plan.is_some() && run.kind != Kind::Savepoint)?;
+        matches!(last.outcome(), None | Some(Outcome::NeedsAttention)).then_some(last)
+    }
+
+    /// The latest run that may have stopped or started a job.
+    pub fn last_change(&self) -> Option<&Run> {
+        self.newest_first().find(|run| run.has_acted())
+    }
+
+    pub fn is_retired(&self) -> bool {
+        self.last_change()
+            .is_some_and(|run| run.kind == Kind::Retire && run.outcome() == Some(Outcome::Done))
+    }
+
+    /// The run that started this job, and from what.
+    pub fn start_of(&self, job: &JobId) -> Option<(&RunId, &Build)> {
+        let (run, leg) = self.legs().find(|(_, leg)| leg.job() == Some(job))?;
+        Some((&run.id, leg.new_build()?))
+    }
+
+    /// Whether a run started this job, or may have.
+    pub fn knows(&self, job: &JobId) -> bool {
+        self.legs().any(|(_, leg)| leg.job().or(leg.unsettled()) == Some(job))
+    }
+
+    /// The id under which the unfinished run's submit may still land. The next job has to take it.
+    pub fn contested(&self, listed: &[JobSummary]) -> Option<&JobId> {
+        self.unfinished()?.leg().unsettled().filter(|id| listed.iter().all(|job| job.id != **id))
+    }
+
+    /// The build that was started last.
+    pub fn last_build(&self) -> Option<&Build> {
+        self.legs().find(|(_, leg)| leg.job().is_some())?.1.new_build()
+    }
+
+    pub fn taken_at(&self, path: &str) -> Option<Timestamp> {
+        let mut saved = self.legs().filter_map(|(_, leg)| leg.saved.as_ref());
+        saved.find(|(taken, _)| savepoint::same(taken, path)).map(|(_, at)| *at)
+    }
+
+    /// The run that undid an upgrade. Going back to before one undoes all later ones too.
+    pub fn undoing<'a>(&'a self, upgrade: &'a Run) -> Option<&'a Run> {
+        if upgrade.outcome() == Some(Outcome::RolledBack) {
+            return Some(upgrade);
+        }
+        self.runs.iter().find(|run| {
+            let undone = run.plan.as_ref().and_then(|plan| plan.undoes.as_ref());
+            run.outcome() == Some(Outcome::Done)
+                && run.sequence > upgrade.sequence
+                && undone
+                    .and_then(|id| self.get(&id.to_string()))
+                    .is_some_and(|earliest| earliest.sequence <= upgrade.sequence)
+        })
+    }
+
+    /// The latest upgrade that took effect and still stands.
+    pub fn last_standing_upgrade(&self) -> Option<&Run> {
+        self.newest_first().find(|run| {
+            run.kind == Kind::Upgrade && run.savepoint().is_some() && self.undoing(run).is_none()
+        })
+    }
+
+    /// The run that rolled this build back, unless it has been let through since.
+    pub fn rolled_back(&self, build: &Build) -> Option<&Run> {
+        let last = self.newest_first().find(|run| {
+            run.has_acted() && run.first.new_build().is_some_and(|new| new.is(build))
+        })?;
+        self.undoing(last).filter(|_| last.kind == Kind::Upgrade)
+    }
+
+    /// Newest first.
+    fn legs(&self) -> impl Iterator<Item = (&Run, &Leg)> {
+        self.newest_first()
+            .flat_map(|run| run.back.iter().chain([&run.first]).map(move |leg| (run, leg)))
+    }
+}

@@ -1,0 +1,23 @@
+//! The append-only record of each run, its store and its lock.
+//!
+//! The journal is the truth. A step writes its intent, with the ids that it has chosen, syncs, acts,
+//! and writes the outcome. A run's state is a fold over its records, by `Run::apply` alone, whether
+//! the run is live or is being resumed.
+
+mod history;
+mod jars;
+mod log;
+mod plan;
+mod record;
+mod run;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use history::History;
+pub use jars::Jar;
+pub use log::Journal;
+pub use plan::{Build, Course, End, Incoming, Origin, Outgoing, Plan};
+pub use record::{Kind, Outcome, Record};
+pub use run::{Leg, Run, Start, Stop};
+pub use store::Store;

@@ -1,0 +1,108 @@
+//! What a run set out to do: all that `resume` needs, with no runbook.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Jar;
+use crate::base::{JobId, RunId};
+use crate::checks::duplicates::Written;
+use crate::flink::{SavepointMode, StateSize};
+use crate::runbook::{
+    Accepted, BuildOptions, ClaimMode, Command, Limits, OnFailure, Savepoints, Selector, Sinks,
+    Template,
+};
+
+/// The settings that hold for a whole run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub cluster: Template,
+    pub selector: Selector,
+    /// Running jobs of the same name that `--job-id` passed over.
+    pub bystanders: Vec<JobId>,
+    pub savepoints: Savepoints,
+    pub limits: Limits,
+    pub commands: Vec<Command>,
+    pub accepted: Accepted,
+    pub sinks: Sinks,
+    pub on_failure: OnFailure,
+    /// For a rollback: the earliest upgrade that it undoes.
+    pub undoes: Option<RunId>,
+}
+
+/// One job ends, and another starts. A deploy has only the second half, and a retirement the first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Course {
+    pub old: Option<Outgoing>,
+    pub new: Option<Incoming>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outgoing {
+    pub job: JobId,
+    pub build: Option<Build>,
+    pub end: End,
+    /// How long its savepoint, and then its end, may take.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum End {
+    Savepoint { mode: SavepointMode, directory: String },
+    Cancel,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Incoming {
+    /// The id for the first submit.
+    pub job: JobId,
+    /// An earlier submit under this id got no answer, and may still land. Flink admits only one of
+    /// the two, so a job with this id is ours only if Flink says that it accepted ours.
+    pub is_contested: bool,
+    pub build: Build,
+    pub origin: Origin,
+    pub claim_mode: ClaimMode,
+    /// The last checkpoint of the job whose state it takes over.
+    pub expected_size: Option<StateSize>,
+    /// If it goes back in time: what is already known to have been written since.
+    pub replays: Option<Written>,
+}
+
+/// Where a job's state comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// The savepoint with which the outgoing job stops.
+    Stop,
+    /// The outgoing job's latest checkpoint, once it has been cancelled.
+    LastCheckpoint,
+    Savepoint(String),
+    Empty,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Build {
+    pub jar: Jar,
+    pub options: BuildOptions,
+    /// The stated parallelism, or else the one taken over from the job before.
+    pub parallelism: u32,
+}
+
+impl Build {
+    /// Compares fingerprints: the jar's hash, entry class, arguments, config and stated parallelism.
+    pub fn is(&self, other: &Self) -> bool {
+        self.jar.sha256 == other.jar.sha256 && self.options == other.options
+    }
+
+    /// Takes over the parallelism of the job before it, unless it states its own.
+    pub fn inheriting(self, parallelism: u32) -> Self {
+        Self { parallelism: self.options.parallelism.unwrap_or(parallelism), ..self }
+    }
+
+    /// Every value that can hold a secret.
+    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.options.args.iter().chain(self.options.config.values())
+    }
+}

@@ -1,0 +1,125 @@
+//! The lines of a journal.
+
+use std::fmt::{self, Display};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Course, Plan};
+use crate::base::{JobId, RunId, words};
+use crate::checks::Finding;
+use crate::checks::duplicates::Replay;
+use crate::flink::SavepointRequest;
+
+/// Goes up whenever an older flinkup would misread a journal.
+pub const FORMAT: u32 = 1;
+
+/// The first line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Header {
+    pub format: u32,
+    pub run: RunId,
+    /// Orders a job's runs, whatever the clocks say.
+    pub sequence: u64,
+    pub kind: Kind,
+    pub at: Timestamp,
+    pub by: String,
+    pub flinkup: String,
+}
+
+/// Every later line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+/// The `Will` records are intents. Those up to `TurnedBack` are about the first leg, and those after
+/// it about the way back.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "record", rename_all = "kebab-case")]
+pub enum Record {
+    Checked {
+        findings: Vec<Finding>,
+    },
+    Planned {
+        plan: Box<Plan>,
+        course: Box<Course>,
+    },
+    WillSavepoint {
+        request: SavepointRequest,
+    },
+    WillCancel,
+    WillSubmit {
+        job: JobId,
+    },
+    Saved {
+        path: String,
+    },
+    StopFailed {
+        cause: String,
+    },
+    Stopped,
+    Submitted,
+    Rejected {
+        cause: String,
+    },
+    /// The earlier submit won the contested id. That job has to go, and the leg starts over.
+    Overtaken {
+        course: Box<Course>,
+    },
+    CameUp {
+        since: Timestamp,
+    },
+    Replayed {
+        replay: Replay,
+    },
+    TurnedBack {
+        course: Box<Course>,
+    },
+    Resumed {
+        by: String,
+    },
+    Ended {
+        outcome: Outcome,
+        message: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Upgrade,
+    Rollback,
+    Deploy,
+    Savepoint,
+    Retire,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Done,
+    Unchanged,
+    /// The answer is no, and the job runs as before.
+    Refused,
+    /// It could not start, and nothing changed.
+    Error,
+    RolledBack,
+    /// The job is not known to be healthy. Such a run can be resumed.
+    #[default]
+    NeedsAttention,
+}
+
+impl Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&words::name_of(self))
+    }
+}
+
+impl Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&words::name_of(self))
+    }
+}

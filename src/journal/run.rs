@@ -1,0 +1,237 @@
+//! A run's state: the fold over its records.
+
+use jiff::Timestamp;
+
+use super::record::{Entry, Header};
+use super::{Build, Course, End, Kind, Origin, Outcome, Plan, Record};
+use crate::base::{JobId, RunId, words};
+use crate::checks::duplicates::Replay;
+use crate::checks::{Check, Finding, Verdict};
+use crate::flink::SavepointRequest;
+use crate::runbook::ClaimMode;
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub id: RunId,
+    pub sequence: u64,
+    pub kind: Kind,
+    pub began: Timestamp,
+    pub by: String,
+    /// Missing if preflight refused.
+    pub plan: Option<Plan>,
+    pub first: Leg,
+    /// An upgrade's own rollback.
+    pub back: Option<Leg>,
+    pub ending: Option<(Outcome, String)>,
+}
+
+/// How far a course has got.
+#[derive(Clone, Debug, Default)]
+pub struct Leg {
+    pub course: Course,
+    pub stop: Stop,
+    pub start: Start,
+    /// The outgoing job's savepoint, or its last checkpoint.
+    pub saved: Option<(String, Timestamp)>,
+    pub down_at: Option<Timestamp>,
+    pub stopped_at: Option<Timestamp>,
+    pub up_at: Option<Timestamp>,
+    pub findings: Vec<Finding>,
+    pub replay: Option<Replay>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Stop {
+    #[default]
+    NotAsked,
+    Saving(SavepointRequest),
+    Cancelling,
+    /// The savepoint is written, but the job may linger.
+    Saved,
+    Done,
+    Failed(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Start {
+    #[default]
+    NotAsked,
+    /// The submit may or may not have been sent.
+    Intended(JobId),
+    Accepted(JobId),
+    Rejected(JobId),
+}
+
+impl Run {
+    pub(super) fn new(header: Header) -> Self {
+        let Header { run: id, sequence, kind, at: began, by, .. } = header;
+        let first = Leg::default();
+        Self { id, sequence, kind, began, by, plan: None, first, back: None, ending: None }
+    }
+
+    pub(super) fn apply(&mut self, Entry { at, record }: Entry) {
+        let leg = self.back.as_mut().unwrap_or(&mut self.first);
+        match record {
+            Record::Checked { findings } => findings.into_iter().for_each(|new| leg.find(new)),
+            Record::Planned { plan, course } => (self.plan, leg.course) = (Some(*plan), *course),
+            Record::WillSavepoint { request } => {
+                (leg.stop, leg.down_at) = (Stop::Saving(request), Some(at));
+            }
+            Record::WillCancel => (leg.stop, leg.down_at) = (Stop::Cancelling, Some(at)),
+            Record::WillSubmit { job } => leg.start = Start::Intended(job),
+            Record::Saved { path } => {
+                leg.saved = Some((path, at));
+                if matches!(leg.stop, Stop::Saving(_)) {
+                    leg.stop = Stop::Saved;
+                }
+            }
+            Record::StopFailed { cause } => {
+                (leg.stop, leg.start) = (Stop::Failed(cause), Start::NotAsked);
+            }
+            Record::Stopped => (leg.stop, leg.stopped_at) = (Stop::Done, Some(at)),
+            Record::Submitted => leg.answer(Start::Accepted),
+            Record::Rejected { .. } => leg.answer(Start::Rejected),
+            Record::Overtaken { course } => {
+                (leg.course, leg.stop, leg.start) = (*course, Stop::NotAsked, Start::NotAsked);
+            }
+            Record::CameUp { since } => leg.up_at = Some(since),
+            Record::Replayed { replay } => leg.replay = Some(replay),
+            Record::TurnedBack { course } => {
+                self.back = Some(Leg { course: *course, ..Leg::default() });
+            }
+            Record::Resumed { .. } => self.ending = None,
+            Record::Ended { outcome, message } => self.ending = Some((outcome, message)),
+        }
+    }
+
+    /// The leg that the run is on.
+    pub fn leg(&self) -> &Leg {
+        self.back.as_ref().unwrap_or(&self.first)
+    }
+
+    pub fn legs(&self) -> impl Iterator<Item = &Leg> {
+        [&self.first].into_iter().chain(&self.back)
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.ending.as_ref().map(|(outcome, _)| *outcome)
+    }
+
+    pub fn is_going_back(&self) -> bool {
+        self.kind == Kind::Rollback || self.back.is_some()
+    }
+
+    /// Whether it may have stopped or started a job.
+    pub fn has_acted(&self) -> bool {
+        let has_stopped = !matches!(self.first.stop, Stop::NotAsked | Stop::Failed(_));
+        self.kind != Kind::Savepoint && (has_stopped || self.first.start != Start::NotAsked)
+    }
+
+    /// Whether it may have left no job running at all.
+    pub fn is_in_mid_air(&self) -> bool {
+        let leg = self.leg();
+        self.has_acted() && leg.job().is_none() && !matches!(leg.stop, Stop::Failed(_))
+    }
+
+    /// The savepoint that matters: the one that the job starts from, or else the one that it took.
+    pub fn savepoint(&self) -> Option<&str> {
+        self.first.origin().or(self.first.saved_path())
+    }
+
+    /// The last state of the job that a rollback stopped.
+    pub fn abandoned_savepoint(&self) -> Option<&str> {
+        self.leg().saved_path().filter(|_| self.is_going_back())
+    }
+
+    /// Whether this run ends or starts the job, or may have.
+    pub fn involves(&self, job: &JobId) -> bool {
+        self.legs().any(|leg| [leg.old_job(), leg.job(), leg.unsettled()].contains(&Some(job)))
+    }
+
+    /// From the request to stop until every task ran again. The time of a new job that was
+    /// unhealthy and was rolled back counts as down.
+    pub fn downtime_ms(&self) -> Option<u64> {
+        let span = |from: &Leg, to: &Leg| {
+            Some(words::between(from.down_at?, to.up_at?).as_millis() as u64)
+        };
+        let first = &self.first;
+        match &self.back {
+            None => span(first, first),
+            Some(back) if back.course.old.as_ref().is_some_and(|old| old.end != End::Cancel) => {
+                Some(span(first, first)? + span(back, back)?)
+            }
+            Some(back) => span(first, back),
+        }
+    }
+}
+
+impl Leg {
+    /// The job that it is known to have started.
+    pub fn job(&self) -> Option<&JobId> {
+        match &self.start {
+            Start::Accepted(job) => Some(job),
+            _ => None,
+        }
+    }
+
+    /// The id under which a submit with no answer may have landed, or may still.
+    pub fn unsettled(&self) -> Option<&JobId> {
+        match &self.start {
+            Start::Intended(job) => Some(job),
+            Start::NotAsked => Some(&self.course.new.as_ref().filter(|new| new.is_contested)?.job),
+            Start::Accepted(_) | Start::Rejected(_) => None,
+        }
+    }
+
+    pub fn is_contested(&self, job: &JobId) -> bool {
+        self.course.new.as_ref().is_some_and(|new| new.is_contested && new.job == *job)
+    }
+
+    /// Whether its job has leave to delete the savepoint that it started from.
+    pub fn claims(&self) -> bool {
+        let may_claim =
+            self.course.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::Claim);
+        may_claim && self.job().is_some()
+    }
+
+    pub fn old_job(&self) -> Option<&JobId> {
+        Some(&self.course.old.as_ref()?.job)
+    }
+
+    pub fn old_build(&self) -> Option<&Build> {
+        self.course.old.as_ref()?.build.as_ref()
+    }
+
+    pub fn new_build(&self) -> Option<&Build> {
+        Some(&self.course.new.as_ref()?.build)
+    }
+
+    pub fn saved_path(&self) -> Option<&str> {
+        Some(&self.saved.as_ref()?.0)
+    }
+
+    /// The path that the incoming job restores from, once it is known.
+    pub fn origin(&self) -> Option<&str> {
+        match &self.course.new.as_ref()?.origin {
+            Origin::Stop | Origin::LastCheckpoint => self.saved_path(),
+            Origin::Savepoint(path) => Some(path),
+            Origin::Empty => None,
+        }
+    }
+
+    pub fn verdict(&self, check: Check) -> Option<Verdict> {
+        Some(self.findings.iter().find(|finding| finding.id == check)?.verdict)
+    }
+
+    /// A check that runs again replaces its earlier finding.
+    fn find(&mut self, new: Finding) {
+        self.findings.retain(|old| (old.id, &old.subject) != (new.id, &new.subject));
+        self.findings.push(new);
+    }
+
+    fn answer(&mut self, answer: fn(JobId) -> Start) {
+        if let Start::Intended(job) = &self.start {
+            self.start = answer(job.clone());
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! flinkup upgrades a stateful Apache Flink job from a runbook, and keeps a way back.
+//!
+//! The command line is the interface, so the library exports nothing but its entry point.
+
+#![deny(clippy::print_stdout, clippy::print_stderr, clippy::exit)]
+
+// Each module imports only from the groups below its own.
+mod cli;
+
+mod engine;
+
+mod journal;
+
+mod checks;
+
+mod target;
+
+mod flink;
+mod savepoint;
+
+mod runbook;
+
+mod base;
+
+pub use cli::main;

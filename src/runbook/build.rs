@@ -1,0 +1,70 @@
+//! `from` and `to`.
+
+use std::num::NonZeroU32;
+
+use super::scalar::Kind;
+use super::{BuildOptions, BuildSpec, ClaimMode, Runbook, file};
+use crate::base::{Problem, Result};
+
+/// Options that decide what a job restores from, or its id, in each version's spelling.
+const OWN_OPTIONS: [&str; 7] = [
+    "execution.savepoint.path",
+    "execution.savepoint.ignore-unclaimed-state",
+    "execution.savepoint-restore-mode",
+    "execution.state-recovery.path",
+    "execution.state-recovery.ignore-unclaimed-state",
+    "execution.state-recovery.claim-mode",
+    "$internal.pipeline.job-id",
+];
+
+impl Runbook {
+    pub fn from(&self) -> Result<Option<BuildSpec>> {
+        let Some(keys) = &self.file.from else { return Ok(None) };
+        let spec = self.build(keys)?;
+        if let (Some(scalar), ClaimMode::Claim) = (&keys.claim_mode, spec.claim_mode) {
+            return Err(self.at(scalar, Problem::new("a rollback never claims its savepoint")));
+        }
+        Ok(Some(spec))
+    }
+
+    pub fn to(&self) -> Result<BuildSpec> {
+        let keys = self.file.to.as_ref();
+        self.build(keys.ok_or_else(|| self.whole(Problem::new("the key `to` is missing")))?)
+    }
+
+    fn build(&self, keys: &file::Build) -> Result<BuildSpec> {
+        let config = self.map(&keys.config)?;
+        let mut parallelism = self.optional(&keys.parallelism)?;
+        for (key, scalar) in keys.config.iter().flatten() {
+            if OWN_OPTIONS.contains(&key.as_str()) {
+                let message = format!("flinkup sets `{key}` itself");
+                return Err(self.at(scalar, Problem::new(message)));
+            }
+            // The request's parallelism would silently beat this option.
+            if key == "parallelism.default" {
+                let stated = NonZeroU32::from_template(config[key].clone())
+                    .map_err(|problem| self.at(scalar, problem))?;
+                if *parallelism.get_or_insert(stated) != stated {
+                    return Err(self.at(scalar, Problem::new("this contradicts `parallelism`")));
+                }
+            }
+        }
+        let sha256 = self.optional(&keys.sha256)?.map(|hash| hash.trim().to_lowercase());
+        if let (Some(scalar), Some(hash)) = (&keys.sha256, &sha256)
+            && hex::decode_to_slice(hash, &mut [0; 32]).is_err()
+        {
+            return Err(self.at(scalar, Problem::new("a SHA-256 has 64 hexadecimal digits")));
+        }
+        Ok(BuildSpec {
+            jar: self.local_path(&keys.jar, "`jar`")?,
+            sha256,
+            options: BuildOptions {
+                entry_class: self.optional(&keys.entry_class)?,
+                args: self.list(keys.args.as_deref().unwrap_or_default())?,
+                config,
+                parallelism: parallelism.map(Into::into),
+            },
+            claim_mode: self.optional(&keys.claim_mode)?.unwrap_or_default(),
+        })
+    }
+}

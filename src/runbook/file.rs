@@ -1,0 +1,193 @@
+//! The runbook's keys. The doc comments here become the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_saphyr::{Location, Spanned};
+
+use super::Template;
+use super::scalar::{Choice, Scalar};
+use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
+
+/// A key that this version knows only to refuse. Ignoring it would do something else than asked.
+type Reserved = Option<Spanned<IgnoredAny>>;
+
+/// How flinkup upgrades one Flink job.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(title = "flinkup runbook")]
+pub struct File {
+    /// The runbook's format: 1.
+    pub version: Scalar<NonZeroU32>,
+    /// Keys the journal and the lock. Default: the job's name.
+    pub name: Option<Scalar<String>>,
+    /// The running job's exact name.
+    pub job: Option<Scalar<String>>,
+    /// In place of `job`: a regular expression that matches the whole name. Needs `name`.
+    pub job_pattern: Option<Scalar<Pattern>>,
+    /// Where the job runs.
+    pub cluster: Cluster,
+    /// Where and how savepoints are taken.
+    pub savepoints: Option<Savepoints>,
+    /// What runs now: the way back. Optional once flinkup has started the running job.
+    pub from: Option<Build>,
+    /// What should run.
+    pub to: Option<Build>,
+    /// Check id, or id/subject, and a reason. Turns that finding into a recorded warning.
+    pub accept: Option<BTreeMap<String, Scalar<String>>>,
+    /// Each sink's guarantee, by the sink's name. Decides what a replay writes twice.
+    pub sinks: Option<BTreeMap<String, Scalar<SinkKind>>>,
+    /// What the new job has to show.
+    pub validate: Option<Validate>,
+    /// What follows a failed validation. Default: rollback.
+    pub on_failure: Option<Scalar<OnFailure>>,
+    /// How the new job replaces the old one.
+    pub strategy: Option<Scalar<Strategy>>,
+    /// Commands to run at moments of a run.
+    pub hooks: Option<Hooks>,
+    /// The folder in which runs and jars are kept. Default: .flinkup beside the runbook.
+    pub state: Option<Scalar<String>>,
+    #[schemars(skip)]
+    flink_home: Reserved,
+    #[schemars(skip)]
+    blue_green: Reserved,
+    #[schemars(skip)]
+    rehearsal: Reserved,
+    #[schemars(skip)]
+    kafka: Reserved,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Cluster {
+    /// The session cluster's REST address.
+    pub url: Option<Scalar<Template>>,
+    #[schemars(skip)]
+    headers: Reserved,
+    #[schemars(skip)]
+    basic_auth: Reserved,
+    #[schemars(skip)]
+    ca_file: Reserved,
+    #[schemars(skip)]
+    client_cert: Reserved,
+    #[schemars(skip)]
+    client_key: Reserved,
+    #[schemars(skip)]
+    yarn: Reserved,
+    #[schemars(skip)]
+    kubernetes: Reserved,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Savepoints {
+    /// A directory as the cluster sees it. Each run gets a subdirectory. Default: the cluster's.
+    pub dir: Option<Scalar<String>>,
+    /// Default: canonical.
+    pub format: Option<Scalar<SavepointFormat>>,
+    /// How long to wait for a savepoint. Default: a minute beyond the job's checkpoint timeout.
+    pub timeout: Option<Scalar<Duration>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Build {
+    /// The jar's path, from the runbook's folder.
+    pub jar: Scalar<String>,
+    /// The jar's SHA-256. Any other content is refused.
+    pub sha256: Option<Scalar<String>>,
+    /// Default: the one in the jar's manifest.
+    pub entry_class: Option<Scalar<String>>,
+    /// The arguments of main(), exactly as typed.
+    pub args: Option<Vec<Scalar<Template>>>,
+    /// Flink options for this job.
+    pub config: Option<BTreeMap<String, Scalar<Template>>>,
+    /// Default: the running job's, never the cluster's.
+    pub parallelism: Option<Scalar<NonZeroU32>>,
+    /// Default: no-claim. `claim` gives up the way back, so `accept` has to name rollback-ready.
+    pub claim_mode: Option<Scalar<ClaimMode>>,
+    #[schemars(skip)]
+    cluster: Reserved,
+    #[schemars(skip)]
+    drop_state: Reserved,
+    #[schemars(skip)]
+    launch: Reserved,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Validate {
+    /// How many checkpoints the new job has to complete. Default: 1.
+    pub checkpoints: Option<Scalar<NonZeroU32>>,
+    /// How long it has to stay healthy. Default: 30s.
+    pub observe: Option<Scalar<Duration>>,
+    /// Default: 0. A restart after a lost TaskManager or JobManager does not count.
+    pub max_restarts: Option<Scalar<u32>>,
+    /// Default: scaled to the state's size and the time that the savepoint took.
+    pub timeout: Option<Scalar<Duration>>,
+    /// Business checks of the new build. Exit status 0 passes.
+    pub commands: Option<Vec<Command>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Hooks {
+    /// A failure refuses the upgrade.
+    pub before_stop: Option<Vec<Command>>,
+    /// Once the new job's tasks run. A failure fails validation.
+    pub after_start: Option<Vec<Command>>,
+    /// A failure only warns.
+    pub on_success: Option<Vec<Command>>,
+    /// A failure only warns.
+    pub on_rollback: Option<Vec<Command>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Command {
+    /// Shown in the findings.
+    pub name: Scalar<String>,
+    /// The program and its arguments. No shell reads them.
+    pub run: Vec<Scalar<Template>>,
+    /// Default: 5m.
+    pub timeout: Option<Scalar<Duration>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Strategy {
+    StopRestore,
+}
+
+impl Choice for Strategy {}
+
+impl File {
+    /// The first reserved key that the runbook uses.
+    pub fn reserved_key(&self) -> Option<(String, Location)> {
+        let cluster = &self.cluster;
+        let plain = [
+            ("flink-home", &self.flink_home),
+            ("blue-green", &self.blue_green),
+            ("rehearsal", &self.rehearsal),
+            ("kafka", &self.kafka),
+            ("cluster.headers", &cluster.headers),
+            ("cluster.basic-auth", &cluster.basic_auth),
+            ("cluster.ca-file", &cluster.ca_file),
+            ("cluster.client-cert", &cluster.client_cert),
+            ("cluster.client-key", &cluster.client_key),
+            ("cluster.yarn", &cluster.yarn),
+            ("cluster.kubernetes", &cluster.kubernetes),
+        ];
+        let mut keys: Vec<_> = plain.map(|(key, value)| (key.to_owned(), value)).into();
+        for (side, build) in [("from", &self.from), ("to", &self.to)] {
+            let Some(Build { cluster, drop_state, launch, .. }) = build else { continue };
+            let own = [("cluster", cluster), ("drop-state", drop_state), ("launch", launch)];
+            keys.extend(own.map(|(key, value)| (format!("{side}.{key}"), value)));
+        }
+        keys.into_iter().find_map(|(key, value)| Some((key, value.as_ref()?.referenced)))
+    }
+}

@@ -1,0 +1,270 @@
+//! YAML in, validated plain values out.
+//!
+//! The keys are checked when the runbook is loaded. Each value is read when a command asks for it,
+//! so that a variable which only `to` needs cannot stand in the way of a rollback.
+
+mod build;
+mod file;
+mod scalar;
+mod template;
+#[cfg(test)]
+mod tests;
+mod values;
+mod yaml;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_saphyr::Location;
+use url::Url;
+
+use self::file::File;
+use self::scalar::{Kind, Scalar};
+pub use self::template::{RunValues, Template};
+pub use self::values::*;
+use crate::base::{Problem, Result, Variables, words};
+
+const MAX_BYTES: u64 = 1 << 20;
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub struct Runbook {
+    /// As the user typed it.
+    path: PathBuf,
+    folder: PathBuf,
+    file: File,
+    variables: Rc<Variables>,
+}
+
+/// The runbook's JSON Schema.
+pub fn schema() -> String {
+    format!("{:#}\n", schemars::schema_for!(File).as_value())
+}
+
+/// Checks a REST address. The messages never repeat it, since it may hold a password.
+pub fn rest_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| {
+        Problem::new("this is not an http or https URL")
+            .hint("give the JobManager's REST address, as in http://localhost:8081")
+    })?;
+    if url.query().is_some() {
+        return Err(Problem::new("a REST address cannot have a query (`?...`)"));
+    }
+    Ok(url)
+}
+
+impl Runbook {
+    pub fn load(path: &Path, variables: Rc<Variables>) -> Result<Self> {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(Problem::io("read", path))?;
+        let refuse = |message: String| locate(Problem::new(message), path, None);
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(refuse(format!("a runbook can have at most {}", words::size(MAX_BYTES))));
+        }
+        let text = String::from_utf8(bytes)
+            .map_err(|_| refuse("this is not UTF-8 text".into()).hint("save it as UTF-8"))?;
+        Self::parse(path, &text, variables)
+    }
+
+    fn parse(path: &Path, text: &str, variables: Rc<Variables>) -> Result<Self> {
+        // Even a secret in a key that this command ignores can come back in the job's errors.
+        for rest in text.split("${secret:").skip(1) {
+            variables.secret(rest.split('}').next().unwrap_or_default());
+        }
+        let file = yaml::parse(text).map_err(|(problem, at)| locate(problem, path, at))?;
+        if let Some((key, at)) = file.reserved_key() {
+            let problem = Problem::new(format!("`{key}` is not supported by this version"));
+            return Err(locate(problem, path, Some(at)));
+        }
+        let mut folder = std::path::absolute(path).map_err(Problem::io("resolve", path))?;
+        folder.pop();
+        let runbook = Self { path: path.to_owned(), folder, file, variables };
+        if runbook.read(&runbook.file.version)?.get() != 1 {
+            let problem = Problem::new("this flinkup reads only `version: 1`");
+            return Err(runbook.at(&runbook.file.version, problem));
+        }
+        Ok(runbook)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn name(&self) -> Result<String> {
+        match self.file.name.as_ref().or(self.file.job.as_ref()) {
+            Some(name) => self.read(name),
+            None => Err(self.whole(match self.selector() {
+                Ok(_) => Problem::new("`job-pattern` needs `name`, which keys the journal"),
+                Err(problem) => return Err(problem),
+            })),
+        }
+    }
+
+    pub fn selector(&self) -> Result<Selector> {
+        match (&self.file.job, &self.file.job_pattern) {
+            (Some(name), None) => self.read(name).map(Selector::Name),
+            (None, Some(pattern)) => self.read(pattern).map(Selector::Pattern),
+            (Some(_), Some(pattern)) => {
+                Err(self.at(pattern, Problem::new("give `job` or `job-pattern`, not both")))
+            }
+            (None, None) => Err(self.whole(Problem::new("the key `job` is missing"))),
+        }
+    }
+
+    pub fn cluster(&self) -> Result<Template> {
+        let Some(scalar) = &self.file.cluster.url else {
+            return Err(self.whole(Problem::new("the key `cluster.url` is missing")));
+        };
+        let template = self.read(scalar)?;
+        let url = (template.fill(&self.variables, RunValues::default()))
+            .and_then(|text| rest_url(&text))
+            .map_err(|problem| self.at(scalar, problem))?;
+        if url.password().is_some() && template.secret_names().next().is_none() {
+            let problem = Problem::new("this URL holds a password, which a run would record")
+                .hint("write it as `${secret:VARIABLE}`");
+            return Err(self.at(scalar, problem));
+        }
+        Ok(template)
+    }
+
+    pub fn state(&self) -> Result<PathBuf> {
+        match &self.file.state {
+            Some(scalar) => self.local_path(scalar, "`state`"),
+            None => Ok(self.folder.join(".flinkup")),
+        }
+    }
+
+    pub fn savepoints(&self) -> Result<Savepoints> {
+        let Some(keys) = &self.file.savepoints else { return Ok(Savepoints::default()) };
+        let dir = self.optional(&keys.dir)?.map(|dir| {
+            let is_relative = !dir.starts_with('/') && !dir.contains(":/");
+            if is_relative { self.folder.join(dir).display().to_string() } else { dir }
+        });
+        let format = self.optional(&keys.format)?.unwrap_or_default();
+        Ok(Savepoints { dir, format, timeout: self.optional(&keys.timeout)? })
+    }
+
+    pub fn limits(&self) -> Result<Limits> {
+        let default = Limits::default();
+        let Some(keys) = &self.file.validate else { return Ok(default) };
+        let limits = Limits {
+            checkpoints: self.optional(&keys.checkpoints)?.map_or(default.checkpoints, Into::into),
+            observe: self.optional(&keys.observe)?.unwrap_or(default.observe),
+            max_restarts: self.optional(&keys.max_restarts)?.unwrap_or(default.max_restarts),
+            timeout: self.optional(&keys.timeout)?,
+        };
+        if let Some(timeout) = &keys.timeout
+            && limits.timeout <= Some(limits.observe)
+        {
+            let observe = words::duration(limits.observe);
+            let message = format!("`timeout` has to be longer than `observe` ({observe})");
+            return Err(self.at(timeout, Problem::new(message)));
+        }
+        Ok(limits)
+    }
+
+    pub fn on_failure(&self) -> Result<OnFailure> {
+        // There is one strategy, so it only has to be valid.
+        self.optional(&self.file.strategy)?;
+        Ok(self.optional(&self.file.on_failure)?.unwrap_or_default())
+    }
+
+    pub fn accepted(&self) -> Result<Accepted> {
+        self.map(&self.file.accept)
+    }
+
+    pub fn sinks(&self) -> Result<Sinks> {
+        self.map(&self.file.sinks)
+    }
+
+    /// The commands that run at any of these moments.
+    pub fn commands(&self, moments: &[Moment]) -> Result<Vec<Command>> {
+        let hooks = self.file.hooks.as_ref();
+        let mut commands = Vec::new();
+        for &when in moments {
+            let listed = match when {
+                Moment::BeforeStop => hooks.map(|hooks| &hooks.before_stop),
+                Moment::AfterStart => hooks.map(|hooks| &hooks.after_start),
+                Moment::Validate => self.file.validate.as_ref().map(|keys| &keys.commands),
+                Moment::OnSuccess => hooks.map(|hooks| &hooks.on_success),
+                Moment::OnRollback => hooks.map(|hooks| &hooks.on_rollback),
+            };
+            for keys in listed.into_iter().flatten().flatten() {
+                let command = self.command(keys, when)?;
+                if commands.iter().any(|c: &Command| c.when == when && c.name == command.name) {
+                    let message =
+                        format!("another command in this list is named `{}`", command.name);
+                    return Err(self.at(&keys.name, Problem::new(message)));
+                }
+                commands.push(command);
+            }
+        }
+        Ok(commands)
+    }
+
+    fn command(&self, keys: &file::Command, when: Moment) -> Result<Command> {
+        let Some((program, args)) = keys.run.split_first() else {
+            return Err(self.at(&keys.name, Problem::new("this command's `run` is empty")));
+        };
+        Ok(Command {
+            name: self.read(&keys.name)?,
+            when,
+            program: String::from_template(self.read(program)?)
+                .map_err(|problem| self.at(program, problem))?,
+            args: self.list(args)?,
+            folder: self.folder.clone(),
+            timeout: self.optional(&keys.timeout)?.unwrap_or(COMMAND_TIMEOUT),
+        })
+    }
+
+    fn local_path(&self, scalar: &Scalar<String>, key: &str) -> Result<PathBuf> {
+        let path = self.read(scalar)?;
+        if path.contains("://") {
+            let message = format!("{key} has to be a local path: this version takes no URL here");
+            return Err(self.at(scalar, Problem::new(message)));
+        }
+        if path.starts_with("~/") {
+            let problem = Problem::new("only a shell expands `~`").hint("write `${HOME}`");
+            return Err(self.at(scalar, problem));
+        }
+        Ok(self.folder.join(path))
+    }
+
+    fn read<T: Kind>(&self, scalar: &Scalar<T>) -> Result<T> {
+        scalar.read(&self.variables).map_err(|problem| self.at(scalar, problem))
+    }
+
+    fn optional<T: Kind>(&self, scalar: &Option<Scalar<T>>) -> Result<Option<T>> {
+        scalar.as_ref().map(|scalar| self.read(scalar)).transpose()
+    }
+
+    fn list<T: Kind>(&self, scalars: &[Scalar<T>]) -> Result<Vec<T>> {
+        scalars.iter().map(|scalar| self.read(scalar)).collect()
+    }
+
+    fn map<T: Kind>(
+        &self,
+        map: &Option<BTreeMap<String, Scalar<T>>>,
+    ) -> Result<BTreeMap<String, T>> {
+        map.iter().flatten().map(|(key, scalar)| Ok((key.clone(), self.read(scalar)?))).collect()
+    }
+
+    fn at<T>(&self, scalar: &Scalar<T>, problem: Problem) -> Problem {
+        locate(problem, &self.path, Some(scalar.location()))
+    }
+
+    fn whole(&self, problem: Problem) -> Problem {
+        locate(problem, &self.path, None)
+    }
+}
+
+fn locate(mut problem: Problem, path: &Path, at: Option<Location>) -> Problem {
+    let place = at.map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
+    problem.message = format!("{}{place}: {}", path.display(), problem.message);
+    problem
+}

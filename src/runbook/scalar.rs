@@ -1,0 +1,166 @@
+//! A value as it was typed.
+//!
+//! YAML's own types are never used: they would turn `1.10` into `1.1`, and could not hold
+//! `${PARALLELISM}`. Each scalar is read as text, and gets its type once its variables are expanded.
+
+use std::borrow::Cow;
+use std::marker::PhantomData;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_saphyr::{Location, Spanned};
+
+use super::Template;
+use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
+use crate::base::{Problem, Result, Variables, words};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// Text that will be read as a `T`.
+pub struct Scalar<T> {
+    text: Spanned<String>,
+    kind: PhantomData<T>,
+}
+
+impl<T: Kind> Scalar<T> {
+    pub fn read(&self, variables: &Variables) -> Result<T> {
+        T::from_template(Template::parse(&self.text.value, variables)?)
+    }
+}
+
+impl<T> Scalar<T> {
+    pub fn location(&self) -> Location {
+        self.text.defined
+    }
+}
+
+impl<'de, T> Deserialize<'de> for Scalar<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self { text: Spanned::deserialize(deserializer)?, kind: PhantomData })
+    }
+}
+
+impl<T: Kind> JsonSchema for Scalar<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        std::any::type_name::<T>().into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        T::schema()
+    }
+}
+
+/// A type that a scalar can have.
+pub trait Kind: Sized {
+    fn from_text(text: &str) -> Result<Self>;
+
+    fn from_template(template: Template) -> Result<Self> {
+        Self::from_text(template.as_text().ok_or_else(|| {
+            Problem::new("`${secret:...}` and `${run:...}` cannot stand here")
+                .hint("they belong in arguments and in config values")
+        })?)
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": ["string", "number", "boolean"]})
+    }
+}
+
+impl Kind for Template {
+    fn from_text(text: &str) -> Result<Self> {
+        Ok(text.into())
+    }
+
+    fn from_template(template: Template) -> Result<Self> {
+        Ok(template)
+    }
+}
+
+impl Kind for String {
+    fn from_text(text: &str) -> Result<Self> {
+        if text.trim().is_empty() {
+            return Err(Problem::new("this value is empty"));
+        }
+        Ok(text.to_owned())
+    }
+}
+
+impl Kind for Pattern {
+    fn from_text(text: &str) -> Result<Self> {
+        String::from_text(text)?.try_into().map_err(|error: regex::Error| {
+            Problem::new("this is not a regular expression").detail(error.to_string())
+        })
+    }
+}
+
+impl Kind for u32 {
+    fn from_text(text: &str) -> Result<Self> {
+        text.trim().parse().map_err(|_| Problem::new(format!("`{text}` is not a whole number")))
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": ["integer", "string"], "minimum": 0})
+    }
+}
+
+impl Kind for NonZeroU32 {
+    fn from_text(text: &str) -> Result<Self> {
+        Self::new(u32::from_text(text)?).ok_or_else(|| Problem::new("this has to be at least 1"))
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": ["integer", "string"], "minimum": 1})
+    }
+}
+
+impl Kind for Duration {
+    fn from_text(text: &str) -> Result<Self> {
+        let duration = humantime::parse_duration(text.trim()).map_err(|_| {
+            Problem::new(format!("`{text}` is not a duration"))
+                .hint("write a number and a unit: `500ms`, `30s`, `10 min`, `2h`")
+        })?;
+        if duration > LONGEST_WAIT {
+            return Err(Problem::new(format!("`{text}` is longer than the limit of 30 days"))
+                .hint("`m` is minutes, and `M` is months"));
+        }
+        Ok(duration)
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"type": "string", "examples": ["30s", "10 min"]})
+    }
+}
+
+/// An enum whose variants are typed by name.
+pub trait Choice: DeserializeOwned + JsonSchema {
+    fn names() -> Vec<String> {
+        let names = schemars::schema_for!(Self).get("enum").cloned().unwrap_or(Value::Null);
+        serde_json::from_value(names).expect("an enum of undocumented unit variants")
+    }
+}
+
+impl Choice for ClaimMode {}
+impl Choice for OnFailure {}
+impl Choice for SavepointFormat {}
+impl Choice for SinkKind {}
+
+impl<T: Choice> Kind for T {
+    fn from_text(text: &str) -> Result<Self> {
+        // Flink's own documentation spells these `NO_CLAIM` and `CANONICAL`.
+        serde_plain::from_str(&text.to_lowercase().replace('_', "-")).map_err(|_| {
+            Problem::new(format!("`{text}` is not one of {}", words::quoted(T::names())))
+        })
+    }
+
+    fn schema() -> Schema {
+        json_schema!({"anyOf": [{"enum": T::names()}, {"type": "string", "pattern": "\\$\\{"}]})
+    }
+}

@@ -1,0 +1,256 @@
+//! `${...}` in a value.
+//!
+//! Variables expand when the runbook is read. Secrets and run values stay as holes until the text
+//! is used, so a template can be recorded and shown as it is.
+
+use std::fmt::{self, Display};
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::{JobId, Problem, Result, RunId, Variables};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Stored", into = "Stored")]
+pub struct Template(Vec<Part>);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Part {
+    Text(String),
+    Secret { secret: String },
+    Run { run: RunValue },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum RunValue {
+    Id,
+    JobId,
+    Savepoint,
+}
+
+/// What `${run:...}` stands for. A value that does not exist yet is empty.
+#[derive(Clone, Copy, Default)]
+pub struct RunValues<'a> {
+    pub id: Option<&'a RunId>,
+    pub job: Option<&'a JobId>,
+    pub savepoint: Option<&'a str>,
+}
+
+impl Template {
+    pub fn parse(mut rest: &str, variables: &Variables) -> Result<Self> {
+        let mut template = Self::default();
+        while let Some((before, after)) = rest.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                template.push_text(before);
+                template.push_text("${");
+                rest = after;
+                continue;
+            }
+            let (reference, after) = after.split_once('}').ok_or_else(|| {
+                Problem::new("`${` has no closing `}`").hint("write `$${` for a literal `${`")
+            })?;
+            template.push_text(before);
+            match resolve(reference, variables)? {
+                Part::Text(text) => template.push_text(&text),
+                hole => template.0.push(hole),
+            }
+            rest = after;
+        }
+        template.push_text(rest);
+        Ok(template)
+    }
+
+    fn push_text(&mut self, text: &str) {
+        match self.0.last_mut() {
+            Some(Part::Text(last)) => last.push_str(text),
+            _ if text.is_empty() => {}
+            _ => self.0.push(Part::Text(text.to_owned())),
+        }
+    }
+
+    /// The text, if it has no holes.
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.0[..] {
+            [] => Some(""),
+            [Part::Text(text)] => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|part| match part {
+            Part::Secret { secret } => Some(secret.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The text as the job or the command gets it. It may hold secrets: never show or record it.
+    pub fn fill(&self, variables: &Variables, values: RunValues) -> Result<String> {
+        let text = |value: Option<&dyn Display>| value.map(ToString::to_string).unwrap_or_default();
+        (self.0.iter())
+            .map(|part| match part {
+                Part::Text(text) => Ok(text.clone()),
+                Part::Secret { secret } => secret_value(secret, variables).map(str::to_owned),
+                Part::Run { run: RunValue::Id } => Ok(text(values.id.map(|id| id as _))),
+                Part::Run { run: RunValue::JobId } => Ok(text(values.job.map(|job| job as _))),
+                Part::Run { run: RunValue::Savepoint } => {
+                    Ok(values.savepoint.unwrap_or_default().to_owned())
+                }
+            })
+            .collect()
+    }
+}
+
+fn resolve(reference: &str, variables: &Variables) -> Result<Part> {
+    if let Some((name, default)) = reference.split_once(":-") {
+        if name.starts_with("secret:") {
+            return Err(Problem::new("a secret cannot have a default"));
+        }
+        if default.contains("${") {
+            return Err(Problem::new("a default cannot hold another `${...}`"));
+        }
+        // As in a shell, the default also replaces an empty value.
+        let value = variables.get(checked(name)?).filter(|value| !value.is_empty());
+        Ok(Part::Text(value.unwrap_or(default).to_owned()))
+    } else if let Some(name) = reference.strip_prefix("secret:") {
+        secret_value(checked(name)?, variables)?;
+        Ok(Part::Secret { secret: name.to_owned() })
+    } else if let Some(name) = reference.strip_prefix("run:") {
+        serde_plain::from_str(name).map(|run| Part::Run { run }).map_err(|_| {
+            Problem::new(format!("there is no `${{run:{name}}}`"))
+                .hint("flinkup fills in `${run:id}`, `${run:job-id}` and `${run:savepoint}`")
+        })
+    } else {
+        let value = variables.get(checked(reference)?).ok_or_else(|| {
+            Problem::new(format!("the variable {reference} is not set"))
+                .hint(format!("set it, or give it a default: `${{{reference}:-value}}`"))
+        })?;
+        Ok(Part::Text(value.to_owned()))
+    }
+}
+
+fn checked(name: &str) -> Result<&str> {
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(Problem::new(format!("`{name}` is not the name of a variable"))
+            .hint("write `$${` for a literal `${`"));
+    }
+    Ok(name)
+}
+
+fn secret_value<'a>(name: &str, variables: &'a Variables) -> Result<&'a str> {
+    variables.secret(name).ok_or_else(|| {
+        Problem::new(format!("the secret {name} is not set"))
+            .hint(format!("set the variable {name}: flinkup never records its value"))
+    })
+}
+
+impl Display for Template {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|part| match part {
+            Part::Text(text) => f.write_str(text),
+            Part::Secret { secret } => write!(f, "${{secret:{secret}}}"),
+            Part::Run { run } => write!(f, "${{run:{}}}", crate::base::words::name_of(run)),
+        })
+    }
+}
+
+impl From<&str> for Template {
+    fn from(text: &str) -> Self {
+        let mut template = Self::default();
+        template.push_text(text);
+        template
+    }
+}
+
+/// Text with no holes is stored as a string, which is never expanded again.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Stored {
+    Text(String),
+    Parts(Vec<Part>),
+}
+
+impl From<Stored> for Template {
+    fn from(stored: Stored) -> Self {
+        match stored {
+            Stored::Text(text) => text.as_str().into(),
+            Stored::Parts(parts) => Self(parts),
+        }
+    }
+}
+
+impl From<Template> for Stored {
+    fn from(template: Template) -> Self {
+        match template.as_text() {
+            Some(text) => Self::Text(text.to_owned()),
+            None => Self::Parts(template.0),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn variables() -> Variables {
+        [("ENV", "prod"), ("EMPTY", ""), ("TRICK", "${secret:TOKEN}"), ("TOKEN", "hunter2")]
+            .into_iter()
+            .collect()
+    }
+
+    fn filled(text: &str) -> Result<String, String> {
+        let variables = variables();
+        let values = RunValues { savepoint: Some("file:/sp"), ..RunValues::default() };
+        Template::parse(text, &variables)
+            .and_then(|template| template.fill(&variables, values))
+            .map_err(|problem| problem.message)
+    }
+
+    #[test]
+    fn references_expand_and_other_dollars_stay() {
+        for (text, expected) in [
+            ("orders-${ENV}", "orders-prod"),
+            ("${NONE:-a:-b} ${EMPTY:-c} ${ENV:-d} ${EMPTY}.", "a:-b c prod ."),
+            ("Outer$Inner $ENV $$ $", "Outer$Inner $ENV $$ $"),
+            ("$${ENV} $${table.name}", "${ENV} ${table.name}"),
+            ("${TRICK}", "${secret:TOKEN}"),
+            ("${secret:TOKEN}@${run:savepoint}", "hunter2@file:/sp"),
+        ] {
+            assert_eq!(filled(text).as_deref(), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn a_bad_reference_is_named() {
+        for (text, expected) in [
+            ("${NONE}", "the variable NONE is not set"),
+            ("${secret:NONE}", "the secret NONE is not set"),
+            ("${secret:TOKEN:-x}", "a secret cannot have a default"),
+            ("${NONE:-${ENV}}", "a default cannot hold another `${...}`"),
+            ("${ENV", "`${` has no closing `}`"),
+            ("${table.name}", "`table.name` is not the name of a variable"),
+            ("${run:colour}", "there is no `${run:colour}`"),
+        ] {
+            assert_eq!(filled(text).unwrap_err(), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_stored_template_is_the_same_and_holds_no_secret(
+            text in r"(\$|\{|\}|a|é|\$\$\{|\$\{TRICK\}|\$\{secret:TOKEN\}|\$\{run:id\}){0,8}",
+        ) {
+            if let Ok(template) = Template::parse(&text, &variables()) {
+                let stored = serde_json::to_string(&template).unwrap();
+                prop_assert!(!stored.contains("hunter2"));
+                prop_assert_eq!(serde_json::from_str::<Template>(&stored).unwrap(), template);
+            }
+        }
+    }
+}

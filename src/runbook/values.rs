@@ -1,0 +1,172 @@
+//! The validated values that a runbook yields. A run records them, so they are part of the
+//! journal's format.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Template;
+
+/// Picks the runbook's job by its name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Selector {
+    Name(String),
+    Pattern(Pattern),
+}
+
+impl Selector {
+    pub fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::Name(exact) => exact == name,
+            Self::Pattern(pattern) => pattern.whole.is_match(name),
+        }
+    }
+}
+
+impl Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => write!(f, "named `{name}`"),
+            Self::Pattern(pattern) => write!(f, "matching `{}`", pattern.typed),
+        }
+    }
+}
+
+/// A regular expression that has to match a whole name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern {
+    typed: String,
+    whole: Regex,
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(typed: String) -> Result<Self, Self::Error> {
+        // Alone first, or `a)|(b` would break out of the anchors.
+        Regex::new(&typed)?;
+        Ok(Self { whole: Regex::new(&format!("^(?:{typed})$"))?, typed })
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.typed
+    }
+}
+
+/// `from` or `to`, with its jar still unread.
+#[derive(Clone, Debug)]
+pub struct BuildSpec {
+    pub jar: PathBuf,
+    pub sha256: Option<String>,
+    pub options: BuildOptions,
+    pub claim_mode: ClaimMode,
+}
+
+/// All that makes a build, apart from its jar.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BuildOptions {
+    pub entry_class: Option<String>,
+    pub args: Vec<Template>,
+    pub config: BTreeMap<String, Template>,
+    pub parallelism: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Savepoints {
+    pub dir: Option<String>,
+    pub format: SavepointFormat,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+}
+
+/// What a started job has to show.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Limits {
+    pub checkpoints: u32,
+    #[serde(with = "humantime_serde")]
+    pub observe: Duration,
+    pub max_restarts: u32,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Option<Duration>,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { checkpoints: 1, observe: Duration::from_secs(30), max_restarts: 0, timeout: None }
+    }
+}
+
+/// A business check or a hook.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Command {
+    pub name: String,
+    pub when: Moment,
+    pub program: String,
+    pub args: Vec<Template>,
+    pub folder: PathBuf,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+}
+
+/// When a command runs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Moment {
+    BeforeStop,
+    AfterStart,
+    Validate,
+    OnSuccess,
+    OnRollback,
+}
+
+impl Moment {
+    pub const ALL: &[Self] =
+        &[Self::BeforeStop, Self::AfterStart, Self::Validate, Self::OnSuccess, Self::OnRollback];
+}
+
+/// Reasons, by check id or by `id/subject`.
+pub type Accepted = BTreeMap<String, String>;
+
+/// Guarantees, by the sink's name.
+pub type Sinks = BTreeMap<String, SinkKind>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SavepointFormat {
+    #[default]
+    Canonical,
+    Native,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ClaimMode {
+    #[default]
+    NoClaim,
+    Claim,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum OnFailure {
+    #[default]
+    Rollback,
+    Pause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SinkKind {
+    Idempotent,
+    Transactional,
+    AppendOnly,
+}
