@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -47,7 +48,8 @@ pub struct Cluster {
     pub version: &'static str,
     pub url: String,
     http: ureq::Agent,
-    processes: Vec<Child>,
+    /// The JobManager, then the TaskManager.
+    processes: Mutex<Vec<Child>>,
     folder: TempDir,
 }
 
@@ -64,20 +66,31 @@ impl Cluster {
             .http_status_as_error(false)
             .proxy(None)
             .timeout_global(Some(Duration::from_secs(120)));
-        let mut cluster = Self {
+        let cluster = Self {
             version,
             url: format!("http://127.0.0.1:{rest}"),
             http: http.build().into(),
-            processes: Vec::new(),
+            processes: Mutex::default(),
             folder: tempfile::Builder::new().prefix("flinkup-lab-").tempdir().unwrap(),
         };
         let ports = [("rest.port", rest.as_str()), ("jobmanager.rpc.port", rpc.as_str())];
         cluster.configure(&[SETTINGS, &ports, settings].concat());
         cluster.launch("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint");
         cluster.await_overview("the JobManager", |overview| overview["taskmanagers"].is_u64());
-        cluster.launch("taskmanager", "taskexecutor.TaskManagerRunner");
-        cluster.await_overview("slots", |overview| overview["slots-total"].as_u64() > Some(0));
+        cluster.add_task_manager();
         cluster
+    }
+
+    fn add_task_manager(&self) {
+        self.launch("taskmanager", "taskexecutor.TaskManagerRunner");
+        self.await_overview("slots", |overview| overview["slots-total"].as_u64() > Some(0));
+    }
+
+    /// Kills the TaskManager, and starts another once Flink has noticed.
+    pub fn replace_task_manager(&self) {
+        end(self.processes.lock().unwrap().pop().unwrap());
+        self.await_overview("the loss", |overview| overview["taskmanagers"] == 0);
+        self.add_task_manager();
     }
 
     fn configure(&self, settings: &[(&str, &str)]) {
@@ -94,7 +107,7 @@ impl Cluster {
         fs::write(self.folder.path().join(name), lines).unwrap();
     }
 
-    fn launch(&mut self, role: &str, class: &str) {
+    fn launch(&self, role: &str, class: &str) {
         let (home, folder) = (home(self.version), self.folder.path());
         let log = File::create(folder.join(format!("{role}.log"))).unwrap();
         let class_path = [classes(self.version, "lab"), home.join("lib/*")];
@@ -111,12 +124,13 @@ impl Cluster {
             .stdout(log.try_clone().unwrap())
             .stderr(log)
             .spawn();
-        self.processes.push(child.unwrap());
+        self.processes.lock().unwrap().push(child.unwrap());
     }
 
-    fn await_overview(&mut self, what: &str, ready: impl Fn(&Value) -> bool) {
+    fn await_overview(&self, what: &str, ready: impl Fn(&Value) -> bool) {
         wait_until(what, || {
-            if self.processes.iter_mut().any(|child| child.try_wait().unwrap().is_some()) {
+            let has_ended = |child: &mut Child| child.try_wait().unwrap().is_some();
+            if self.processes.lock().unwrap().iter_mut().any(has_ended) {
                 let log = |name| fs::read_to_string(self.folder.path().join(name));
                 let logs =
                     ["jobmanager.log", "taskmanager.log"].map(|n| log(n).unwrap_or_default());
@@ -127,15 +141,16 @@ impl Cluster {
         });
     }
 
-    /// Flink's own command-line client, pointed at this cluster.
-    pub fn client(&self) -> Command {
-        let mut command = Command::new(self.home().join("bin/flink"));
-        command.env("FLINK_CONF_DIR", self.folder.path()).env("FLINK_LOG_DIR", self.folder.path());
-        command
+    /// A folder that is removed with the cluster.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
-    fn home(&self) -> PathBuf {
-        home(self.version)
+    /// Flink's own command-line client, pointed at this cluster.
+    pub fn client(&self) -> Command {
+        let mut command = Command::new(home(self.version).join("bin/flink"));
+        command.env("FLINK_CONF_DIR", self.folder.path()).env("FLINK_LOG_DIR", self.folder.path());
+        command
     }
 
     pub fn get(&self, path: &str) -> Value {
@@ -144,6 +159,10 @@ impl Cluster {
 
     pub fn post(&self, path: &str, request: Value) -> Value {
         body(self.http.post(format!("{}{path}", self.url)).send_json(request))
+    }
+
+    pub fn delete(&self, path: &str) {
+        body(self.http.delete(format!("{}{path}", self.url)).call());
     }
 
     /// Uploads a jar and returns its id.
@@ -205,12 +224,14 @@ impl Cluster {
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        for child in &mut self.processes {
-            // An error means that it has already ended.
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        self.processes.get_mut().unwrap().drain(..).for_each(end);
     }
+}
+
+fn end(mut process: Child) {
+    // An error means that it has already ended.
+    let _ = process.kill();
+    let _ = process.wait();
 }
 
 fn has_ended(state: &str) -> bool {

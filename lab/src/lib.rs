@@ -16,4 +16,5 @@ pub use distribution::{FLINK_1_17, FLINK_1_20, FLINK_2_3};
 pub use jar::Jar;
 pub use output::Output;
 pub use proxy::{Proxy, Reply, Request};
+pub use tools::require as require_tools;
 pub use wait::{wait_for, wait_until};

@@ -1,6 +1,6 @@
 //! What the sample job has committed, and what that proves.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
@@ -96,9 +96,18 @@ impl Output {
         self.records.len() - self.numbers().len()
     }
 
-    /// Records whose count is not the one that unbroken state gives.
-    pub fn miscounted(&self) -> usize {
-        self.records.iter().filter(|record| record.count != record.number / KEYS + 1).count()
+    /// The builds that wrote a count other than the one that unbroken state gives.
+    pub fn miscounting_builds(&self) -> BTreeSet<&str> {
+        let wrong = self.records.iter().filter(|record| record.count != record.number / KEYS + 1);
+        wrong.map(|record| record.build.as_str()).collect()
+    }
+
+    /// Whether `build` wrote last, and has got past everything that was written before it.
+    pub fn is_led_by(&self, build: &str) -> bool {
+        let furthest = self.records.iter().max_by_key(|record| record.number);
+        [furthest, self.records.last()]
+            .iter()
+            .all(|record| record.is_some_and(|r| r.build == build))
     }
 
     /// How many windows and timers have fired.

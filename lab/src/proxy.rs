@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
@@ -29,6 +30,10 @@ pub enum Reply {
     Lose,
     /// Drops the connection with the body half read. Flink sees nothing.
     Reset,
+    /// Closes the connection at once, and passes the request on when the receiver hears or hangs up.
+    Delay(Receiver<()>),
+    /// Passes it on with the first text in its body replaced by the second, of the same length.
+    Garble(&'static str, &'static str),
     /// Answers with this status and body. Flink sees nothing.
     Answer(u16, String),
 }
@@ -131,12 +136,26 @@ fn serve(client: TcpStream, flink: SocketAddr, script: &Script) -> io::Result<()
             let headers = format!("content-length: {}\r\nconnection: close", body.len());
             write!(&client, "HTTP/1.1 {status} Scripted\r\n{headers}\r\n\r\n{body}")?;
         }
-        reply @ (Reply::Forward | Reply::Lose) => {
+        Reply::Delay(release) => {
+            let mut held = Vec::new();
+            relay(&head, from_client, &mut held)?;
+            client.shutdown(Shutdown::Both)?;
+            let _ = release.recv();
+            let mut server = TcpStream::connect(flink)?;
+            server.write_all(&held)?;
+            return read_head(&mut BufReader::new(&server)).map(drop);
+        }
+        reply @ (Reply::Forward | Reply::Lose | Reply::Garble(..)) => {
             let server = TcpStream::connect(flink)?;
-            relay(&head, from_client, &server)?;
+            if let Reply::Garble(from, to) = reply {
+                let body = io::read_to_string(from_client.take(head.length))?;
+                relay(&head, body.replace(from, to).as_bytes(), &server)?;
+            } else {
+                relay(&head, from_client, &server)?;
+            }
             let mut from_server = BufReader::new(&server);
             let answer = read_head(&mut from_server)?;
-            if matches!(reply, Reply::Forward) {
+            if !matches!(reply, Reply::Lose) {
                 relay(&answer, from_server, &client)?;
             }
         }

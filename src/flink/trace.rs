@@ -5,11 +5,13 @@ use crate::base::words;
 /// Flink advises a flag of its own client here, which would drop state in silence.
 const HARMFUL_ADVICE: &str = " If you want to allow to skip this";
 
-/// The innermost exception, without its package. If it has no message, the one that wraps it too.
+/// The innermost exception, without its package. If its message is missing or a single word, such
+/// as a path, the one that wraps it too.
 pub fn root_cause(trace: &str) -> String {
     let chain = exceptions(trace);
+    let is_terse = |exception: &str| exception.split_whitespace().nth(2).is_none();
     let cause = match &chain[..] {
-        [.., outer, inner] if !inner.contains(": ") && !outer.ends_with(inner) => {
+        [.., outer, inner] if is_terse(inner) && !outer.ends_with(inner) => {
             format!("{} ({})", without_package(inner), without_package(outer))
         }
         [.., inner] => without_package(inner).to_owned(),
@@ -78,9 +80,11 @@ mod tests {
     }
 
     #[test]
-    fn a_cause_with_no_message_keeps_its_context() {
+    fn a_terse_cause_keeps_its_context() {
         let trace = "a.Outer: cannot read state\n\tat a\nCaused by: java.io.EOFException\n\tat b";
         assert_eq!(root_cause(trace), "EOFException (Outer: cannot read state)");
+        let trace = "a.Outer: cannot create it\n\tat a\nCaused by: a.Exists: /sp\n\tat b";
+        assert_eq!(root_cause(trace), "Exists: /sp (Outer: cannot create it)");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Build, Kind, Leg, Outcome, Run};
+use super::{Build, Kind, Leg, Outcome, Run, Start};
 use crate::base::{JobId, RunId};
 use crate::flink::JobSummary;
 use crate::savepoint;
@@ -59,9 +59,9 @@ impl History {
         self.unfinished()?.leg().unsettled().filter(|id| listed.iter().all(|job| job.id != **id))
     }
 
-    /// The build that was started last.
+    /// The build that was submitted last, whether or not it started.
     pub fn last_build(&self) -> Option<&Build> {
-        self.legs().find(|(_, leg)| leg.job().is_some())?.1.new_build()
+        self.legs().find(|(_, leg)| leg.start != Start::NotAsked)?.1.new_build()
     }
 
     pub fn taken_at(&self, path: &str) -> Option<Timestamp> {

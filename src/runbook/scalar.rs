@@ -96,7 +96,10 @@ impl Kind for String {
 impl Kind for Pattern {
     fn from_text(text: &str) -> Result<Self> {
         String::from_text(text)?.try_into().map_err(|error: regex::Error| {
-            Problem::new("this is not a regular expression").detail(error.to_string())
+            // The lines before the last draw the pattern.
+            let text = error.to_string();
+            let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            Problem::new(format!("this is not a regular expression: {cause}"))
         })
     }
 }

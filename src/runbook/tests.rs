@@ -1,1 +1,191 @@
+use std::fs;
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const HEAD: &str = "version: 1\njob: orders\ncluster: {url: 'http://flink:8081'}\n";
+
+fn parse(text: &str) -> Result<Runbook> {
+    let variables = [("N", "4"), ("TOKEN", "hunter2")].into_iter().collect();
+    Runbook::parse(Path::new("/jobs/a.yaml"), text, Rc::new(variables))
+}
+
+/// Reads every value, as an upgrade does.
+fn read_all(runbook: &Runbook) -> Result<String> {
+    let place = (runbook.name()?, runbook.selector()?, runbook.cluster()?, runbook.state()?);
+    let builds = (runbook.from()?, runbook.to()?, runbook.savepoints()?, runbook.sinks()?);
+    let checks = (runbook.limits()?, runbook.accepted()?, runbook.commands(Moment::ALL)?);
+    Ok(format!("{place:?} {builds:?} {checks:?} {:?}", runbook.on_failure()?))
+}
+
+fn args(list: &str) -> Vec<String> {
+    let runbook = parse(&format!("{HEAD}to:\n  jar: a.jar\n  args: {list}\n")).unwrap();
+    runbook.to().unwrap().options.args.iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn values_stay_as_typed() {
+    let typed = "[1.10, 010, no, TRUE, '', ~, null, 1e3, 0x1F, 1_000, .inf, 2024-01-02, 'a,b']";
+    let expected = "1.10|010|no|TRUE||~|null|1e3|0x1F|1_000|.inf|2024-01-02|a,b";
+    assert_eq!(args(typed).join("|"), expected);
+
+    let to =
+        parse(&format!("{HEAD}to: {{jar: a.jar, config: {{a: 1.10, 010: off}}}}")).unwrap().to();
+    let config = to.unwrap().options.config;
+    assert_eq!((config["a"].as_text(), config["010"].as_text()), (Some("1.10"), Some("off")));
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_as_a_clean_one() {
+    let clean = format!(
+        "{HEAD}from: {{jar: a.jar, args: [x], parallelism: 4}}\n\
+         to: {{jar: b.jar, args: [x], parallelism: 4, claim-mode: no-claim}}\n\
+         validate:\n  observe: 30s\n  timeout: 10m\n"
+    );
+    let expected = read_all(&parse(&clean).unwrap()).unwrap();
+    for variant in [
+        clean.replace('\n', "\r\n"),
+        format!("\u{feff}{clean}"),
+        format!("# a comment\n---\n{clean}\n\n...\n"),
+        clean.replace("30s", "30 s").replace("10m", "10 min"),
+        clean.replace(": 4", ": '4'").replace("version: 1", "version: \"1\""),
+        clean.replace(": 4", ": '${N}'").replace("no-claim", "NO_CLAIM"),
+        clean.replace("from: {", "from: &old {").replace("b.jar, args: [x]", "b.jar, <<: *old"),
+    ] {
+        assert_eq!(read_all(&parse(&variant).unwrap()).unwrap(), expected, "{variant}");
+    }
+}
+
+#[test]
+fn each_mistake_gets_its_place_and_its_cause() {
+    let to = "to: {jar: a.jar}\n";
+    let tails = [
+        "to: {jar: a.jar, agrs: []}",
+        "zebra: 1",
+        "job: again",
+        "to: {jar: a.jar, config: {a: 1, a: 2}}",
+        "to: {args: []}",
+        "to: a.jar",
+        "to: {jar: a.jar, args: --topic orders}",
+        "to: {jar: a.jar, args: [{a: 1}]}",
+        "to: {jar: a.jar, args: [!x]}",
+        "to: {jar: a.jar, args: [${N}]}",
+        "to: {jar: a.jar, config: {state: {backend: rocksdb}}}",
+        "to:\n\tjar: a.jar",
+        "to: {jar: '${JAR}'}",
+        "to: {jar: ''}",
+        "to: {jar: ~/a.jar}",
+        "to: {jar: '${secret:TOKEN}'}",
+        "to: {jar: a.jar, sha256: abc}",
+        "to: {jar: a.jar, parallelism: 0}",
+        "to: {jar: a.jar, parallelism: 1.5}",
+        "to: {jar: a.jar, parallelism: 2, config: {parallelism.default: 3}}",
+        "to: {jar: a.jar, config: {execution.savepoint.path: /sp}}",
+        "to: {jar: a.jar, claim-mode: legacy}",
+        "from: {jar: a.jar, claim-mode: claim}",
+        "",
+        "+validate: {observe: 30}",
+        "+validate: {timeout: 10M}",
+        "+validate: {timeout: 20s}",
+        "+validate: {commands: [{name: a, run: ./check --all}]}",
+        "+validate: {commands: [{name: a, run: []}]}",
+        "+validate: {commands: [{name: a, run: [x]}, {name: a, run: [y]}]}",
+        "+accept: {slots: }",
+        "+job-pattern: orders.*",
+        "+---\nversion: 1",
+        "+strategy: blue-green",
+        "+kafka: {bootstrap-servers: 'kafka:9092'}",
+        "+state: s3://bucket/flinkup",
+        "to: {jar: 'https://example.com/a.jar'}",
+        "to: {jar: a.jar, drop-state: [audit]}",
+    ];
+    let tails = tails.map(|tail| format!("{HEAD}{}", tail.replacen('+', to, 1)));
+    let heads = [
+        String::new(),
+        "- a list".to_owned(),
+        HEAD.replace("version: 1", "version: 2"),
+        HEAD.replace("job: orders\n", ""),
+        HEAD.replace("job: orders", "job-pattern: orders.*"),
+        HEAD.replace("job: orders", "name: a\njob-pattern: 'a)|(b'"),
+        HEAD.replace("http://", ""),
+        HEAD.replace("flink", "me:hunter2@flink"),
+        HEAD.replace("{url", "{headers: {}, url"),
+    ];
+    let complaint = |text: &String| {
+        let problem = parse(text).and_then(|runbook| read_all(&runbook)).expect_err(text);
+        let typed = text.strip_prefix(HEAD).unwrap_or(text);
+        let notes =
+            problem.details.iter().chain(&problem.hints).map(|note| format!("\n    {note}"));
+        format!("{typed:?}\n  {}{}\n", problem.message, notes.collect::<String>())
+    };
+    insta::assert_snapshot!(tails.iter().chain(&heads).map(complaint).collect::<String>());
+}
+
+#[test]
+fn an_unset_variable_matters_only_where_it_is_used() {
+    let runbook = parse(&format!("{HEAD}from: {{jar: a.jar}}\nto: {{jar: '${{JAR}}'}}")).unwrap();
+    assert_eq!(runbook.from().unwrap().unwrap().jar, Path::new("/jobs/a.jar"));
+    assert!(runbook.to().unwrap_err().message.ends_with("the variable JAR is not set"));
+}
+
+#[test]
+fn a_secret_in_an_unused_key_is_masked_all_the_same() {
+    let runbook = parse(&format!("{HEAD}to: {{jar: a.jar, args: ['${{secret:TOKEN}}']}}")).unwrap();
+    assert_eq!(runbook.variables.mask("bad hunter2"), "bad ***");
+}
+
+#[test]
+fn a_pattern_matches_whole_names() {
+    let text = HEAD.replace("job: orders", "name: a\njob-pattern: 'orders|bills-[0-9]+'");
+    let selector = parse(&text).unwrap().selector().unwrap();
+    let names = ["orders", "bills-12", "orders-2", "old-bills-1"];
+    assert_eq!(names.map(|name| selector.matches(name)), [true, true, false, false]);
+}
+
+#[test]
+fn a_file_past_the_limit_or_in_another_encoding_is_refused() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let message = |bytes: &[u8]| {
+        fs::write(&file, bytes).unwrap();
+        Runbook::load(file.path(), Rc::default()).err().unwrap().message
+    };
+    assert!(message(&vec![b'#'; MAX_BYTES as usize + 1]).ends_with("at most 1.0 MiB"));
+    assert!(message(b"\xff\xfev\0e\0").ends_with("not UTF-8 text"));
+}
+
+#[test]
+fn every_runbook_in_the_repository_parses() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("runbooks");
+    let names = ["ENV", "DEMO_DIR", "RELEASE", "DB_PASSWORD"].map(|name| (name, "x"));
+    let variables: Rc<Variables> =
+        Rc::new(names.into_iter().chain([("FLINK_URL", "http://x")]).collect());
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let runbooks: Vec<_> =
+        paths.filter(|path| path.extension().is_some_and(|e| e == "yaml")).collect();
+    assert!(!runbooks.is_empty());
+    for path in runbooks {
+        Runbook::load(&path, variables.clone()).and_then(|runbook| read_all(&runbook)).unwrap();
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn any_quoted_argument_comes_through(arg in r"[^$\p{Cc}\u{fffe}\u{ffff}]{0,20}") {
+        prop_assert_eq!(args(&serde_json::json!([arg]).to_string()), [arg]);
+    }
+
+    #[test]
+    fn a_damaged_runbook_is_read_or_refused_by_name(
+        at in 0..HEAD.len(),
+        junk in r"[\[\]{}:&*!|>'\x22#%$\-\t\n a1]{1,6}",
+    ) {
+        let text = format!("{}{junk}{}to: {{jar: a.jar}}", &HEAD[..at], &HEAD[at..]);
+        if let Err(problem) = parse(&text).and_then(|runbook| read_all(&runbook)) {
+            prop_assert!(problem.message.starts_with("/jobs/a.yaml"), "{}", problem.message);
+        }
+    }
+}

@@ -46,6 +46,7 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
       out.collect("args," + settings.build() + "," + settings.encodedArgs());
     }
     if (settings.switchedOn("crash")
+        || settings.switchOff("crash-once")
         || settings.hasFault("crashes") && now - startedAt > CRASH_AFTER_MS) {
       throw new IllegalStateException("the price service is gone");
     }
@@ -76,7 +77,7 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
   @Override
   public void snapshotState(FunctionSnapshotContext context)
       throws IOException, InterruptedException {
-    while (settings.switchedOn("hold-snapshots")) {
+    while (settings.hasFault("checkpoints-hang") || settings.switchedOn("hold-snapshots")) {
       Thread.sleep(5);
     }
     if (settings.hasFault("checkpoints-fail") || settings.switchedOn("fail-snapshots")) {

@@ -43,6 +43,11 @@ final class Settings implements Serializable {
     return folder != null && new File(folder, name).exists();
   }
 
+  /** True for the one caller that finds the switch on. */
+  boolean switchOff(String name) {
+    return switchedOn(name) && new File(arg("--switches", null), name).delete();
+  }
+
   /** The arguments in a form that survives a line of output byte for byte. */
   String encodedArgs() {
     return Arrays.stream(args)

@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{Halt, Walk, Walker};
@@ -231,23 +232,47 @@ impl Walker<'_> {
                 .push(format!("to cancel the job with no savepoint, and roll back: {command}"));
         }
         let step = self.site.step(format!("Check on job {}", old.job.short()));
-        let pace = Pace::new(RECOVERY, CALM);
-        while pace.wait().await {
-            match self.site.listed(&old.job).await {
-                Ok(Some(job)) if job.is_up() => {
-                    step.done("it runs");
-                    return Halt::Refused(problem);
-                }
-                Ok(Some(job)) if !job.is_live() => break,
-                Ok(_) => step.waiting("its tasks are not all up"),
-                Err(error) => step.waiting(error.to_string()),
-            }
+        let is_up = self.recovers(&step, &old.job).await;
+        if let Ok(Some(failure)) = self.failure_since_request(&old.job).await
+            && failure != cause
+        {
+            problem.details.push(format!("the job failed meanwhile: {failure}"));
+        }
+        if is_up {
+            step.done("it runs");
+            return Halt::Refused(problem);
         }
         if !self.run().is_going_back() {
             let command = context.command("upgrade", &["--from-checkpoint"]);
             problem.hints.push(format!("to go on from the job's last checkpoint: {command}"));
         }
         Halt::Unsure(problem)
+    }
+
+    async fn recovers(&self, step: &Step<'_>, job: &JobId) -> bool {
+        let pace = Pace::new(RECOVERY, CALM);
+        while pace.wait().await {
+            match self.site.listed(job).await {
+                Ok(Some(job)) if job.is_up() || !job.is_live() => return job.is_up(),
+                Ok(_) => step.waiting("its tasks are not all up"),
+                Err(error) => step.waiting(error.to_string()),
+            }
+        }
+        false
+    }
+
+    /// Where a task dies in a savepoint, Flink says only that the coordinator is suspending.
+    async fn failure_since_request(&self, job: &JobId) -> flink::Result<Option<String>> {
+        let Some(asked) = self.run().leg().down_at else { return Ok(None) };
+        self.outwait_cache(asked).await?;
+        let (failures, listed) =
+            (self.site.flink().failures(job).await?, self.site.listed(job).await?);
+        let window = words::between(asked, Timestamp::now());
+        let is_recent = |time| listed.as_ref().is_some_and(|job| job.since(time) <= window);
+        Ok(failures
+            .into_iter()
+            .rfind(|failure| is_recent(failure.time))
+            .map(|failure| failure.cause))
     }
 
     /// Only now is it certain which checkpoint is the last.
@@ -268,11 +293,15 @@ impl Walker<'_> {
 
     /// The statistics of a job that has ended, once Flink's cache cannot hold older ones.
     pub(super) async fn final_checkpoints(&self, job: &JobId) -> flink::Result<flink::Checkpoints> {
-        let staleness = self.site.flink().cluster().await?.staleness;
-        let stopped_at = self.run().leg().stopped_at;
-        let passed = stopped_at.map(|at| words::between(at, jiff::Timestamp::now()));
-        tokio::time::sleep((staleness + CALM).saturating_sub(passed.unwrap_or_default())).await;
+        self.outwait_cache(self.run().leg().stopped_at.unwrap_or_else(Timestamp::now)).await?;
         self.site.flink().checkpoints(job).await
+    }
+
+    async fn outwait_cache(&self, since: Timestamp) -> flink::Result<()> {
+        let staleness = self.site.flink().cluster().await?.staleness;
+        let passed = words::between(since, Timestamp::now());
+        tokio::time::sleep((staleness + CALM).saturating_sub(passed)).await;
+        Ok(())
     }
 
     fn record_snapshot(&self, path: String) {

@@ -1,0 +1,130 @@
+# Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
+function __fish_flinkup_global_optspecs
+    string join \n o/output= y/yes h/help V/version
+end
+
+function __fish_flinkup_needs_command
+    # Figure out if the current invocation already has a command.
+    set -l cmd (commandline -opc)
+    set -e cmd[1]
+    argparse -s (__fish_flinkup_global_optspecs) -- $cmd 2>/dev/null
+    or return
+    if set -q argv[1]
+        # Also print the command, so this can be used to figure out what it is.
+        echo $argv[1]
+        return 1
+    end
+    return 0
+end
+
+function __fish_flinkup_using_subcommand
+    set -l cmd (__fish_flinkup_needs_command)
+    test -z "$cmd"
+    and return 1
+    contains -- $cmd[1] $argv
+end
+
+complete -c flinkup -n "__fish_flinkup_needs_command" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_needs_command" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_needs_command" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_needs_command" -s V -l version -d 'Print version'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "jobs" -d 'List a cluster\'s jobs'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "deploy" -d 'Start `to` for the first time'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "status" -d 'Show the live job and its last run'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "history" -d 'List every recorded run'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "completions" -d 'Print a shell\'s completions'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l url -d 'The JobManager\'s REST address' -r -f
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Start `from` from this savepoint. Needs no record' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l strict -d 'Fail on any warning or inconclusive check'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l rollback -d 'Plan the way back'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l force -d 'Restart the job from a savepoint even if `to` already runs'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l retry -d 'Allow a build that was rolled back before'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l from-checkpoint -d 'Cancel a job too sick to take a savepoint, and go on from its last retained checkpoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l accept-replay -d 'Allow a savepoint that is over a day old'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l force -d 'Restart the job from a savepoint even if `to` already runs'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l retry -d 'Allow a build that was rolled back before'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l from-checkpoint -d 'Cancel a job too sick to take a savepoint, and go on from its last retained checkpoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -d 'Start `from` from this savepoint. Needs no record' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l accept-replay -d 'Allow a savepoint that is over a day old'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -l savepoint -d 'Restore from this savepoint' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -l empty -d 'Start with no state'
+complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand status" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand status" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand status" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand status" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "status" -d 'Show the live job and its last run'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "history" -d 'List every recorded run'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

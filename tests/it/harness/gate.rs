@@ -1,0 +1,57 @@
+//! Holds one request in front of Flink, so that a test can act at that very moment.
+
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::Duration;
+
+use lab::{Proxy, Reply};
+use serde_json::json;
+
+use super::Project;
+
+/// When the held request reaches Flink.
+#[derive(Clone, Copy, PartialEq)]
+pub enum When {
+    /// Once the gate opens. flinkup waits for its reply.
+    Opened,
+    /// Never.
+    Never,
+}
+
+pub struct Gate {
+    pub proxy: Proxy,
+    arrived: Receiver<()>,
+    release: Sender<()>,
+}
+
+impl Gate {
+    /// Points the runbook at a proxy that holds the first such request.
+    pub fn before(
+        project: &mut Project,
+        method: &'static str,
+        path_end: &'static str,
+        when: When,
+    ) -> Self {
+        let ((arrive, arrived), (release, released)) = (channel(), channel());
+        let once = Mutex::new(Some(released));
+        let proxy = Proxy::start(&project.cluster, move |request| {
+            let Some(released) = once.lock().unwrap().take_if(|_| request.is(method, path_end))
+            else {
+                return Reply::Forward;
+            };
+            arrive.send(()).unwrap();
+            let is_opened = released.recv().is_ok();
+            if is_opened && when == When::Opened { Reply::Forward } else { Reply::Reset }
+        });
+        project.set(json!({"cluster": {"url": proxy.url}}));
+        Self { proxy, arrived, release }
+    }
+
+    pub fn await_request(&self) {
+        self.arrived.recv_timeout(Duration::from_secs(180)).expect("the request");
+    }
+
+    pub fn open(&self) {
+        self.release.send(()).unwrap();
+    }
+}

@@ -1,0 +1,239 @@
+//! A folder with a runbook and jars, on a real cluster.
+
+mod gate;
+mod process;
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex, Weak};
+
+use lab::{Cluster, FLINK_1_20, Jar, Output, wait_until};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub use self::gate::{Gate, When};
+pub use self::process::{Ran, Running, flinkup};
+
+type Settings = &'static [(&'static str, &'static str)];
+
+/// Flink caches its replies for 3 s, and validation waits that out. `versions` keeps the default.
+pub const QUICK: (&str, &str) = ("web.refresh-interval", "200");
+
+/// Tests that run at the same time share a cluster. The last one to let go of it ends it.
+fn shared(version: &'static str, settings: Settings) -> Arc<Cluster> {
+    static CLUSTERS: Mutex<Vec<(&str, Settings, Weak<Cluster>)>> = Mutex::new(Vec::new());
+    let mut clusters = CLUSTERS.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let mut alike = clusters.iter().filter(|entry| (entry.0, entry.1) == (version, settings));
+    alike.find_map(|entry| entry.2.upgrade()).unwrap_or_else(|| {
+        let cluster = Arc::new(Cluster::start(version, settings));
+        clusters.push((version, settings, Arc::downgrade(&cluster)));
+        cluster
+    })
+}
+
+pub struct Project {
+    pub cluster: Arc<Cluster>,
+    /// The job's name, which no other test's starts with.
+    pub name: String,
+    runbook: Value,
+    folder: TempDir,
+}
+
+impl Project {
+    pub fn new() -> Self {
+        Self::on(FLINK_1_20, &[QUICK])
+    }
+
+    /// The runbook upgrades `v1.jar` to `v2.jar`. No job runs yet.
+    pub fn on(version: &'static str, settings: Settings) -> Self {
+        let mut project = Self {
+            cluster: shared(version, settings),
+            name: format!("orders-{:08x}", fastrand::u32(..)),
+            runbook: json!({}),
+            folder: tempfile::tempdir().unwrap(),
+        };
+        fs::create_dir(project.path("switches")).unwrap();
+        project.jar("v1.jar", Jar::named("v1"));
+        project.jar("v2.jar", Jar::named("v2"));
+        project.set(json!({
+            "version": 1,
+            "job": project.name,
+            "cluster": {"url": project.cluster.url},
+            "savepoints": {"dir": project.path("savepoints")},
+            "from": {"jar": "v1.jar", "args": project.args(&[])},
+            "to": {"jar": "v2.jar", "args": project.args(&[])},
+            "sinks": {"totals-sink": "transactional"},
+            "validate": {"observe": "1s"},
+        }));
+        project
+    }
+
+    /// With `v1.jar` running, started by hand.
+    pub fn running() -> (Self, String) {
+        let project = Self::new();
+        let job = project.start_by_hand(json!({}));
+        (project, job)
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn jar(&self, file: &str, jar: Jar) {
+        jar.write(self.cluster.version, &self.path(file));
+    }
+
+    /// Makes `v2.jar` a broken build.
+    pub fn break_v2(&self, fault: &str) {
+        self.jar("v2.jar", Jar::named("v2").with_fault(fault));
+    }
+
+    /// The sample job's arguments. The first of two equal flags wins, so `extra` can override.
+    pub fn args(&self, extra: &[&str]) -> Vec<String> {
+        let [out, switches] = ["out", "switches"].map(|name| self.path(name).display().to_string());
+        let usual = ["--name", &self.name, "--out", &out, "--switches", &switches];
+        extra.iter().chain(&usual).map(|arg| arg.to_string()).collect()
+    }
+
+    /// Edits the runbook by a JSON merge patch. JSON is YAML too.
+    pub fn set(&mut self, patch: Value) {
+        merge(&mut self.runbook, patch);
+        fs::write(self.path("runbook.yaml"), format!("{:#}", self.runbook)).unwrap();
+    }
+
+    /// Gives both builds these arguments as well.
+    pub fn set_args(&mut self, extra: &[&str]) {
+        self.set(json!({"from": {"args": self.args(extra)}, "to": {"args": self.args(extra)}}));
+    }
+
+    pub fn script(&self, name: &str, body: &str) {
+        fs::write(self.path(name), format!("#!/bin/sh\n{body}\n")).unwrap();
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    /// Turns one of the sample job's switches on or off.
+    pub fn switch(&self, name: &str, on: bool) {
+        let path = self.path("switches").join(name);
+        if on { fs::write(path, "") } else { fs::remove_file(path) }.unwrap();
+    }
+
+    /// Starts `from` without flinkup, with `patch` on the request, and waits until it runs.
+    pub fn submit_by_hand(&self, patch: Value) -> String {
+        let mut request =
+            json!({"programArgsList": self.runbook["from"]["args"], "parallelism": 2});
+        merge(&mut request, patch);
+        let job = self.cluster.submit(&self.path("v1.jar"), request);
+        self.cluster.await_running(&job);
+        job
+    }
+
+    /// As `submit_by_hand`, and waits for state worth keeping.
+    pub fn start_by_hand(&self, patch: Value) -> String {
+        let job = self.submit_by_hand(patch);
+        self.cluster.await_checkpoint(&job);
+        job
+    }
+
+    /// `line` is the command and its flags. The runbook goes in between.
+    pub fn command(&self, line: &[&str]) -> Command {
+        let mut command = flinkup(self.folder.path());
+        command.arg(line[0]).arg("runbook.yaml").args(&line[1..]);
+        command
+    }
+
+    /// As a CI job runs it: with `--yes --output json`.
+    pub fn scripted(&self, line: &[&str]) -> Command {
+        self.command(&[line, &["--yes", "--output", "json"]].concat())
+    }
+
+    pub fn spawn(&self, line: &[&str]) -> Running {
+        Running::start(&mut self.scripted(line))
+    }
+
+    /// Runs a command to its end, and asserts its outcome and the exit code that goes with that.
+    #[track_caller]
+    pub fn expect(&self, outcome: &str, line: &[&str]) -> Ran {
+        self.spawn(line).finish().expect(outcome)
+    }
+
+    pub fn live_jobs(&self) -> Vec<String> {
+        self.cluster.jobs(&self.name, true)
+    }
+
+    /// Asserts that `job` is the only one that there has ever been, and that it runs.
+    #[track_caller]
+    pub fn assert_untouched(&self, job: &str) {
+        assert_eq!(self.cluster.jobs(&self.name, false), [job]);
+        assert_eq!(self.cluster.state(job), "RUNNING");
+    }
+
+    pub fn output(&self) -> Output {
+        Output::read(&self.path("out"))
+    }
+
+    pub fn await_output_of(&self, build: &str) {
+        wait_until(&format!("{build} to lead the output"), || self.output().is_led_by(build));
+    }
+
+    /// Proves that `build` is the one job running, with all of its state: no window or timer has
+    /// fired until `retire` fires each of them whole, and no record is lost or miscounted.
+    #[track_caller]
+    pub fn prove(&self, build: &str) -> Output {
+        assert_eq!(self.live_jobs().len(), 1);
+        self.await_output_of(build);
+        assert_eq!(self.output().fired(), 0, "something drained the job");
+        self.expect("done", &["retire"]);
+        let output = self.output();
+        assert_eq!(output.lost(), 0);
+        assert!(!output.miscounting_builds().contains(build));
+        output.assert_drained_whole();
+        output
+    }
+
+    /// As `prove`, where these builds ran in turn and each record was written once.
+    #[track_caller]
+    pub fn prove_exactly_once(&self, builds: &[&str]) -> Output {
+        let output = self.prove(builds.last().unwrap());
+        assert_eq!(output.builds(), builds);
+        assert_eq!(output.duplicated(), 0);
+        assert!(output.miscounting_builds().is_empty());
+        output
+    }
+
+    /// The files in a folder of this job's store.
+    pub fn stored(&self, folder: &str) -> Vec<PathBuf> {
+        let folder = self.path(".flinkup").join(&self.name).join(folder);
+        let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|e| e.unwrap().path()).collect();
+        files.sort();
+        files
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        // A held snapshot would hold the cancel up.
+        let _ = fs::remove_dir_all(self.path("switches"));
+        self.live_jobs().iter().for_each(|job| self.cluster.cancel(job));
+    }
+}
+
+/// The folder of a `file:` path that Flink returned.
+pub fn on_disk(savepoint: &str) -> &Path {
+    Path::new(savepoint.strip_prefix("file:").unwrap())
+}
+
+fn merge(target: &mut Value, patch: Value) {
+    match (target, patch) {
+        (Value::Object(target), Value::Object(patch)) => {
+            for (key, value) in patch {
+                match value {
+                    Value::Null => drop(target.remove(&key)),
+                    value => merge(target.entry(key).or_insert(Value::Null), value),
+                }
+            }
+        }
+        (target, patch) => *target = patch,
+    }
+}

@@ -1,0 +1,99 @@
+//! What needs no cluster: usage, the runbook, and a cluster that is not there.
+
+use std::fs;
+use std::net::TcpListener;
+
+use crate::harness::{Ran, flinkup};
+
+/// Its address is a port of our own, which answers nothing.
+const RUNBOOK: &str =
+    "version: 1\njob: orders\ncluster: {url: 'http://${HOST}'}\nto: {jar: a.jar}\n";
+
+fn run(runbook: &str, line: &str) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("orders.yaml"), runbook).unwrap();
+    fs::write(folder.path().join("a.jar"), "").unwrap();
+    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let line = line.replace("HOST", &closed);
+    let args = line.split(' ').map(|arg| arg.trim_matches('"'));
+    Ran::of(flinkup(folder.path()).env("HOST", &closed).args(args))
+}
+
+#[test]
+fn a_change_with_no_terminal_needs_yes() {
+    for command in ["upgrade", "rollback", "resume", "retire", "deploy --empty"] {
+        run(RUNBOOK, &format!("{command} orders.yaml --output json"))
+            .expect("error")
+            .said("`--yes`");
+    }
+}
+
+#[test]
+fn a_usage_error_is_json_too() {
+    for line in [
+        "deploy orders.yaml",
+        "deploy orders.yaml --empty --savepoint /a",
+        r#"deploy orders.yaml --savepoint """#,
+        "rollback orders.yaml --savepoint relative/path",
+        "upgrade orders.yaml --job-id ../../jars",
+        "plan orders.yaml --rollback --force",
+    ] {
+        run(RUNBOOK, &format!("{line} -y --output json")).expect("error");
+    }
+}
+
+#[test]
+fn what_this_version_cannot_do_is_refused() {
+    for line in [
+        "rehearse orders.yaml",
+        "rollback orders.yaml --keep-progress",
+        "plan orders.yaml --savepoint /a",
+    ] {
+        let ran = run(RUNBOOK, &format!("{line} -y --output=json")).expect("error");
+        assert!(!ran.stderr.contains("no answer"), "{line} went on to the cluster");
+    }
+}
+
+#[test]
+fn a_cluster_that_is_not_there_is_an_error() {
+    for line in ["plan orders.yaml", "upgrade orders.yaml", "status orders.yaml"] {
+        run(RUNBOOK, &format!("{line} -y -o json"))
+            .expect("error")
+            .said("no answer from http://127.0.0.1:");
+    }
+    let jobs = run(RUNBOOK, "jobs --url http://me:hunter2@HOST -o json").expect("error");
+    assert!(!format!("{}{}", jobs.stdout, jobs.stderr).contains("hunter2"));
+}
+
+#[test]
+fn another_jar_than_the_stated_one_is_an_error() {
+    let runbook = RUNBOOK.replace("a.jar", &format!("a.jar, sha256: {}", "ab".repeat(32)));
+    run(&runbook, "plan orders.yaml -o json")
+        .expect("error")
+        .said("its SHA-256 is e3b0c44298fc1c14");
+}
+
+#[test]
+fn a_runbook_error_gives_the_place_and_the_nearest_key() {
+    let ran = run(&RUNBOOK.replace("a.jar", "a.jar, paralelism: 2"), "plan orders.yaml");
+    assert_eq!((ran.code, ran.stdout.as_str()), (Some(2), ""));
+    assert_eq!(
+        ran.stderr,
+        "error: orders.yaml:4:18: unknown key `paralelism`\nhint: did you mean `parallelism`?\n"
+    );
+}
+
+#[test]
+fn a_job_with_no_record_has_nothing_to_resume() {
+    run(RUNBOOK, "resume orders.yaml -y -o json").expect("unchanged");
+    assert_eq!(
+        run(RUNBOOK, "history orders.yaml -o json").expect("done").json["runs"],
+        serde_json::json!([])
+    );
+}
+
+#[test]
+fn the_schema_and_the_completions_are_printed() {
+    assert_eq!(run("", "schema").json["required"], serde_json::json!(["version", "cluster"]));
+    assert!(run("", "completions bash").stdout.contains("--from-checkpoint"));
+}

@@ -1,0 +1,162 @@
+//! What the new job has to show, and what follows when it does not.
+
+use lab::{FLINK_1_17, FLINK_1_20, FLINK_2_3, Jar, Proxy, Reply, wait_until};
+use serde_json::json;
+
+use crate::harness::{Project, QUICK};
+
+#[test]
+fn finished_tasks_are_healthy() {
+    let mut project = Project::new();
+    project.set_args(&["--bounded-source", "yes"]);
+    project.start_by_hand(json!({}));
+    project.expect("done", &["upgrade"]).found("tasks-running", "pass", "1 finished");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn a_checkpoint_is_triggered_where_none_is_due() {
+    for version in [FLINK_1_17, FLINK_1_20, FLINK_2_3] {
+        let mut project = Project::on(version, &[QUICK]);
+        project.start_by_hand(json!({}));
+        let args = project.args(&["--checkpoint-ms", "3600000"]);
+        project.set(json!({"to": {"args": args}, "validate": {"checkpoints": 2}}));
+        project.expect("done", &["upgrade"]).found("checkpoint", "pass", "(needed: 2)");
+    }
+}
+
+#[test]
+fn checkpoints_that_fail_without_a_restart_fail_validation() {
+    let (mut project, _) = Project::running();
+    let config = json!({
+        "execution.checkpointing.tolerable-failed-checkpoints": "1000",
+        "execution.checkpointing.timeout": "300ms",
+    });
+    project.jar("v2.jar", Jar::named("v2").with_fault("checkpoints-hang"));
+    let args = project.args(&["--checkpoint-ms", "3600000"]);
+    project.set(json!({"to": {"args": args, "config": config}}));
+    let upgrade = project.expect("rolled-back", &["upgrade"]);
+    upgrade.found("checkpoint", "fail", "expired");
+    project.prove_exactly_once(&["v1"]);
+}
+
+#[test]
+fn a_missed_deadline_before_any_checkpoint_rolls_back() {
+    let (mut project, _) = Project::running();
+    project.break_v2("checkpoints-hang");
+    project.set(json!({"validate": {"timeout": "10s"}}));
+    let upgrade = project.expect("rolled-back", &["upgrade"]);
+    upgrade.found("checkpoint", "inconclusive", "0 checkpoints completed").said("Cancel job");
+    assert_eq!(upgrade.text("duplicates"), "none");
+    project.prove_exactly_once(&["v1"]);
+}
+
+#[test]
+fn state_that_is_gone_only_warns() {
+    let mut project = Project::new();
+    project.set_args(&["--state-bytes", "2000000"]);
+    let old = project.start_by_hand(json!({}));
+    wait_until("a checkpoint with all of the state", || {
+        let checkpoints = project.cluster.get(&format!("/jobs/{old}/checkpoints"));
+        checkpoints["latest"]["completed"]["state_size"].as_u64() > Some(2_000_000)
+    });
+    project.break_v2("state-cleared");
+    project.set(json!({"validate": {"checkpoints": 3}}));
+    let upgrade = project.expect("done", &["upgrade"]);
+    upgrade.found("state-size", "warn", "against 1.9 MiB").found(
+        "vertex-state",
+        "warn",
+        "`count` had 1.9 MiB",
+    );
+}
+
+#[test]
+fn a_job_that_flink_starts_empty_is_turned_back() {
+    let (mut project, _) = Project::running();
+    let proxy = Proxy::start(&project.cluster, |request| match request.is("POST", "v2.jar/run") {
+        true => Reply::Garble("savepointPath", "savepointPaht"),
+        false => Reply::Forward,
+    });
+    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.expect("rolled-back", &["upgrade"]).found("restored", "fail", "started empty");
+    project.prove("v1");
+}
+
+#[test]
+fn the_adaptive_scheduler_s_late_failure_has_its_cause() {
+    let project = Project::on(FLINK_1_20, &[QUICK, ("jobmanager.scheduler", "adaptive")]);
+    project.start_by_hand(json!({}));
+    project.break_v2("uid-changed");
+    let upgrade = project.expect("rolled-back", &["upgrade"]);
+    upgrade.said("Cannot map checkpoint/savepoint state");
+    project.jar("v2.jar", Jar::named("v2"));
+    project.expect("done", &["upgrade"]);
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn restarts_within_the_limit_pass() {
+    let (mut project, _) = Project::running();
+    project.script(
+        "crash-once",
+        "touch switches/crash-once; while [ -e switches/crash-once ]; do sleep 0.1; done",
+    );
+    let hook = json!({"name": "crash", "run": ["./crash-once"]});
+    project.set(json!({"hooks": {"after-start": [hook]}, "validate": {"max-restarts": 1}}));
+    project.expect("done", &["upgrade"]).found("restarts", "pass", "1 restart (limit: 1)");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn a_lost_task_manager_is_no_restart_of_the_job_s_own() {
+    let heartbeats = &[QUICK, ("heartbeat.interval", "500")];
+    let mut project = Project::on(FLINK_1_20, heartbeats);
+    project.start_by_hand(json!({}));
+    project.script("wait", "while [ ! -e go ]; do sleep 0.1; done");
+    project.set(json!({"hooks": {"after-start": [{"name": "wait", "run": ["./wait"]}]}}));
+    let mut upgrade = project.spawn(&["upgrade"]);
+    upgrade.await_line("Run `wait` ...");
+    project.cluster.replace_task_manager();
+    std::fs::write(project.path("go"), "").unwrap();
+    upgrade.finish().expect("done").found("restarts", "pass", "after a lost TaskManager");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn a_paused_run_leaves_the_job_and_resume_judges_it_afresh() {
+    let (mut project, _) = Project::running();
+    project.script("crash-once", "[ -e once ] || { touch once switches/crash-once; sleep 600; }");
+    let hook = json!({"name": "crash", "run": ["./crash-once"]});
+    project.set(json!({"on-failure": "pause", "hooks": {"after-start": [hook]}}));
+    let paused = project.expect("needs-attention", &["upgrade"]);
+    paused
+        .found("restarts", "fail", "the price service is gone")
+        .said("flinkup rollback runbook.yaml");
+    assert_eq!(project.live_jobs(), [paused.text("job_id")]);
+
+    project.cluster.await_running(&paused.text("job_id"));
+    assert_eq!(project.expect("done", &["resume"]).text("run"), paused.text("run"));
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn a_pause_with_no_job_running_names_a_way_forward_that_works() {
+    let (mut project, _) = Project::running();
+    project.break_v2("uid-changed");
+    project.set(json!({"on-failure": "pause"}));
+    let paused = project.expect("needs-attention", &["upgrade"]);
+    let savepoint = paused.text("savepoint");
+    paused
+        .said("The job is not running")
+        .said(&format!("deploy runbook.yaml --savepoint {savepoint}"));
+    assert!(paused.json["job_id"].is_null());
+
+    project.jar("v2.jar", Jar::named("v2"));
+    project.expect("needs-attention", &["upgrade"]).said("is unfinished");
+    project.expect("done", &["deploy", "--savepoint", &savepoint]).found(
+        "tasks-running",
+        "pass",
+        "7 of 7",
+    );
+    project.prove_exactly_once(&["v1", "v2"]);
+}
