@@ -4,6 +4,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::rc::Rc;
 use std::time::Duration;
 
 use lab::{Cluster, FLINK_1_20, Jar, Output, wait_for};
@@ -21,13 +22,13 @@ const WAYS: [(&str, Way); 3] = [
     ("flink CLI", Bench::with_cli),
 ];
 
-struct Bench<'a> {
-    cluster: &'a Cluster,
+struct Bench {
+    cluster: Rc<Cluster>,
     folder: PathBuf,
 }
 
 fn main() {
-    let cluster = Cluster::start(FLINK_1_20, &[]);
+    let cluster = Rc::new(Cluster::start(FLINK_1_20, &[]));
     // First, since a child's peak starts at its parent's, and the REST script holds jars in memory.
     memory(&Bench::start(&cluster, "memory"));
     println!("| Jar | Way | Median pause | Range | flinkup's ratio to it |\n|---|---|---|---|---|");
@@ -55,9 +56,10 @@ fn memory(bench: &Bench) {
     println!("Peak memory of an upgrade to a 500 MB jar: {megabytes:.1} MB\n");
 }
 
-impl<'a> Bench<'a> {
-    fn start(cluster: &'a Cluster, name: &str) -> Self {
-        let bench = Self { cluster, folder: cluster.folder().join(name.replace(' ', "")) };
+impl Bench {
+    fn start(cluster: &Rc<Cluster>, name: &str) -> Self {
+        let bench =
+            Self { cluster: cluster.clone(), folder: cluster.folder().join(name.replace(' ', "")) };
         fs::create_dir(&bench.folder).unwrap();
         let request = json!({"programArgsList": bench.args(), "parallelism": 1});
         cluster.await_checkpoint(&cluster.submit(&bench.jar("first", 0), request));
@@ -109,7 +111,7 @@ impl<'a> Bench<'a> {
     /// The least that works: upload and plan first, stop, poll every 10 ms, run. It checks nothing
     /// and records nothing.
     fn with_rest(&self, old: &str, jar: &Path) {
-        let cluster = self.cluster;
+        let cluster = &self.cluster;
         let jar = cluster.upload(jar);
         let mut request = json!({"programArgsList": self.args(), "parallelism": 1});
         cluster.post(&format!("/jars/{jar}/plan"), request.clone());
@@ -155,7 +157,7 @@ impl<'a> Bench<'a> {
     }
 }
 
-impl Drop for Bench<'_> {
+impl Drop for Bench {
     fn drop(&mut self) {
         self.cluster.jobs("orders", true).iter().for_each(|job| self.cluster.cancel(job));
     }

@@ -1,10 +1,11 @@
 //! Upgrades a job on a real Flink, and has a broken build turned back: `cargo run --example demo`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use console::style;
 use lab::{Cluster, FLINK_1_20, Jar, Output};
+use serde_json::Value;
 
 const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
@@ -68,16 +69,18 @@ fn audit(output: &Output) {
 /// Cargo does not build a package's binary for its examples.
 fn build_flinkup() -> PathBuf {
     let build = Command::new(env!("CARGO"))
-        .args(["build", "--bin", "flinkup", "--message-format", "json-render-diagnostics"])
+        // With the example, so that the dependencies keep their features and are not built again.
+        .args(["build", "--bin", "flinkup", "--example", "demo"])
+        .args(["--message-format", "json-render-diagnostics"])
         .current_dir(REPOSITORY)
         .stderr(Stdio::inherit())
         .output()
         .unwrap();
     assert!(build.status.success(), "flinkup did not build");
-    let messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter();
-    let executable =
-        |message: serde_json::Value| Some(Path::new(message["executable"].as_str()?).into());
-    messages.flatten().find_map(executable).expect("cargo names the binary")
+    let messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter::<Value>();
+    let mut executables =
+        messages.flatten().filter_map(|m| m["executable"].as_str().map(PathBuf::from));
+    executables.find(|path| path.ends_with("flinkup")).expect("cargo names the binary")
 }
 
 fn say(text: &str) {

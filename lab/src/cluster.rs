@@ -113,7 +113,7 @@ impl Cluster {
         let class_path = [classes(self.version, "lab"), home.join("lib/*")];
         let child = Command::new("java")
             .args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"])
-            .args(OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED")))
+            .args(opens())
             .arg(format!("-Djava.io.tmpdir={}", folder.display()))
             .arg("-cp")
             .arg(std::env::join_paths(class_path).unwrap())
@@ -150,6 +150,7 @@ impl Cluster {
     pub fn client(&self) -> Command {
         let mut command = Command::new(home(self.version).join("bin/flink"));
         command.env("FLINK_CONF_DIR", self.folder.path()).env("FLINK_LOG_DIR", self.folder.path());
+        command.env("FLINK_ENV_JAVA_OPTS", opens().collect::<Vec<_>>().join(" "));
         command
     }
 
@@ -226,6 +227,10 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.processes.get_mut().unwrap().drain(..).for_each(end);
     }
+}
+
+fn opens() -> impl Iterator<Item = String> {
+    OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED"))
 }
 
 fn end(mut process: Child) {
