@@ -18,6 +18,7 @@
           <inputEncoding>UTF-8</inputEncoding>
           <sourceDirectories>
             <directory>../lab/java</directory>
+            <directory>../probe</directory>
           </sourceDirectories>
         </configuration>
       </plugin>

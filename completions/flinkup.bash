@@ -28,6 +28,12 @@ _flinkup() {
             flinkup,history)
                 cmd="flinkup__subcmd__history"
                 ;;
+            flinkup,init)
+                cmd="flinkup__subcmd__init"
+                ;;
+            flinkup,inspect)
+                cmd="flinkup__subcmd__inspect"
+                ;;
             flinkup,jobs)
                 cmd="flinkup__subcmd__jobs"
                 ;;
@@ -67,6 +73,12 @@ _flinkup() {
             flinkup__subcmd__help,history)
                 cmd="flinkup__subcmd__help__subcmd__history"
                 ;;
+            flinkup__subcmd__help,init)
+                cmd="flinkup__subcmd__help__subcmd__init"
+                ;;
+            flinkup__subcmd__help,inspect)
+                cmd="flinkup__subcmd__help__subcmd__inspect"
+                ;;
             flinkup__subcmd__help,jobs)
                 cmd="flinkup__subcmd__help__subcmd__jobs"
                 ;;
@@ -101,7 +113,7 @@ _flinkup() {
 
     case "${cmd}" in
         flinkup)
-            opts="-o -y -h -V --output --yes --help --version jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help"
+            opts="-o -y -h -V --output --yes --help --version jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -171,7 +183,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__help)
-            opts="jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help"
+            opts="jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -227,6 +239,34 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__help__subcmd__history)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__help__subcmd__init)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__help__subcmd__inspect)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -388,6 +428,62 @@ _flinkup() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        flinkup__subcmd__init)
+            opts="-o -y -h --url --job --job-id --output --yes --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --url)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --job)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --job-id)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__inspect)
+            opts="-o -y -h --output --yes --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         flinkup__subcmd__jobs)
             opts="-o -y -h --url --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -415,7 +511,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__plan)
-            opts="-o -y -h --job-id --strict --rollback --force --retry --from-checkpoint --run --savepoint --accept-replay --cancel --output --yes --help"
+            opts="-o -y -h --job-id --strict --rollback --savepoint --force --retry --from-checkpoint --run --accept-replay --cancel --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -425,11 +521,14 @@ _flinkup() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --run)
-                    COMPREPLY=($(compgen -f "${cur}"))
+                --savepoint)
+                    COMPREPLY=()
+                    if [[ "${BASH_VERSINFO[0]}" -ge 4 ]]; then
+                        compopt -o plusdirs
+                    fi
                     return 0
                     ;;
-                --savepoint)
+                --run)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -497,7 +596,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__rollback)
-            opts="-o -y -h --job-id --run --savepoint --accept-replay --cancel --output --yes --help"
+            opts="-o -y -h --job-id --savepoint --run --accept-replay --cancel --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -507,11 +606,11 @@ _flinkup() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --run)
+                --savepoint)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --savepoint)
+                --run)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -30,6 +30,7 @@ complete -c flinkup -n "__fish_flinkup_needs_command" -s y -l yes -d 'Do not ask
 complete -c flinkup -n "__fish_flinkup_needs_command" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_needs_command" -s V -l version -d 'Print version'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "jobs" -d 'List a cluster\'s jobs'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "init" -d 'Print a runbook for a running job, with its operators and their max parallelism'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
@@ -39,6 +40,7 @@ complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "savepoint" -d 'Take
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "status" -d 'Show the live job and its last run'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "history" -d 'List every recorded run'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers and sizes. Needs no JVM'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "completions" -d 'Print a shell\'s completions'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
@@ -47,9 +49,16 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s o -l output -d 
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l url -d 'The JobManager\'s REST address' -r -f
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l job -d 'The running job\'s exact name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l job-id -d 'Pick one of several running jobs with that name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Check `to` against this savepoint, with no job running. With --rollback: start `from` from it' -r -f -a "(__fish_complete_directories)"
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Start `from` from this savepoint. Needs no record' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l strict -d 'Fail on any warning or inconclusive check'
@@ -70,8 +79,8 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l from-checkpo
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -d 'Start `from` from this savepoint. Needs no record' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l accept-replay -d 'Allow a savepoint that is over a day old'
@@ -107,6 +116,10 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s o -l output 
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
@@ -115,16 +128,18 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s o -l output -
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "status" -d 'Show the live job and its last run'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "history" -d 'List every recorded run'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs plan upgrade rollback resume deploy savepoint retire status history completions schema help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators and their max parallelism'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "status" -d 'Show the live job and its last run'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "history" -d 'List every recorded run'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers and sizes. Needs no JVM'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -21,7 +21,7 @@ fn main() {
 
     for (release, fault) in [("1.0", ""), ("1.1", ""), ("1.2", "state-type-changed")] {
         let jar = folder.join(format!("orders-{release}.jar"));
-        Jar::named(release).with_fault(fault).write(FLINK_1_20, &jar);
+        Jar::named(release).with(fault).write(FLINK_1_20, &jar);
     }
     let run = |release: &str, line: &str, expected_code: i32| {
         println!("{}\n", style(format!("$ RELEASE={release} flinkup {line}")).dim());

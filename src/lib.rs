@@ -15,10 +15,14 @@ mod checks;
 
 mod target;
 
+mod graph;
+
 mod flink;
 mod savepoint;
 
 mod runbook;
+
+mod storage;
 
 mod base;
 

@@ -1,18 +1,19 @@
 //! A standalone session cluster: one JobManager and one TaskManager, on loopback.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::net::TcpListener;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::distribution::{classes, home};
-use crate::{tools, wait_for, wait_until};
+use crate::distribution::home;
+use crate::java::{Server, opens};
+use crate::{S3, tools, wait_for, wait_until};
 
 const SETTINGS: &[(&str, &str)] = &[
     ("jobmanager.rpc.address", "127.0.0.1"),
@@ -38,18 +39,13 @@ const SETTINGS: &[(&str, &str)] = &[
     ("taskmanager.memory.jvm-overhead.max", "192m"),
 ];
 
-/// The packages of `java.base` that Flink reflects into.
-const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.nio.ch sun.net.util \
-                     java.text java.time java.util java.util.concurrent java.util.concurrent.atomic \
-                     java.util.concurrent.locks";
-
 /// A running cluster. Dropping it ends its processes and removes its files.
 pub struct Cluster {
     pub version: &'static str,
     pub url: String,
     http: ureq::Agent,
     /// The JobManager, then the TaskManager.
-    processes: Mutex<Vec<Child>>,
+    processes: Mutex<Vec<Server>>,
     folder: TempDir,
 }
 
@@ -58,7 +54,8 @@ impl Cluster {
     pub fn start(version: &'static str, settings: &[(&str, &str)]) -> Self {
         tools::require();
         // Before the ports are chosen: a download would leave them free for too long.
-        classes(version, "lab");
+        home(version);
+        let plugin = settings.iter().any(|(key, _)| key.starts_with("s3.")).then(S3::plugin);
         let [rest, rpc] = [(); 2]
             .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
             .map(|listener| listener.local_addr().unwrap().port().to_string());
@@ -75,20 +72,24 @@ impl Cluster {
         };
         let ports = [("rest.port", rest.as_str()), ("jobmanager.rpc.port", rpc.as_str())];
         cluster.configure(&[SETTINGS, &ports, settings].concat());
-        cluster.launch("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint");
+        if let Some(plugin) = plugin {
+            fs::create_dir(cluster.folder().join("plugins")).unwrap();
+            std::os::unix::fs::symlink(plugin, cluster.folder().join("plugins/s3")).unwrap();
+        }
+        cluster.launch("entrypoint.StandaloneSessionClusterEntrypoint");
         cluster.await_overview("the JobManager", |overview| overview["taskmanagers"].is_u64());
         cluster.add_task_manager();
         cluster
     }
 
     fn add_task_manager(&self) {
-        self.launch("taskmanager", "taskexecutor.TaskManagerRunner");
+        self.launch("taskexecutor.TaskManagerRunner");
         self.await_overview("slots", |overview| overview["slots-total"].as_u64() > Some(0));
     }
 
     /// Kills the TaskManager, and starts another once Flink has noticed.
     pub fn replace_task_manager(&self) {
-        end(self.processes.lock().unwrap().pop().unwrap());
+        self.processes.lock().unwrap().pop();
         self.await_overview("the loss", |overview| overview["taskmanagers"] == 0);
         self.add_task_manager();
     }
@@ -107,35 +108,18 @@ impl Cluster {
         fs::write(self.folder.path().join(name), lines).unwrap();
     }
 
-    fn launch(&self, role: &str, class: &str) {
-        let (home, folder) = (home(self.version), self.folder.path());
-        let log = File::create(folder.join(format!("{role}.log"))).unwrap();
-        let class_path = [classes(self.version, "lab"), home.join("lib/*")];
-        let child = Command::new("java")
-            .args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"])
-            .args(opens())
-            .arg(format!("-Djava.io.tmpdir={}", folder.display()))
-            .arg("-cp")
-            .arg(std::env::join_paths(class_path).unwrap())
-            .args(["lab.Lifeline", &format!("org.apache.flink.runtime.{class}"), "--configDir"])
-            .arg(folder)
-            .current_dir(folder)
-            .stdin(Stdio::piped())
-            .stdout(log.try_clone().unwrap())
-            .stderr(log)
-            .spawn();
-        self.processes.lock().unwrap().push(child.unwrap());
+    fn launch(&self, class: &str) {
+        let (libraries, folder) = (home(self.version).join("lib/*"), self.folder.path());
+        let class = format!("org.apache.flink.runtime.{class}");
+        // Flink looks for `plugins` in its working folder.
+        let server =
+            Server::start(&[libraries], folder, &class, |java| java.arg("--configDir").arg(folder));
+        self.processes.lock().unwrap().push(server);
     }
 
     fn await_overview(&self, what: &str, ready: impl Fn(&Value) -> bool) {
         wait_until(what, || {
-            let has_ended = |child: &mut Child| child.try_wait().unwrap().is_some();
-            if self.processes.lock().unwrap().iter_mut().any(has_ended) {
-                let log = |name| fs::read_to_string(self.folder.path().join(name));
-                let logs =
-                    ["jobmanager.log", "taskmanager.log"].map(|n| log(n).unwrap_or_default());
-                panic!("Flink {} did not start:\n{}", self.version, logs.concat());
-            }
+            self.processes.lock().unwrap().iter_mut().for_each(Server::assert_alive);
             let reply = self.http.get(format!("{}/overview", self.url)).call();
             reply.and_then(|mut reply| reply.body_mut().read_json()).is_ok_and(|body| ready(&body))
         });
@@ -215,28 +199,23 @@ impl Cluster {
         });
     }
 
+    /// Takes a savepoint in the format `CANONICAL` or `NATIVE`, and returns its path.
+    pub fn savepoint(&self, job: &str, directory: &str, format: &str) -> String {
+        let request = json!({"target-directory": directory, "formatType": format});
+        let trigger = self.post(&format!("/jobs/{job}/savepoints"), request);
+        let result = format!("/jobs/{job}/savepoints/{}", trigger["request-id"].as_str().unwrap());
+        let result = wait_for("a savepoint", || {
+            self.get(&result).get("operation").filter(|o| o.is_object()).cloned()
+        });
+        result["location"].as_str().unwrap_or_else(|| panic!("no savepoint: {result}")).to_owned()
+    }
+
     /// Waits until Flink shows a completed checkpoint of the job.
     pub fn await_checkpoint(&self, job: &str) {
         wait_until("a checkpoint", || {
             self.get(&format!("/jobs/{job}/checkpoints"))["latest"]["completed"].is_object()
         });
     }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        self.processes.get_mut().unwrap().drain(..).for_each(end);
-    }
-}
-
-fn opens() -> impl Iterator<Item = String> {
-    OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED"))
-}
-
-fn end(mut process: Child) {
-    // An error means that it has already ended.
-    let _ = process.kill();
-    let _ = process.wait();
 }
 
 fn has_ended(state: &str) -> bool {

@@ -1,7 +1,6 @@
 //! Apache's Flink distribution, which it also publishes in two Python packages.
 
 use std::fs::{self, Permissions};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +10,9 @@ use crate::tools::{cached, run};
 
 pub const FLINK_1_17: &str = "1.17.2";
 pub const FLINK_1_20: &str = "1.20.5";
+pub const FLINK_2_0: &str = "2.0.2";
+pub const FLINK_2_1: &str = "2.1.3";
+pub const FLINK_2_2: &str = "2.2.1";
 pub const FLINK_2_3: &str = "2.3.0";
 
 /// The scripts are the same in every wheel, so one that exists for all versions is named.
@@ -47,26 +49,6 @@ fn unpack(package: &str, pip_options: &str, folders: &[&str], home: &Path) {
     for folder in folders {
         fs::rename(root.join(folder), home.join(folder)).unwrap();
     }
-}
-
-/// The lab's Java package `package`, compiled against this version of Flink.
-pub fn classes(version: &str, package: &str) -> PathBuf {
-    let sources = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("java").join(package));
-    let mut hasher = DefaultHasher::new();
-    for source in &sources {
-        fs::read(source).unwrap().hash(&mut hasher);
-    }
-    let libraries = home(version).join("lib/*");
-    cached(&format!("{package}-{version}-{:x}", hasher.finish()), |classes| {
-        run(Command::new("javac")
-            // Flink's own jars trip the `path` and `classfile` lints.
-            .args(["--release", "11", "-proc:none", "-Werror"])
-            .args(["-Xlint:all,-path,-classfile,-options", "-cp"])
-            .arg(libraries)
-            .arg("-d")
-            .arg(classes)
-            .args(&sources));
-    })
 }
 
 /// A folder's entries, in order.

@@ -7,25 +7,32 @@ use std::path::Path;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use crate::distribution::{classes, entries};
+use crate::distribution::entries;
+use crate::java::{self, Edit};
 
 /// One build of the job in `java/sample`.
 #[derive(Clone, Copy)]
 pub struct Jar<'a> {
     name: &'a str,
-    fault: &'a str,
+    traits: &'a str,
+    edit: Option<Edit<'a>>,
     megabytes: usize,
 }
 
 impl<'a> Jar<'a> {
     /// A sound build, which signs its output with `name`.
     pub fn named(name: &'a str) -> Self {
-        Self { name, fault: "", megabytes: 0 }
+        Self { name, traits: "", edit: None, megabytes: 0 }
     }
 
-    /// Breaks the build. The Java source names the faults.
-    pub fn with_fault(self, fault: &'a str) -> Self {
-        Self { fault, ..self }
+    /// Gives the build faults or optional parts, between spaces. The Java source names them.
+    pub fn with(self, traits: &'a str) -> Self {
+        Self { traits, ..self }
+    }
+
+    /// Edits the source of the class that `carts` keeps in state.
+    pub fn editing(self, old: &'a str, new: &'a str) -> Self {
+        Self { edit: Some((old, new)), ..self }
     }
 
     /// Pads the jar with bytes that do not compress.
@@ -41,16 +48,34 @@ impl<'a> Jar<'a> {
             zip.write_all(bytes).unwrap();
         };
         add("META-INF/MANIFEST.MF", b"Manifest-Version: 1.0\nMain-Class: sample.Orders\n");
-        add("build.properties", format!("name={}\nfault={}\n", self.name, self.fault).as_bytes());
-        for class in entries(&classes(version, "sample").join("sample")) {
-            let name = format!("sample/{}", class.file_name().unwrap().display());
-            add(&name, &fs::read(class).unwrap());
-        }
+        add("build.properties", format!("name={}\ntraits={}\n", self.name, self.traits).as_bytes());
         let mut megabyte = Vec::new();
         for index in 0..self.megabytes {
             megabyte.resize_with(1_000_000, || fastrand::u8(..));
             add(&format!("padding/{index}"), &megabyte);
         }
+        let mut add_all = |prefix: &str, folder: &Path| {
+            for file in entries(folder) {
+                add(
+                    &format!("{prefix}/{}", file.file_name().unwrap().display()),
+                    &fs::read(&file).unwrap(),
+                );
+            }
+        };
+        add_all("sample", &java::for_flink(version, "sample").join("sample"));
+        if self.has("avro") {
+            // Any patch of a minor version will do.
+            let release = if version.starts_with("1.20") { "1.20.3" } else { version };
+            let jars = java::maven(&[&format!("org.apache.flink:flink-avro:{release}")], true);
+            add_all("records", &java::compile("records", Some(&jars), self.edit).join("records"));
+            add_all("lib", &jars);
+        } else if self.has("carts") {
+            add_all("carts", &java::compile("carts", None, self.edit).join("carts"));
+        }
         zip.finish().unwrap().flush().unwrap();
+    }
+
+    fn has(self, wanted: &str) -> bool {
+        self.traits.split(' ').any(|own| own == wanted)
     }
 }

@@ -6,15 +6,22 @@
 mod cluster;
 mod distribution;
 mod jar;
+mod java;
+mod oracle;
 mod output;
 mod proxy;
+mod stores;
 mod tools;
 mod wait;
 
 pub use cluster::Cluster;
-pub use distribution::{FLINK_1_17, FLINK_1_20, FLINK_2_3};
+pub use distribution::{
+    FLINK_1_17, FLINK_1_20, FLINK_2_0, FLINK_2_1, FLINK_2_2, FLINK_2_3, home as flink_home,
+};
 pub use jar::Jar;
+pub use oracle::flinks_reader;
 pub use output::Output;
 pub use proxy::{Proxy, Reply, Request};
+pub use stores::{Hdfs, S3};
 pub use tools::require as require_tools;
 pub use wait::{wait_for, wait_until};

@@ -4,13 +4,20 @@ use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Once;
 
 /// Names every missing program at once, before any slow work.
 pub fn require() {
-    let needed: [(&str, &[&str], &str); 3] = [
+    static CHECKED: Once = Once::new();
+    CHECKED.call_once_force(|_| check());
+}
+
+fn check() {
+    let needed: [(&str, &[&str], &str); 4] = [
         ("java", &["-version"], "a JDK, 17 or 21 (`java`)"),
         ("javac", &["-version"], "a JDK, 17 or 21 (`javac`)"),
         ("python3", &["-m", "pip", "--version"], "Python's pip (`python3 -m pip`)"),
+        ("mvn", &["--version"], "Maven (`mvn`)"),
     ];
     let works = |program, args| {
         let output = Command::new(program).args(args).output();

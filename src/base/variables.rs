@@ -26,6 +26,14 @@ impl Variables {
         self.values.get(name).map(String::as_str)
     }
 
+    pub fn starting_with<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let pairs = self.values.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        pairs.filter(move |(name, _)| name.starts_with(prefix))
+    }
+
     /// A variable's value, which is masked from now on.
     pub fn secret(&self, name: &str) -> Option<&str> {
         self.get(name).inspect(|value| self.hide(value))

@@ -7,28 +7,35 @@ use crate::base::words;
 use crate::runbook::{Accepted, Sinks};
 
 /// No run can go on past these, or not without breaking a promise.
-const NEVER: [Check; 8] = [
+const NEVER: [Check; 9] = [
     Check::JobFound,
     Check::JobAbsent,
     Check::JobKnown,
     Check::SavepointDir,
     Check::CheckpointRetained,
+    Check::DropState,
     Check::Submitted,
     Check::Restored,
     Check::TasksRunning,
 ];
 
-/// An upgrade's preflight makes these, so it can tell when their entry is not needed.
-const IN_PREFLIGHT: [Check; 9] = [
-    Check::JobHealthy,
-    Check::NotRolledBack,
-    Check::NewGraph,
-    Check::OldGraph,
-    Check::JobName,
-    Check::Slots,
-    Check::MaxParallelism,
-    Check::RollbackReady,
-    Check::CommandsReady,
+/// An upgrade's preflight does not make these, so it cannot tell when their entry is not needed.
+const ELSEWHERE: [Check; 15] = [
+    Check::SavepointExists,
+    Check::SavepointAge,
+    Check::StateFolder,
+    Check::UnusedEntry,
+    Check::BeforeStop,
+    Check::AfterStart,
+    Check::Checkpoint,
+    Check::Restarts,
+    Check::StateSize,
+    Check::VertexState,
+    Check::OperatorState,
+    Check::StateNames,
+    Check::Command,
+    Check::OnSuccess,
+    Check::OnRollback,
 ];
 
 pub fn apply(accepted: &Accepted, finding: Finding) -> Finding {
@@ -53,8 +60,8 @@ pub fn unused(accepted: &Accepted, findings: &[Finding]) -> Vec<Finding> {
         let id = key.split('/').next().unwrap_or_default();
         let message = match serde_plain::from_str::<Check>(id) {
             Ok(check) if NEVER.contains(&check) => format!("a failed `{id}` cannot be accepted"),
-            Ok(check) if IN_PREFLIGHT.contains(&check) => format!("`{key}` no longer applies"),
-            Ok(_) => return None,
+            Ok(check) if ELSEWHERE.contains(&check) => return None,
+            Ok(_) => format!("`{key}` no longer applies"),
             Err(_) => match words::nearest(id, ids.iter().map(String::as_str)) {
                 Some(nearest) => format!("there is no check `{id}`: did you mean `{nearest}`?"),
                 None => format!("there is no check `{id}`"),

@@ -14,17 +14,32 @@ pub enum Check {
     JobFound,
     JobAbsent,
     JobKnown,
+    OtherCluster,
     JobHealthy,
     NotRolledBack,
     NewGraph,
     OldGraph,
     JobName,
     SavepointDir,
+    SavepointAccess,
     CheckpointRetained,
     SavepointExists,
     SavepointAge,
     Slots,
+    StateMapping,
+    DropState,
     MaxParallelism,
+    KeyType,
+    StateClasses,
+    StateSchema,
+    Kryo,
+    Uids,
+    MaxParallelismSet,
+    Checkpointing,
+    FlinkVersion,
+    StateBackend,
+    MixedChange,
+    FromConsistent,
     RollbackReady,
     CommandsReady,
     StateFolder,
@@ -38,6 +53,8 @@ pub enum Check {
     Restarts,
     StateSize,
     VertexState,
+    OperatorState,
+    StateNames,
     Command,
     OnSuccess,
     OnRollback,
@@ -134,7 +151,8 @@ impl Finding {
             problem.details.push(format!("{}: {}", finding.key(), finding.message));
             problem.hints.extend(finding.hints.iter().cloned());
         }
-        problem.hints.dedup();
+        let mut seen = std::collections::HashSet::new();
+        problem.hints.retain(|hint| seen.insert(hint.clone()));
         problem
     }
 }

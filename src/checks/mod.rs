@@ -9,5 +9,6 @@ pub mod duplicates;
 mod finding;
 #[cfg(test)]
 mod samples;
+pub mod state;
 
 pub use finding::{Check, Finding, Verdict};

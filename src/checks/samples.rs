@@ -30,7 +30,8 @@ pub fn graph(vertices: &[(&str, u32, &str)]) -> Graph {
         name: name.to_owned(),
         parallelism,
         max_parallelism: Some(8),
-        slot_group: Some(group.to_owned()),
+        slot_group: Some(group.to_owned()).filter(|group| !group.is_empty()),
+        operators: vec![name.to_owned()],
     };
     Graph { vertices: vertices.iter().map(vertex).collect(), ..Graph::default() }
 }

@@ -6,6 +6,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::base::JobId;
 use crate::engine::{Request, RollbackOptions, UpgradeOptions};
+use crate::storage::Location;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -46,9 +47,21 @@ pub enum Command {
         #[arg(long, value_hint = ValueHint::Url)]
         url: String,
     },
+    /// Print a runbook for a running job, with its operators and their max parallelism
+    Init {
+        /// The JobManager's REST address
+        #[arg(long, value_hint = ValueHint::Url)]
+        url: String,
+        /// The running job's exact name
+        #[arg(long, value_name = "NAME")]
+        job: String,
+        /// Pick one of several running jobs with that name
+        #[arg(long, value_name = "ID")]
+        job_id: Option<JobId>,
+    },
     /// Run every preflight check and show the steps. Leaves the job as it is
     ///
-    /// This runs each jar's main() up to execute(), on the JobManager.
+    /// This runs each jar's main() up to execute(), on the JobManager or under `flink-home`.
     Plan(Plan),
     /// Replace the running job with `to`, validate it, and roll back if it fails
     ///
@@ -63,6 +76,9 @@ pub enum Command {
     Rollback {
         #[command(flatten)]
         target: Target,
+        /// Start `from` from this savepoint. Needs no record
+        #[arg(long, value_name = "PATH", value_parser = savepoint_path, conflicts_with = "run")]
+        savepoint: Option<String>,
         #[command(flatten)]
         flags: RollbackFlags,
     },
@@ -83,6 +99,12 @@ pub enum Command {
     Status(Targets),
     /// List every recorded run
     History(Runbook),
+    /// Show a savepoint's operators, states, serializers and sizes. Needs no JVM
+    Inspect {
+        /// A savepoint or a retained checkpoint: a local path or a URI
+        #[arg(value_parser = readable_path, value_hint = ValueHint::DirPath)]
+        savepoint: String,
+    },
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Print the runbook's JSON Schema
@@ -125,6 +147,10 @@ pub struct Plan {
     /// Plan the way back
     #[arg(long, conflicts_with = "UpgradeFlags")]
     pub rollback: bool,
+    /// Check `to` against this savepoint, with no job running. With --rollback: start `from` from it
+    #[arg(long, value_name = "PATH", value_parser = readable_path)]
+    #[arg(conflicts_with_all = ["UpgradeFlags", "run"], value_hint = ValueHint::DirPath)]
+    pub savepoint: Option<String>,
     #[command(flatten, next_help_heading = "For an upgrade")]
     pub upgrade: UpgradeFlags,
     #[command(flatten, next_help_heading = "With --rollback")]
@@ -147,11 +173,8 @@ pub struct UpgradeFlags {
 #[derive(Args, Default, PartialEq)]
 pub struct RollbackFlags {
     /// Go back to before this upgrade, which undoes every later one too
-    #[arg(long, value_name = "ID", conflicts_with = "savepoint")]
+    #[arg(long, value_name = "ID")]
     run: Option<String>,
-    /// Start `from` from this savepoint. Needs no record
-    #[arg(long, value_name = "PATH", value_parser = savepoint_path)]
-    savepoint: Option<String>,
     /// Allow a savepoint that is over a day old
     #[arg(long)]
     accept_replay: bool,
@@ -179,8 +202,8 @@ impl UpgradeFlags {
 }
 
 impl RollbackFlags {
-    pub fn request(self, job: Option<JobId>) -> Request {
-        let Self { run, savepoint, accept_replay, cancel } = self;
+    pub fn request(self, job: Option<JobId>, savepoint: Option<String>) -> Request {
+        let Self { run, accept_replay, cancel } = self;
         Request::Rollback(RollbackOptions { job, run, savepoint, accept_replay, cancel })
     }
 }
@@ -188,6 +211,14 @@ impl RollbackFlags {
 /// Flink takes an empty path, as from an unset shell variable, for "start empty". A relative one
 /// would start at the JobManager's working folder.
 fn savepoint_path(path: &str) -> Result<String, &'static str> {
-    (crate::savepoint::is_absolute(path).then(|| path.to_owned()))
+    (Location::is_absolute(path).then(|| path.to_owned()))
         .ok_or("give an absolute path or a URI, as the cluster sees it")
+}
+
+/// For a savepoint that only this machine reads.
+fn readable_path(path: &str) -> std::io::Result<String> {
+    match Location::is_absolute(path) {
+        true => Ok(path.to_owned()),
+        false => std::path::absolute(path).map(|path| path.display().to_string()),
+    }
 }

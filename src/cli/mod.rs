@@ -5,6 +5,8 @@ mod args;
 mod generated;
 mod progress;
 mod render;
+mod snapshot;
+mod starter;
 mod tables;
 mod text;
 
@@ -114,16 +116,27 @@ impl App {
     async fn run(&self, command: Command) -> u8 {
         match command {
             Command::Jobs { url } => {
-                let jobs = self.interrupt.unless_raised(engine::jobs(&url, &self.variables)).await;
-                let summary = jobs.unwrap_or_else(|problem| Summary::of(Outcome::Error, problem));
-                self.show(&summary, None, tables::jobs)
+                self.look(engine::jobs(&url, &self.variables), tables::jobs).await
+            }
+            Command::Init { url, job, job_id } => {
+                let outline = engine::outline(&url, &job, job_id.as_ref(), &self.variables);
+                let summary = async {
+                    let outline = outline.await?;
+                    let yaml = Some(starter::runbook(&url, &job, &outline));
+                    let summary = Summary::of(Outcome::Done, Problem::new("wrote a runbook"));
+                    Ok(Summary { yaml, job_id: Some(outline.job), ..summary })
+                };
+                self.look(summary, |summary| summary.yaml.clone().unwrap_or_default()).await
+            }
+            Command::Inspect { savepoint } => {
+                self.look(engine::inspect(&savepoint, &self.variables), snapshot::show).await
             }
             Command::Plan(plan) => self.plan(plan).await,
             Command::Upgrade { target, flags } => {
                 self.execute(&target.runbook.path, flags.request(target.job_id)).await
             }
-            Command::Rollback { target, flags } => {
-                self.execute(&target.runbook.path, flags.request(target.job_id)).await
+            Command::Rollback { target, savepoint, flags } => {
+                self.execute(&target.runbook.path, flags.request(target.job_id, savepoint)).await
             }
             Command::Deploy { runbook, origin } => {
                 self.execute(&runbook.path, Request::Deploy { savepoint: origin.savepoint }).await
@@ -157,19 +170,38 @@ impl App {
         }
     }
 
-    async fn plan(&self, Plan { targets, strict, rollback, upgrade, way_back }: Plan) -> u8 {
-        let request = if rollback {
-            way_back.request(targets.job_id)
-        } else if way_back == RollbackFlags::default() {
-            upgrade.request(targets.job_id)
-        } else {
+    /// For the commands that take no runbook.
+    async fn look(
+        &self,
+        work: impl Future<Output = Result<Summary, Problem>>,
+        as_text: fn(&Summary) -> String,
+    ) -> u8 {
+        let result = self.interrupt.unless_raised(work).await;
+        self.show(
+            &result.unwrap_or_else(|problem| Summary::of(Outcome::Error, problem)),
+            None,
+            as_text,
+        )
+    }
+
+    async fn plan(
+        &self,
+        Plan { targets, strict, rollback, savepoint, upgrade, way_back }: Plan,
+    ) -> u8 {
+        if !rollback && way_back != RollbackFlags::default() {
             let problem = Problem::new(
-                "`plan` takes `--run`, `--savepoint`, `--accept-replay` and `--cancel` only with \
-                 `--rollback` in this version",
+                "`plan` takes `--run`, `--accept-replay` and `--cancel` only with `--rollback`",
             );
             return self.show(&Summary::of(Outcome::Error, problem), None, render::plan);
+        }
+        let (request, trial) = match rollback {
+            true => (way_back.request(targets.job_id, savepoint), None),
+            false => (upgrade.request(targets.job_id), savepoint),
         };
-        let plan = async |context: &Context| engine::plan(context, &request, strict).await;
+        let plan = async |context: &Context| match &trial {
+            Some(savepoint) => engine::plan_against(context, savepoint, strict).await,
+            None => engine::plan(context, &request, strict).await,
+        };
         self.each(&targets.paths, plan, render::plan, tables::plans).await
     }
 

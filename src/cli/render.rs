@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::text::{Stream, inert};
 use crate::base::words;
+use crate::checks::before::changes::{Change, Kind};
 use crate::checks::{Finding, Verdict};
 use crate::engine::{BuildView, Preview, Summary};
 use crate::journal::Outcome;
@@ -150,6 +151,7 @@ pub fn preview(stream: Stream, preview: &Preview) -> String {
     let version = preview.flink_version.as_ref().map(|version| format!(" (Flink {version})"));
     let mut rows = vec![
         ("cluster", Some(format!("{}{}", preview.cluster, version.unwrap_or_default()))),
+        ("moves to", preview.to_cluster.clone()),
         ("job", preview.old_job_id.as_ref().map(ToString::to_string)),
     ];
     for (label, view) in [("runs now", &preview.from), ("will run", &preview.to)] {
@@ -160,6 +162,8 @@ pub fn preview(stream: Stream, preview: &Preview) -> String {
         rows.push(("", (!args.is_empty()).then(|| format!("args: {}", args.join(" ")))));
         rows.extend(view.config.iter().map(|(key, value)| ("", Some(format!("{key}: {value}")))));
     }
+    let labels = ["changes"].into_iter().chain(std::iter::repeat(""));
+    rows.extend(labels.zip(preview.changes.iter().map(change).map(Some)));
     let state = preview.state_bytes.map(|bytes| format!(", for {} of state", words::size(bytes)));
     let downtime = preview.estimated_downtime_ms.map(|ms| milliseconds(ms.next_multiple_of(100)));
     rows.push((
@@ -206,6 +210,17 @@ fn build(view: &BuildView) -> String {
     format!("{} (sha256 {:.12}), parallelism {}", view.jar, view.sha256, view.parallelism)
 }
 
+fn change(Change { kind, subject, from, to }: &Change) -> String {
+    let version =
+        |version| if *kind == Kind::Library { format!(" {version}") } else { String::new() };
+    match (from, to) {
+        (Some(from), Some(to)) => format!("{subject}: {from} -> {to}"),
+        (None, Some(to)) => format!("{subject}{} is added", version(to)),
+        (Some(from), None) => format!("{subject}{} is removed", version(from)),
+        (None, None) => subject.clone(),
+    }
+}
+
 /// Quoted only where its ends would otherwise not show.
 fn argument(arg: &str) -> String {
     if arg.is_empty() || arg.contains(char::is_whitespace) {
@@ -215,7 +230,10 @@ fn argument(arg: &str) -> String {
     }
 }
 
-fn facts<'a>(stream: Stream, rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
+pub fn facts<'a>(
+    stream: Stream,
+    rows: impl IntoIterator<Item = (&'a str, Option<String>)>,
+) -> String {
     let row = |(label, value): (&str, Option<String>)| {
         let head = format!("  {:10}  ", stream.style().dim().apply_to(label));
         // Wrapping would break what is there to be pasted.

@@ -81,11 +81,11 @@ pub fn outcome(run: &RunView) -> String {
     if is_undone { format!("{outcome}, undone") } else { outcome }
 }
 
-fn or_dash(value: Option<impl ToString>) -> String {
+pub fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or("-".to_owned(), |value| value.to_string())
 }
 
-fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
     let header = header.map(|title| Stream::Out.style().bold().apply_to(title).to_string());
     let rows: Vec<_> =
         [header].into_iter().chain(rows.map(|row| row.map(|cell| inert(&cell)))).collect();

@@ -3,7 +3,9 @@
 //! A command first makes a proposal (`propose/`), which touches no job. Once that has passed its
 //! checks and has been confirmed, it is recorded and walked (`walk/`). `resume` only walks.
 
+mod cluster;
 mod events;
+mod inspect;
 mod interrupt;
 mod pace;
 mod preview;
@@ -15,10 +17,12 @@ mod walk;
 
 use std::rc::Rc;
 
+use self::events::Step;
 pub use self::events::{Event, Observer};
+pub use self::inspect::{Outline, inspect, outline};
 pub use self::interrupt::Interrupt;
 pub use self::preview::{BuildView, Preview};
-use self::propose::{Draft, Proposal};
+use self::propose::Proposal;
 pub use self::propose::{Request, RollbackOptions, UpgradeOptions};
 use self::site::Site;
 pub use self::status::{JobView, RunView, history, jobs, status};
@@ -26,8 +30,9 @@ pub use self::summary::Summary;
 use self::walk::Walker;
 use crate::base::{Problem, Result, Variables, words};
 use crate::checks::{Check, Finding, Verdict};
-use crate::journal::{Kind, Outcome, Record, Store};
-use crate::runbook::Runbook;
+use crate::flink::Program;
+use crate::journal::{Build, Kind, Outcome, Record, Store};
+use crate::runbook::{RunValues, Runbook, Template};
 
 /// All that the engine knows of the world, apart from the cluster and the store.
 pub struct Context<'a> {
@@ -40,7 +45,27 @@ pub struct Context<'a> {
     pub is_ci: bool,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    fn step(&self, title: impl AsRef<str>) -> Step<'a> {
+        Step::begin(self.observer, title)
+    }
+
+    fn warn(&self, message: impl AsRef<str>) {
+        self.observer.event(Event::Warning(message.as_ref()));
+    }
+
+    /// How `main()` is called, with secrets and the run's values filled in.
+    fn program(&self, build: &Build, values: RunValues) -> Result<Program> {
+        let fill = |template: &Template| template.fill(&self.variables, values);
+        let entry = |(key, value): (&String, _)| Ok((key.clone(), fill(value)?));
+        Ok(Program {
+            entry_class: build.options.entry_class.clone(),
+            args: build.options.args.iter().map(fill).collect::<Result<_>>()?,
+            config: build.options.config.iter().map(entry).collect::<Result<_>>()?,
+            parallelism: build.parallelism,
+        })
+    }
+
     fn store(&self) -> Result<Store> {
         Ok(Store::new(&self.runbook.state()?, &self.runbook.name()?))
     }
@@ -56,26 +81,46 @@ impl Context<'_> {
 /// Runs the request's preflight, and records nothing.
 pub async fn plan(context: &Context<'_>, request: &Request, is_strict: bool) -> Summary {
     let result = async {
-        let site = Site::open(context, context.runbook.cluster()?)?;
+        let site = context.interrupt.unless_raised(Site::locate(context)).await?;
         let proposal = context.interrupt.unless_raised(propose::propose(&site, request)).await;
         site.unstage().await;
         Ok(match proposal? {
             Proposal::Settled(summary) => *summary,
             Proposal::Resume => status::unfinished(&site).await,
-            Proposal::New(draft) => verdict(&site, request.kind(), draft, is_strict),
+            Proposal::New(draft) => {
+                let (kind, plan) = (request.kind(), Preview::of(&site, request.kind(), &draft));
+                let fine = format!("the {kind} can go ahead");
+                Summary {
+                    job_id: draft.running,
+                    plan,
+                    ..verdict(kind, draft.findings, is_strict, fine)
+                }
+            }
         })
     };
     finish(context, result.await)
 }
 
-fn verdict(site: &Site, kind: Kind, draft: Draft, is_strict: bool) -> Summary {
+/// Checks `to` against a savepoint, with no job running.
+pub async fn plan_against(context: &Context<'_>, savepoint: &str, is_strict: bool) -> Summary {
+    let summary = match propose::trial(context, savepoint).await {
+        Ok(findings) => {
+            let fine = "nothing shows that the build cannot restore this savepoint".to_owned();
+            verdict(Kind::Upgrade, findings, is_strict, fine)
+        }
+        Err(problem) => Summary::of(Outcome::Error, problem),
+    };
+    Summary { name: context.runbook.name().ok(), savepoint: Some(savepoint.into()), ..summary }
+}
+
+fn verdict(kind: Kind, findings: Vec<Finding>, is_strict: bool, fine: String) -> Summary {
     let objects = |finding: &&Finding| {
         finding.failed()
             || is_strict && !matches!(finding.verdict, Verdict::Pass | Verdict::Skipped)
     };
-    let objections: Vec<_> = draft.findings.iter().filter(objects).collect();
+    let objections: Vec<_> = findings.iter().filter(objects).collect();
     let summary = if objections.is_empty() {
-        Summary::says(Outcome::Done, format!("the {kind} can go ahead"))
+        Summary::says(Outcome::Done, fine)
     } else if objections.iter().any(|finding| finding.failed()) {
         let headline = format!("the {kind} would be refused");
         Summary::of(Outcome::Refused, Finding::problem(&headline, objections))
@@ -83,14 +128,13 @@ fn verdict(site: &Site, kind: Kind, draft: Draft, is_strict: bool) -> Summary {
         let headline = "`--strict` allows no warning and no inconclusive check";
         Summary::of(Outcome::Refused, Finding::problem(headline, objections))
     };
-    let plan = Preview::of(site, kind, &draft);
-    Summary { job_id: draft.running, checks: draft.findings, plan, ..summary }
+    Summary { checks: findings, ..summary }
 }
 
 /// Carries out a request that changes the job or its record.
 pub async fn execute(context: &Context<'_>, request: &Request) -> Summary {
     locked(context, async {
-        let mut site = Site::open(context, context.runbook.cluster()?)?;
+        let mut site = context.interrupt.unless_raised(Site::locate(context)).await?;
         site.holds_lock = true;
         if request.kind() == Kind::Rollback {
             context.interrupt.unless_raised(walk::settle(&site)).await?;
@@ -148,7 +192,7 @@ async fn carry_out(site: &Site<'_>, request: &Request) -> Result<Summary> {
     let journal = site.store.begin(site.run.clone(), kind, &context.by, &site.history)?;
     journal.write(Record::Checked { findings: draft.findings })?;
     journal.write(Record::Planned { plan: route.plan.into(), course: route.course.into() })?;
-    Ok(Walker::new(site, journal).walk().await)
+    Ok(Walker::new(site, journal)?.walk().await)
 }
 
 fn record_refusal(site: &Site, kind: Kind, summary: &Summary) -> Result<()> {
@@ -178,7 +222,7 @@ async fn continue_unfinished(site: &Site<'_>) -> Result<Summary> {
     if !confirm(site.context, &format!("Continue this {}?", run.kind)).await {
         return Err(Problem::new(format!("continuing the {} was not confirmed", run.kind)));
     }
-    Ok(Walker::resuming(site, site.store.reopen(&run.id)?).walk().await)
+    Ok(Walker::resuming(site, site.store.reopen(&run.id)?)?.walk().await)
 }
 
 async fn confirm(context: &Context<'_>, question: &str) -> bool {

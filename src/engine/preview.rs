@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::propose::Draft;
 use super::site::Site;
 use crate::base::{JobId, words};
+use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
 use crate::flink::SavepointMode;
 use crate::journal::{Build, Course, End, Kind, Origin, Plan, Run, Stop};
@@ -17,6 +18,8 @@ pub struct Preview {
     pub title: String,
     pub cluster: String,
     pub flink_version: Option<String>,
+    /// Where the new job starts, if not on `cluster`.
+    pub to_cluster: Option<String>,
     pub old_job_id: Option<JobId>,
     pub from: Option<BuildView>,
     pub to: Option<BuildView>,
@@ -24,6 +27,7 @@ pub struct Preview {
     pub state_bytes: Option<u64>,
     /// As things stand. It is judged again once the job has ended.
     pub replay: Option<Replay>,
+    pub changes: Vec<Change>,
     pub steps: Vec<String>,
 }
 
@@ -67,6 +71,7 @@ impl Preview {
             flink_version: Some(route.flink_version.clone()),
             estimated_downtime_ms: route.downtime.map(|downtime| downtime.as_millis() as u64),
             replay: route.replay.clone(),
+            changes: route.changes.clone(),
             ..Self::new(site, title, kind, &route.plan, &route.course)
         })
     }
@@ -88,9 +93,13 @@ impl Preview {
 
     fn new(site: &Site, title: String, kind: Kind, plan: &Plan, course: &Course) -> Self {
         let (old, new) = (course.old.as_ref(), course.new.as_ref());
+        let address = |address| site.cluster(address).ok().map(|at| at.flink().address());
+        let crossing = course.crossing.as_ref();
         Self {
             title,
-            cluster: site.flink().address(),
+            cluster: crossing.and_then(|c| address(&c.from)).unwrap_or(site.here.flink().address()),
+            to_cluster: crossing.and_then(|crossing| address(&crossing.to)),
+            changes: Vec::new(),
             flink_version: None,
             old_job_id: old.map(|old| old.job.clone()),
             from: old.and_then(|old| old.build.as_ref()).map(Into::into),
@@ -135,7 +144,13 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
             Origin::Savepoint(path) => format!("from {path}, with {claim}"),
             Origin::Empty => "with no state".to_owned(),
         };
-        steps.push(format!("Start {} {origin}", new.build.jar.name()));
+        let place = if course.crossing.is_some() { " on the other cluster," } else { "" };
+        let mut start = format!("Start {}{place} {origin}", new.build.jar.name());
+        if new.inheritance.may_drop {
+            start +=
+                &format!(", leaving the state of {} behind", words::quoted(&new.inheritance.drops));
+        }
+        steps.push(start);
         steps.extend(commands(Moment::AfterStart));
         steps.push(format!(
             "Validate: the restore, every task, {}, and {} with at most {}",

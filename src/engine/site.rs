@@ -1,45 +1,39 @@
-//! One job's surroundings: its cluster, its store and its history.
+//! One job's surroundings: its clusters, its store and its history.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
 
 use jiff::Timestamp;
 
+use super::Context;
+use super::cluster::Cluster;
 use super::events::Step;
-use super::{Context, Event};
-use crate::base::{JobId, Problem, Result, RunId, words};
-use crate::flink::{
-    self, CheckpointSettings, Checkpoints, Client, Failure, JarId, JobDetails, JobSummary, Launch,
-};
+use crate::base::{Result, RunId};
+use crate::flink::{self, JobSummary, Launch};
 use crate::journal::{Build, History, Jar, Run, Store};
 use crate::runbook::{RunValues, Selector, Template};
-use crate::target::{self, Target};
+use crate::storage::Storage;
 
 pub struct Site<'a> {
     pub context: &'a Context<'a>,
-    pub cluster: Template,
-    pub target: Box<dyn Target>,
+    /// Where the job runs, or last ran.
+    pub here: Rc<Cluster>,
+    /// Why another cluster, on which the job could be, gave no answer.
+    pub silence: Option<String>,
+    pub storage: Storage,
     pub store: Store,
     pub history: History,
     /// The id that a new run gets.
     pub run: RunId,
     /// Only the lock's holder writes to the store.
     pub holds_lock: bool,
-    /// By SHA-256.
-    uploads: RefCell<HashMap<String, JarId>>,
-}
-
-/// What the cluster shows of one job.
-pub struct Examined {
-    pub job: JobSummary,
-    pub details: JobDetails,
-    pub checkpoints: Checkpoints,
-    pub settings: Option<CheckpointSettings>,
-    pub failures: Vec<Failure>,
+    /// Every one that has been opened.
+    clusters: RefCell<Vec<Rc<Cluster>>>,
 }
 
 impl<'a> Site<'a> {
-    pub fn open(context: &'a Context<'a>, cluster: Template) -> Result<Self> {
+    fn open(context: &'a Context<'a>, address: Template) -> Result<Self> {
         let store = context.store()?;
         let history = store.history()?;
         // A recorded build may use secrets that the runbook no longer names.
@@ -48,16 +42,46 @@ impl<'a> Site<'a> {
         for name in builds.flat_map(Build::templates).flat_map(Template::secret_names) {
             context.variables.secret(name);
         }
+        let here = Rc::new(Cluster::open(context, address)?);
         Ok(Self {
             context,
-            target: target::at(&cluster, &context.variables)?,
-            cluster,
+            clusters: RefCell::new(vec![here.clone()]),
+            here,
+            silence: None,
+            storage: Storage::new(context.variables.clone()),
             store,
             history,
             run: RunId::new(Timestamp::now()),
             holds_lock: false,
-            uploads: RefCell::default(),
         })
+    }
+
+    /// Finds the job, which a move may have taken from the runbook's cluster. The runbook can then
+    /// stay as it is, or name the new cluster alone.
+    pub async fn locate(context: &'a Context<'a>) -> Result<Self> {
+        let mut site = Self::open(context, context.runbook.cluster()?)?;
+        let recorded = site.history.place().cloned();
+        // Only `upgrade` needs `to`, and it reports what is wrong there.
+        for address in recorded.iter().chain(&context.runbook.destination().ok().flatten()) {
+            site.cluster(address)?;
+        }
+        let clusters = site.clusters.borrow().clone();
+        if clusters.len() == 1 {
+            return Ok(site);
+        }
+        let selector = context.runbook.selector()?;
+        for cluster in clusters {
+            let is_recorded = recorded.as_ref() == Some(&cluster.address);
+            match cluster.flink().jobs().await {
+                Ok(jobs) if !site.candidates(&selector, &jobs).is_empty() => {
+                    return Ok(Self { here: cluster, silence: None, ..site });
+                }
+                Ok(_) if is_recorded => site.here = cluster,
+                Err(error) if is_recorded => site.silence = Some(error.to_string()),
+                Ok(_) | Err(_) => {}
+            }
+        }
+        Ok(site)
     }
 
     /// The cluster on which a run began. The runbook's address is used if the run's jobs are there,
@@ -68,7 +92,7 @@ impl<'a> Site<'a> {
             && current != recorded
         {
             let site = Self::open(context, current)?;
-            let jobs = site.flink().jobs().await.unwrap_or_default();
+            let jobs = site.here.flink().jobs().await.unwrap_or_default();
             if jobs.iter().any(|job| run.involves(&job.id)) {
                 return Ok(site);
             }
@@ -76,16 +100,39 @@ impl<'a> Site<'a> {
         Self::open(context, recorded)
     }
 
-    pub fn flink(&self) -> &Client {
-        self.target.flink()
+    pub fn cluster(&self, address: &Template) -> Result<Rc<Cluster>> {
+        let mut clusters = self.clusters.borrow_mut();
+        if let Some(cluster) = clusters.iter().find(|cluster| cluster.address == *address) {
+            return Ok(cluster.clone());
+        }
+        let cluster = Rc::new(Cluster::open(self.context, address.clone())?);
+        clusters.push(cluster.clone());
+        Ok(cluster)
+    }
+
+    /// The jobs of every cluster that has been opened, as far as they answer, and the first error.
+    pub async fn all_jobs(&self) -> (Vec<JobSummary>, Option<flink::Error>) {
+        let clusters = self.clusters.borrow().clone();
+        let (mut all, mut failure) = (Vec::<JobSummary>::new(), None);
+        for cluster in clusters {
+            match cluster.flink().jobs().await {
+                Ok(mut jobs) => {
+                    // Two addresses can lead to one cluster.
+                    jobs.retain(|job| all.iter().all(|seen| seen.id != job.id || !seen.is_live()));
+                    all.append(&mut jobs);
+                }
+                Err(error) => failure = failure.or(Some(error)),
+            }
+        }
+        (all, failure)
     }
 
     pub fn step(&self, title: impl AsRef<str>) -> Step<'a> {
-        Step::begin(self.context.observer, title)
+        self.context.step(title)
     }
 
     pub fn warn(&self, message: impl AsRef<str>) {
-        self.context.observer.event(Event::Warning(message.as_ref()));
+        self.context.warn(message);
     }
 
     /// The live jobs that could be this one. A new build may have renamed it, so the journal's ids
@@ -107,63 +154,28 @@ impl<'a> Site<'a> {
         candidates
     }
 
-    pub async fn listed(&self, job: &JobId) -> flink::Result<Option<JobSummary>> {
-        Ok(self.flink().jobs().await?.into_iter().find(|listed| listed.id == *job))
+    /// A file with the jar's content. The lock's holder makes sure of a kept copy.
+    pub fn file(&self, jar: &Jar) -> Result<PathBuf> {
+        if self.holds_lock { self.store.keep_jar(jar) } else { self.store.find_jar(jar) }
     }
 
-    pub async fn examine(&self, job: &JobSummary) -> Result<Examined> {
-        let (flink, id) = (self.flink(), &job.id);
-        let (details, checkpoints, settings, failures) = tokio::try_join!(
-            flink.job_details(id),
-            flink.checkpoints(id),
-            flink.checkpoint_settings(id),
-            flink.failures(id),
-        )?;
-        Ok(Examined { job: job.clone(), details, checkpoints, settings, failures })
-    }
-
-    /// Uploads the jar, once.
-    pub async fn stage(&self, jar: &Jar) -> Result<JarId> {
-        if let Some(id) = self.uploads.borrow().get(&jar.sha256) {
-            return Ok(id.clone());
-        }
-        let name = jar.name();
-        let step = self.step(format!("Upload {name}"));
-        let file =
-            if self.holds_lock { self.store.keep_jar(jar)? } else { self.store.find_jar(jar)? };
-        let progress =
-            |bytes| self.context.observer.event(Event::Uploaded { bytes, total: jar.bytes });
-        let id = (self.target.stage(&file, &name, &progress).await).map_err(|error| {
-            Problem::new(error.to_string()).under(format!("cannot upload {name}"))
-        })?;
-        step.done(words::size(jar.bytes));
-        self.uploads.borrow_mut().insert(jar.sha256.clone(), id.clone());
-        Ok(id)
-    }
-
-    /// The cluster has lost its uploads, so `stage` has to send them again.
-    pub fn forget_uploads(&self) {
-        self.uploads.take();
-    }
-
-    /// A running job has its own copy of its jar.
-    pub async fn unstage(&self) {
-        for jar in self.uploads.take().into_values() {
-            if let Err(error) = self.target.unstage(&jar).await {
-                self.warn(format!("an uploaded jar is left on the cluster: {error}"));
-            }
-        }
-    }
-
-    pub async fn launch(&self, build: &Build, values: RunValues<'_>) -> Result<Launch> {
-        let fill = |template: &Template| template.fill(&self.context.variables, values);
-        let entry = |(key, value): (&String, _)| Ok((key.clone(), fill(value)?));
+    pub async fn launch(
+        &self,
+        cluster: &Cluster,
+        build: &Build,
+        values: RunValues<'_>,
+    ) -> Result<Launch> {
+        let program = self.context.program(build, values)?;
         Ok(Launch {
-            entry_class: build.options.entry_class.clone(),
-            args: build.options.args.iter().map(fill).collect::<Result<_>>()?,
-            config: build.options.config.iter().map(entry).collect::<Result<_>>()?,
-            parallelism: build.parallelism,
-            jar: self.stage(&build.jar).await?,
+            jar: cluster.stage(self.context, &build.jar, || self.file(&build.jar)).await?,
+            program,
         })
+    }
+
+    pub async fn unstage(&self) {
+        let clusters = self.clusters.borrow().clone();
+        for cluster in clusters {
+            cluster.unstage(self.context).await;
+        }
     }
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::cluster::examine;
 use super::site::Site;
 use super::{BuildView, Context, Summary, finish};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
@@ -105,13 +106,14 @@ pub async fn status(context: &Context<'_>, wanted: Option<&JobId>) -> Summary {
 }
 
 async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> {
-    let site = Site::open(context, context.runbook.cluster()?)?;
-    let (selector, all) = (context.runbook.selector()?, site.flink().jobs().await?);
+    let site = Site::locate(context).await?;
+    let (selector, all) = (context.runbook.selector()?, site.here.flink().jobs().await?);
     let candidates = site.candidates(&selector, &all);
     let (job, found) = job::found(&selector, &candidates, &all, wanted);
     let mut checks = vec![found];
+    checks.extend(site.silence.as_deref().map(job::elsewhere));
     if let Some(job) = job {
-        let seen = site.examine(job).await?;
+        let seen = examine(site.here.flink(), job).await?;
         checks.push(job_healthy::judge(job, &seen.failures, &seen.checkpoints));
     }
     let failures: Vec<_> = checks.iter().filter(|finding| finding.failed()).collect();
@@ -170,16 +172,16 @@ pub(super) async fn what_runs(
     selector: &Selector,
     own: Option<&JobId>,
 ) -> (String, Option<JobId>) {
-    let all = match site.flink().jobs().await {
-        Ok(all) => all,
-        Err(error) => return (format!("It is unknown whether the job runs: {error}"), None),
-    };
+    let (all, failure) = site.all_jobs().await;
     let own = all.iter().find(|job| job.is_live() && Some(&job.id) == own);
     let mut live = site.candidates(selector, &all);
     live.extend(own.filter(|own| live.iter().all(|job| job.id != own.id)));
     let sentences: Vec<_> =
         live.iter().map(|job| format!("Job {} is {}", job.id, job.state)).collect();
     match live[..] {
+        [] if let Some(error) = failure => {
+            (format!("It is unknown whether the job runs: {error}"), None)
+        }
         [] => ("The job is not running".to_owned(), None),
         [job] => (sentences.concat(), Some(job.id.clone())),
         _ => (sentences.join(". "), own.map(|job| job.id.clone())),

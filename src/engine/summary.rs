@@ -7,6 +7,7 @@ use crate::base::{JobId, Problem, RunId};
 use crate::checks::Finding;
 use crate::checks::duplicates::Duplicates;
 use crate::journal::{Kind, Outcome, Run, Stop};
+use crate::savepoint::Snapshot;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -36,6 +37,11 @@ pub struct Summary {
     pub jobs: Option<Vec<JobView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs: Option<Vec<RunView>>,
+    /// The runbook that `init` has written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub yaml: Option<String>,
+    #[serde(flatten)]
+    pub snapshot: Option<Snapshot>,
 }
 
 impl Summary {

@@ -1,16 +1,20 @@
 //! The cluster as a whole.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use super::{Client, Result};
+use super::{Client, Result, Version};
+
+/// The options that shape a job's graph. The rest are about the cluster's own machines.
+const JOB_OPTIONS: [&str; 4] = ["pipeline.", "execution.checkpointing.", "state.", "table."];
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterFacts {
-    pub version: String,
+    pub version: Version,
     pub free_slots: u32,
     /// YARN and native Kubernetes start TaskManagers when a job needs them.
     pub grows_on_demand: bool,
@@ -21,6 +25,16 @@ pub struct ClusterFacts {
     pub staleness: Duration,
     /// A folder with a random name on the JobManager's disk. Who sees it shares that disk.
     pub landmark: Option<PathBuf>,
+    /// What its configuration gives every job.
+    pub job_defaults: BTreeMap<String, String>,
+}
+
+/// What a job runs on, as far as the JobManager stands for its TaskManagers.
+#[derive(Clone, Debug, Default)]
+pub struct Runtime {
+    pub flink: Version,
+    pub java: Option<String>,
+    pub time_zone: Option<String>,
 }
 
 impl Client {
@@ -28,7 +42,7 @@ impl Client {
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
         struct Overview {
-            flink_version: String,
+            flink_version: Version,
             slots_available: u32,
         }
         #[derive(Deserialize)]
@@ -44,7 +58,7 @@ impl Client {
         let overview: Overview = self.get(&["overview"]).await?;
         let dashboard: Dashboard = self.get(&["config"]).await?;
         let entries: Vec<Entry> = self.get(&["jobmanager", "config"]).await?;
-        let options: HashMap<_, _> = entries.into_iter().map(|e| (e.key, e.value)).collect();
+        let options: BTreeMap<_, _> = entries.into_iter().map(|e| (e.key, e.value)).collect();
         let option = |key: &str| options.get(key).map(String::as_str);
 
         let target = option("execution.target").unwrap_or_default();
@@ -66,6 +80,23 @@ impl Client {
             staleness: Duration::from_millis(dashboard.refresh_interval)
                 .max(statistics.unwrap_or_default()),
             landmark: option("web.tmpdir").filter(|dir| dir.contains("flink-web-")).map(Into::into),
+            job_defaults: (options.clone().into_iter())
+                .filter(|(key, _)| JOB_OPTIONS.iter().any(|prefix| key.starts_with(prefix)))
+                .filter(|(key, _)| !matches!(&**key, "pipeline.jars" | "pipeline.classpaths"))
+                .collect(),
+        })
+    }
+
+    pub async fn runtime(&self) -> Result<Runtime> {
+        let dashboard: Value = self.get(&["config"]).await?;
+        // A gateway may well hide this page, which lists the JVM's options.
+        let environment: Value = self.get(&["jobmanager", "environment"]).await.unwrap_or_default();
+        // As in "OpenJDK 64-Bit Server VM - Eclipse Adoptium - 17/17.0.9+9".
+        let jvm = environment["jvm"]["version"].as_str();
+        Ok(Runtime {
+            flink: dashboard["flink-version"].as_str().unwrap_or_default().into(),
+            java: jvm.and_then(|jvm| Some(jvm.rsplit_once(" - ")?.1.split('/').next()?.to_owned())),
+            time_zone: dashboard["timezone-name"].as_str().map(Into::into),
         })
     }
 }

@@ -1,5 +1,8 @@
 //! A job's graph, as far as REST shows it: chains of operators, called vertices.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::Deserialize;
 
 use super::Client;
@@ -12,12 +15,15 @@ pub struct Graph {
     pub sinks: Vec<String>,
 }
 
-/// A plan has only the first three fields. A running job has them all.
+/// A plan has no max parallelism and no group. A running job has them all.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Vertex {
     pub id: String,
     pub name: String,
+    /// The names of all operators in the chain.
+    #[serde(skip)]
+    pub operators: Vec<String>,
     pub parallelism: u32,
     pub max_parallelism: Option<u32>,
     /// Missing before 1.19.
@@ -40,20 +46,16 @@ struct Node {
     description: String,
 }
 
-impl Client {
-    pub(super) fn graph(&self, plan: Plan) -> Graph {
-        let mut graph = Graph { job_name: plan.name, ..Graph::default() };
-        for node in plan.nodes {
-            let description = self.mask(&html_escape::decode_html_entities(&node.description));
-            let operators = operators(&description);
+impl Graph {
+    /// From each chain and its description, which names its operators.
+    pub fn new(job_name: String, chains: impl Iterator<Item = (Vertex, String)>) -> Self {
+        let mut graph = Self { job_name, ..Self::default() };
+        for (vertex, description) in chains {
+            let description = without_numbers(&description);
+            let operators: Vec<_> = operators(&description).into_iter().map(String::from).collect();
             graph.sinks.extend(operators.iter().filter_map(|name| sink_name(name)).map(Into::into));
-            graph.vertices.push(Vertex {
-                id: node.id,
-                name: operators.first().copied().unwrap_or_default().to_owned(),
-                // -1 leaves it to the scheduler.
-                parallelism: node.parallelism.try_into().unwrap_or(1),
-                ..Vertex::default()
-            });
+            let name = operators.first().cloned().unwrap_or_default();
+            graph.vertices.push(Vertex { name, operators, ..vertex });
         }
         graph.sinks.sort();
         graph.sinks.dedup();
@@ -61,9 +63,35 @@ impl Client {
     }
 }
 
+impl Client {
+    pub(super) fn graph(&self, plan: Plan) -> Graph {
+        let chains = plan.nodes.into_iter().map(|node| {
+            // -1 leaves it to the scheduler.
+            let parallelism = node.parallelism.try_into().unwrap_or(1);
+            let description = node.description.replace("<br/>", "\n");
+            let description = self.mask(&html_escape::decode_html_entities(&description));
+            (Vertex { id: node.id, parallelism, ..Vertex::default() }, description)
+        });
+        Graph::new(plan.name, chains)
+    }
+}
+
+/// SQL numbers its operators from a counter in the JVM, so one query never has the same twice.
+pub fn without_numbers(text: &str) -> String {
+    static NUMBER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\[[0-9]+\]:|(?m)\[[0-9]+\]$").expect("a valid pattern"));
+    NUMBER
+        .replace_all(text, |found: &regex::Captures| {
+            // `[3]:Calc(...)` leads with it, and `out[3]: Writer` has it inside.
+            let rest = &text[found.get_match().end()..];
+            if rest.starts_with(' ') { ":" } else { "" }
+        })
+        .into()
+}
+
 /// A description draws the chain as a tree, one operator a line, or with arrows on one line.
 fn operators(description: &str) -> Vec<&str> {
-    (description.split("<br/>").flat_map(|line| line.split(" -> ")))
+    (description.lines().flat_map(|line| line.split(" -> ")))
         .map(|line| line.trim_start_matches([' ', ':', '+', '-']))
         .filter(|name| !name.is_empty())
         .collect()
@@ -81,9 +109,10 @@ mod tests {
 
     #[test]
     fn sinks_are_found_in_a_branching_chain() {
-        let description = "count<br/>:- totals: Writer<br/>:  +- totals: Committer<br/>\
-                           :- Sink: audit<br/>+- [3]:Sink(table=[cat.db.out], fields=[a])<br/>";
-        let sinks: Vec<_> = operators(description).into_iter().filter_map(sink_name).collect();
-        assert_eq!(sinks, ["totals", "audit", "cat.db.out"]);
+        let description = "count\n:- totals[7]: Writer\n:  +- totals[7]: Committer\n\
+                           :- Sink: audit[8]\n+- [3]:Sink(table=[cat.db.out], fields=[a])\n";
+        let graph =
+            Graph::new(String::new(), [(Vertex::default(), description.into())].into_iter());
+        assert_eq!(graph.sinks, ["audit", "cat.db.out", "totals"]);
     }
 }

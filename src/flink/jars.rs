@@ -1,6 +1,7 @@
 //! Jars: upload, plan, run, remove.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Display};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,7 +21,7 @@ use crate::base::{JobId, words};
 use crate::runbook::ClaimMode;
 
 /// Planning and running both wait for the job's `main()`.
-const MAIN_TIMEOUT: Duration = Duration::from_secs(180);
+pub const MAIN_TIMEOUT: Duration = Duration::from_secs(180);
 /// An upload has no deadline while it moves.
 const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const REMOVE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -30,9 +31,20 @@ const CHUNK_BYTES: usize = 256 << 10;
 #[derive(Clone, Debug)]
 pub struct JarId(String);
 
-/// How `main()` is called. It holds secrets in the clear, so it has no `Debug`.
+impl Display for JarId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
 pub struct Launch {
     pub jar: JarId,
+    pub program: Program,
+}
+
+/// How `main()` is called. It holds secrets in the clear, so it has no `Debug`.
+#[derive(Clone, Default)]
+pub struct Program {
     pub entry_class: Option<String>,
     pub args: Vec<String>,
     pub config: BTreeMap<String, String>,
@@ -42,6 +54,8 @@ pub struct Launch {
 pub struct Restore<'a> {
     pub path: &'a str,
     pub claim_mode: ClaimMode,
+    /// Lets Flink skip the state of every operator that the graph lacks.
+    pub drops_state: bool,
 }
 
 /// Flink's own answer to a submit. An `Error` is no answer: the job may still appear.
@@ -107,7 +121,7 @@ impl Client {
             plan: Plan,
         }
         let path = ["jars", &launch.jar.0, "plan"];
-        let Planned { plan } = self.post(&path, &launch.body(), MAIN_TIMEOUT).await?;
+        let Planned { plan } = self.post(&path, &launch.program.body(), MAIN_TIMEOUT).await?;
         Ok(self.graph(plan))
     }
 
@@ -117,11 +131,11 @@ impl Client {
         job: &JobId,
         restore: Option<Restore<'_>>,
     ) -> Result<Submission> {
-        let mut body = launch.body();
+        let mut body = launch.program.body();
         body["jobId"] = json!(job);
         // Always sent, so that no default of the cluster can drop state.
-        body["allowNonRestoredState"] = json!(false);
-        if let Some(Restore { path, claim_mode }) = restore {
+        body["allowNonRestoredState"] = json!(restore.as_ref().is_some_and(|r| r.drops_state));
+        if let Some(Restore { path, claim_mode, .. }) = restore {
             body["savepointPath"] = json!(path);
             // Its newer name, `claimMode`, is a 400 on 1.17.
             body["restoreMode"] = json!(match claim_mode {
@@ -142,7 +156,7 @@ impl Client {
     }
 }
 
-impl Launch {
+impl Program {
     fn body(&self) -> Value {
         json!({
             "entryClass": self.entry_class,

@@ -1,5 +1,6 @@
 //! Jobs: their list, state, shape and failures.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -139,8 +140,13 @@ impl Client {
         let details: Details = self.get(&["jobs", &job.to_string()]).await?;
         let config: Value = self.get(&["jobs", &job.to_string(), "config"]).await?;
         let mut graph = self.graph(details.plan.unwrap_or_default());
-        graph.vertices = details.vertices;
-        graph.vertices.iter_mut().for_each(|vertex| vertex.name = self.mask(&vertex.name));
+        let mut described: HashMap<_, _> =
+            graph.vertices.drain(..).map(|vertex| (vertex.id, vertex.operators)).collect();
+        graph.vertices.extend(details.vertices.into_iter().map(|vertex| Vertex {
+            name: self.mask(&vertex.name),
+            operators: described.remove(&vertex.id).unwrap_or_default(),
+            ..vertex
+        }));
 
         let widest = graph.vertices.iter().map(|vertex| vertex.parallelism).max().unwrap_or(1);
         let stated = config["execution-config"]["job-parallelism"].as_u64();

@@ -8,19 +8,22 @@ mod error;
 mod graph;
 mod jars;
 mod jobs;
+mod settings;
 mod snapshots;
 mod trace;
+mod version;
 
 pub use client::Client;
-pub use cluster::ClusterFacts;
+pub use cluster::{ClusterFacts, Runtime};
 pub use error::Error;
-pub use graph::{Graph, Vertex};
-pub use jars::{JarId, Launch, Restore, Submission};
+pub use graph::{Graph, Vertex, without_numbers};
+pub use jars::{JarId, Launch, MAIN_TIMEOUT, Program, Restore, Submission};
 pub use jobs::{Failure, JobDetails, JobState, JobSummary, Tasks};
-pub use snapshots::{
-    CheckpointSettings, Checkpoints, Operation, SavepointMode, SavepointRequest, StateSize,
-};
+pub use settings::{Backend, Settings};
+pub use snapshots::{Checkpoints, Operation, SavepointMode, SavepointRequest, StateSize};
 #[cfg(test)]
 pub use snapshots::{Restored, VertexSize};
+pub use trace::root_cause;
+pub use version::Version;
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -1,7 +1,6 @@
 //! Checkpoints and savepoints.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -43,11 +42,21 @@ pub struct Restored {
     pub external_path: Option<String>,
 }
 
-#[derive(Clone, Debug)]
-pub struct CheckpointSettings {
-    pub timeout: Duration,
-    pub kept_after_failure: bool,
-    pub kept_after_cancel: bool,
+impl Checkpoint {
+    pub fn path(&self) -> Option<&str> {
+        on_storage(self.external_path.as_deref())
+    }
+}
+
+impl Restored {
+    pub fn path(&self) -> Option<&str> {
+        on_storage(self.external_path.as_deref())
+    }
+}
+
+/// A checkpoint in the JobManager's memory has `<checkpoint-not-externally-addressable>`.
+fn on_storage(path: Option<&str>) -> Option<&str> {
+    path.filter(|path| !path.starts_with('<'))
 }
 
 /// The size of one checkpoint. A run records it, to compare the next job's with.
@@ -161,25 +170,6 @@ impl Client {
             failing: failed.map(|f| self.root_cause(&f.failure_message.unwrap_or_default())),
             restored: latest.restored,
         })
-    }
-
-    pub async fn checkpoint_settings(&self, job: &JobId) -> Result<Option<CheckpointSettings>> {
-        #[derive(Deserialize)]
-        struct Config {
-            timeout: u64,
-            externalization: Externalization,
-        }
-        #[derive(Deserialize)]
-        struct Externalization {
-            enabled: bool,
-            delete_on_cancellation: bool,
-        }
-        let config = self.find(&["jobs", &job.to_string(), "checkpoints", "config"]).await?;
-        Ok(config.map(|Config { timeout, externalization }| CheckpointSettings {
-            timeout: Duration::from_millis(timeout),
-            kept_after_failure: externalization.enabled,
-            kept_after_cancel: externalization.enabled && !externalization.delete_on_cancellation,
-        }))
     }
 
     /// Has no vertices if the checkpoint has already left Flink's history.

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::{Build, Kind, Leg, Outcome, Run, Start};
 use crate::base::{JobId, RunId};
 use crate::flink::JobSummary;
+use crate::runbook::Template;
 use crate::savepoint;
 
 #[derive(Default)]
@@ -62,6 +63,14 @@ impl History {
     /// The build that was submitted last, whether or not it started.
     pub fn last_build(&self) -> Option<&Build> {
         self.legs().find(|(_, leg)| leg.start != Start::NotAsked)?.1.new_build()
+    }
+
+    /// The cluster on which the last change left the job, if any run has moved it.
+    pub fn place(&self) -> Option<&Template> {
+        self.runs.iter().any(Run::has_crossed).then_some(())?;
+        let run = self.last_change()?;
+        let crossing = run.leg().course.crossing.as_ref();
+        crossing.map(|crossing| &crossing.to).or(Some(&run.plan.as_ref()?.cluster))
     }
 
     pub fn taken_at(&self, path: &str) -> Option<Timestamp> {

@@ -17,7 +17,7 @@ mod tests;
 pub use history::History;
 pub use jars::Jar;
 pub use log::Journal;
-pub use plan::{Build, Course, End, Incoming, Origin, Outgoing, Plan};
+pub use plan::{Build, Course, Crossing, End, Incoming, Origin, Outgoing, Plan};
 pub use record::{Kind, Outcome, Record};
 pub use run::{Leg, Run, Start, Stop};
 pub use store::Store;

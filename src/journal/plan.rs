@@ -1,5 +1,6 @@
 //! What a run set out to do: all that `resume` needs, with no runbook.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Jar;
 use crate::base::{JobId, RunId};
 use crate::checks::duplicates::Written;
+use crate::checks::state::Inheritance;
 use crate::flink::{SavepointMode, StateSize};
 use crate::runbook::{
     Accepted, BuildOptions, ClaimMode, Command, Limits, OnFailure, Savepoints, Selector, Sinks,
@@ -16,6 +18,7 @@ use crate::runbook::{
 /// The settings that hold for a whole run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
+    /// Where the job was when the run began.
     pub cluster: Template,
     pub selector: Selector,
     /// Running jobs of the same name that `--job-id` passed over.
@@ -26,6 +29,8 @@ pub struct Plan {
     pub accepted: Accepted,
     pub sinks: Sinks,
     pub on_failure: OnFailure,
+    /// `from.drop-state`.
+    pub dropped_on_return: Vec<String>,
     /// For a rollback: the earliest upgrade that it undoes.
     pub undoes: Option<RunId>,
 }
@@ -35,6 +40,17 @@ pub struct Plan {
 pub struct Course {
     pub old: Option<Outgoing>,
     pub new: Option<Incoming>,
+    /// Missing where both jobs are on the plan's cluster.
+    pub crossing: Option<Crossing>,
+}
+
+/// The outgoing job is on one cluster, and the incoming one starts on another.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Crossing {
+    pub from: Template,
+    pub to: Template,
+    /// Of the second cluster's JobManager. While it stands, that has not restarted and forgotten.
+    pub landmark: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -66,6 +82,7 @@ pub struct Incoming {
     pub claim_mode: ClaimMode,
     /// The last checkpoint of the job whose state it takes over.
     pub expected_size: Option<StateSize>,
+    pub inheritance: Inheritance,
     /// If it goes back in time: what is already known to have been written since.
     pub replays: Option<Written>,
 }

@@ -127,6 +127,11 @@ impl Run {
         self.kind != Kind::Savepoint && (has_stopped || self.first.start != Start::NotAsked)
     }
 
+    /// Whether it may have taken the job to another cluster.
+    pub fn has_crossed(&self) -> bool {
+        self.has_acted() && self.first.course.crossing.is_some()
+    }
+
     /// Whether it may have left no job running at all.
     pub fn is_in_mid_air(&self) -> bool {
         let leg = self.leg();

@@ -34,6 +34,7 @@ fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> RunId 
         accepted: Default::default(),
         sinks: Default::default(),
         on_failure: Default::default(),
+        dropped_on_return: Vec::new(),
         undoes: undoes.cloned(),
     };
     let (mode, directory) = (SavepointMode::Stop, "/sp".to_owned());
@@ -47,8 +48,10 @@ fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> RunId 
             origin: Origin::Stop,
             claim_mode: ClaimMode::NoClaim,
             expected_size: None,
+            inheritance: Default::default(),
             replays: None,
         }),
+        crossing: None,
     };
     let (trigger, format) = (TriggerId::random(), Default::default());
     let history = store.history().unwrap();

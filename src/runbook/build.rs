@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use super::scalar::Kind;
-use super::{BuildOptions, BuildSpec, ClaimMode, Runbook, file};
+use super::{BuildOptions, BuildSpec, ClaimMode, Runbook, Template, file};
 use crate::base::{Problem, Result};
 
 /// Options that decide what a job restores from, or its id, in each version's spelling.
@@ -24,7 +24,23 @@ impl Runbook {
         if let (Some(scalar), ClaimMode::Claim) = (&keys.claim_mode, spec.claim_mode) {
             return Err(self.at(scalar, Problem::new("a rollback never claims its savepoint")));
         }
+        if keys.cluster.is_some() {
+            let problem = Problem::new("`from` takes no `cluster`: it runs on the runbook's own");
+            return Err(self.at(&keys.jar, problem));
+        }
         Ok(Some(spec))
+    }
+
+    /// `from.drop-state`, which holds even where the journal's build wins over `from`.
+    pub fn dropped_on_return(&self) -> Result<Vec<String>> {
+        let entries = self.file.from.as_ref().and_then(|keys| keys.drop_state.as_deref());
+        self.list(entries.unwrap_or_default())
+    }
+
+    /// `to.cluster`.
+    pub fn destination(&self) -> Result<Option<Template>> {
+        let keys = self.file.to.as_ref().and_then(|keys| keys.cluster.as_ref());
+        keys.map(|keys| self.address(Some(keys), "to.cluster")).transpose()
     }
 
     pub fn to(&self) -> Result<BuildSpec> {
@@ -65,6 +81,7 @@ impl Runbook {
                 parallelism: parallelism.map(Into::into),
             },
             claim_mode: self.optional(&keys.claim_mode)?.unwrap_or_default(),
+            drop_state: self.list(keys.drop_state.as_deref().unwrap_or_default())?,
         })
     }
 }

@@ -30,7 +30,9 @@ pub struct File {
     /// In place of `job`: a regular expression that matches the whole name. Needs `name`.
     pub job_pattern: Option<Scalar<Pattern>>,
     /// Where the job runs.
-    pub cluster: Cluster,
+    pub cluster: Option<Cluster>,
+    /// A Flink distribution, with which jars are read on this machine and not on the JobManager.
+    pub flink_home: Option<Scalar<String>>,
     /// Where and how savepoints are taken.
     pub savepoints: Option<Savepoints>,
     /// What runs now: the way back. Optional once flinkup has started the running job.
@@ -51,8 +53,6 @@ pub struct File {
     pub hooks: Option<Hooks>,
     /// The folder in which runs and jars are kept. Default: .flinkup beside the runbook.
     pub state: Option<Scalar<String>>,
-    #[schemars(skip)]
-    flink_home: Reserved,
     #[schemars(skip)]
     blue_green: Reserved,
     #[schemars(skip)]
@@ -110,10 +110,10 @@ pub struct Build {
     pub parallelism: Option<Scalar<NonZeroU32>>,
     /// Default: no-claim. `claim` gives up the way back, so `accept` has to name rollback-ready.
     pub claim_mode: Option<Scalar<ClaimMode>>,
-    #[schemars(skip)]
-    cluster: Reserved,
-    #[schemars(skip)]
-    drop_state: Reserved,
+    /// Only in `to`: moves the job to this cluster, which may run a later Flink.
+    pub cluster: Option<Cluster>,
+    /// Uids or ids of operators that this build lacks, and whose state is abandoned on purpose.
+    pub drop_state: Option<Vec<Scalar<String>>>,
     #[schemars(skip)]
     launch: Reserved,
 }
@@ -168,26 +168,33 @@ impl Choice for Strategy {}
 impl File {
     /// The first reserved key that the runbook uses.
     pub fn reserved_key(&self) -> Option<(String, Location)> {
-        let cluster = &self.cluster;
         let plain = [
-            ("flink-home", &self.flink_home),
             ("blue-green", &self.blue_green),
             ("rehearsal", &self.rehearsal),
             ("kafka", &self.kafka),
-            ("cluster.headers", &cluster.headers),
-            ("cluster.basic-auth", &cluster.basic_auth),
-            ("cluster.ca-file", &cluster.ca_file),
-            ("cluster.client-cert", &cluster.client_cert),
-            ("cluster.client-key", &cluster.client_key),
-            ("cluster.yarn", &cluster.yarn),
-            ("cluster.kubernetes", &cluster.kubernetes),
         ];
         let mut keys: Vec<_> = plain.map(|(key, value)| (key.to_owned(), value)).into();
+        keys.extend(self.cluster.iter().flat_map(|cluster| cluster.reserved("cluster")));
         for (side, build) in [("from", &self.from), ("to", &self.to)] {
-            let Some(Build { cluster, drop_state, launch, .. }) = build else { continue };
-            let own = [("cluster", cluster), ("drop-state", drop_state), ("launch", launch)];
-            keys.extend(own.map(|(key, value)| (format!("{side}.{key}"), value)));
+            let Some(Build { cluster, launch, .. }) = build else { continue };
+            keys.push((format!("{side}.launch"), launch));
+            keys.extend(cluster.iter().flat_map(|c| c.reserved(&format!("{side}.cluster"))));
         }
         keys.into_iter().find_map(|(key, value)| Some((key, value.as_ref()?.referenced)))
+    }
+}
+
+impl Cluster {
+    fn reserved(&self, parent: &str) -> [(String, &Reserved); 7] {
+        let keys = [
+            ("headers", &self.headers),
+            ("basic-auth", &self.basic_auth),
+            ("ca-file", &self.ca_file),
+            ("client-cert", &self.client_cert),
+            ("client-key", &self.client_key),
+            ("yarn", &self.yarn),
+            ("kubernetes", &self.kubernetes),
+        ];
+        keys.map(|(key, value)| (format!("{parent}.{key}"), value))
     }
 }

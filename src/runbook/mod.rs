@@ -18,7 +18,6 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde_saphyr::Location;
 use url::Url;
 
 use self::file::File;
@@ -26,6 +25,7 @@ use self::scalar::{Kind, Scalar};
 pub use self::template::{RunValues, Template};
 pub use self::values::*;
 use crate::base::{Problem, Result, Variables, words};
+use crate::storage::Location;
 
 const MAX_BYTES: u64 = 1 << 20;
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(300);
@@ -117,8 +117,16 @@ impl Runbook {
     }
 
     pub fn cluster(&self) -> Result<Template> {
-        let Some(scalar) = &self.file.cluster.url else {
-            return Err(self.whole(Problem::new("the key `cluster.url` is missing")));
+        self.address(self.file.cluster.as_ref(), "cluster")
+    }
+
+    pub fn flink_home(&self) -> Result<Option<PathBuf>> {
+        self.file.flink_home.as_ref().map(|home| self.local_path(home, "`flink-home`")).transpose()
+    }
+
+    fn address(&self, keys: Option<&file::Cluster>, key: &str) -> Result<Template> {
+        let Some(scalar) = keys.and_then(|keys| keys.url.as_ref()) else {
+            return Err(self.whole(Problem::new(format!("the key `{key}.url` is missing"))));
         };
         let template = self.read(scalar)?;
         let url = (template.fill(&self.variables, RunValues::default()))
@@ -142,8 +150,11 @@ impl Runbook {
     pub fn savepoints(&self) -> Result<Savepoints> {
         let Some(keys) = &self.file.savepoints else { return Ok(Savepoints::default()) };
         let dir = self.optional(&keys.dir)?.map(|dir| {
-            let is_relative = !dir.starts_with('/') && !dir.contains(":/");
-            if is_relative { self.folder.join(dir).display().to_string() } else { dir }
+            if Location::is_absolute(&dir) {
+                dir
+            } else {
+                self.folder.join(dir).display().to_string()
+            }
         });
         let format = self.optional(&keys.format)?.unwrap_or_default();
         Ok(Savepoints { dir, format, timeout: self.optional(&keys.timeout)? })
@@ -263,7 +274,7 @@ impl Runbook {
     }
 }
 
-fn locate(mut problem: Problem, path: &Path, at: Option<Location>) -> Problem {
+fn locate(mut problem: Problem, path: &Path, at: Option<serde_saphyr::Location>) -> Problem {
     let place = at.map(|at| format!(":{}:{}", at.line(), at.column())).unwrap_or_default();
     problem.message = format!("{}{place}: {}", path.display(), problem.message);
     problem

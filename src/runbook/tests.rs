@@ -17,7 +17,8 @@ fn read_all(runbook: &Runbook) -> Result<String> {
     let place = (runbook.name()?, runbook.selector()?, runbook.cluster()?, runbook.state()?);
     let builds = (runbook.from()?, runbook.to()?, runbook.savepoints()?, runbook.sinks()?);
     let checks = (runbook.limits()?, runbook.accepted()?, runbook.commands(Moment::ALL)?);
-    Ok(format!("{place:?} {builds:?} {checks:?} {:?}", runbook.on_failure()?))
+    let rest = (runbook.on_failure()?, runbook.destination()?, runbook.flink_home()?);
+    Ok(format!("{place:?} {builds:?} {checks:?} {rest:?}"))
 }
 
 fn args(list: &str) -> Vec<String> {
@@ -99,7 +100,10 @@ fn each_mistake_gets_its_place_and_its_cause() {
         "+kafka: {bootstrap-servers: 'kafka:9092'}",
         "+state: s3://bucket/flinkup",
         "to: {jar: 'https://example.com/a.jar'}",
-        "to: {jar: a.jar, drop-state: [audit]}",
+        "to: {jar: a.jar, drop-state: audit}",
+        "to: {jar: a.jar, cluster: {}}",
+        "to: {jar: a.jar, cluster: {yarn: {}}}",
+        "from: {jar: a.jar, cluster: {url: 'http://old:8081'}}",
     ];
     let tails = tails.map(|tail| format!("{HEAD}{}", tail.replacen('+', to, 1)));
     let heads = [

@@ -69,6 +69,7 @@ pub struct BuildSpec {
     pub sha256: Option<String>,
     pub options: BuildOptions,
     pub claim_mode: ClaimMode,
+    pub drop_state: Vec<String>,
 }
 
 /// All that makes a build, apart from its jar.

@@ -73,7 +73,7 @@ fn a_secret_reaches_the_job_and_no_output_or_record() {
         printed += &format!("{}{}", ran.stdout, ran.stderr);
         ran
     };
-    project.break_v2("main-throws");
+    project.v2_with("main-throws");
     run(&["upgrade"], "refused").found("new-graph", "fail", "no price list for *** --name");
     project.jar("v2.jar", lab::Jar::named("v2"));
     run(&["plan"], "done");

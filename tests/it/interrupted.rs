@@ -157,7 +157,7 @@ fn a_jar_that_the_cluster_has_lost_is_uploaded_again() {
         .for_each(|id| project.cluster.delete(&format!("/jars/{id}")));
     gate.open();
     upgrade.finish().expect("done");
-    assert_eq!(gate.proxy.count("POST", "/upload"), 3);
+    assert_eq!(gate.proxy.count("POST", "/upload"), 4, "the probe, two jars, and one again");
     project.prove_exactly_once(&["v1", "v2"]);
 }
 

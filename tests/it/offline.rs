@@ -37,6 +37,8 @@ fn a_usage_error_is_json_too() {
         "rollback orders.yaml --savepoint relative/path",
         "upgrade orders.yaml --job-id ../../jars",
         "plan orders.yaml --rollback --force",
+        "plan orders.yaml --savepoint a --force",
+        r#"inspect """#,
     ] {
         run(RUNBOOK, &format!("{line} -y --output json")).expect("error");
     }
@@ -44,11 +46,7 @@ fn a_usage_error_is_json_too() {
 
 #[test]
 fn what_this_version_cannot_do_is_refused() {
-    for line in [
-        "rehearse orders.yaml",
-        "rollback orders.yaml --keep-progress",
-        "plan orders.yaml --savepoint /a",
-    ] {
+    for line in ["rehearse orders.yaml", "rollback orders.yaml --keep-progress"] {
         let ran = run(RUNBOOK, &format!("{line} -y --output=json")).expect("error");
         assert!(!ran.stderr.contains("no answer"), "{line} went on to the cluster");
     }
@@ -94,6 +92,6 @@ fn a_job_with_no_record_has_nothing_to_resume() {
 
 #[test]
 fn the_schema_and_the_completions_are_printed() {
-    assert_eq!(run("", "schema").json["required"], serde_json::json!(["version", "cluster"]));
+    assert_eq!(run("", "schema").json["required"], serde_json::json!(["version"]));
     assert!(run("", "completions bash").stdout.contains("--from-checkpoint"));
 }

@@ -19,17 +19,18 @@ fn no_savepoint_directory_is_refused() {
 
 #[test]
 fn the_cluster_s_savepoint_directory_is_the_default() {
-    const OLD_KEY: (&str, &str) = ("state.savepoints.dir", "s3://state/old-key/");
-    const NEW_KEY: (&str, &str) = ("execution.checkpointing.savepoint-dir", "s3://state/new-key");
+    const OLD_KEY: (&str, &str) = ("state.savepoints.dir", "file:///proc/self/cwd/old-key/");
+    const NEW_KEY: (&str, &str) =
+        ("execution.checkpointing.savepoint-dir", "file:///proc/self/cwd/new-key");
     let clusters: [(_, &[_], _); 2] =
         [(FLINK_1_17, &[OLD_KEY], "old-key"), (FLINK_1_20, &[NEW_KEY], "new-key")];
     for (version, settings, folder) in clusters {
         let mut project = Project::on(version, settings);
         project.set(json!({"savepoints": null}));
         project.submit_by_hand(json!({}));
-        let plan = project.expect("done", &["plan", "--strict"]);
+        let plan = project.expect("done", &["plan"]);
         let stop = plan.json["plan"]["steps"][0].as_str().unwrap();
-        assert!(stop.contains(&format!("s3://state/{folder}/2")), "{stop}");
+        assert!(stop.contains(&format!("/cwd/{folder}/2")), "{stop}");
     }
 }
 
@@ -101,9 +102,12 @@ fn claiming_the_savepoint_has_to_be_accepted() {
 #[test]
 fn a_from_that_cannot_start_is_no_way_back() {
     let (project, job) = Project::running();
-    project.jar("v1.jar", Jar::named("v1").with_fault("uid-changed"));
-    project.expect("done", &["plan"]).found("rollback-ready", "warn", "other operator chains");
-    project.jar("v1.jar", Jar::named("v1").with_fault("main-throws"));
+    project.jar("v1.jar", Jar::named("v1").with("uid-changed"));
+    let words = "v1.jar cannot restore the job's state: operator `count` (b71731f1)";
+    project.expect("refused", &["plan"]).found("from-consistent", "fail", words);
+    project.v1_with("filter");
+    project.expect("done", &["plan"]).found("from-consistent", "warn", "Source: numbers -> pace");
+    project.jar("v1.jar", Jar::named("v1").with("main-throws"));
     project.expect("refused", &["upgrade"]).found("old-graph", "fail", "no price list");
     project.assert_untouched(&job);
 }

@@ -35,7 +35,7 @@ fn it_names_the_run_that_goes_further_back() {
 #[test]
 fn after_an_attempt_that_changed_nothing_it_leaves_the_last_release_alone() {
     let (project, upgrade) = upgraded();
-    project.break_v2("main-throws");
+    project.v2_with("main-throws");
     project.expect("refused", &["upgrade"]);
     project.expect("unchanged", &["rollback"]);
     fs::remove_file(project.path("v2.jar")).unwrap();
@@ -153,7 +153,7 @@ fn a_job_that_the_journal_does_not_know_is_left_alone() {
 fn an_undeclared_sink_makes_duplicates_possible() {
     let (mut project, _) = Project::running();
     project.set(json!({"sinks": {"totals-sink": null, "totals": "transactional"}}));
-    project.break_v2("checkpoints-fail");
+    project.v2_with("checkpoints-fail");
     let upgrade = project.expect("rolled-back", &["upgrade"]);
     upgrade.found("unused-entry", "warn", "the graph shows `totals-sink`");
     assert_eq!(upgrade.text("duplicates"), "possible");

@@ -18,6 +18,8 @@ fn an_unwritable_directory_leaves_the_job_running() {
     let (mut project, job) = Project::running();
     // Not even root can make a folder inside a file.
     project.set(json!({"savepoints": {"dir": project.path("v1.jar/savepoints")}}));
+    project.expect("refused", &["plan"]).found("savepoint-access", "fail", "cannot write to");
+    project.set(json!({"accept": {"savepoint-access": "Flink is to find out"}}));
     let upgrade = project.expect("refused", &["upgrade"]);
     upgrade.said("Failed to create savepoint directory").said(&format!("Job {job} is RUNNING"));
     project.assert_untouched(&job);
@@ -33,7 +35,8 @@ fn a_task_that_dies_in_the_savepoint_submits_nothing() {
     let mut project = Project::new();
     project.set_args(&["--checkpoint-ms", "3600000"]);
     let job = project.submit_by_hand(json!({}));
-    project.switch("fail-snapshots", true);
+    project.script("break", "touch switches/fail-snapshots");
+    project.set(json!({"hooks": {"before-stop": [{"name": "break", "run": ["./break"]}]}}));
     let upgrade = project.expect("refused", &["upgrade"]);
     upgrade.said("the savepoint failed").said("the ledger cannot be flushed");
     assert_eq!(upgrade.text("job_id"), job);

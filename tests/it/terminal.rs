@@ -95,8 +95,8 @@ fn a_person_sees_the_plan_and_only_yes_goes_ahead() {
 
 #[test]
 fn a_log_gets_plain_timestamped_lines() {
-    let (project, _) = Project::running();
-    project.break_v2("uid-changed");
+    let (mut project, _) = Project::running();
+    project.sneak_in_a_changed_uid();
     let ran = Ran::of(&mut project.command(&["upgrade", "--yes"]));
     assert_eq!(ran.code, Some(3));
 
@@ -112,6 +112,7 @@ fn a_log_gets_plain_timestamped_lines() {
         (r"127.0.0.1:\d+", "HOST"),
         (r"[\d.]+ (ms|s|KiB)\b", "N"),
         (r"\d+ (free|checkpoints? completed)", "N"),
+        (r"(checkpoint|savepoint|operator-state ) \d+", "$1 N"),
         (r"TIME [^\n]+: [^\n]+ of N\n", ""),
     ] {
         settings.add_filter(pattern, stand_in);

@@ -32,7 +32,7 @@ fn checkpoints_that_fail_without_a_restart_fail_validation() {
         "execution.checkpointing.tolerable-failed-checkpoints": "1000",
         "execution.checkpointing.timeout": "300ms",
     });
-    project.jar("v2.jar", Jar::named("v2").with_fault("checkpoints-hang"));
+    project.jar("v2.jar", Jar::named("v2").with("checkpoints-hang"));
     let args = project.args(&["--checkpoint-ms", "3600000"]);
     project.set(json!({"to": {"args": args, "config": config}}));
     let upgrade = project.expect("rolled-back", &["upgrade"]);
@@ -43,7 +43,7 @@ fn checkpoints_that_fail_without_a_restart_fail_validation() {
 #[test]
 fn a_missed_deadline_before_any_checkpoint_rolls_back() {
     let (mut project, _) = Project::running();
-    project.break_v2("checkpoints-hang");
+    project.v2_with("checkpoints-hang");
     project.set(json!({"validate": {"timeout": "10s"}}));
     let upgrade = project.expect("rolled-back", &["upgrade"]);
     upgrade.found("checkpoint", "inconclusive", "0 checkpoints completed").said("Cancel job");
@@ -60,7 +60,7 @@ fn state_that_is_gone_only_warns() {
         let checkpoints = project.cluster.get(&format!("/jobs/{old}/checkpoints"));
         checkpoints["latest"]["completed"]["state_size"].as_u64() > Some(2_000_000)
     });
-    project.break_v2("state-cleared");
+    project.v2_with("state-cleared");
     project.set(json!({"validate": {"checkpoints": 3}}));
     let upgrade = project.expect("done", &["upgrade"]);
     upgrade.found("state-size", "warn", "against 1.9 MiB").found(
@@ -68,6 +68,31 @@ fn state_that_is_gone_only_warns() {
         "warn",
         "`count` had 1.9 MiB",
     );
+    upgrade.found("operator-state", "warn", "`count` had 1.9 MiB");
+}
+
+#[test]
+fn a_renamed_state_is_named_beside_the_old_one() {
+    let (project, _) = Project::running();
+    project.v2_with("state-renamed");
+    let upgrade = project.expect("done", &["upgrade"]);
+    let words =
+        "`count` has the state `total`, which the savepoint lacked. It had `ballast`, `count`";
+    upgrade.found("state-names", "warn", words).found("state-size", "pass", "");
+}
+
+#[test]
+fn a_type_that_changes_only_at_the_first_record_is_turned_back() {
+    let project = Project::new();
+    project.v1_with("prices");
+    project.await_full_checkpoint(&project.submit_by_hand(json!({})));
+    project.v2_with("prices prices-as-text");
+    project.expect("rolled-back", &["upgrade"]).found(
+        "restarts",
+        "fail",
+        "StateMigrationException",
+    );
+    project.prove("v1");
 }
 
 #[test]
@@ -84,9 +109,9 @@ fn a_job_that_flink_starts_empty_is_turned_back() {
 
 #[test]
 fn the_adaptive_scheduler_s_late_failure_has_its_cause() {
-    let project = Project::on(FLINK_1_20, &[QUICK, ("jobmanager.scheduler", "adaptive")]);
+    let mut project = Project::on(FLINK_1_20, &[QUICK, ("jobmanager.scheduler", "adaptive")]);
     project.start_by_hand(json!({}));
-    project.break_v2("uid-changed");
+    project.sneak_in_a_changed_uid();
     let upgrade = project.expect("rolled-back", &["upgrade"]);
     upgrade.said("Cannot map checkpoint/savepoint state");
     project.jar("v2.jar", Jar::named("v2"));
@@ -142,7 +167,7 @@ fn a_paused_run_leaves_the_job_and_resume_judges_it_afresh() {
 #[test]
 fn a_pause_with_no_job_running_names_a_way_forward_that_works() {
     let (mut project, _) = Project::running();
-    project.break_v2("uid-changed");
+    project.sneak_in_a_changed_uid();
     project.set(json!({"on-failure": "pause"}));
     let paused = project.expect("needs-attention", &["upgrade"]);
     let savepoint = paused.text("savepoint");

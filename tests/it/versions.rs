@@ -5,12 +5,12 @@ use std::fs;
 use lab::Jar;
 use serde_json::json;
 
-use crate::harness::{Project, Ran, on_disk};
+use crate::harness::{Project, Ran, on_disk, on_each_version};
 
 fn an_upgrade_loses_nothing(project: Project) {
     let old = project.start_by_hand(json!({}));
     let plan = project.expect("done", &["plan"]);
-    plan.found("rollback-ready", "pass", "consistent with the running graph");
+    plan.found("from-consistent", "pass", "consistent with the running graph");
     assert!(plan.json["plan"]["estimated_downtime_ms"].is_u64());
     project.assert_untouched(&old);
     assert!(!project.path(".flinkup").exists());
@@ -18,6 +18,7 @@ fn an_upgrade_loses_nothing(project: Project) {
     let upgrade = project.expect("done", &["upgrade"]);
     let (new, savepoint) = (upgrade.text("job_id"), upgrade.text("savepoint"));
     upgrade.found("restored", "pass", &savepoint).found("vertex-state", "pass", "");
+    upgrade.found("operator-state", "pass", "none near zero").found("state-names", "pass", "");
     upgrade.said(&format!("savepoint: {savepoint}"));
     assert_eq!(
         on_disk(&savepoint).parent().unwrap(),
@@ -63,7 +64,7 @@ fn three_releases_come_from_one_runbook(mut project: Project) {
 
 fn upgrade_to_broken(project: &Project, fault: &str, outcome: &str) -> Ran {
     project.start_by_hand(json!({}));
-    project.break_v2(fault);
+    project.v2_with(fault);
     let upgrade = project.expect(outcome, &["upgrade"]);
     assert_eq!(project.live_jobs(), [upgrade.text("job_id")]);
     upgrade
@@ -76,7 +77,8 @@ fn a_main_that_throws_is_refused(project: Project) {
     project.prove_exactly_once(&["v1"]);
 }
 
-fn a_changed_uid_is_turned_back(project: Project) {
+fn a_changed_uid_is_turned_back(mut project: Project) {
+    project.sneak_in_a_changed_uid();
     let upgrade = upgrade_to_broken(&project, "uid-changed", "rolled-back");
     upgrade
         .found("submitted", "fail", "Cannot map checkpoint/savepoint state")
@@ -126,23 +128,8 @@ fn a_failed_business_check_is_turned_back(mut project: Project) {
     assert_eq!(output.duplicated(), output.written_by("v2"));
 }
 
-macro_rules! on_each_version {
-    ($($test:ident),* $(,)?) => {
-        on_each_version!(@one flink_1_17, FLINK_1_17, $($test),*);
-        on_each_version!(@one flink_1_20, FLINK_1_20, $($test),*);
-        on_each_version!(@one flink_2_3, FLINK_2_3, $($test),*);
-    };
-    (@one $module:ident, $version:ident, $($test:ident),*) => {
-        mod $module {$(
-            #[test]
-            fn $test() {
-                super::$test(super::Project::on(lab::$version, &[]));
-            }
-        )*}
-    };
-}
-
 on_each_version!(
+    &[];
     an_upgrade_loses_nothing,
     a_rollback_restores_the_old_build_and_run_twice_does_nothing,
     three_releases_come_from_one_runbook,

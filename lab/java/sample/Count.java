@@ -2,6 +2,7 @@ package sample;
 
 import java.io.IOException;
 import java.util.Random;
+import java.util.concurrent.locks.LockSupport;
 import org.apache.flink.api.common.state.CheckpointListener;
 import org.apache.flink.api.common.state.KeyedStateStore;
 import org.apache.flink.api.common.state.ValueState;
@@ -30,10 +31,11 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
   @Override
   public void initializeState(FunctionInitializationContext context) {
     KeyedStateStore store = context.getKeyedStateStore();
-    if (settings.hasFault("state-type-changed")) {
+    if (settings.has("state-type-changed")) {
       store.getState(new ValueStateDescriptor<>("count", String.class));
     }
-    count = store.getState(new ValueStateDescriptor<>("count", Long.class));
+    String name = settings.has("state-renamed") ? "total" : "count";
+    count = store.getState(new ValueStateDescriptor<>(name, Long.class));
     ballast = store.getState(new ValueStateDescriptor<>("ballast", byte[].class));
   }
 
@@ -47,16 +49,20 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
     }
     if (settings.switchedOn("crash")
         || settings.switchOff("crash-once")
-        || settings.hasFault("crashes") && now - startedAt > CRASH_AFTER_MS) {
+        || settings.has("crashes") && now - startedAt > CRASH_AFTER_MS) {
       throw new IllegalStateException("the price service is gone");
     }
-    if (settings.hasFault("state-cleared")) {
+    if (settings.has("slow")) {
+      // Slower than the source, so that records queue up in front of it.
+      LockSupport.parkNanos(20_000_000);
+    }
+    if (settings.has("state-cleared")) {
       ballast.clear();
     }
     if (count.value() == null) {
       firstOfKey(context);
     }
-    count.update(count.value() + (settings.hasFault("miscounts") ? 2 : 1));
+    count.update(count.value() + (settings.has("miscounts") ? 2 : 1));
     out.collect("record," + settings.build() + "," + number + "," + count.value() + "," + now);
   }
 
@@ -77,10 +83,10 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
   @Override
   public void snapshotState(FunctionSnapshotContext context)
       throws IOException, InterruptedException {
-    while (settings.hasFault("checkpoints-hang") || settings.switchedOn("hold-snapshots")) {
+    while (settings.has("checkpoints-hang") || settings.switchedOn("hold-snapshots")) {
       Thread.sleep(5);
     }
-    if (settings.hasFault("checkpoints-fail") || settings.switchedOn("fail-snapshots")) {
+    if (settings.has("checkpoints-fail") || settings.switchedOn("fail-snapshots")) {
       throw new IOException("the ledger cannot be flushed");
     }
   }

@@ -7,6 +7,7 @@ import org.apache.flink.connector.file.sink.FileSink;
 import org.apache.flink.core.fs.Path;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.datastream.KeyedStream;
+import org.apache.flink.streaming.api.datastream.SingleOutputStreamOperator;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.BasePathBucketAssigner;
 import org.apache.flink.streaming.api.functions.sink.filesystem.rollingpolicies.OnCheckpointRollingPolicy;
@@ -26,25 +27,23 @@ public final class Orders {
   /** Takes {@code --out FOLDER}. The other options are for tests. */
   public static void main(String[] args) throws Exception {
     Settings settings = new Settings(args);
-    if (settings.hasFault("main-throws")) {
+    if (settings.has("main-throws")) {
       throw new IllegalStateException("no price list for " + String.join(" ", args));
     }
     StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
-    env.enableCheckpointing(Long.parseLong(settings.arg("--checkpoint-ms", "1000")));
+    if (!settings.has("no-checkpoints")) {
+      env.enableCheckpointing(Long.parseLong(settings.arg("--checkpoint-ms", "1000")));
+    }
 
-    KeyedStream<Long, Long> orders = numbers(env).keyBy(number -> number % KEYS, Types.LONG);
-    DataStream<String> counts =
-        orders
-            .process(new Count(settings))
-            .uid(settings.hasFault("uid-changed") ? "count-2" : "count")
-            .name("count");
+    KeyedStream<Long, Long> orders = byKey(Extras.inLine(numbers(env), settings), settings);
+    DataStream<String> counts = count(orders, settings);
     DataStream<String> windows =
         orders
             .window(new OpenWindow())
             .aggregate(new OpenWindow.Size(), new OpenWindow.Line(settings.build()))
             .uid("window")
             .name("window");
-    DataStream<String> lines = counts.union(windows);
+    DataStream<String> lines = Extras.beside(orders, counts.union(windows), settings);
     if (settings.arg("--bounded-source", null) != null) {
       lines = lines.union(bounded(env));
     }
@@ -67,6 +66,27 @@ public final class Orders {
                 .withTimestampAssigner((number, previous) -> number))
         .uid("event-time")
         .setParallelism(1);
+  }
+
+  /** A build with another key type never gets to count, so the cast does no harm. */
+  @SuppressWarnings("unchecked")
+  private static KeyedStream<Long, Long> byKey(DataStream<Long> numbers, Settings settings) {
+    KeyedStream<Long, ?> keyed =
+        settings.has("key-changed")
+            ? numbers.keyBy(number -> "key-" + number % KEYS, Types.STRING)
+            : numbers.keyBy(number -> number % KEYS, Types.LONG);
+    return (KeyedStream<Long, Long>) keyed;
+  }
+
+  private static DataStream<String> count(KeyedStream<Long, Long> orders, Settings settings) {
+    SingleOutputStreamOperator<String> count = orders.process(new Count(settings)).name("count");
+    if (settings.has("uid-hash")) {
+      count.setUidHash("b71731f1c0df9c3076c4a455334d0ad6");
+    }
+    if (settings.has("no-uid")) {
+      return count;
+    }
+    return count.uid(settings.has("uid-changed") ? "count-2" : "count");
   }
 
   private static Long paced(Long number) throws InterruptedException {

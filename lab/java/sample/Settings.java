@@ -28,8 +28,9 @@ final class Settings implements Serializable {
     return build.getProperty("name");
   }
 
-  boolean hasFault(String fault) {
-    return fault.equals(build.getProperty("fault"));
+  /** Whether this build has a fault or an optional part. */
+  boolean has(String trait) {
+    return Arrays.asList(build.getProperty("traits").split(" ")).contains(trait);
   }
 
   String arg(String flag, String otherwise) {

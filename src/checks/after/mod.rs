@@ -1,6 +1,7 @@
 //! Validation: the checks on a job that has just started.
 
 pub mod checkpoint;
+pub mod operators;
 pub mod restarts;
 pub mod restored;
 pub mod state_size;

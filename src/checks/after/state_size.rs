@@ -10,12 +10,18 @@ use crate::flink::StateSize;
 
 /// Below this, a checkpoint is mostly offsets and serializer snapshots, and a ratio means nothing.
 const NOISE: u64 = 64 << 10;
-const HAS_STATE: u64 = 1 << 10;
+pub(super) const HAS_STATE: u64 = 1 << 10;
+
+pub(super) const OTHER_BACKEND: &str = "two state backends have no sizes to compare";
+
+pub(super) fn is_emptied(old: u64, new: u64) -> bool {
+    new < old / 20
+}
 
 /// Both are full checkpoints. A canonical savepoint has another size altogether.
-pub fn judge(old: Option<&StateSize>, new: Option<&StateSize>) -> Vec<Finding> {
-    let (Some(old), Some(new)) = (old, new) else {
-        let reason = "there are not two checkpoints to compare";
+pub fn judge(old: &StateSize, new: Option<&StateSize>, changes_backend: bool) -> Vec<Finding> {
+    let Some(new) = new.filter(|_| !changes_backend) else {
+        let reason = if changes_backend { OTHER_BACKEND } else { "there is no new checkpoint" };
         return vec![Check::StateSize.skipped(reason), Check::VertexState.skipped(reason)];
     };
     let mut findings = vec![total(old.bytes, new.bytes)];
@@ -36,7 +42,7 @@ fn vertices(old: &StateSize, new: &StateSize) -> Vec<Finding> {
     let now: HashMap<_, _> = new.vertices.iter().map(|vertex| (&vertex.id, vertex.bytes)).collect();
     let stateful: Vec<_> = old.vertices.iter().filter(|vertex| vertex.bytes >= HAS_STATE).collect();
     let pairs: Vec<_> = stateful.iter().filter_map(|old| Some((old, *now.get(&old.id)?))).collect();
-    let emptied: Vec<_> = (pairs.iter().filter(|(old, new)| *new < old.bytes / 20))
+    let emptied: Vec<_> = (pairs.iter().filter(|(old, new)| is_emptied(old.bytes, *new)))
         .map(|(old, new)| {
             let message =
                 format!("`{}` had {}, and now has {}", old.name, size(old.bytes), size(*new));
@@ -70,7 +76,7 @@ mod tests {
 
     #[test]
     fn a_large_vertex_cannot_hide_an_emptied_one() {
-        let findings = judge(Some(&sized(1 << 20, 1 << 30)), Some(&sized(2_000, 1 << 30)));
+        let findings = judge(&sized(1 << 20, 1 << 30), Some(&sized(2_000, 1 << 30)), false);
         assert_eq!(findings[0].verdict, Verdict::Pass);
         assert_eq!(
             (findings[1].verdict, findings[1].key()),

@@ -2,17 +2,12 @@
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::flink::{CheckpointSettings, Checkpoints, JobState, JobSummary};
+use crate::flink::{Checkpoints, JobState, JobSummary, Settings};
 
-pub fn judge(
-    job: &JobSummary,
-    settings: Option<&CheckpointSettings>,
-    checkpoints: &Checkpoints,
-) -> Finding {
+pub fn judge(job: &JobSummary, settings: Option<&Settings>, checkpoints: &Checkpoints) -> Finding {
     let check = Check::CheckpointRetained;
-    let is_kept = settings.is_some_and(|settings| match job.state {
-        JobState::Failed => settings.kept_after_failure,
-        _ => settings.kept_after_cancel,
+    let is_kept = settings.is_some_and(|Settings { externalization: kept, .. }| {
+        kept.enabled && (job.state == JobState::Failed || !kept.delete_on_cancellation)
     });
     match (&checkpoints.latest, latest_path(checkpoints)) {
         // Asked first: a job that has no checkpoint now may complete one before it is cancelled.
@@ -33,10 +28,8 @@ pub fn judge(
 
 /// Where the job itself would restart from.
 pub fn latest_path(checkpoints: &Checkpoints) -> Option<&str> {
-    let path = match &checkpoints.latest {
-        Some(latest) => &latest.external_path,
-        None => &checkpoints.restored.as_ref()?.external_path,
-    };
-    // A checkpoint in the JobManager's memory has `<checkpoint-not-externally-addressable>`.
-    path.as_deref().filter(|path| !path.starts_with('<'))
+    match &checkpoints.latest {
+        Some(latest) => latest.path(),
+        None => checkpoints.restored.as_ref()?.path(),
+    }
 }

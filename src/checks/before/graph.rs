@@ -6,7 +6,7 @@ use crate::flink::Graph;
 use crate::runbook::Selector;
 
 /// `check` is `NewGraph` or `OldGraph`. The error is the root cause of what `main()` threw.
-pub fn builds(check: Check, jar: &str, graph: &Result<Graph, String>) -> Finding {
+pub fn builds(check: Check, jar: &str, graph: Result<&Graph, &String>) -> Finding {
     match graph {
         Ok(graph) => {
             let chains = words::count(graph.vertices.len() as u64, "operator chain");

@@ -52,6 +52,23 @@ pub fn absent(selector: &Selector, candidates: &[&JobSummary]) -> Finding {
         .hint("`flinkup upgrade` replaces a running job")
 }
 
+/// Nor must a move.
+pub fn absent_there(selector: &Selector, candidates: &[&JobSummary]) -> Finding {
+    let finding = absent(selector, candidates);
+    Finding {
+        message: format!("on the other cluster, {}", finding.message),
+        hints: Vec::new(),
+        ..finding
+    }
+}
+
+/// The journal has the job on a cluster that gives no answer, and it runs on no other.
+pub fn elsewhere(silence: &str) -> Finding {
+    Check::OtherCluster
+        .fail(format!("the job may still run on the cluster that it was moved to: {silence}"))
+        .hint("once you know that nothing runs there, name `other-cluster` in `accept`")
+}
+
 fn ids(jobs: &[&JobSummary]) -> String {
     jobs.iter().map(|job| job.id.to_string()).collect::<Vec<_>>().join(", ")
 }

@@ -1,10 +1,13 @@
 //! Preflight: the checks that run while the job is still untouched.
 
+pub mod changes;
 pub mod checkpoint_retained;
+pub mod checkpointing;
+pub mod flink_version;
 pub mod graph;
 pub mod job;
 pub mod job_healthy;
-pub mod max_parallelism;
 pub mod rollback_ready;
 pub mod savepoint;
 pub mod slots;
+pub mod state_backend;

@@ -19,18 +19,46 @@ pub fn directory(dir: Option<&str>) -> Finding {
     }
 }
 
-/// `is_claimed`: a job has been given leave to delete it.
-pub fn exists(path: &str, sighting: &Sighting, is_claimed: bool) -> Finding {
+/// What a cluster made of a file: the outer error if it could not be asked, the inner if it failed.
+pub type Attempt = Result<Result<(), String>, String>;
+
+/// The old cluster has written a file in `dir`, and the one that restores has read it.
+pub fn access(dir: &str, written: &Attempt, read: Option<&Attempt>) -> Finding {
+    let check = Check::SavepointAccess;
+    match (written, read) {
+        (Ok(Err(cause)), _) => check
+            .fail(format!("the job's cluster cannot write to {dir}: {cause}"))
+            .hint("check `savepoints.dir`, and the cluster's file system plugins and credentials"),
+        (_, Some(Ok(Err(cause)))) => check
+            .fail(format!("the cluster that is to restore cannot read from {dir}: {cause}"))
+            .hint("choose a `savepoints.dir` that it can reach too, with its own credentials"),
+        (Err(cause), _) | (_, Some(Err(cause))) => {
+            check.inconclusive(format!("the cluster could not be asked: {cause}"))
+        }
+        _ => check.pass("Flink wrote a file there, and read it where the new job will run"),
+    }
+}
+
+/// `read` is the attempt of the cluster that is to restore it. `is_claimed`: a job has been given
+/// leave to delete it.
+pub fn exists(path: &str, sighting: &Sighting, read: &Attempt, is_claimed: bool) -> Finding {
     let check = Check::SavepointExists;
     match sighting {
         _ if is_claimed => check.fail(format!("{path} was claimed, so Flink deletes it")),
-        Sighting::Present { .. } => check.pass(format!("{path} is there")),
+        // The cluster has the last word, since this machine's view of a path may not be its own.
+        Sighting::Missing if *read == Ok(Ok(())) => check.pass(format!("{path} is there")),
         Sighting::Missing => check.fail(format!("{path} does not exist")),
         Sighting::NotASavepoint => check
             .fail(format!("{path} is not a savepoint: it has no valid `_metadata`"))
             .hint("give the folder whose name starts with `savepoint-` or `chk-`"),
-        Sighting::OutOfSight(reason) => {
+        _ if let Ok(Err(cause)) = read => {
+            check.fail(format!("the cluster cannot read {path}: {cause}"))
+        }
+        Sighting::OutOfSight(reason) if read.is_err() => {
             check.inconclusive(format!("{path} cannot be checked from here: {reason}"))
+        }
+        Sighting::Present { .. } | Sighting::OutOfSight(_) => {
+            check.pass(format!("{path} is there"))
         }
     }
 }

@@ -11,7 +11,7 @@ pub fn judge(cluster: &ClusterFacts, freed: Option<&Graph>, new: &Graph) -> Find
     if cluster.grows_on_demand {
         return Check::Slots.skipped("this cluster adds TaskManagers on demand");
     }
-    let held = freed.map_or(0, |old| slots(old, Some(old)));
+    let held = freed.map_or(0, |old| slots(old, Some(new)));
     let needed = slots(new, freed);
     let mut message =
         format!("the job needs {}: {} free", words::count(needed, "slot"), cluster.free_slots);
@@ -27,11 +27,12 @@ pub fn judge(cluster: &ClusterFacts, freed: Option<&Graph>, new: &Graph) -> Find
     }
 }
 
-/// Each slot sharing group needs as many slots as its widest vertex. A plan shows no groups, so
-/// they are taken from the running job, and the result is a lower bound.
-fn slots(graph: &Graph, running: Option<&Graph>) -> u32 {
-    let known = running.iter().flat_map(|running| &running.vertices);
-    let group_of: HashMap<_, _> = known.map(|vertex| (&vertex.id, &vertex.slot_group)).collect();
+/// Each slot sharing group needs as many slots as its widest vertex. A plain plan shows no groups,
+/// and nor does a running job before 1.19, so they are then taken from the `other` graph.
+fn slots(graph: &Graph, other: Option<&Graph>) -> u32 {
+    let shows_groups = |graph: &&Graph| graph.vertices.iter().any(|v| v.slot_group.is_some());
+    let known = Some(graph).filter(shows_groups).or(other).map_or(&[][..], |g| &g.vertices);
+    let group_of: HashMap<_, _> = known.iter().map(|v| (&v.id, &v.slot_group)).collect();
     let mut widths = HashMap::new();
     for vertex in &graph.vertices {
         if let Some(group) = group_of.get(&vertex.id) {

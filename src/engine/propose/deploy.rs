@@ -2,21 +2,25 @@
 
 use super::Proposal;
 use super::preflight::{Preflight, read_build, read_plan};
+use super::state::{against_savepoint, evidence, hand_over};
 use crate::base::{JobId, Result};
-use crate::checks::before::{graph, job, savepoint, slots};
+use crate::checks::before::{checkpointing, graph, job, slots};
+use crate::checks::state::{self, Handover, Inheritance};
 use crate::checks::{Check, accept};
 use crate::engine::Summary;
 use crate::engine::site::Site;
-use crate::journal::{Course, Incoming, Kind, Origin, Outcome};
-use crate::runbook::{ClaimMode, Moment};
+use crate::graph::Home;
+use crate::journal::{Incoming, Kind, Origin, Outcome};
+use crate::runbook::{BuildSpec, ClaimMode, Moment};
+use crate::savepoint::Depth;
 
 pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
     let spec = site.context.runbook.to()?;
     let build = read_build(&spec)?;
     let plan = read_plan(site, &[Moment::AfterStart, Moment::Validate, Moment::OnSuccess])?;
-    let mut preflight = Preflight::begin(site, &site.run, plan).await?;
+    let mut preflight = Preflight::begin(site, plan).await?;
     let origin = path.map_or(Origin::Empty, |path| Origin::Savepoint(path.to_owned()));
-    let candidates = site.candidates(&preflight.plan.selector, &preflight.jobs);
+    let candidates = site.candidates(&preflight.plan.selector, &preflight.here.jobs);
     let is_this = |new: &Incoming| new.build.is(&build) && new.origin == origin;
 
     if let [running] = candidates[..] {
@@ -38,30 +42,56 @@ pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
         return Ok(preflight.refuse(running));
     }
 
-    if let Some(path) = path {
-        let sighting = crate::savepoint::look(path, preflight.cluster.landmark.as_deref());
-        preflight.add(savepoint::exists(path, &sighting, false));
-        if spec.claim_mode == ClaimMode::Claim {
-            let message = "`claim-mode: claim` lets the job delete this savepoint";
-            let hint = "to allow that, name `rollback-ready` in `accept`";
-            preflight.add(Check::RollbackReady.fail(message).hint(hint));
-        }
-    }
-    let contested = site.history.contested(&preflight.jobs);
-    let new = Incoming {
+    preflight.head_for(site.context.runbook.destination()?.as_ref()).await?;
+    preflight.home = site.context.runbook.flink_home()?.map(Home::open).transpose()?;
+
+    let contested = site.history.contested(&preflight.there.jobs);
+    let mut new = Incoming {
         job: contested.cloned().unwrap_or_else(JobId::random),
         is_contested: contested.is_some(),
         build: build.inheriting(site.history.last_build().map_or(1, |last| last.parallelism)),
         origin,
         claim_mode: spec.claim_mode,
         expected_size: None,
+        inheritance: Inheritance::default(),
         replays: None,
     };
-    if let Some(graph) = preflight.graph(Check::NewGraph, &new.build, &new.job, path).await? {
-        preflight.add(graph::name(&preflight.plan.selector, &graph));
-        preflight.add(slots::judge(&preflight.cluster, None, &graph));
-        preflight.findings.extend(accept::unused_sinks(&preflight.plan.sinks, &graph.sinks));
-    }
+    check(&mut preflight, &spec, &mut new, path).await?;
     preflight.commands();
-    Ok(Proposal::New(preflight.draft(Course { old: None, new: Some(new) }, None)))
+    Ok(Proposal::New(preflight.draft(None, None, Some(new))))
+}
+
+async fn check(
+    preflight: &mut Preflight<'_>,
+    spec: &BuildSpec,
+    new: &mut Incoming,
+    path: Option<&str>,
+) -> Result<()> {
+    let mut saved = Err("there is no state yet".to_owned());
+    if let Some(path) = path {
+        let sighting = preflight.sight(path, false).await;
+        saved = preflight.read_sighted(path, &sighting, Depth::States).await;
+        if spec.claim_mode == ClaimMode::Claim {
+            let message = "`claim-mode: claim` lets the job delete this savepoint";
+            let hint = "to allow that, name `rollback-ready` in `accept`";
+            preflight.add(Check::RollbackReady.fail(message).hint(hint));
+        }
+    }
+    let (there, classes) = (preflight.there.clone(), state::named_in(saved.as_ref().ok()));
+    let read = preflight.read(Check::NewGraph, &there, &new.build, (&new.job, path), &classes);
+    let Some(reading) = read.await? else { return Ok(()) };
+    preflight.add(graph::name(&preflight.plan.selector, &reading.graph));
+    preflight.add(slots::judge(&there.facts, None, &reading.graph));
+    preflight.findings.extend(accept::unused_sinks(&preflight.plan.sinks, &reading.graph.sinks));
+
+    let (drops, checks): (&[_], fn(&Handover) -> _) = match path {
+        Some(_) => (&spec.drop_state, against_savepoint),
+        None => (&[], |handover| state::habits(handover, false)),
+    };
+    let (findings, inheritance) = hand_over(evidence(&saved), &reading, (drops, "to"), checks);
+    new.inheritance = inheritance;
+    preflight.add_all(findings);
+    preflight
+        .add_all(reading.blueprint.iter().map(|new| checkpointing::judge(None, &new.settings)));
+    Ok(())
 }

@@ -5,19 +5,25 @@
 
 mod deploy;
 mod preflight;
+mod reading;
+mod release;
 mod rollback;
 mod snapshot;
+mod state;
+mod trial;
 mod upgrade;
 pub(super) mod way_back;
 
 use std::time::Duration;
 
 pub use self::rollback::RollbackOptions;
+pub(super) use self::trial::trial;
 pub use self::upgrade::UpgradeOptions;
 use super::Summary;
 use super::site::Site;
 use crate::base::{JobId, Result};
 use crate::checks::Finding;
+use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
 use crate::flink::SavepointMode;
 use crate::journal::{Course, Kind, Plan};
@@ -58,6 +64,7 @@ pub(super) struct Route {
     pub flink_version: String,
     pub downtime: Option<Duration>,
     pub replay: Option<Replay>,
+    pub changes: Vec<Change>,
 }
 
 impl Request {
@@ -73,9 +80,9 @@ impl Request {
 }
 
 impl Draft {
-    fn replaying(mut self, replay: Option<Replay>) -> Self {
+    fn showing(mut self, replay: Option<Replay>, changes: Vec<Change>) -> Self {
         if let Some(route) = &mut self.route {
-            route.replay = replay;
+            (route.replay, route.changes) = (replay, changes);
         }
         self
     }

@@ -1,15 +1,20 @@
 //! The parts of preflight that the commands share.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
 use std::time::Duration;
 
+use super::reading::{Reader, Reading};
 use super::{Draft, Proposal, Route};
 use crate::base::{JobId, Result, RunId, words};
-use crate::checks::before::{graph, job, savepoint};
+use crate::checks::before::{job, savepoint};
 use crate::checks::{Check, Finding, accept};
-use crate::engine::site::{Examined, Site};
-use crate::flink::{ClusterFacts, Error, Graph, JobSummary, SavepointMode};
-use crate::journal::{Build, Course, End, Jar, Outgoing, Plan};
-use crate::runbook::{BuildSpec, Moment, RunValues};
+use crate::engine::cluster::{Cluster, Examined, examine};
+use crate::engine::site::Site;
+use crate::flink::{ClusterFacts, JobSummary, SavepointMode};
+use crate::graph::{Home, Question};
+use crate::journal::{Build, Course, Crossing, End, Incoming, Jar, Outgoing, Plan};
+use crate::runbook::{BuildSpec, Moment, RunValues, Template};
 
 /// Flink's default, for a job that shows none.
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -18,16 +23,34 @@ pub struct Preflight<'a> {
     pub site: &'a Site<'a>,
     pub run: RunId,
     pub plan: Plan,
-    pub cluster: ClusterFacts,
-    pub jobs: Vec<JobSummary>,
+    /// Where the outgoing job is.
+    pub here: Side,
+    /// Where the incoming one starts: the same, except in a move.
+    pub there: Side,
+    pub home: Option<Home>,
     pub findings: Vec<Finding>,
+}
+
+/// A cluster, as it was when preflight began.
+#[derive(Clone)]
+pub struct Side {
+    pub cluster: Rc<Cluster>,
+    pub facts: ClusterFacts,
+    pub jobs: Vec<JobSummary>,
+}
+
+impl Side {
+    async fn survey(cluster: Rc<Cluster>) -> Result<Self> {
+        let (facts, jobs) = tokio::try_join!(cluster.flink().cluster(), cluster.flink().jobs())?;
+        Ok(Self { cluster, facts, jobs })
+    }
 }
 
 /// The runbook's settings, with the commands that run at these moments.
 pub fn read_plan(site: &Site, moments: &[Moment]) -> Result<Plan> {
     let runbook = site.context.runbook;
     Ok(Plan {
-        cluster: site.cluster.clone(),
+        cluster: site.here.address.clone(),
         selector: runbook.selector()?,
         bystanders: Vec::new(),
         savepoints: runbook.savepoints()?,
@@ -36,6 +59,7 @@ pub fn read_plan(site: &Site, moments: &[Moment]) -> Result<Plan> {
         accepted: runbook.accepted()?,
         sinks: runbook.sinks()?,
         on_failure: runbook.on_failure()?,
+        dropped_on_return: Vec::new(),
         undoes: None,
     })
 }
@@ -50,9 +74,48 @@ pub fn read_build(spec: &BuildSpec) -> Result<Build> {
 }
 
 impl<'a> Preflight<'a> {
-    pub async fn begin(site: &'a Site<'a>, run: &RunId, plan: Plan) -> Result<Self> {
-        let (cluster, jobs) = tokio::try_join!(site.flink().cluster(), site.flink().jobs())?;
-        Ok(Self { site, run: run.clone(), plan, cluster, jobs, findings: Vec::new() })
+    pub async fn begin(site: &'a Site<'a>, plan: Plan) -> Result<Self> {
+        let mut preflight = Self::within(site, &site.run, plan, site.here.clone()).await?;
+        preflight.add_all(site.silence.as_deref().map(job::elsewhere));
+        Ok(preflight)
+    }
+
+    /// For a run that is under way.
+    pub async fn within(
+        site: &'a Site<'a>,
+        run: &RunId,
+        plan: Plan,
+        cluster: Rc<Cluster>,
+    ) -> Result<Self> {
+        let (here, run) = (Side::survey(cluster).await?, run.clone());
+        Ok(Self { site, run, plan, there: here.clone(), here, home: None, findings: Vec::new() })
+    }
+
+    /// Has the incoming job start on this cluster.
+    pub async fn head_for(&mut self, address: Option<&Template>) -> Result<()> {
+        let Some(address) = address.filter(|to| **to != self.here.cluster.address) else {
+            return Ok(());
+        };
+        let there = Side::survey(self.site.cluster(address)?).await?;
+        let is_here = |job: &JobSummary| {
+            self.here.jobs.iter().any(|own| own.id == job.id && own.start_time == job.start_time)
+        };
+        // Two addresses can lead to one cluster.
+        if !there.jobs.iter().any(is_here) {
+            let mut others = self.site.candidates(&self.plan.selector, &there.jobs);
+            others.retain(|job| !self.plan.bystanders.contains(&job.id));
+            self.add(job::absent_there(&self.plan.selector, &others));
+            self.there = there;
+        }
+        Ok(())
+    }
+
+    pub fn is_move(&self) -> bool {
+        self.here.cluster.address != self.there.cluster.address
+    }
+
+    pub fn add_all(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        findings.into_iter().for_each(|finding| self.add(finding));
     }
 
     pub fn add(&mut self, finding: Finding) {
@@ -60,7 +123,7 @@ impl<'a> Preflight<'a> {
     }
 
     pub fn candidates(&self) -> Vec<JobSummary> {
-        self.site.candidates(&self.plan.selector, &self.jobs).into_iter().cloned().collect()
+        self.site.candidates(&self.plan.selector, &self.here.jobs).into_iter().cloned().collect()
     }
 
     /// Picks the one job that is meant, and notes the others.
@@ -70,58 +133,77 @@ impl<'a> Preflight<'a> {
         wanted: Option<&JobId>,
     ) -> Result<Option<Examined>> {
         let candidates: Vec<_> = candidates.iter().collect();
-        let (found, finding) = job::found(&self.plan.selector, &candidates, &self.jobs, wanted);
+        let (found, finding) =
+            job::found(&self.plan.selector, &candidates, &self.here.jobs, wanted);
         self.add(finding);
         let Some(found) = found else { return Ok(None) };
         let others = candidates.iter().filter(|job| job.id != found.id);
         self.plan.bystanders.extend(others.map(|job| job.id.clone()));
-        self.site.examine(found).await.map(Some)
+        examine(self.here.cluster.flink(), found).await.map(Some)
     }
 
-    /// Uploads the jar, and has the JobManager run its `main()` up to `execute()`.
-    pub async fn graph(
+    /// Builds the graph for the cluster that would start it. `classes` are those in the state.
+    pub async fn read(
         &mut self,
         check: Check,
+        side: &Side,
         build: &Build,
-        job: &JobId,
-        savepoint: Option<&str>,
-    ) -> Result<Option<Graph>> {
+        (job, savepoint): (&JobId, Option<&str>),
+        classes: &BTreeSet<String>,
+    ) -> Result<Option<Reading>> {
+        let (site, jar) = (self.site, &build.jar);
         let values = RunValues { id: Some(&self.run), job: Some(job), savepoint };
-        let launch = self.site.launch(build, values).await?;
-        let name = build.jar.name();
-        let step = self.site.step(format!("Build the graph of {name}"));
-        let graph = match self.site.target.graph(&launch).await {
-            Ok(graph) => Ok(graph),
-            Err(Error::Flink { cause, .. }) => Err(cause),
-            Err(error) => return Err(error.into()),
+        let question = Question { program: &site.context.program(build, values)?, classes };
+        let reader = match &self.home {
+            Some(home) if home.version.line() == side.facts.version.line() => {
+                Reader::Home(home, Some(&side.facts.job_defaults))
+            }
+            home => {
+                if let Some(Home { version, .. }) = home {
+                    let (name, theirs) = (jar.name(), &side.facts.version);
+                    site.warn(format!(
+                        "`flink-home` is Flink {version}, so the JobManager reads {name} on {theirs}"
+                    ));
+                }
+                Reader::JobManager(&side.cluster)
+            }
         };
-        if graph.is_ok() {
-            step.done("");
+        // Wherever it is read, a jar that may have to start is in place before the stop.
+        if site.holds_lock {
+            side.cluster.stage(site.context, jar, || site.file(jar)).await?;
         }
-        self.add(graph::builds(check, &name, &graph));
-        Ok(graph.ok())
+        let file = (jar, || site.file(jar));
+        let (reading, finding) = reader.read(site.context, check, file, &question).await?;
+        self.add(finding);
+        Ok(reading)
     }
 
     /// How the job is to end: with a savepoint in this run's own subdirectory, or by a cancel.
     pub fn outgoing(&mut self, old: &Examined, mode: Option<SavepointMode>) -> Outgoing {
         let end = mode.map_or(End::Cancel, |mode| {
-            let base = self.plan.savepoints.dir.clone().or(self.cluster.savepoint_dir.clone());
-            self.add(savepoint::directory(base.as_deref()));
-            let base = base.unwrap_or_default();
-            End::Savepoint {
-                mode,
-                directory: format!("{}/{}", base.trim_end_matches('/'), self.run),
-            }
+            self.add(savepoint::directory(self.savepoint_dir()));
+            End::Savepoint { mode, directory: self.own_directory().unwrap_or_default() }
         });
-        // Beyond Flink's own timeout, so that Flink decides a slow savepoint and we hear the result.
-        let flinks = old.settings.as_ref().map_or(CHECKPOINT_TIMEOUT, |settings| settings.timeout);
         Outgoing {
             job: old.job.id.clone(),
             build: self.site.history.start_of(&old.job.id).map(|(_, build)| build.clone()),
             end,
-            timeout: (self.plan.savepoints.timeout)
-                .unwrap_or(flinks.saturating_add(Duration::from_secs(60))),
+            timeout: self.savepoint_timeout(old),
         }
+    }
+
+    pub fn savepoint_dir(&self) -> Option<&str> {
+        self.plan.savepoints.dir.as_deref().or(self.here.facts.savepoint_dir.as_deref())
+    }
+
+    pub fn own_directory(&self) -> Option<String> {
+        Some(format!("{}/{}", self.savepoint_dir()?.trim_end_matches('/'), self.run))
+    }
+
+    /// Beyond Flink's own timeout, so that Flink decides a slow savepoint and we hear the result.
+    pub fn savepoint_timeout(&self, old: &Examined) -> Duration {
+        let flinks = old.settings.as_ref().map_or(CHECKPOINT_TIMEOUT, |settings| settings.timeout);
+        self.plan.savepoints.timeout.unwrap_or(flinks.saturating_add(Duration::from_secs(60)))
     }
 
     /// A mistyped business check would otherwise show only once the job has been replaced.
@@ -145,18 +227,34 @@ impl<'a> Preflight<'a> {
             let commands = words::count(self.plan.commands.len() as u64, "command");
             self.add(Check::CommandsReady.pass(format!("{commands} found")));
         }
-        missing.into_iter().for_each(|finding| self.add(finding));
+        self.add_all(missing);
     }
 
     pub fn refuse(self, running: Option<JobId>) -> Proposal {
         Proposal::New(Draft { findings: self.findings, running, route: None })
     }
 
-    pub fn draft(self, course: Course, old: Option<&Examined>) -> Draft {
-        let downtime = old.filter(|_| course.new.is_some()).map(estimate_downtime);
-        let running = old.filter(|old| old.job.is_live()).map(|old| old.job.id.clone());
-        let flink_version = self.cluster.version;
-        let route = Route { plan: self.plan, course, flink_version, downtime, replay: None };
+    pub fn draft(
+        self,
+        seen: Option<&Examined>,
+        old: Option<Outgoing>,
+        new: Option<Incoming>,
+    ) -> Draft {
+        let crossing = self.is_move().then(|| Crossing {
+            from: self.here.cluster.address.clone(),
+            to: self.there.cluster.address.clone(),
+            landmark: self.there.facts.landmark,
+        });
+        let downtime = seen.filter(|_| new.is_some()).map(estimate_downtime);
+        let running = seen.filter(|seen| seen.job.is_live()).map(|seen| seen.job.id.clone());
+        let route = Route {
+            plan: self.plan,
+            course: Course { old, new, crossing },
+            flink_version: self.here.facts.version.to_string(),
+            downtime,
+            replay: None,
+            changes: Vec::new(),
+        };
         Draft { findings: self.findings, running, route: Some(Box::new(route)) }
     }
 }

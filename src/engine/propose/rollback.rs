@@ -5,11 +5,12 @@ use super::preflight::{Preflight, read_build, read_plan};
 use super::way_back::{self, Destination, Manner};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
+use crate::engine::cluster::examine;
 use crate::engine::site::Site;
 use crate::engine::{Summary, status};
 use crate::flink::JobSummary;
 use crate::journal::{Kind, Outcome, Run};
-use crate::runbook::Moment;
+use crate::runbook::{Moment, Template};
 use crate::savepoint;
 
 #[derive(Default)]
@@ -32,7 +33,7 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
         Choice::Go(destination) => destination,
         Choice::Stay(reason) => return stay(site, reason).await.map(Into::into),
     };
-    let mut preflight = Preflight::begin(site, &site.run, read_plan(site, &[])?).await?;
+    let mut preflight = Preflight::begin(site, read_plan(site, &[])?).await?;
     let mut candidates = preflight.candidates();
 
     if let Some(run) = site.history.last_change().filter(|run| run.is_going_back())
@@ -51,6 +52,7 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
         Ok(commands) => preflight.plan.commands = commands,
         Err(problem) => preflight.add(Check::CommandsReady.warn(problem.message)),
     }
+    preflight.plan.dropped_on_return = site.context.runbook.dropped_on_return()?;
     preflight.plan.undoes = destination.undoes.map(|run| run.id.clone());
     if let Some(recorded) = destination.undoes.and_then(|run| run.plan.as_ref()) {
         let dir = &mut preflight.plan.savepoints.dir;
@@ -60,8 +62,8 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     }
 
     let old = if candidates.is_empty() && options.job.is_none() {
-        match last_started(site, &preflight.jobs) {
-            Some(ended) => Some(site.examine(ended).await?),
+        match last_started(site, &destination, &preflight.here.jobs) {
+            Some(ended) => Some(examine(site.here.flink(), ended).await?),
             None => None,
         }
     } else {
@@ -77,7 +79,8 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     }
     let manner = Manner { accepts_replay: options.accept_replay, cancels: options.cancel };
     let since = site.history.runs().iter().filter(|run| destination.is_before(run));
-    let contested = site.history.contested(&preflight.jobs);
+    preflight.head_for(cluster_for(site, &destination)?.as_ref()).await?;
+    let contested = site.history.contested(&site.all_jobs().await.0);
     let draft = way_back::check(preflight, &destination, old.as_ref(), since, contested, manner);
     Ok(Proposal::New(draft.await?))
 }
@@ -146,6 +149,15 @@ fn to_savepoint<'a>(
     })
 }
 
+/// Where the old build ran. That matters only if the job has been moved since.
+fn cluster_for(site: &Site, destination: &Destination) -> Result<Option<Template>> {
+    let Some(undone) = destination.recorded() else {
+        return site.context.runbook.cluster().map(Some);
+    };
+    let has_moved = site.history.runs().iter().any(|r| destination.is_before(r) && r.has_crossed());
+    Ok(undone.plan.as_ref().filter(|_| has_moved).map(|plan| plan.cluster.clone()))
+}
+
 fn no_record(site: &Site) -> Problem {
     let command = site.context.command("rollback", &["--savepoint", "PATH"]);
     Problem::new(format!("there is no record of an upgrade in {}", site.store.folder().display()))
@@ -155,7 +167,7 @@ fn no_record(site: &Site) -> Problem {
 
 async fn stay(site: &Site<'_>, reason: String) -> Result<Summary> {
     let selector = site.context.runbook.selector()?;
-    let is_running = !site.candidates(&selector, &site.flink().jobs().await?).is_empty();
+    let is_running = !site.candidates(&selector, &site.here.flink().jobs().await?).is_empty();
     let mut account = Problem::new(format!("nothing to roll back: {reason}"));
     if let Some(run) = site.history.last_standing_upgrade() {
         let jar = run.first.old_build().map(|build| format!(", to {}", build.jar.name()));
@@ -170,15 +182,23 @@ async fn stay(site: &Site<'_>, reason: String) -> Result<Summary> {
 }
 
 /// The job that flinkup started last, which has since ended. Its checkpoints decide the duplicates.
-fn last_started<'a>(site: &Site, jobs: &'a [JobSummary]) -> Option<&'a JobSummary> {
-    jobs.iter().find(|job| job.tasks.total > 0 && site.history.knows(&job.id))
+fn last_started<'a>(
+    site: &Site,
+    destination: &Destination,
+    jobs: &'a [JobSummary],
+) -> Option<&'a JobSummary> {
+    // The job that wrote the savepoint has written nothing since.
+    let author = destination.recorded().and_then(|run| run.first.old_job());
+    let mut since = jobs.iter().take_while(|job| Some(&job.id) != author);
+    since.find(|job| job.tasks.total > 0 && site.history.knows(&job.id))
 }
 
 /// Two environments that share a runbook and a `name` also share a journal. One's savepoint must
 /// never replace the other's job.
 fn check_known(preflight: &mut Preflight, undone: &Run, old: Option<&JobSummary>) {
     let site = preflight.site;
-    let is_same_address = undone.plan.as_ref().is_some_and(|plan| plan.cluster == site.cluster);
+    let recorded = [undone.plan.as_ref().map(|plan| &plan.cluster), site.history.place()];
+    let is_same_address = recorded.contains(&Some(&site.here.address));
     let finding = match old {
         Some(job) if site.history.knows(&job.id) => {
             Check::JobKnown.pass(format!("flinkup started job {}", job.id.short()))
@@ -187,7 +207,9 @@ fn check_known(preflight: &mut Preflight, undone: &Run, old: Option<&JobSummary>
             .fail(format!("job {} was not started by a run in this journal", job.id))
             .hint(format!("check that this is the cluster of run {}", undone.id))
             .hint(format!("to replace that job all the same, add `--job-id {}`", job.id)),
-        None if is_same_address || preflight.jobs.iter().any(|job| undone.involves(&job.id)) => {
+        None if is_same_address
+            || preflight.here.jobs.iter().any(|job| undone.involves(&job.id)) =>
+        {
             Check::JobKnown.pass("no job runs, so none has to end")
         }
         None => Check::JobKnown

@@ -7,7 +7,7 @@ use crate::checks::before::job_healthy;
 use crate::engine::site::Site;
 use crate::engine::{Summary, status};
 use crate::flink::SavepointMode;
-use crate::journal::{Course, Kind, Outcome};
+use crate::journal::{Kind, Outcome};
 use crate::runbook::Moment;
 
 pub async fn propose(
@@ -17,11 +17,11 @@ pub async fn propose(
 ) -> Result<Proposal> {
     let retires = mode == SavepointMode::Drain;
     let moments: &[_] = if retires { &[Moment::BeforeStop, Moment::OnSuccess] } else { &[] };
-    let mut preflight = Preflight::begin(site, &site.run, read_plan(site, moments)?).await?;
+    let mut preflight = Preflight::begin(site, read_plan(site, moments)?).await?;
 
     if let Some(run) = site.history.unfinished()
         && run.is_in_mid_air()
-        && site.strangers(run, &preflight.jobs).is_empty()
+        && site.strangers(run, &preflight.here.jobs).is_empty()
     {
         let is_same = retires && run.kind == Kind::Retire;
         return Ok(if is_same { Proposal::Resume } else { status::unfinished(site).await.into() });
@@ -38,5 +38,5 @@ pub async fn propose(
     preflight.add(if retires { health } else { health.softened() });
     let outgoing = preflight.outgoing(&old, Some(mode));
     preflight.commands();
-    Ok(Proposal::New(preflight.draft(Course { old: Some(outgoing), new: None }, Some(&old))))
+    Ok(Proposal::New(preflight.draft(Some(&old), Some(outgoing), None)))
 }

@@ -1,17 +1,20 @@
-//! `upgrade`, and `plan`.
+//! `upgrade`, and `plan`: whether there is anything to do, and with which job.
 
+use super::Proposal;
 use super::preflight::{Preflight, read_build, read_plan};
-use super::{Draft, Proposal};
+use super::release::check;
 use crate::base::{JobId, Problem, Result};
-use crate::checks::before::rollback_ready::{self, Knowledge};
-use crate::checks::before::{checkpoint_retained, graph, job_healthy, max_parallelism, slots};
-use crate::checks::duplicates::{self, Written};
-use crate::checks::{Check, accept};
-use crate::engine::site::{Examined, Site};
+use crate::checks::Check;
+use crate::checks::before::job_healthy;
+use crate::checks::duplicates::Written;
+use crate::checks::state::Inheritance;
+use crate::engine::cluster::Examined;
+use crate::engine::site::Site;
 use crate::engine::{Summary, status};
-use crate::flink::{JobState, JobSummary, SavepointMode};
-use crate::journal::{Build, Course, End, Incoming, Kind, Origin, Outcome, Run, Stop};
-use crate::runbook::{ClaimMode, Moment};
+use crate::flink::{JobState, JobSummary};
+use crate::graph::Home;
+use crate::journal::{Build, Incoming, Kind, Origin, Outcome, Run, Stop};
+use crate::runbook::Moment;
 
 #[derive(Default)]
 pub struct UpgradeOptions {
@@ -22,14 +25,15 @@ pub struct UpgradeOptions {
 }
 
 pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Proposal> {
-    let spec = site.context.runbook.to()?;
+    let runbook = site.context.runbook;
+    let (spec, destination) = (runbook.to()?, runbook.destination()?);
     let new = read_build(&spec)?;
-    let mut preflight = Preflight::begin(site, &site.run, read_plan(site, Moment::ALL)?).await?;
+    let mut preflight = Preflight::begin(site, read_plan(site, Moment::ALL)?).await?;
     let origin = if options.from_checkpoint { Origin::LastCheckpoint } else { Origin::Stop };
 
     if let Some(run) = site.history.unfinished()
         && !matches!(run.leg().stop, Stop::Failed(_))
-        && site.strangers(run, &preflight.jobs).is_empty()
+        && site.strangers(run, &preflight.here.jobs).is_empty()
     {
         if is_same_change(run, &new, &origin) {
             return Ok(Proposal::Resume);
@@ -47,7 +51,8 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
         return Ok(preflight.refuse(None));
     };
     let current = current_build(site, &old)?;
-    let already_runs = matches!(&current, Some(build) if build.is(&new));
+    preflight.head_for(destination.as_ref()).await?;
+    let already_runs = matches!(&current, Some(build) if build.is(&new)) && !preflight.is_move();
     if already_runs && !options.force && !options.from_checkpoint {
         return Ok(unchanged(site, &old, &new).into());
     }
@@ -56,6 +61,9 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
         preflight.add(Check::NotRolledBack.fail(message).hint("to try it again, add `--retry`"));
     }
 
+    preflight.home = runbook.flink_home()?.map(Home::open).transpose()?;
+    preflight.plan.dropped_on_return = runbook.dropped_on_return()?;
+    let flink = site.here.flink();
     let incoming = Incoming {
         job: JobId::random(),
         is_contested: false,
@@ -64,87 +72,12 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
         origin,
         claim_mode: spec.claim_mode,
         expected_size: match &old.checkpoints.latest {
-            Some(latest) => {
-                Some(site.flink().state_size(&old.job.id, latest, &old.details.graph).await?)
-            }
+            Some(latest) => Some(flink.state_size(&old.job.id, latest, &old.details.graph).await?),
             None => None,
         },
+        inheritance: Inheritance { drops: spec.drop_state, ..Inheritance::default() },
     };
     check(preflight, &old, current, incoming).await.map(Proposal::New)
-}
-
-async fn check(
-    mut preflight: Preflight<'_>,
-    old: &Examined,
-    current: Option<Build>,
-    new: Incoming,
-) -> Result<Draft> {
-    let health = job_healthy::judge(&old.job, &old.failures, &old.checkpoints);
-    let mut outgoing = if new.origin == Origin::LastCheckpoint {
-        preflight.add(health.softened());
-        preflight.add(checkpoint_retained::judge(
-            &old.job,
-            old.settings.as_ref(),
-            &old.checkpoints,
-        ));
-        preflight.outgoing(old, None)
-    } else {
-        let hint = "to replace a job that cannot take a savepoint, add `--from-checkpoint`";
-        preflight.add(if health.failed() { health.hint(hint) } else { health });
-        preflight.outgoing(old, Some(SavepointMode::Stop))
-    };
-    // The savepoint does not exist yet, so `${run:savepoint}` is its directory for now.
-    let savepoint = match &outgoing.end {
-        End::Savepoint { directory, .. } => Some(directory.as_str()),
-        End::Cancel => checkpoint_retained::latest_path(&old.checkpoints),
-    };
-
-    let running = &old.details.graph;
-    if let Some(graph) = preflight.graph(Check::NewGraph, &new.build, &new.job, savepoint).await? {
-        preflight.add(graph::name(&preflight.plan.selector, &graph));
-        let freed = Some(running).filter(|_| old.job.is_live());
-        preflight.add(slots::judge(&preflight.cluster, freed, &graph));
-        max_parallelism::judge(running, &graph)
-            .into_iter()
-            .for_each(|finding| preflight.add(finding));
-        preflight.findings.extend(accept::unused_sinks(&preflight.plan.sinks, &graph.sinks));
-    }
-    outgoing.build =
-        check_way_back(&mut preflight, old, current, new.claim_mode, savepoint).await?;
-    preflight.commands();
-    preflight.findings.extend(accept::unused(&preflight.plan.accepted, &preflight.findings));
-
-    let replay = new
-        .replays
-        .map(|written| duplicates::judge(written, &running.sinks, &preflight.plan.sinks));
-    Ok(preflight.draft(Course { old: Some(outgoing), new: Some(new) }, Some(old)).replaying(replay))
-}
-
-/// Returns the build that a rollback would start, if it can be started.
-async fn check_way_back(
-    preflight: &mut Preflight<'_>,
-    old: &Examined,
-    current: Option<Build>,
-    claim_mode: ClaimMode,
-    savepoint: Option<&str>,
-) -> Result<Option<Build>> {
-    let site = preflight.site;
-    let judge = |knowledge| rollback_ready::judge(knowledge, &old.details.graph, claim_mode);
-    let Some(build) = current else {
-        preflight.add(judge(Knowledge::None));
-        return Ok(None);
-    };
-    if let Err(problem) = site.store.find_jar(&build.jar) {
-        preflight.add(judge(Knowledge::Unusable(problem)));
-        return Ok(None);
-    }
-    let graph = preflight.graph(Check::OldGraph, &build, &JobId::random(), savepoint).await?;
-    let jar = &build.jar.name();
-    preflight.add(judge(match site.history.start_of(&old.job.id) {
-        Some((run, _)) => Knowledge::Journal { run, jar },
-        None => Knowledge::Runbook { jar, graph: graph.as_ref() },
-    }));
-    Ok(Some(build))
 }
 
 /// The journal wins over `from`, which may be releases out of date and is then not even read.
@@ -164,7 +97,7 @@ fn is_same_change(run: &Run, build: &Build, origin: &Origin) -> bool {
 /// The last job of this name that ever had tasks, if it ended with no savepoint. A refused submit
 /// also leaves a FAILED job, but one that holds no state.
 fn last_failed<'a>(preflight: &'a Preflight, wanted: Option<&JobId>) -> Option<&'a JobSummary> {
-    (preflight.jobs.iter())
+    (preflight.here.jobs.iter())
         .filter(|job| preflight.plan.selector.matches(&job.name) && job.tasks.total > 0)
         .find(|job| wanted.is_none_or(|id| *id == job.id))
         .filter(|job| job.state != JobState::Finished)

@@ -4,15 +4,19 @@ use jiff::Timestamp;
 
 use super::Draft;
 use super::preflight::Preflight;
+use super::reading::Reading;
+use super::state::{against_savepoint, evidence, hand_over};
 use crate::base::{JobId, Problem, Result, words};
 use crate::checks::before::{job_healthy, savepoint, slots};
 use crate::checks::duplicates::{self, Written};
-use crate::checks::{Check, Verdict};
-use crate::engine::site::{Examined, Site};
+use crate::checks::state::{self, Handover, Inheritance};
+use crate::checks::{Check, Finding, Verdict};
+use crate::engine::cluster::{Examined, examine};
+use crate::engine::site::Site;
 use crate::flink::{JobSummary, SavepointMode};
-use crate::journal::{Build, Course, History, Incoming, Origin, Run, Start};
+use crate::journal::{Build, History, Incoming, Origin, Run, Start};
 use crate::runbook::ClaimMode;
-use crate::savepoint::{Sighting, look};
+use crate::savepoint::{Depth, Sighting};
 
 /// The build and the state to go back to.
 pub struct Destination<'a> {
@@ -68,7 +72,7 @@ impl<'a> Destination<'a> {
         self.recorded().is_some_and(|undone| run.sequence >= undone.sequence)
     }
 
-    fn recorded(&self) -> Option<&'a Run> {
+    pub fn recorded(&self) -> Option<&'a Run> {
         self.undoes.filter(|_| self.is_recorded)
     }
 }
@@ -77,10 +81,13 @@ impl<'a> Destination<'a> {
 pub async fn after_failure(site: &Site<'_>, run: &Run) -> Result<Draft> {
     let destination = Destination::before(run)?;
     let plan = run.plan.clone().expect("a run that has acted has a plan");
-    let preflight = Preflight::begin(site, &run.id, plan).await?;
+    let crossing = run.first.course.crossing.as_ref();
+    let here = crossing.map_or(Ok(site.here.clone()), |crossing| site.cluster(&crossing.to))?;
+    let mut preflight = Preflight::within(site, &run.id, plan, here.clone()).await?;
+    preflight.head_for(crossing.map(|crossing| &crossing.from)).await?;
     let new_job = run.first.job().or(run.first.unsettled());
-    let old = match preflight.jobs.iter().find(|job| Some(&job.id) == new_job) {
-        Some(job) => Some(site.examine(job).await?),
+    let old = match preflight.here.jobs.iter().find(|job| Some(&job.id) == new_job) {
+        Some(job) => Some(examine(here.flink(), job).await?),
         None => None,
     };
     let contested = run.first.unsettled().filter(|_| old.is_none());
@@ -102,9 +109,7 @@ pub(super) async fn check<'r>(
     manner: Manner,
 ) -> Result<Draft> {
     let (path, recorded) = (&destination.savepoint, destination.recorded());
-    let sighting = look(path, preflight.cluster.landmark.as_deref());
-    let is_claimed = recorded.is_some_and(|run| run.first.claims());
-    preflight.add(savepoint::exists(path, &sighting, is_claimed));
+    let sighting = preflight.sight(path, recorded.is_some_and(|run| run.first.claims())).await;
     let taken = match sighting {
         Sighting::Present { written } => destination.taken.or(written),
         _ => destination.taken,
@@ -112,7 +117,7 @@ pub(super) async fn check<'r>(
     let age = taken.map(|taken| words::between(taken, Timestamp::now()));
     preflight.add(savepoint::age(age, manner.accepts_replay));
 
-    let mut written = written_since(since, old.map(|old| &old.job), &preflight.jobs);
+    let mut written = written_since(since, old.map(|old| &old.job), &preflight.here.jobs);
     if recorded.is_none() || old.is_some_and(|old| !is_own(&preflight, recorded, &old.job.id)) {
         written = written.max(Written::Unknown);
     }
@@ -120,7 +125,7 @@ pub(super) async fn check<'r>(
         (None, Some(old)) => destination.build.clone().inheriting(old.details.parallelism),
         _ => destination.build.clone(),
     };
-    let new = Incoming {
+    let mut new = Incoming {
         job: contested.cloned().unwrap_or_else(JobId::random),
         is_contested: contested.is_some(),
         build,
@@ -128,13 +133,16 @@ pub(super) async fn check<'r>(
         claim_mode: ClaimMode::NoClaim,
         expected_size: recorded
             .and_then(|run| run.first.course.new.as_ref()?.expected_size.clone()),
+        inheritance: Inheritance::default(),
         replays: Some(written),
     };
 
-    let graph = preflight.graph(Check::OldGraph, &new.build, &new.job, Some(path)).await?;
+    let graph =
+        check_build(&mut preflight, destination, &sighting, &mut new).await?.map(|r| r.graph);
     // With no job to end there is nothing to lose by trying, and its slots may not show as free yet.
     if let (Some(graph), Some(live)) = (&graph, old.filter(|old| old.job.is_live())) {
-        let finding = slots::judge(&preflight.cluster, Some(&live.details.graph), graph);
+        let freed = Some(&live.details.graph).filter(|_| !preflight.is_move());
+        let finding = slots::judge(&preflight.there.facts, freed, graph);
         preflight.add(if live.job.is_up() { finding } else { finding.softened() });
     }
     let saves = old.is_some_and(|old| {
@@ -145,7 +153,37 @@ pub(super) async fn check<'r>(
     let seen = old.map_or(Written::Nothing, |old| Written::by(&old.job, &old.checkpoints));
     let sinks = old.map(|old| &old.details.graph).or(graph.as_ref()).map_or(&[][..], |g| &g.sinks);
     let replay = duplicates::judge(written.max(seen), sinks, &preflight.plan.sinks);
-    Ok(preflight.draft(Course { old: outgoing, new: Some(new) }, old).replaying(Some(replay)))
+    Ok(preflight.draft(old, outgoing, Some(new)).showing(Some(replay), Vec::new()))
+}
+
+/// A build is known to have run on the state of its own savepoint, so there little is left to ask.
+async fn check_build(
+    preflight: &mut Preflight<'_>,
+    destination: &Destination<'_>,
+    sighting: &Sighting,
+    new: &mut Incoming,
+) -> Result<Option<Reading>> {
+    let (path, recorded) = (&destination.savepoint, destination.recorded());
+    let (depth, checks): (_, fn(&Handover) -> _) = match recorded {
+        Some(_) => (Depth::Operators, state::places),
+        None => (Depth::States, against_savepoint),
+    };
+    let saved = preflight.read_sighted(path, sighting, depth).await;
+    let (there, classes) = (preflight.there.clone(), state::named_in(saved.as_ref().ok()));
+    let values = (&new.job, Some(path.as_str()));
+    let reading = preflight.read(Check::OldGraph, &there, &new.build, values, &classes).await?;
+    // Where that is out of sight, the upgrade's own preflight has said all that can be said.
+    if let Some(reading) = reading.as_ref().filter(|_| recorded.is_none() || saved.is_ok()) {
+        let drops = (&preflight.plan.dropped_on_return[..], "from");
+        let (findings, inheritance) = hand_over(evidence(&saved), reading, drops, checks);
+        // A `drop-state` that cannot be honoured drops nothing, and must not block the way back.
+        let soften = |f: Finding| if f.id == Check::DropState { f.softened() } else { f };
+        preflight.add_all(findings.into_iter().map(soften));
+        let before = recorded.and_then(|run| run.first.course.new.as_ref());
+        let sizes = before.map_or(inheritance.sizes, |new| new.inheritance.sizes.clone());
+        new.inheritance = Inheritance { sizes, ..inheritance };
+    }
+    Ok(reading)
 }
 
 fn is_own(preflight: &Preflight, recorded: Option<&Run>, job: &JobId) -> bool {
@@ -169,7 +207,11 @@ fn written_since<'r>(
                 Written::Unknown
             }
             // "Not listed" proves "never ran" only while the cluster still lists the job before it.
-            Start::Intended(_) if !run.first.old_job().is_some_and(is_listed) => Written::Unknown,
+            Start::Intended(_)
+                if run.has_crossed() || !run.first.old_job().is_some_and(is_listed) =>
+            {
+                Written::Unknown
+            }
             _ => Written::Nothing,
         };
         inherited.max(own)

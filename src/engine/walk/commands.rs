@@ -101,6 +101,8 @@ impl Walker<'_> {
             false => command.program.clone().into(),
         };
         let cannot_run = Problem::io("run", &program);
+        let cluster =
+            if command.when == Moment::BeforeStop { self.source() } else { self.destination() };
 
         // A file and not a pipe, which a process that the command leaves behind would hold open.
         let mut output = tempfile::tempfile().map_err(&cannot_run)?;
@@ -108,7 +110,7 @@ impl Walker<'_> {
             .args(args)
             .current_dir(&command.folder)
             .env("FLINKUP_RUN", run.id.to_string())
-            .env("FLINKUP_URL", self.site.cluster.fill(variables, values)?)
+            .env("FLINKUP_URL", cluster.address.fill(variables, values)?)
             .env("FLINKUP_OLD_JOB_ID", id(old_job))
             .env("FLINKUP_NEW_JOB_ID", id(new_job))
             .env("FLINKUP_SAVEPOINT", run.savepoint().unwrap_or_default())

@@ -5,6 +5,7 @@
 
 mod account;
 mod commands;
+mod fence;
 mod start;
 mod stop;
 mod validate;
@@ -13,6 +14,7 @@ mod watch;
 use std::rc::Rc;
 use std::time::Duration;
 
+use super::cluster::Cluster;
 use super::propose::way_back;
 use super::site::Site;
 use super::{Event, Summary};
@@ -20,12 +22,14 @@ use crate::base::{JobId, Problem, Result, TriggerId};
 use crate::checks::Finding;
 use crate::flink::{self, SavepointRequest};
 use crate::journal::{End, Journal, Kind, Outcome, Plan, Record, Run, Start, Stop};
-use crate::runbook::{Moment, OnFailure};
+use crate::runbook::{Moment, OnFailure, Template};
 
 pub struct Walker<'a> {
     site: &'a Site<'a>,
     journal: Journal,
     plan: Plan,
+    /// The two of a move.
+    clusters: Vec<Rc<Cluster>>,
     /// The run as another process left it. Whatever that intended, it may also have done.
     inherited: Option<Rc<Run>>,
 }
@@ -45,15 +49,19 @@ enum Halt {
 type Walk<T = ()> = std::result::Result<T, Halt>;
 
 impl<'a> Walker<'a> {
-    pub fn new(site: &'a Site<'a>, journal: Journal) -> Self {
-        let plan = journal.run().plan.clone().expect("only a planned run is walked");
-        Self { site, journal, plan, inherited: None }
+    pub fn new(site: &'a Site<'a>, journal: Journal) -> Result<Self> {
+        let run = journal.run();
+        let plan = run.plan.clone().expect("only a planned run is walked");
+        let crossings = run.legs().filter_map(|leg| leg.course.crossing.as_ref());
+        let addresses = crossings.flat_map(|crossing| [&crossing.from, &crossing.to]);
+        let clusters = addresses.map(|address| site.cluster(address)).collect::<Result<_>>()?;
+        Ok(Self { site, journal, plan, clusters, inherited: None })
     }
 
-    pub fn resuming(site: &'a Site<'a>, journal: Journal) -> Self {
-        let walker = Self { inherited: Some(journal.run()), ..Self::new(site, journal) };
+    pub fn resuming(site: &'a Site<'a>, journal: Journal) -> Result<Self> {
+        let walker = Self { inherited: Some(journal.run()), ..Self::new(site, journal)? };
         walker.note(Record::Resumed { by: site.context.by.clone() });
-        walker
+        Ok(walker)
     }
 
     pub async fn walk(self) -> Summary {
@@ -141,9 +149,12 @@ impl<'a> Walker<'a> {
             problem.message = format!("{}, and {}", failure.message, problem.message);
             Halt::Unsure(problem)
         };
-        let draft = way_back::after_failure(self.site, &self.run()).await;
+        let draft = async {
+            self.fence().await?;
+            way_back::after_failure(self.site, &self.run()).await
+        };
         let draft =
-            draft.map_err(|problem| stuck(problem.under("the rollback could not start")))?;
+            draft.await.map_err(|problem| stuck(problem.under("the rollback could not start")))?;
         let failures: Vec<_> = draft.findings.iter().filter(|finding| finding.failed()).collect();
         let (Some(route), []) = (draft.route, &failures[..]) else {
             return Err(stuck(Finding::problem("the rollback is refused", failures)));
@@ -173,6 +184,20 @@ impl<'a> Walker<'a> {
 
     fn run(&self) -> Rc<Run> {
         self.journal.run()
+    }
+
+    /// The outgoing job's cluster.
+    fn source(&self) -> &Cluster {
+        self.cluster(self.run().leg().course.crossing.as_ref().map(|crossing| &crossing.from))
+    }
+
+    /// The incoming job's cluster.
+    fn destination(&self) -> &Cluster {
+        self.cluster(self.run().leg().course.crossing.as_ref().map(|crossing| &crossing.to))
+    }
+
+    fn cluster(&self, address: Option<&Template>) -> &Cluster {
+        self.clusters.iter().find(|at| Some(&at.address) == address).unwrap_or(&self.site.here)
     }
 
     /// No act without its intent on disk, unless the job is already down: then it matters more to
@@ -212,12 +237,16 @@ impl<'a> Walker<'a> {
 /// run that has left the job alone is closed, so that nobody resumes it later.
 pub async fn settle(site: &Site<'_>) -> Result<()> {
     let Some(run) = site.history.unfinished() else { return Ok(()) };
-    let walker = Walker::new(site, site.store.reopen(&run.id)?);
+    let walker = Walker::new(site, site.store.reopen(&run.id)?)?;
     if matches!(run.leg().stop, Stop::Saving(_) | Stop::Saved | Stop::Cancelling)
         && let Err(Halt::Unsure(problem) | Halt::Broken(problem)) = walker.stop(false).await
         && !matches!(walker.run().leg().stop, Stop::Failed(_))
     {
         return Err(problem);
+    }
+    // `other-cluster` speaks for a cluster that gives no answer.
+    if site.silence.is_none() {
+        walker.fence().await?;
     }
     if run.kind == Kind::Upgrade && !walker.run().has_acted() {
         let message = "given up for a rollback before it had stopped the job".to_owned();

@@ -97,7 +97,7 @@ impl Walker<'_> {
             matches!(&run.leg().stop, Stop::Saving(earlier) if earlier.trigger == request.trigger)
         });
         if may_send && !is_inherited {
-            let sent = self.site.target.request_savepoint(request).await;
+            let sent = self.source().target.request_savepoint(request).await;
             // Any other error leaves it open whether the request arrived. Asking will tell.
             if let Err(error @ (Error::Denied { .. } | Error::Flink { status: 400, .. })) = sent {
                 return Ok(Fate::Failed(error.to_string()));
@@ -128,7 +128,7 @@ impl Walker<'_> {
         may_send: bool,
         unknown_since: &mut Option<Instant>,
     ) -> flink::Result<Option<Fate>> {
-        let operation = self.site.target.savepoint_result(request).await?;
+        let operation = self.source().target.savepoint_result(request).await?;
         if operation != Operation::Unknown {
             *unknown_since = None;
         }
@@ -148,12 +148,12 @@ impl Walker<'_> {
                 tokio::time::sleep(CALM).await;
                 None
             }
-            Operation::Unknown => match self.site.flink().job_state(&request.job).await? {
+            Operation::Unknown => match self.source().flink().job_state(&request.job).await? {
                 Some(state) if !state.has_ended() && may_send => {
                     // Again, since the downtime counts from the request that takes effect.
                     self.note(Record::WillSavepoint { request: request.clone() });
                     *unknown_since = None;
-                    self.site.target.request_savepoint(request).await?;
+                    self.source().target.request_savepoint(request).await?;
                     None
                 }
                 Some(state) if !state.has_ended() => {
@@ -172,8 +172,8 @@ impl Walker<'_> {
         state: Option<JobState>,
     ) -> flink::Result<Fate> {
         let Some(state) = state else {
-            return Ok(savepoint::find(&request.directory, &request.job)
-                .map_or(Fate::Untraceable, Fate::Written));
+            let found = savepoint::find(&self.site.storage, &request.directory, &request.job).await;
+            return Ok(found.map_or(Fate::Untraceable, Fate::Written));
         };
         let checkpoints = self.final_checkpoints(&request.job).await?;
         let last_checkpoint = checkpoints.latest.map_or(0, |checkpoint| checkpoint.id);
@@ -190,7 +190,7 @@ impl Walker<'_> {
         let pace = Pace::new(old.timeout, URGENT);
         let mut unlisted_since = None;
         loop {
-            let state = self.site.flink().job_state(&old.job).await;
+            let state = self.source().flink().job_state(&old.job).await;
             if !matches!(state, Ok(None)) {
                 unlisted_since = None;
             }
@@ -201,7 +201,7 @@ impl Walker<'_> {
                 }
                 Ok(None) => "the cluster does not list the job".to_owned(),
                 Ok(Some(state)) if old.end == End::Cancel && state != JobState::Cancelling => {
-                    let sent = self.site.target.cancel(&old.job).await;
+                    let sent = self.source().target.cancel(&old.job).await;
                     sent.map_or_else(|error| error.to_string(), |()| format!("the job is {state}"))
                 }
                 Ok(Some(state)) => format!("the job is still {state}"),
@@ -217,7 +217,7 @@ impl Walker<'_> {
     }
 
     async fn runs_on(&self, job: &JobId) -> flink::Result<bool> {
-        let state = self.site.flink().job_state(job).await?;
+        let state = self.source().flink().job_state(job).await?;
         Ok(state.is_some_and(|state| !state.has_ended() && state != JobState::Cancelling))
     }
 
@@ -252,7 +252,7 @@ impl Walker<'_> {
     async fn recovers(&self, step: &Step<'_>, job: &JobId) -> bool {
         let pace = Pace::new(RECOVERY, CALM);
         while pace.wait().await {
-            match self.site.listed(job).await {
+            match self.source().listed(job).await {
                 Ok(Some(job)) if job.is_up() || !job.is_live() => return job.is_up(),
                 Ok(_) => step.waiting("its tasks are not all up"),
                 Err(error) => step.waiting(error.to_string()),
@@ -266,7 +266,7 @@ impl Walker<'_> {
         let Some(asked) = self.run().leg().down_at else { return Ok(None) };
         self.outwait_cache(asked).await?;
         let (failures, listed) =
-            (self.site.flink().failures(job).await?, self.site.listed(job).await?);
+            (self.source().flink().failures(job).await?, self.source().listed(job).await?);
         let window = words::between(asked, Timestamp::now());
         let is_recent = |time| listed.as_ref().is_some_and(|job| job.since(time) <= window);
         Ok(failures
@@ -294,11 +294,11 @@ impl Walker<'_> {
     /// The statistics of a job that has ended, once Flink's cache cannot hold older ones.
     pub(super) async fn final_checkpoints(&self, job: &JobId) -> flink::Result<flink::Checkpoints> {
         self.outwait_cache(self.run().leg().stopped_at.unwrap_or_else(Timestamp::now)).await?;
-        self.site.flink().checkpoints(job).await
+        self.source().flink().checkpoints(job).await
     }
 
     async fn outwait_cache(&self, since: Timestamp) -> flink::Result<()> {
-        let staleness = self.site.flink().cluster().await?.staleness;
+        let staleness = self.source().flink().cluster().await?.staleness;
         let passed = words::between(since, Timestamp::now());
         tokio::time::sleep((staleness + CALM).saturating_sub(passed)).await;
         Ok(())

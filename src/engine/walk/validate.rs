@@ -5,12 +5,13 @@ use std::time::Duration;
 use super::watch::Watch;
 use super::{Halt, Walk, Walker};
 use crate::base::{JobId, words};
-use crate::checks::after::state_size;
+use crate::checks::after::{operators, state_size};
 use crate::checks::duplicates::{self, Written};
 use crate::checks::{Check, Finding, accept};
 use crate::flink::{self, Checkpoints, StateSize};
 use crate::journal::{Incoming, Leg, Origin, Record};
 use crate::runbook::Moment;
+use crate::savepoint::{self, Depth};
 
 const HEALTHY: [Check; 3] = [Check::TasksRunning, Check::Checkpoint, Check::Restarts];
 /// Flink's default, for when the cluster cannot be asked.
@@ -23,7 +24,7 @@ impl Walker<'_> {
             return Ok(());
         };
         let staleness =
-            self.site.flink().cluster().await.map_or(STALENESS, |facts| facts.staleness);
+            self.destination().flink().cluster().await.map_or(STALENESS, |facts| facts.staleness);
         let timeout = self.timeout(run.leg(), new);
         let mut watch = Watch::new(self, job, timeout, staleness);
         let mut commands = Vec::new();
@@ -31,10 +32,15 @@ impl Walker<'_> {
 
         let mut findings = vec![Check::Submitted.pass(format!("as job {job}"))];
         findings.append(&mut watch.findings);
-        if new.expected_size.is_some() {
+        if let Some(expected) = &new.expected_size {
             let size = self.size(job, &watch.checkpoints).await.ok().flatten();
-            findings.extend(state_size::judge(new.expected_size.as_ref(), size.as_ref()));
+            findings.extend(state_size::judge(
+                expected,
+                size.as_ref(),
+                new.inheritance.changes_backend,
+            ));
         }
+        findings.extend(self.operators(run.leg(), new, &watch.checkpoints).await);
         findings.extend(self.not_run(&commands));
         findings.append(&mut commands);
         let findings: Vec<_> =
@@ -96,8 +102,29 @@ impl Walker<'_> {
         checkpoints: &Checkpoints,
     ) -> flink::Result<Option<StateSize>> {
         let Some(latest) = &checkpoints.latest else { return Ok(None) };
-        let graph = self.site.flink().job_details(job).await?.graph;
-        self.site.flink().state_size(job, latest, &graph).await.map(Some)
+        let graph = self.destination().flink().job_details(job).await?.graph;
+        self.destination().flink().state_size(job, latest, &graph).await.map(Some)
+    }
+
+    /// Reads the job's own checkpoint, which alone shows the state that it registers at run time.
+    async fn operators(
+        &self,
+        leg: &Leg,
+        new: &Incoming,
+        checkpoints: &Checkpoints,
+    ) -> Vec<Finding> {
+        let (storage, inheritance) = (&self.site.storage, &new.inheritance);
+        let latest = checkpoints.latest.as_ref().and_then(|latest| latest.path());
+        let Some((origin, latest)) = leg.origin().zip(latest) else { return Vec::new() };
+        if inheritance.heirs.is_empty() {
+            return Vec::new();
+        }
+        let (restored, now) = tokio::join!(
+            savepoint::read(storage, origin, Depth::States),
+            savepoint::read_latest(storage, latest),
+        );
+        let [restored, now] = [&restored, &now].map(|read| read.as_ref().map_err(|p| &*p.message));
+        [operators::sizes(inheritance, now), operators::names(inheritance, restored, now)].concat()
     }
 
     /// Judged only now, since the outgoing job could checkpoint until its very end.
@@ -117,10 +144,10 @@ impl Walker<'_> {
     }
 
     async fn written_by(&self, job: &JobId) -> flink::Result<(Written, Vec<String>)> {
-        let Some(listed) = self.site.listed(job).await? else {
+        let Some(listed) = self.source().listed(job).await? else {
             return Ok((Written::Unknown, Vec::new()));
         };
         let written = Written::by(&listed, &self.final_checkpoints(job).await?);
-        Ok((written, self.site.flink().job_details(job).await?.graph.sinks))
+        Ok((written, self.source().flink().job_details(job).await?.graph.sinks))
     }
 }

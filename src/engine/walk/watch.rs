@@ -111,8 +111,8 @@ impl<'a> Watch<'a> {
     }
 
     async fn try_look(&mut self) -> flink::Result<()> {
-        let (flink, plan) = (self.walker.site.flink(), &self.walker.plan);
-        let Some(job) = self.walker.site.listed(self.job).await? else {
+        let (flink, plan) = (self.walker.destination().flink(), &self.walker.plan);
+        let Some(job) = self.walker.destination().listed(self.job).await? else {
             self.has_ended = self.last_listed.elapsed() > ABSENCE;
             return Err(Error::Local(format!("the cluster does not list job {}", self.job)));
         };
@@ -182,7 +182,7 @@ impl<'a> Watch<'a> {
 
     /// One at a time. A job that checkpoints once an hour should not need an hour to validate.
     async fn trigger_checkpoint(&mut self) -> flink::Result<()> {
-        let flink = self.walker.site.flink();
+        let flink = self.walker.destination().flink();
         if let Some(trigger) = self.trigger.take() {
             match flink.checkpoint_result(self.job, &trigger).await? {
                 None => self.trigger = Some(trigger),

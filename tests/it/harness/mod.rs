@@ -22,7 +22,7 @@ type Settings = &'static [(&'static str, &'static str)];
 pub const QUICK: (&str, &str) = ("web.refresh-interval", "200");
 
 /// Tests that run at the same time share a cluster. The last one to let go of it ends it.
-fn shared(version: &'static str, settings: Settings) -> Arc<Cluster> {
+pub fn shared(version: &'static str, settings: Settings) -> Arc<Cluster> {
     static CLUSTERS: Mutex<Vec<(&str, Settings, Weak<Cluster>)>> = Mutex::new(Vec::new());
     let mut clusters = CLUSTERS.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     let mut alike = clusters.iter().filter(|entry| (entry.0, entry.1) == (version, settings));
@@ -48,8 +48,12 @@ impl Project {
 
     /// The runbook upgrades `v1.jar` to `v2.jar`. No job runs yet.
     pub fn on(version: &'static str, settings: Settings) -> Self {
+        Self::with(shared(version, settings))
+    }
+
+    pub fn with(cluster: Arc<Cluster>) -> Self {
         let mut project = Self {
-            cluster: shared(version, settings),
+            cluster,
             name: format!("orders-{:08x}", fastrand::u32(..)),
             runbook: json!({}),
             folder: tempfile::tempdir().unwrap(),
@@ -85,9 +89,19 @@ impl Project {
         jar.write(self.cluster.version, &self.path(file));
     }
 
-    /// Makes `v2.jar` a broken build.
-    pub fn break_v2(&self, fault: &str) {
-        self.jar("v2.jar", Jar::named("v2").with_fault(fault));
+    /// Gives `v1.jar` these faults or optional parts.
+    pub fn v1_with(&self, traits: &str) {
+        self.jar("v1.jar", Jar::named("v1").with(traits));
+    }
+
+    pub fn v2_with(&self, traits: &str) {
+        self.jar("v2.jar", Jar::named("v2").with(traits));
+    }
+
+    /// Lets a build with a changed uid past preflight, so that Flink is the one to refuse it.
+    pub fn sneak_in_a_changed_uid(&mut self) {
+        self.v2_with("uid-changed");
+        self.set(json!({"accept": {"state-mapping": "Flink is to refuse it"}}));
     }
 
     /// The sample job's arguments. The first of two equal flags wins, so `extra` can override.
@@ -134,6 +148,17 @@ impl Project {
         let job = self.submit_by_hand(patch);
         self.cluster.await_checkpoint(&job);
         job
+    }
+
+    /// Waits for a checkpoint that was taken after every operator had handled records.
+    pub fn await_full_checkpoint(&self, job: &str) {
+        let latest = || {
+            self.cluster.get(&format!("/jobs/{job}/checkpoints"))["latest"]["completed"]["id"]
+                .as_u64()
+        };
+        wait_until("records of every key", || self.output().records() >= 20);
+        let seen = latest();
+        wait_until("a later checkpoint", || latest() > seen);
     }
 
     /// `line` is the command and its flags. The runbook goes in between.
@@ -237,3 +262,22 @@ fn merge(target: &mut Value, patch: Value) {
         (target, patch) => *target = patch,
     }
 }
+
+/// Runs each of these functions of a `Project` on each line of Flink, with these settings.
+macro_rules! on_each_version {
+    ($settings:expr; $($test:ident),* $(,)?) => {
+        on_each_version!(@one flink_1_17, FLINK_1_17, $settings, $($test),*);
+        on_each_version!(@one flink_1_20, FLINK_1_20, $settings, $($test),*);
+        on_each_version!(@one flink_2_3, FLINK_2_3, $settings, $($test),*);
+    };
+    (@one $module:ident, $version:ident, $settings:expr, $($test:ident),*) => {
+        mod $module {$(
+            #[test]
+            fn $test() {
+                super::$test(crate::harness::Project::on(lab::$version, $settings));
+            }
+        )*}
+    };
+}
+
+pub(crate) use on_each_version;

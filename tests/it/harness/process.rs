@@ -1,19 +1,31 @@
 //! A flinkup process, and what it printed.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
-use lab::{wait_for, wait_until};
+use lab::{S3, wait_for, wait_until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
+
+/// A server of our own that hangs up on everyone.
+static REFUSING: LazyLock<String> = LazyLock::new(|| {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || listener.incoming().for_each(drop));
+    url
+});
 
 /// The binary, with none of this machine's variables but `PATH`.
 pub fn flinkup(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_flinkup"));
     command.current_dir(folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
-    command.stdin(Stdio::null());
+    // With no keys and no endpoint, an S3 client would ask the machine's metadata service.
+    command.env("AWS_ACCESS_KEY_ID", S3::KEY_ID).env("AWS_SECRET_ACCESS_KEY", S3::SECRET);
+    command.env("AWS_ENDPOINT_URL", &*REFUSING).stdin(Stdio::null());
     command
 }
 
@@ -118,6 +130,16 @@ impl Ran {
             "no {verdict} {id} `{words}` in {checks:#}"
         );
         self
+    }
+
+    /// The keys of the findings with this verdict, as `accept` would name them.
+    pub fn keys(&self, verdict: &str) -> Vec<String> {
+        let checks = self.json["checks"].as_array().unwrap().iter();
+        let key = |finding: &Value| {
+            let parts = [&finding["id"], &finding["subject"]].into_iter().filter_map(Value::as_str);
+            parts.collect::<Vec<_>>().join("/")
+        };
+        checks.filter(|finding| finding["verdict"] == verdict).map(key).collect()
     }
 
     #[track_caller]

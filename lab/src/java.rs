@@ -1,0 +1,129 @@
+//! Compiling the lab's Java, fetching its libraries, and running it.
+
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use crate::distribution::{entries, home};
+use crate::tools::{cached, run};
+
+/// The packages of `java.base` that Flink reflects into.
+const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.nio.ch sun.net.util \
+                     java.text java.time java.util java.util.concurrent java.util.concurrent.atomic \
+                     java.util.concurrent.locks";
+
+/// A text in a source file, and what replaces it.
+pub type Edit<'a> = (&'a str, &'a str);
+
+/// The lab's Java package `package`, compiled against the jars in `libraries`.
+pub fn compile(package: &str, libraries: Option<&Path>, edit: Option<Edit>) -> PathBuf {
+    let files = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("java").join(package));
+    let mut sources: Vec<_> = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
+    if let Some((old, new)) = edit {
+        assert!(sources.concat().contains(old), "no `{old}` in {package}");
+        sources.iter_mut().for_each(|source| *source = source.replace(old, new));
+    }
+    cached(&format!("{package}-{:x}", hash((&sources, libraries))), |classes| {
+        let scratch = tempfile::tempdir().unwrap();
+        for (file, source) in files.iter().zip(&sources) {
+            fs::write(scratch.path().join(file.file_name().unwrap()), source).unwrap();
+        }
+        run(Command::new("javac")
+            // Flink's own jars trip the `path` and `classfile` lints.
+            .args(["--release", "11", "-proc:none", "-Werror"])
+            .args(["-Xlint:all,-path,-classfile,-options", "-cp"])
+            .arg(libraries.unwrap_or(classes).join("*"))
+            .arg("-d")
+            .arg(classes)
+            .args(entries(scratch.path())));
+    })
+}
+
+/// That package, compiled against this version of Flink.
+pub fn for_flink(version: &str, package: &str) -> PathBuf {
+    compile(package, Some(&home(version).join("lib")), None)
+}
+
+/// A folder with these jars, each as `group:artifact:version` and perhaps `:classifier`.
+pub fn maven(artifacts: &[&str], with_dependencies: bool) -> PathBuf {
+    let dependency = |artifact: &&str| {
+        let tags =
+            ["groupId", "artifactId", "version", "classifier"].iter().zip(artifact.split(':'));
+        let tags: String = tags.map(|(tag, value)| format!("<{tag}>{value}</{tag}>")).collect();
+        let none = "<exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion>";
+        let excluded = if with_dependencies { "" } else { none };
+        format!("<dependency>{tags}<exclusions>{excluded}</exclusions></dependency>")
+    };
+    let pom = format!(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>lab</groupId><artifactId>lab\
+         </artifactId><version>0</version><dependencies>{}</dependencies></project>",
+        artifacts.iter().map(dependency).collect::<String>(),
+    );
+    cached(&format!("maven-{:x}", hash(&pom)), |jars| {
+        let scratch = tempfile::tempdir().unwrap();
+        fs::write(scratch.path().join("pom.xml"), &pom).unwrap();
+        run(Command::new("mvn")
+            .args(["--batch-mode", "--quiet"])
+            .arg("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies")
+            .arg(format!("-DoutputDirectory={}", jars.display()))
+            .current_dir(scratch.path()));
+    })
+}
+
+pub fn opens() -> impl Iterator<Item = String> {
+    OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED"))
+}
+
+/// A JVM that starts quickly, and keeps its temporary files in `folder`.
+pub fn command(class_path: &[PathBuf], folder: &Path) -> Command {
+    let mut command = Command::new("java");
+    command.args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]).args(opens());
+    command.arg(format!("-Djava.io.tmpdir={}", folder.display()));
+    command.arg("-cp").arg(std::env::join_paths(class_path).unwrap()).current_dir(folder);
+    // Or an AWS client could ask the machine's metadata service for a region.
+    command.env("AWS_EC2_METADATA_DISABLED", "true");
+    command
+}
+
+/// A JVM that ends when this is dropped, or when this process ends in any other way.
+pub struct Server {
+    process: Child,
+    log: PathBuf,
+}
+
+impl Server {
+    /// `arguments` adds those of `class`.
+    pub fn start(
+        class_path: &[PathBuf],
+        folder: &Path,
+        class: &str,
+        arguments: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Self {
+        let log = folder.join(format!("{}.log", class.rsplit('.').next().unwrap()));
+        let file = File::create(&log).unwrap();
+        let mut java = command(&[&[compile("lab", None, None)], class_path].concat(), folder);
+        java.args(["lab.Lifeline", class]).stdin(Stdio::piped());
+        java.stdout(file.try_clone().unwrap()).stderr(file);
+        Self { process: arguments(&mut java).spawn().unwrap(), log }
+    }
+
+    pub fn assert_alive(&mut self) {
+        let has_ended = self.process.try_wait().unwrap().is_some();
+        assert!(!has_ended, "a server has ended:\n{}", fs::read_to_string(&self.log).unwrap());
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // An error means that it has already ended.
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,92 @@
+package flinkup;
+
+import java.util.HashMap;
+import java.util.Map;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.runtime.OperatorIDPair;
+import org.apache.flink.runtime.jobgraph.JobGraph;
+import org.apache.flink.runtime.jobgraph.JobVertex;
+import org.apache.flink.runtime.jobgraph.OperatorID;
+import org.apache.flink.runtime.util.EnvironmentInformation;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ArrayNode;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
+import org.apache.flink.streaming.api.environment.CheckpointConfig;
+import org.apache.flink.streaming.api.graph.StreamGraph;
+import org.apache.flink.streaming.api.graph.StreamGraphHasherV2;
+import org.apache.flink.streaming.api.graph.StreamNode;
+
+/** A job's chains, operators and settings. */
+final class Graphs {
+  private Graphs() {}
+
+  static void describe(StreamGraph graph, JobGraph job, Configuration config, ObjectNode out)
+      throws ReflectiveOperationException {
+    out.put("name", graph.getJobName()).put("flink_version", EnvironmentInformation.getVersion());
+    Map<String, String> options = config.toMap();
+    options.putAll(job.getJobConfiguration().toMap());
+    out.put("sql_time_zone", options.get("table.local-time-zone"));
+    settings(graph, options, out.putObject("settings"));
+
+    Map<OperatorID, JobVertex> chainOf = new HashMap<>();
+    ArrayNode chains = out.putArray("chains");
+    for (JobVertex vertex : job.getVerticesSortedTopologicallyFromSources()) {
+      chains
+          .addObject()
+          .put("id", vertex.getID().toString())
+          .put("description", vertex.getOperatorPrettyName())
+          .put("parallelism", Math.max(1, vertex.getParallelism()))
+          .put("slot_group", vertex.getSlotSharingGroup().getSlotSharingGroupId().toString());
+      for (OperatorIDPair ids : vertex.getOperatorIDs()) {
+        chainOf.put(ids.getGeneratedOperatorID(), vertex);
+      }
+    }
+
+    Map<Integer, byte[]> ids =
+        new StreamGraphHasherV2().traverseStreamGraphAndGenerateHashes(graph);
+    ArrayNode operators = out.putArray("operators");
+    for (int number : ids.keySet().stream().mapToInt(Integer::intValue).sorted().toArray()) {
+      StreamNode node = graph.getStreamNode(number);
+      OperatorID id = new OperatorID(ids.get(number));
+      // Flink judges max parallelism by the chain, whatever a chained operator has set.
+      JobVertex chain = chainOf.get(id);
+      ObjectNode operator =
+          operators
+              .addObject()
+              .put("id", id.toString())
+              .put("uid", node.getTransformationUID())
+              .put("uid_hash", node.getUserHash())
+              .put("name", node.getOperatorName())
+              .put("chain", chain.getID().toString())
+              .put("parallelism", Math.max(1, chain.getParallelism()))
+              .put("is_keyed", node.getStateKeySerializer() != null)
+              .put("key", Types.snapshot(node.getStateKeySerializer()))
+              .put("output", Types.snapshot(node.getTypeSerializerOut()));
+      if (chain.getMaxParallelism() > 0) {
+        operator.put("max_parallelism", chain.getMaxParallelism());
+      }
+      ArrayNode inputs = operator.putArray("inputs");
+      for (int input : node.getInEdgeIndices()) {
+        inputs.add(new OperatorID(ids.get(input)).toString());
+      }
+      Operators.describe(node, graph.getExecutionConfig(), operator);
+    }
+  }
+
+  @SuppressWarnings("deprecation")
+  private static void settings(StreamGraph graph, Map<String, String> options, ObjectNode out) {
+    String backend = options.getOrDefault("state.backend", "hashmap");
+    CheckpointConfig checkpoints = graph.getCheckpointConfig();
+    // These are the names that the REST API gives a running job's settings.
+    out.put("interval", checkpoints.getCheckpointInterval())
+        .put("timeout", checkpoints.getCheckpointTimeout())
+        .put("min_pause", checkpoints.getMinPauseBetweenCheckpoints())
+        .put("mode", checkpoints.getCheckpointingMode().name())
+        .put("unaligned_checkpoints", checkpoints.isUnalignedCheckpointsEnabled())
+        .put(
+            "state_backend",
+            graph.getStateBackend() == null
+                ? options.getOrDefault("state.backend.type", backend)
+                : graph.getStateBackend().getClass().getSimpleName());
+    out.putObject("externalization").put("enabled", checkpoints.isExternalizedCheckpointsEnabled());
+  }
+}

@@ -1,0 +1,106 @@
+package flinkup;
+
+import java.lang.reflect.Field;
+import java.util.Arrays;
+import java.util.List;
+import org.apache.flink.api.common.ExecutionConfig;
+import org.apache.flink.api.common.functions.RichFunction;
+import org.apache.flink.api.common.state.State;
+import org.apache.flink.api.common.state.StateDescriptor;
+import org.apache.flink.api.connector.sink2.Sink;
+import org.apache.flink.api.connector.source.Source;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ArrayNode;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
+import org.apache.flink.streaming.api.checkpoint.CheckpointedFunction;
+import org.apache.flink.streaming.api.graph.StreamNode;
+import org.apache.flink.streaming.api.operators.AbstractUdfStreamOperator;
+import org.apache.flink.streaming.api.operators.SimpleOperatorFactory;
+
+/** What an operator runs, and what its objects give away of its state. */
+final class Operators {
+  /** Flink's operators that hold only what their function holds. */
+  private static final List<String> PLAIN =
+      Arrays.asList(
+          ("StreamMap StreamFlatMap StreamFilter StreamProject StreamSource StreamSink CoStreamMap"
+                  + " CoStreamFlatMap ProcessOperator CoProcessOperator KeyedProcessOperator"
+                  + " KeyedCoProcessOperator LegacyKeyedProcessOperator"
+                  + " TimestampsAndWatermarksOperator")
+              .split(" "));
+
+  private Operators() {}
+
+  static void describe(StreamNode node, ExecutionConfig config, ObjectNode out)
+      throws ReflectiveOperationException {
+    Object operator = node.getOperatorFactory();
+    if (operator instanceof SimpleOperatorFactory) {
+      operator = ((SimpleOperatorFactory<?>) operator).getOperator();
+    }
+    if (operator == null) {
+      // The two ends of an iteration.
+      out.put("class", "").put("holds_state", "no");
+      return;
+    }
+    Object code = code(operator);
+    out.put("class", code.getClass().getName());
+
+    // State that a function registers at run time leaves only a field of that type behind.
+    boolean hasState = code instanceof CheckpointedFunction;
+    ArrayNode states = out.putArray("states");
+    for (Object owner : new Object[] {operator, code}) {
+      for (Field field : Types.fields(owner.getClass())) {
+        hasState |= State.class.isAssignableFrom(field.getType());
+        if (StateDescriptor.class.isAssignableFrom(field.getType())) {
+          field.setAccessible(true);
+          declare((StateDescriptor<?, ?>) field.get(owner), config, states);
+        }
+      }
+    }
+    boolean isKeyed = node.getStateKeySerializer() != null;
+    out.put("holds_state", holdsState(operator, code, isKeyed, hasState));
+  }
+
+  /** The user's function, the connector, or else the operator itself. */
+  private static Object code(Object operator) throws IllegalAccessException {
+    if (operator instanceof AbstractUdfStreamOperator) {
+      return ((AbstractUdfStreamOperator<?, ?>) operator).getUserFunction();
+    }
+    for (Field field : Types.fields(operator.getClass())) {
+      if (field.getType() == Source.class || field.getType() == Sink.class) {
+        field.setAccessible(true);
+        return field.get(operator);
+      }
+    }
+    return operator;
+  }
+
+  private static void declare(StateDescriptor<?, ?> state, ExecutionConfig config, ArrayNode out) {
+    if (state == null) {
+      return;
+    }
+    ObjectNode declared = out.addObject().put("name", state.getName());
+    try {
+      state.initializeSerializerUnlessSet(config);
+      declared.put("serializer", Types.snapshot(state.getSerializer()));
+    } catch (RuntimeException e) {
+      declared.putNull("serializer");
+    }
+  }
+
+  private static String holdsState(Object operator, Object code, boolean keyed, boolean hasState) {
+    String type = operator.getClass().getSimpleName();
+    if (type.equals("SinkWriterOperatorFactory")) {
+      // The first name of each pair is Flink 1's.
+      return Types.is(code.getClass(), "StatefulSink|SupportsWriterState")
+          ? "yes"
+          : Types.is(code.getClass(), "TwoPhaseCommittingSink|SupportsCommitter") ? "maybe" : "no";
+    }
+    if (hasState || code instanceof Source || type.equals("CommitterOperatorFactory")) {
+      return "yes";
+    }
+    if (!PLAIN.contains(type) || !operator.getClass().getName().startsWith("org.apache.flink.")) {
+      return keyed ? "yes" : "maybe";
+    }
+    boolean mayRegister = keyed && code instanceof RichFunction;
+    return mayRegister || Types.is(code.getClass(), "ListCheckpointed") ? "maybe" : "no";
+  }
+}

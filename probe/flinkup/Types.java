@@ -1,0 +1,81 @@
+package flinkup;
+
+import java.io.IOException;
+import java.lang.reflect.Field;
+import java.lang.reflect.Modifier;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.List;
+import org.apache.flink.api.common.ExecutionConfig;
+import org.apache.flink.api.common.state.ValueStateDescriptor;
+import org.apache.flink.api.common.typeutils.TypeSerializer;
+import org.apache.flink.api.common.typeutils.TypeSerializerSnapshot;
+import org.apache.flink.core.memory.DataOutputSerializer;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ArrayNode;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
+import org.apache.flink.util.StringUtils;
+
+/** Classes and serializers. */
+final class Types {
+  private Types() {}
+
+  /** How this jar would serialize a class that a savepoint names. Null if it has no such class. */
+  static void describe(String name, ExecutionConfig config, ObjectNode out) {
+    Class<?> type;
+    try {
+      type = Class.forName(name, false, Thread.currentThread().getContextClassLoader());
+    } catch (ClassNotFoundException | NoClassDefFoundError e) {
+      out.putNull(name);
+      return;
+    }
+    ObjectNode facts = out.putObject(name);
+    ArrayNode fields = facts.putArray("fields");
+    try {
+      for (Field field : fields(type)) {
+        if ((field.getModifiers() & (Modifier.STATIC | Modifier.TRANSIENT)) == 0) {
+          fields.add(field.getType().getSimpleName() + " " + field.getName());
+        }
+      }
+      if (!TypeSerializerSnapshot.class.isAssignableFrom(type)) {
+        ValueStateDescriptor<?> state = new ValueStateDescriptor<>(name, type);
+        state.initializeSerializerUnlessSet(config);
+        facts.put("serializer", snapshot(state.getSerializer()));
+      }
+    } catch (RuntimeException | LinkageError e) {
+      // The job must be giving this class its type information by hand.
+      facts.putNull("serializer");
+    }
+  }
+
+  /** The bytes that a savepoint would hold for it, so that one parser reads both. */
+  static String snapshot(TypeSerializer<?> serializer) {
+    if (serializer == null) {
+      return null;
+    }
+    try {
+      DataOutputSerializer out = new DataOutputSerializer(256);
+      TypeSerializerSnapshot.writeVersionedSnapshot(out, serializer.snapshotConfiguration());
+      return StringUtils.byteToHexString(out.getCopyOfBuffer());
+    } catch (IOException | RuntimeException e) {
+      // A serializer that is only for streams need not have a snapshot.
+      return null;
+    }
+  }
+
+  /** Its own fields and those that it inherits, short of the JDK's. */
+  static List<Field> fields(Class<?> type) {
+    List<Field> fields = new ArrayList<>();
+    for (; type != null && type.getClassLoader() != null; type = type.getSuperclass()) {
+      fields.addAll(Arrays.asList(type.getDeclaredFields()));
+    }
+    return fields;
+  }
+
+  /** Matches supertypes by simple name, for those that only some versions of Flink have. */
+  static boolean is(Class<?> type, String pattern) {
+    return type != null
+        && (type.getSimpleName().matches(pattern)
+            || is(type.getSuperclass(), pattern)
+            || Arrays.stream(type.getInterfaces()).anyMatch(parent -> is(parent, pattern)));
+  }
+}

@@ -1,0 +1,81 @@
+//! Whether the state came through, operator by operator. These only warn, as sizes do.
+
+use std::collections::{HashMap, HashSet};
+
+use super::state_size::{HAS_STATE, OTHER_BACKEND, is_emptied};
+use crate::base::words::{self, size};
+use crate::checks::state::{Heir, Inheritance};
+use crate::checks::{Check, Finding};
+use crate::savepoint::{SavedOperator, Snapshot};
+
+/// A sink's writer registers these when it restores, to look for state of older versions.
+const FLINKS_OWN: [&str; 2] = ["bucket-states", "streaming_committer_raw_states"];
+
+/// A chain's size can hide one emptied operator behind a large one.
+pub fn sizes(inheritance: &Inheritance, now: Result<&Snapshot, &str>) -> Vec<Finding> {
+    let (check, before) = (Check::OperatorState, &inheritance.sizes);
+    let now: HashMap<_, _> = match now {
+        _ if inheritance.changes_backend => return vec![check.skipped(OTHER_BACKEND)],
+        Ok(_) if before.is_empty() => return vec![check.skipped("no earlier checkpoint was read")],
+        Ok(now) => now.operators.iter().map(|operator| (operator.id, operator.bytes)).collect(),
+        Err(cause) => return vec![check.skipped(cause)],
+    };
+    let pair = |heir: &Heir| {
+        let old = *before.get(&heir.source(|id| before.contains_key(&id)))?;
+        Some((old, *now.get(&heir.id)?)).filter(|_| old >= HAS_STATE)
+    };
+    let pairs: Vec<_> =
+        inheritance.heirs.iter().filter_map(|h| Some((&h.label, pair(h)?))).collect();
+    let emptied = pairs.iter().filter(|(_, (old, new))| is_emptied(*old, *new));
+    let found = emptied.map(|(label, (old, new))| {
+        check
+            .warn(format!("`{label}` had {}, and now has {}", size(*old), size(*new)))
+            .about(*label)
+    });
+    let compared = words::count(pairs.len() as u64, "operator");
+    or(found.collect(), check.pass(format!("{compared} with state, and none near zero")))
+}
+
+/// A renamed descriptor starts empty with no error, and the old state is carried along unused.
+pub fn names(
+    inheritance: &Inheritance,
+    restored: Result<&Snapshot, &str>,
+    now: Result<&Snapshot, &str>,
+) -> Vec<Finding> {
+    let check = Check::StateNames;
+    let (restored, now) = match restored.and_then(|restored| Ok((restored, now?))) {
+        Ok(both) => both,
+        Err(cause) => return vec![check.skipped(cause)],
+    };
+    if let Some(cause) = restored.unread().or(now.unread()) {
+        return vec![check.skipped(cause)];
+    }
+    let now: HashMap<_, _> = now.operators.iter().map(|operator| (operator.id, operator)).collect();
+    let found = inheritance.shares(restored).into_iter().filter_map(|(heir, saved)| {
+        let old: HashSet<_> = state_names(saved).collect();
+        let new: Vec<_> = state_names(now.get(&heir.id)?)
+            .filter(|n| !old.contains(n) && !FLINKS_OWN.contains(n))
+            .collect();
+        (!old.is_empty() && !new.is_empty()).then(|| {
+            let (label, new, old) =
+                (&heir.label, words::quoted(new), words::quoted(state_names(saved)));
+            check
+                .warn(format!(
+                    "`{label}` has the state {new}, which the savepoint lacked. It had {old}"
+                ))
+                .about(label)
+                .hint(
+                    "if a descriptor was renamed, its state began empty: roll back, and undo that",
+                )
+        })
+    });
+    or(found.collect(), check.pass("no operator has a state name that the savepoint lacked"))
+}
+
+fn state_names(operator: &SavedOperator) -> impl Iterator<Item = &str> {
+    operator.states.iter().filter(|state| !state.is_timers()).map(|state| state.name.as_str())
+}
+
+fn or(found: Vec<Finding>, pass: Finding) -> Vec<Finding> {
+    if found.is_empty() { vec![pass] } else { found }
+}

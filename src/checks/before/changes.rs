@@ -1,0 +1,134 @@
+//! What changes between two releases, and whether that is too much at once.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::Serialize;
+
+use crate::base::words;
+use crate::checks::{Check, Finding};
+use crate::flink::{Runtime, Settings};
+use crate::graph::{Blueprint, Operator};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub kind: Kind,
+    pub subject: String,
+    /// Missing for what is added, as `to` is for what is removed.
+    pub from: Option<String>,
+    pub to: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Runtime,
+    TimeZone,
+    Library,
+    Operator,
+    Parallelism,
+    Checkpointing,
+}
+
+/// One side of the comparison. What is missing on either side is not compared.
+pub struct Release<'a> {
+    pub runtime: &'a Runtime,
+    pub settings: Option<&'a Settings>,
+    pub blueprint: Option<&'a Blueprint>,
+    pub parallelism: u32,
+}
+
+#[derive(Default)]
+struct Changes(Vec<Change>);
+
+pub fn between(old: &Release, new: &Release) -> Vec<Change> {
+    let mut changes = Changes::default();
+    let (before, after) = (old.runtime, new.runtime);
+    changes.add(Kind::Runtime, "Flink", Some(&before.flink), Some(&after.flink));
+    for (kind, subject, old, new) in [
+        (Kind::Runtime, "Java", &before.java, &after.java),
+        (Kind::TimeZone, "time zone", &before.time_zone, &after.time_zone),
+    ] {
+        if old.is_some() && new.is_some() {
+            changes.add(kind, subject, old.as_ref(), new.as_ref());
+        }
+    }
+    changes.add(Kind::Parallelism, "parallelism", Some(old.parallelism), Some(new.parallelism));
+    if let Some((before, after)) = old.blueprint.zip(new.blueprint) {
+        let zones =
+            [before, after].map(|build| build.sql_time_zone.as_deref().unwrap_or("default"));
+        changes.add(Kind::TimeZone, "SQL time zone", Some(zones[0]), Some(zones[1]));
+        for name in BTreeSet::from_iter(before.libraries.keys().chain(after.libraries.keys())) {
+            changes.add(Kind::Library, name, before.libraries.get(name), after.libraries.get(name));
+        }
+        changes.operators(before, after, [old.parallelism, new.parallelism]);
+    }
+    if let Some((before, after)) = old.settings.zip(new.settings) {
+        for ((subject, old), (_, new)) in settings(before).into_iter().zip(settings(after)) {
+            changes.add(Kind::Checkpointing, subject, Some(old), Some(new));
+        }
+    }
+    changes.0
+}
+
+impl Changes {
+    fn add<T: ToString>(&mut self, kind: Kind, subject: &str, from: Option<T>, to: Option<T>) {
+        let [from, to] = [from, to].map(|value| value.map(|value| value.to_string()));
+        if from != to {
+            self.0.push(Change { kind, subject: subject.to_owned(), from, to });
+        }
+    }
+
+    /// `rescale` is the job's own change of parallelism, which most operators follow.
+    fn operators(&mut self, old: &Blueprint, new: &Blueprint, rescale: [u32; 2]) {
+        let mut removed: HashMap<_, _> = old.operators.iter().map(|op| (op.id, op)).collect();
+        let subject = |operator: &Operator| format!("operator `{}`", operator.label());
+        for after in &new.operators {
+            let by_hash = after.uid_hash.and_then(|hash| removed.remove(&hash));
+            let before = by_hash.or_else(|| removed.remove(&after.id));
+            self.add(Kind::Operator, &subject(after), before.map(|op| &op.name), Some(&after.name));
+            if let Some(before) = before.filter(|op| [op.parallelism, after.parallelism] != rescale)
+            {
+                let subject = format!("parallelism of `{}`", after.label());
+                self.add(
+                    Kind::Parallelism,
+                    &subject,
+                    Some(before.parallelism),
+                    Some(after.parallelism),
+                );
+            }
+        }
+        for before in old.operators.iter().filter(|op| removed.contains_key(&op.id)) {
+            self.add(Kind::Operator, &subject(before), Some(&before.name), None);
+        }
+    }
+}
+
+fn settings(settings: &Settings) -> [(&'static str, String); 7] {
+    let switch = |is_on| if is_on { "on" } else { "off" }.to_owned();
+    [
+        ("checkpoint interval", settings.interval.map_or(switch(false), words::duration)),
+        ("checkpoint timeout", words::duration(settings.timeout)),
+        ("pause between checkpoints", words::duration(settings.min_pause)),
+        ("checkpoint mode", settings.mode.to_lowercase()),
+        ("unaligned checkpoints", switch(settings.unaligned_checkpoints)),
+        ("retained checkpoints", switch(settings.externalization.enabled)),
+        ("state backend", settings.state_backend.to_string()),
+    ]
+}
+
+/// If such a release fails, nobody can tell which half is to blame. `None` if the runtime stays.
+pub fn mixed(changes: &[Change], knows_both_graphs: bool) -> Option<Finding> {
+    let runtime = &changes.iter().find(|change| change.kind == Kind::Runtime)?.subject;
+    let reshapes = |c: &&Change| c.kind == Kind::Operator && (c.from.is_none() || c.to.is_none());
+    let check = Check::MixedChange;
+    Some(match changes.iter().filter(reshapes).count() as u64 {
+        0 if knows_both_graphs => check.pass(format!("{runtime} changes, and the graph does not")),
+        0 => check.inconclusive(format!("{runtime} changes, and the old graph is unknown")),
+        count => {
+            let operators = words::count(count, "operator");
+            check
+                .warn(format!("one release changes {runtime}, and adds or removes {operators}"))
+                .hint("move the unchanged job first, and change its graph in a release of its own")
+        }
+    })
+}

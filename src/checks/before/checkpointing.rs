@@ -1,0 +1,17 @@
+//! A job that takes no checkpoints loses all progress at each failure, and commits no transaction.
+
+use crate::base::words;
+use crate::checks::{Check, Finding};
+use crate::flink::Settings;
+
+pub fn judge(old: Option<&Settings>, new: &Settings) -> Finding {
+    let check = Check::Checkpointing;
+    let hint = "set `execution.checkpointing.interval` in `to.config`";
+    match (old.and_then(|old| old.interval), new.interval) {
+        (_, Some(interval)) => check.pass(format!("every {}", words::duration(interval))),
+        (Some(was), None) => check
+            .fail(format!("the new build turns it off. It was every {}", words::duration(was)))
+            .hint(hint),
+        (None, None) => check.warn("the build takes no checkpoints").hint(hint),
+    }
+}

@@ -1,0 +1,72 @@
+//! State moves to a later Flink, and never to an earlier one.
+
+use crate::checks::{Check, Finding};
+use crate::flink::Version;
+use crate::savepoint::Snapshot;
+
+/// The Flink that wrote the state.
+#[derive(Clone, Copy)]
+pub enum Writer<'a> {
+    Cluster(&'a Version),
+    /// It shows only the major version.
+    Of(&'a Snapshot),
+}
+
+impl Writer<'_> {
+    fn major(self) -> Option<u32> {
+        match self {
+            Self::Cluster(version) => Some(version.line()?.0),
+            Self::Of(snapshot) => Some(snapshot.flink_major()),
+        }
+    }
+}
+
+pub fn crosses_major(writer: Writer, reader: &Version) -> bool {
+    writer.major().zip(reader.line()).is_some_and(|(old, (new, _))| old < new)
+}
+
+pub fn judge(writer: Writer, reader: &Version) -> Finding {
+    let check = Check::FlinkVersion;
+    let (old, is_downgrade) = match writer {
+        Writer::Cluster(old) if old == reader => return check.pass(format!("stays at {reader}")),
+        Writer::Cluster(old) => {
+            (old.to_string(), old.line().zip(reader.line()).map(|(old, new)| new < old))
+        }
+        Writer::Of(snapshot) => {
+            let old = snapshot.flink_major();
+            (format!("{old}.x"), reader.line().map(|(new, _)| new < old))
+        }
+    };
+    let change = format!("from {old} to {reader}");
+    match is_downgrade {
+        None => check.inconclusive(format!("{change}, which cannot be put in order")),
+        Some(true) => check
+            .fail(format!("{change} is a downgrade, and Flink restores state only forward"))
+            .hint("to return to the old Flink, roll back to a savepoint that it wrote"),
+        Some(false) if crosses_major(writer, reader) => {
+            check.warn(format!("{change}: Flink does not promise that state survives this move"))
+        }
+        Some(false) => check.pass(change),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::Verdict::{Fail, Inconclusive, Pass, Warn};
+
+    #[test]
+    fn only_an_earlier_minor_version_is_a_downgrade() {
+        for (old, new, verdict) in [
+            ("1.20.5", "1.20.1", Pass),
+            ("1.9.3", "1.17.2", Pass),
+            ("1.20-vvr-11.1", "1.19.3", Fail),
+            ("2.0.0", "1.20.5", Fail),
+            ("1.20.5", "2.3.0", Warn),
+            ("<unknown>", "2.3.0", Inconclusive),
+        ] {
+            let finding = judge(Writer::Cluster(&old.into()), &new.into());
+            assert_eq!(finding.verdict, verdict, "{}", finding.message);
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Only a canonical savepoint carries keyed state from one backend to another.
+
+use crate::checks::{Check, Finding};
+use crate::flink::Backend;
+use crate::savepoint::{Layout, Snapshot};
+
+/// `is_canonical` is about the snapshot that will be restored.
+pub fn judge(is_canonical: bool, old: Option<&Backend>, new: &Backend) -> Finding {
+    let check = Check::StateBackend;
+    match old {
+        Some(old) if old == new => check.pass(format!("stays {new}")),
+        _ if is_canonical && *new == Backend::ForSt => {
+            check.inconclusive("ForSt may not restore a canonical savepoint")
+        }
+        _ if is_canonical => check.pass(format!("{new}, from a canonical savepoint")),
+        None | Some(Backend::Other(_)) => {
+            check.inconclusive(format!("it is unknown whether {new} wrote this native state"))
+        }
+        Some(old) if matches!(new, Backend::Other(_)) => {
+            check.inconclusive(format!("it is unknown whether {new} reads {old}'s native state"))
+        }
+        Some(old) => check
+            .fail(format!("a native savepoint or a checkpoint cannot move from {old} to {new}"))
+            .hint("take a canonical savepoint, with `savepoints.format: canonical`"),
+    }
+}
+
+/// For a snapshot that is at hand.
+pub fn judge_snapshot(snapshot: &Snapshot, new: &Backend) -> Finding {
+    match snapshot.operators.iter().find_map(|operator| operator.layout) {
+        None => Check::StateBackend.skipped("there is no keyed state"),
+        Some(Layout::Canonical) => judge(true, None, new),
+        Some(Layout::Heap) => judge(false, Some(&Backend::Heap), new),
+        Some(Layout::Rocksdb) if *new == Backend::ForSt => judge(false, None, new),
+        Some(Layout::Rocksdb) => judge(false, Some(&Backend::RocksDb), new),
+    }
+}

@@ -1,0 +1,89 @@
+//! Whether every operator that holds state has a home in the new graph.
+
+use super::handover::{Handover, Held};
+use super::successor::Successors;
+use crate::base::words;
+use crate::checks::{Check, Finding};
+use crate::graph::{Holds, Operator};
+
+const CHECK: Check = Check::StateMapping;
+
+pub fn judge(handover: &Handover) -> Vec<Finding> {
+    let successors = Successors::new(handover);
+    let found: Vec<_> = (handover.orphans().filter(|held| !handover.is_dropped(held)))
+        .map(|held| orphan(handover, held, successors.of(held)))
+        .collect();
+    if !found.is_empty() {
+        return found;
+    }
+    let kept = words::count(handover.pairs().count() as u64, "operator");
+    let tally = match handover.orphans().count() {
+        0 => format!("{kept} with state, and each has a home"),
+        dropped => format!("{kept} with state and a home, and {dropped} in `drop-state`"),
+    };
+    vec![match handover.evidence.snapshot {
+        Ok(snapshot) => CHECK.pass(format!("{tally}, going by {}", snapshot.title())),
+        Err(cause) if handover.is_complete() => {
+            CHECK.pass(format!("{tally}, going by the two graphs: {cause}"))
+        }
+        Err(cause) => CHECK
+            .inconclusive(format!("the old job's operators are unknown: {cause}"))
+            .hint("give this machine read access to the state, or name the old build in `from`"),
+    }]
+}
+
+fn orphan(handover: &Handover, held: &Held, successor: Option<&Operator>) -> Finding {
+    let id = held.id;
+    let who = match held.uid.or(held.name) {
+        Some(label) => format!("`{label}` ({id:.8})"),
+        None => id.to_string(),
+    };
+    let holds = match (held.holds, held.bytes) {
+        (Holds::Maybe, _) => "may hold state".to_owned(),
+        (_, Some(bytes)) => format!("holds {}", words::size(bytes)),
+        (_, None) => "holds state".to_owned(),
+    };
+    let mut message = format!("operator {who} {holds}, and ");
+    let entry = held.uid.map_or_else(|| id.to_string(), Into::into);
+    let to_drop = format!(
+        "to abandon that state on purpose, add `{entry}` to `{}.drop-state`",
+        handover.side
+    );
+
+    if let Some(Operator { uid_hash: Some(hash), .. }) =
+        handover.new.operators.iter().find(|operator| operator.id == id)
+    {
+        message += &format!("its `setUidHash` would restore the state of {hash:.8} in its place");
+        return CHECK.fail(message).about(held.label()).hint("remove that `setUidHash`");
+    }
+    message += "the build has no operator with that id";
+    message.extend(successor.map(|new| format!(". `{}` is likely its new self", new.label())));
+    // Without `drop-state`, Flink itself refuses to lose it. With it, Flink would not.
+    let is_certain = held.holds == Holds::Yes || !handover.drops.is_empty();
+    let finding = if is_certain { CHECK.fail(message) } else { CHECK.inconclusive(message) };
+    Finding { hints: ways_to_keep(held, successor), ..finding }.about(held.label()).hint(to_drop)
+}
+
+fn ways_to_keep(held: &Held, successor: Option<&Operator>) -> Vec<String> {
+    if held.built.or(successor).is_some_and(|operator| operator.is_sql) {
+        let hint = "an edit of a query or a new Flink can change a SQL job's ids: undo the edit, or \
+                    run the old query's COMPILE PLAN";
+        return vec![hint.to_owned()];
+    }
+    let (id, new) =
+        (held.id, successor.map_or("its new self".into(), |new| format!("`{}`", new.label())));
+    let uid = held.uid.map(|uid| uid.trim_start_matches("Sink Committer: "));
+    let name = successor.map(|new| new.name.as_str()).or(held.name).unwrap_or_default();
+    let pin = match name.rsplit_once(": ") {
+        // A sink is several operators, and its own `setUidHash` throws.
+        Some((_, part @ ("Writer" | "Committer"))) => format!(
+            "to keep the state, give `sinkTo` for {new} a \
+             `CustomSinkOperatorUidHashes.builder().set{part}UidHash(\"{id}\")`"
+        ),
+        _ => format!("to keep the state, add `.setUidHash(\"{id}\")` to {new}"),
+    };
+    uid.map(|uid| format!("give the operator its old uid `{uid}` back"))
+        .into_iter()
+        .chain([pin])
+        .collect()
+}

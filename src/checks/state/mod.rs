@@ -1,0 +1,60 @@
+//! Whether a build can take over saved state, and how well it will keep its own.
+//!
+//! The evidence is a snapshot where this machine can read one, and otherwise the old build's graph.
+//! A check fails only on what Flink is certain to refuse or to lose.
+
+mod avro;
+mod classes;
+mod drop_state;
+mod fit;
+pub mod from_consistent;
+mod handover;
+mod inheritance;
+mod key_type;
+mod kryo;
+mod mapping;
+mod max_parallelism;
+mod schema;
+mod successor;
+#[cfg(test)]
+mod tests;
+mod uids;
+
+pub use self::classes::named_in;
+pub use self::handover::{Evidence, Handover};
+pub use self::inheritance::{Heir, Inheritance};
+use super::{Check, Finding};
+
+/// Whether each operator's state finds its place, which `_metadata` alone decides.
+pub fn places(handover: &Handover) -> Vec<Finding> {
+    [mapping::judge(handover), max_parallelism::judge(handover)].concat()
+}
+
+/// Whether the build can restore the state.
+pub fn restores(handover: &Handover) -> Vec<Finding> {
+    let types = [key_type::judge, classes::judge, schema::judge].map(|judge| judge(handover));
+    [places(handover), types.concat()].concat()
+}
+
+/// Every check of this module. `crosses_major`: Flink 1 wrote the state, and Flink 2 will read it.
+pub fn all(handover: &Handover, crosses_major: bool) -> Vec<Finding> {
+    let mut findings = restores(handover);
+    findings.extend(drop_state::judge(handover));
+    findings.extend(habits(handover, crosses_major));
+    findings
+}
+
+/// What will make a later upgrade hard.
+pub fn habits(handover: &Handover, crosses_major: bool) -> Vec<Finding> {
+    let mut findings = kryo::judge(handover, crosses_major);
+    findings.extend([uids::judge(handover), max_parallelism::is_set(handover)]);
+    findings
+}
+
+/// For a build that the probe could not look into.
+pub fn unprobed(cause: &str, drops: &[String]) -> Vec<Finding> {
+    let message = format!("the graph probe failed: {cause}");
+    let mut findings = vec![Check::StateMapping.inconclusive(message)];
+    findings.extend((!drops.is_empty()).then(drop_state::unproven));
+    findings
+}

@@ -1,0 +1,45 @@
+//! Which new operator an orphan has most likely become.
+
+use std::collections::HashSet;
+
+use super::handover::{Handover, Held};
+use crate::base::words;
+use crate::graph::{Holds, Operator};
+
+/// The new operators that can hold state, and get none.
+pub struct Successors<'a>(Vec<&'a Operator>);
+
+impl<'a> Successors<'a> {
+    pub fn new(handover: &Handover<'a>) -> Self {
+        let taken: HashSet<_> = handover.pairs().map(|(_, heir)| heir.id).collect();
+        let is_free = |new: &&Operator| new.holds_state != Holds::No && !taken.contains(&new.id);
+        Self(handover.new.operators.iter().filter(is_free).collect())
+    }
+
+    /// A wrong guess would have someone pin state to the wrong operator, so a tie names none.
+    pub fn of(&self, orphan: &Held) -> Option<&'a Operator> {
+        let mut ranked: Vec<_> = self.0.iter().map(|new| (likeness(orphan, new), *new)).collect();
+        ranked.sort_by_key(|(likeness, _)| std::cmp::Reverse(*likeness));
+        // Where the old graph is unknown, the same key is all that there can be to go by.
+        let enough = if orphan.built.is_some() { 4 } else { 1 };
+        match ranked[..] {
+            [(best, _), (next, _), ..] if best == next => None,
+            [(best, new), ..] if best >= enough => Some(new),
+            _ => None,
+        }
+    }
+}
+
+fn likeness(old: &Held, new: &Operator) -> u32 {
+    let is_declared = |name| new.states.iter().any(|declared| declared.name == name);
+    let uids = old.uid.zip(new.uid.as_deref());
+    let signs = [
+        (3, old.name == Some(&new.name)),
+        (3, old.built.is_some_and(|old| old.class == new.class)),
+        (2, old.states.iter().any(|state| is_declared(state.name.as_str()))),
+        (2, uids.is_some_and(|(old, new)| words::nearest(old, [new]).is_some())),
+        (1, old.built.is_some_and(|old| old.inputs == new.inputs)),
+        (1, old.key == new.key.as_ref()),
+    ];
+    signs.iter().filter(|(_, holds)| *holds).map(|(weight, _)| weight).sum()
+}

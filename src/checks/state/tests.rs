@@ -1,0 +1,197 @@
+//! The rules that a real job does not reach. `tests/it/state.rs` has the rest.
+
+use super::fit::{Fit, fit};
+use super::*;
+use crate::checks::Verdict::{self, Fail, Inconclusive, Pass, Warn};
+use crate::graph::{Blueprint, Class, Declared, Holds, Operator};
+use crate::savepoint::{Field, Kind, OperatorId, SavedOperator, Serializer, Snapshot, State};
+
+fn flinks(family: &str, nested: &[Serializer]) -> Serializer {
+    let snapshot = format!("org.apache.flink.{family}SerializerSnapshot");
+    Serializer::Other { snapshot, nested: nested.to_vec() }
+}
+
+fn long() -> Serializer {
+    flinks("Long", &[])
+}
+
+fn kryo() -> Serializer {
+    Serializer::Kryo { class: "java.util.List".into() }
+}
+
+fn cart(fields: &[(&str, Serializer)]) -> Serializer {
+    let fields =
+        fields.iter().cloned().map(|(name, serializer)| Field { name: name.into(), serializer });
+    Serializer::Pojo { class: "Cart".into(), fields: fields.collect(), subclasses: Vec::new() }
+}
+
+/// A keyed operator with state, in a chain of its own.
+fn operator(uid: &str) -> Operator {
+    Operator {
+        id: OperatorId::of_uid(uid),
+        uid: Some(uid.into()),
+        uid_hash: None,
+        name: uid.into(),
+        chain: uid.into(),
+        parallelism: 2,
+        max_parallelism: None,
+        is_keyed: true,
+        key: Some(long()),
+        output: None,
+        inputs: Vec::new(),
+        class: uid.into(),
+        states: Vec::new(),
+        holds_state: Holds::Yes,
+        is_sql: false,
+    }
+}
+
+fn build(operators: &[Operator]) -> Blueprint {
+    Blueprint { operators: operators.to_vec(), ..Blueprint::default() }
+}
+
+/// Each operator has one keyed state, named `state`.
+fn snapshot(operators: &[(&str, Serializer)]) -> Snapshot {
+    let saved = |(uid, serializer): &(&str, Serializer)| SavedOperator {
+        id: OperatorId::of_uid(uid),
+        name: None,
+        uid: None,
+        parallelism: 2,
+        max_parallelism: 8,
+        is_finished: false,
+        has_coordinator: false,
+        bytes: 2048,
+        in_flight_bytes: 0,
+        layout: None,
+        key: Some(long()),
+        states: vec![State {
+            name: "state".into(),
+            kind: "value".into(),
+            serializer: serializer.clone(),
+            map_key: None,
+            namespace: None,
+        }],
+        unread: None,
+    };
+    let operators = operators.iter().map(saved).collect();
+    Snapshot { kind: Kind::Checkpoint, format_version: 4, checkpoint_id: 1, bytes: 0, operators }
+}
+
+fn finding(
+    check: Check,
+    saved: Option<&Snapshot>,
+    old: Option<&Blueprint>,
+    new: &Blueprint,
+    drops: &[&str],
+) -> Finding {
+    let evidence = Evidence { snapshot: saved.ok_or("unread"), old, ..Evidence::none("") };
+    let drops: Vec<_> = drops.iter().map(|entry| entry.to_string()).collect();
+    let findings = all(&Handover::new(evidence, new, &drops, "to"), false);
+    findings.into_iter().find(|finding| finding.id == check).unwrap()
+}
+
+#[test]
+fn a_hash_that_shadows_an_operator_s_own_state_is_refused() {
+    let saved = snapshot(&[("a", long()), ("b", long())]);
+    let new = build(&[Operator { uid_hash: Some(OperatorId::of_uid("b")), ..operator("a") }]);
+    let found = finding(Check::StateMapping, Some(&saved), None, &new, &[]);
+    assert!(found.failed() && found.message.contains("its `setUidHash` would restore"));
+}
+
+#[test]
+fn state_that_may_exist_is_refused_only_where_flink_would_drop_it() {
+    let old = build(&[Operator { holds_state: Holds::Maybe, ..operator("a") }, operator("b")]);
+    let verdict = |new, drops| finding(Check::StateMapping, None, Some(&old), &new, drops).verdict;
+    assert_eq!(verdict(build(&[operator("b")]), &[]), Inconclusive);
+    assert_eq!(verdict(build(&[]), &["b"]), Fail);
+    assert_eq!(verdict(build(&[]), &["a", "b"]), Pass);
+}
+
+#[test]
+fn flink_may_drop_state_only_if_there_are_orphans_and_all_are_named() {
+    let saved = snapshot(&[("a", long()), ("b", long())]);
+    let evidence = Evidence { snapshot: Ok(&saved), ..Evidence::none("") };
+    let by_id = OperatorId::of_uid("b").to_string();
+    for (kept, drops, expected) in [
+        (&["a"][..], &["b"][..], true),
+        (&["a"], &[&*by_id], true),
+        (&["a", "b"], &["gone"], false),
+        (&[], &["b"], false),
+    ] {
+        let new = build(&Vec::from_iter(kept.iter().copied().map(operator)));
+        let drops = Vec::from_iter(drops.iter().map(|entry| entry.to_string()));
+        let inheritance = Handover::new(evidence, &new, &drops, "to").inheritance();
+        assert_eq!([inheritance.may_drop, inheritance.allows_dropping(&saved).0], [expected; 2]);
+    }
+}
+
+#[test]
+fn an_unrelated_or_ambiguous_operator_is_not_called_the_new_self() {
+    let (saved, old) = (snapshot(&[("count", long())]), build(&[operator("count")]));
+    let guesses = |old, new: &[&str]| {
+        let new = build(&Vec::from_iter(new.iter().copied().map(operator)));
+        finding(Check::StateMapping, Some(&saved), old, &new, &[]).message.contains("likely")
+    };
+    assert!(guesses(Some(&old), &["count-2", "window"]) && guesses(None, &["window"]));
+    assert!(!guesses(Some(&old), &["window"]) && !guesses(None, &["count-2", "window"]));
+}
+
+#[test]
+fn a_sink_gets_the_hint_that_works_for_a_sink() {
+    let writer = |uid| Operator { name: "out: Writer".into(), ..operator(uid) };
+    let (old, new) = (build(&[writer("out")]), build(&[writer("out-2")]));
+    let hints = finding(Check::StateMapping, None, Some(&old), &new, &[]).hints;
+    assert!(hints[1].contains("CustomSinkOperatorUidHashes.builder().setWriterUidHash(\""));
+}
+
+#[test]
+fn a_key_cannot_evolve_as_a_value_can() {
+    let (before, after) = (cart(&[("a", long())]), cart(&[("a", long()), ("b", long())]));
+    assert!(matches!(fit(&before, &after), Fit::Migrates(_)));
+    let [old, new] =
+        [before, after].map(|key| build(&[Operator { key: Some(key), ..operator("a") }]));
+    assert_eq!(finding(Check::KeyType, None, Some(&old), &new, &[]).verdict, Fail);
+}
+
+#[test]
+fn keyed_state_needs_a_keyed_heir() {
+    let new = build(&[Operator { is_keyed: false, key: None, ..operator("a") }]);
+    let found = finding(Check::KeyType, Some(&snapshot(&[("a", long())])), None, &new, &[]);
+    assert!(found.failed() && found.message.contains("no longer keyed"));
+}
+
+#[test]
+fn a_descriptor_is_compared_through_a_ttl_but_not_through_a_custom_serializer() {
+    let verdict = |saved, declared| {
+        let states = vec![Declared { name: "state".into(), serializer: Some(declared) }];
+        let new = build(&[Operator { states, ..operator("a") }]);
+        finding(Check::StateSchema, Some(&snapshot(&[("a", saved)])), None, &new, &[]).verdict
+    };
+    let custom = Serializer::Other { snapshot: "shop.Snapshot".into(), nested: Vec::new() };
+    assert_eq!(verdict(flinks("Ttl", &[long(), long()]), long()), Pass);
+    assert_eq!(verdict(flinks("List", &[long()]), flinks("List", &[kryo()])), Fail);
+    assert_eq!(verdict(custom.clone(), custom.clone()), Pass);
+    assert_eq!(verdict(custom, long()), Inconclusive);
+}
+
+#[test]
+fn type_information_that_is_given_by_hand_raises_no_alarm() {
+    let saved = snapshot(&[("a", cart(&[("items", flinks("List", &[long()]))]))]);
+    let with_cart = |field: &str| {
+        let class =
+            Class { fields: vec![field.into()], serializer: Some(cart(&[("items", kryo())])) };
+        Blueprint { classes: [("Cart".into(), Some(class))].into(), ..build(&[operator("a")]) }
+    };
+    let (old, edited) = (with_cart("List items"), with_cart("Set items"));
+    let verdict = |old, new| finding(Check::StateSchema, Some(&saved), old, new, &[]).verdict;
+    let verdicts: [Verdict; 3] =
+        [verdict(Some(&old), &old), verdict(Some(&old), &edited), verdict(None, &old)];
+    assert_eq!(verdicts, [Pass, Inconclusive, Inconclusive]);
+}
+
+#[test]
+fn kryo_inside_a_pojo_is_found() {
+    let (saved, new) = (snapshot(&[("a", cart(&[("items", kryo())]))]), build(&[operator("a")]));
+    let found = finding(Check::Kryo, Some(&saved), None, &new, &[]);
+    assert_eq!((found.verdict, found.key()), (Warn, "kryo/a".into()));
+}

@@ -1,0 +1,37 @@
+//! Without a uid, an operator's id follows from the shape of the graph, and changes with it.
+
+use std::collections::HashSet;
+
+use super::handover::Handover;
+use crate::base::words;
+use crate::checks::{Check, Finding};
+use crate::graph::{Holds, Operator};
+
+pub fn judge(handover: &Handover) -> Finding {
+    let heirs: HashSet<_> = handover.pairs().map(|(_, heir)| heir.id).collect();
+    let is_stateful = |new: &&Operator| {
+        new.holds_state == Holds::Yes
+            || new.holds_state == Holds::Maybe && (new.is_keyed || heirs.contains(&new.id))
+    };
+    let stateful: Vec<_> = handover.new.operators.iter().filter(is_stateful).collect();
+    let (planned, written): (Vec<&Operator>, Vec<_>) =
+        stateful.iter().filter(|new| new.uid.is_none()).partition(|new| new.is_sql);
+    if !written.is_empty() {
+        let names = words::some_of(written.iter().map(|operator| &operator.name));
+        return Check::Uids
+            .warn(format!(
+                "a change of the graph can orphan the state of {names}, for lack of a uid"
+            ))
+            .hint(
+                "give each a `uid`, with the `setUidHash` that `plan` then asks for, and set \
+                 `pipeline.auto-generate-uids: false`",
+            );
+    }
+    match planned[..] {
+        [] => {
+            let operators = words::count(stateful.len() as u64, "operator");
+            Check::Uids.pass(format!("{operators} with state, and each has a uid"))
+        }
+        _ => Check::Uids.skipped("SQL gives its operators uids only in a compiled plan"),
+    }
+}

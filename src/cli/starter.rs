@@ -1,0 +1,120 @@
+//! `init`: a first runbook, with what the running job shows of itself in comments.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::text::inert;
+use crate::base::words;
+use crate::engine::Outline;
+use crate::flink::Graph;
+use crate::savepoint::{OperatorId, Snapshot};
+
+pub fn runbook(url: &str, name: &str, outline: &Outline) -> String {
+    let Outline { job, cluster, graph, parallelism, settings, snapshot } = outline;
+    let mut about =
+        format!("Job {job} runs on Flink {} at parallelism {parallelism}", cluster.version);
+    if let Some(settings) = settings {
+        let interval = settings.interval.map(|time| format!("every {}", words::duration(time)));
+        let (backend, interval) = (&settings.state_backend, interval.unwrap_or("off".into()));
+        about += &format!(", with the {backend} backend and checkpoints {interval}");
+    }
+    let mut lines = vec![comment(&about), "#".into()];
+    lines.extend(operators(graph, snapshot).iter().map(|line| comment(line)));
+    lines.extend(["version: 1".into(), format!("job: {}", value(name)), "cluster:".into()]);
+    lines.push(format!("  url: {}", address(url)));
+    lines.push(match &cluster.savepoint_dir {
+        Some(dir) => format!("savepoints:\n  dir: {}", value(dir)),
+        None => "savepoints:\n  dir: ${SAVEPOINT_DIR}    # the cluster has no default".into(),
+    });
+    lines.push(
+        "from:    # Flink never shows a job's jar or arguments: fill in what runs now\n  \
+         jar: old.jar\n  args: []\nto:\n  jar: new.jar\n  args: []"
+            .into(),
+    );
+    let limits: BTreeSet<_> = graph.vertices.iter().filter_map(|v| v.max_parallelism).collect();
+    if let [limit] = Vec::from_iter(limits)[..] {
+        lines.push(format!("  config:\n    pipeline.max-parallelism: {limit}    # the state's"));
+    }
+    if !graph.sinks.is_empty() {
+        lines.push("# sinks:    # transactional, idempotent or append-only".into());
+        lines.extend(graph.sinks.iter().map(|sink| format!("#   {}: append-only", quoted(sink))));
+    }
+    lines.join("\n") + "\n"
+}
+
+fn operators(graph: &Graph, snapshot: &Result<Snapshot, String>) -> Vec<String> {
+    let snapshot = match snapshot {
+        Ok(snapshot) => snapshot,
+        Err(cause) => {
+            let chains = graph.vertices.iter().map(|vertex| {
+                let (names, limit) = (vertex.operators.join(" -> "), vertex.max_parallelism);
+                let limit = limit.map(|limit| format!(" of at most {limit}")).unwrap_or_default();
+                format!("  {}  {names}: parallelism {}{limit}", vertex.id, vertex.parallelism)
+            });
+            return [format!("Its operator chains, since {cause}:")]
+                .into_iter()
+                .chain(chains)
+                .collect();
+        }
+    };
+    let (uids, heads) = known_labels(graph);
+    let stateful = snapshot.operators.iter().filter(|operator| operator.has_state()).map(|op| {
+        let uid = op.uid.as_ref().or(uids.get(&op.id)).map(|uid| format!("uid `{uid}`, "));
+        let name =
+            op.name.as_deref().or(heads.get(&op.id).copied()).map(|name| format!("`{name}`, "));
+        let states = op.states.iter().filter(|state| !state.is_timers()).map(|state| &state.name);
+        let states = Some(words::some_of(states)).filter(|states| !states.is_empty());
+        format!(
+            "  {}  {}parallelism {} of at most {}, {}{}",
+            op.id,
+            uid.or(name).unwrap_or_default(),
+            op.parallelism,
+            op.max_parallelism,
+            words::size(op.bytes),
+            states.map(|states| format!(" in {states}")).unwrap_or_default(),
+        )
+    });
+    [format!("Its operators with state, in {}:", snapshot.title())]
+        .into_iter()
+        .chain(stateful)
+        .collect()
+}
+
+/// Flink 1 saves no uid. But many are the operator's name, which the id then proves, and the first
+/// operator of a chain has the chain's id.
+fn known_labels(graph: &Graph) -> (HashMap<OperatorId, String>, HashMap<OperatorId, &str>) {
+    let names = graph.vertices.iter().flat_map(|vertex| &vertex.operators);
+    let guesses = names
+        .flat_map(|name| name.split(": "))
+        .flat_map(|part| [part.to_owned(), format!("Sink Committer: {part}")]);
+    let heads = (graph.vertices.iter())
+        .filter_map(|v| Some((OperatorId::parse(&v.id)?, v.operators.first()?.as_str())));
+    (guesses.map(|uid| (OperatorId::of_uid(&uid), uid)).collect(), heads.collect())
+}
+
+/// A runbook is kept in git, so a password becomes a variable.
+fn address(url: &str) -> String {
+    const STAND_IN: &str = "flinkup-password";
+    let Some(mut url) = url::Url::parse(url).ok().filter(|url| url.password().is_some()) else {
+        return value(url);
+    };
+    url.set_password(Some(STAND_IN)).expect("it has one already");
+    value(url.as_str()).replacen(STAND_IN, "${secret:FLINK_PASSWORD}", 1)
+}
+
+fn comment(text: &str) -> String {
+    format!("# {}", inert(text))
+}
+
+fn value(text: &str) -> String {
+    quoted(&text.replace("${", "$${"))
+}
+
+/// YAML's double quotes, with nothing in them that a terminal would obey.
+fn quoted(text: &str) -> String {
+    let escape = |character: char| match character.to_string() {
+        plain if matches!(character, '"' | '\\') => format!("\\{plain}"),
+        plain if inert(&plain) == plain => plain,
+        _ => format!("\\u{:04x}", u32::from(character)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}

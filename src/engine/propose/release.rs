@@ -1,0 +1,197 @@
+//! An upgrade's checks, in the order in which their evidence comes in.
+
+use super::Draft;
+use super::preflight::Preflight;
+use super::reading::Reading;
+use super::state::{evidence, hand_over};
+use crate::base::{JobId, Result};
+use crate::checks::before::changes::{self, Change, Release};
+use crate::checks::before::flink_version::{self, Writer};
+use crate::checks::before::rollback_ready::{self, Knowledge};
+use crate::checks::before::{
+    checkpoint_retained, checkpointing, graph, job_healthy, slots, state_backend,
+};
+use crate::checks::state::{self, Evidence, Inheritance, from_consistent};
+use crate::checks::{Check, Verdict, accept, duplicates};
+use crate::engine::cluster::Examined;
+use crate::flink::{Backend, SavepointMode};
+use crate::journal::{Build, End, Incoming, Origin, Outgoing};
+use crate::runbook::{ClaimMode, SavepointFormat};
+
+/// `current` is the build that runs now, if anything says which.
+pub async fn check(
+    mut preflight: Preflight<'_>,
+    old: &Examined,
+    current: Option<Build>,
+    mut new: Incoming,
+) -> Result<Draft> {
+    let (here, there) = (preflight.here.clone(), preflight.there.clone());
+    let (mut outgoing, may_save) = check_stop(&mut preflight, old, &new.origin).await;
+    let saved = preflight.running_state(old, may_save).await?;
+    let classes = state::named_in(saved.as_ref().ok());
+    // The savepoint does not exist yet, so `${run:savepoint}` is its directory for now.
+    let savepoint = match &outgoing.end {
+        End::Savepoint { directory, .. } => Some(directory.as_str()),
+        End::Cancel => checkpoint_retained::latest_path(&old.checkpoints),
+    };
+
+    let values = (&new.job, savepoint);
+    let built = preflight.read(Check::NewGraph, &there, &new.build, values, &classes).await?;
+    outgoing.build = check_way_back(&mut preflight, old, current, new.claim_mode);
+    let from = match &outgoing.build {
+        Some(build) => {
+            let values = (&JobId::random(), savepoint);
+            preflight.read(Check::OldGraph, &here, build, values, &classes).await?
+        }
+        None => None,
+    };
+    let mut evidence = Evidence {
+        running: Some(&old.details.graph),
+        sizes: new.expected_size.as_ref(),
+        ..evidence(&saved)
+    };
+    if let Some((build, from)) = outgoing.build.as_ref().zip(from.as_ref())
+        && is_what_runs(&mut preflight, old, build, from, evidence)
+    {
+        evidence.old = from.blueprint.as_ref().ok();
+    }
+
+    let mut changes = Vec::new();
+    if let Some(built) = &built {
+        check_graph(&mut preflight, old, built, &new.origin);
+        let writer = Writer::Cluster(&here.facts.version);
+        let crosses_major = flink_version::crosses_major(writer, &there.facts.version);
+        let drops = (&new.inheritance.drops[..], "to");
+        let (findings, inheritance) =
+            hand_over(evidence, built, drops, |handover| state::all(handover, crosses_major));
+        preflight.add_all(findings);
+        changes = compare(&mut preflight, old, evidence, built, &new.build).await?;
+        let backends = old.settings.as_ref().zip(built.blueprint.as_ref().ok());
+        let changes_backend =
+            backends.is_some_and(|(old, new)| old.state_backend != new.settings.state_backend);
+        new.inheritance = Inheritance { changes_backend, ..inheritance };
+    }
+    preflight.add(flink_version::judge(Writer::Cluster(&here.facts.version), &there.facts.version));
+    preflight.commands();
+    if built.is_some() {
+        preflight.findings.extend(accept::unused(&preflight.plan.accepted, &preflight.findings));
+    }
+
+    let sinks = &old.details.graph.sinks;
+    let replay =
+        new.replays.map(|written| duplicates::judge(written, sinks, &preflight.plan.sinks));
+    Ok(preflight.draft(Some(old), Some(outgoing), Some(new)).showing(replay, changes))
+}
+
+/// Also returns whether the job could take a savepoint that this machine can read.
+async fn check_stop(
+    preflight: &mut Preflight<'_>,
+    old: &Examined,
+    origin: &Origin,
+) -> (Outgoing, bool) {
+    let health = job_healthy::judge(&old.job, &old.failures, &old.checkpoints);
+    if *origin == Origin::LastCheckpoint {
+        preflight.add(health.softened());
+        preflight.add(checkpoint_retained::judge(
+            &old.job,
+            old.settings.as_ref(),
+            &old.checkpoints,
+        ));
+        return (preflight.outgoing(old, None), false);
+    }
+    // Only that format is meant to outlast a version of Flink. ForSt cannot write it.
+    let is_forst = old.settings.as_ref().is_some_and(|old| old.state_backend == Backend::ForSt);
+    if preflight.here.facts.version.line() != preflight.there.facts.version.line() && !is_forst {
+        preflight.plan.savepoints.format = SavepointFormat::Canonical;
+    }
+    let is_sick = health.failed();
+    let hint = "to replace a job that cannot take a savepoint, add `--from-checkpoint`";
+    preflight.add(if is_sick { health.hint(hint) } else { health });
+    let outgoing = preflight.outgoing(old, Some(SavepointMode::Stop));
+    (outgoing, preflight.try_directory().await && !is_sick)
+}
+
+/// Returns the build that a rollback would start, if its jar is at hand.
+fn check_way_back(
+    preflight: &mut Preflight,
+    old: &Examined,
+    current: Option<Build>,
+    claim_mode: ClaimMode,
+) -> Option<Build> {
+    let site = preflight.site;
+    let jar = &current.as_ref().map(|build| build.jar.name()).unwrap_or_default();
+    let knowledge = match current.as_ref().map(|build| site.store.find_jar(&build.jar)) {
+        None => Knowledge::None,
+        Some(Err(problem)) => Knowledge::Unusable(problem),
+        Some(Ok(_)) => match site.history.start_of(&old.job.id) {
+            Some((run, _)) => Knowledge::Journal { run, jar },
+            None => Knowledge::Runbook { jar },
+        },
+    };
+    let is_at_hand = !matches!(knowledge, Knowledge::Unusable(_));
+    preflight.add(rollback_ready::judge(knowledge, claim_mode));
+    current.filter(|_| is_at_hand)
+}
+
+/// Only then can the old build's graph speak for the running job.
+fn is_what_runs(
+    preflight: &mut Preflight,
+    old: &Examined,
+    build: &Build,
+    from: &Reading,
+    evidence: Evidence,
+) -> bool {
+    if preflight.site.history.start_of(&old.job.id).is_some() {
+        return true;
+    }
+    let (blueprint, drops) = (from.blueprint.as_ref().ok(), &preflight.plan.dropped_on_return);
+    let finding =
+        from_consistent::judge(&build.jar.name(), &from.graph, blueprint, drops, evidence);
+    // Beside a snapshot it only lends names, so there a small difference does no harm.
+    let is_usable =
+        finding.verdict == Verdict::Pass || evidence.snapshot.is_ok() && !finding.failed();
+    preflight.add(finding);
+    is_usable
+}
+
+fn check_graph(preflight: &mut Preflight, old: &Examined, new: &Reading, origin: &Origin) {
+    preflight.add(graph::name(&preflight.plan.selector, &new.graph));
+    let freed = Some(&old.details.graph).filter(|_| old.job.is_live() && !preflight.is_move());
+    preflight.add(slots::judge(&preflight.there.facts, freed, &new.graph));
+    preflight.findings.extend(accept::unused_sinks(&preflight.plan.sinks, &new.graph.sinks));
+    if let Ok(new) = &new.blueprint {
+        let is_canonical = *origin == Origin::Stop
+            && preflight.plan.savepoints.format == SavepointFormat::Canonical;
+        let backend = old.settings.as_ref().map(|old| &old.state_backend);
+        preflight.add(checkpointing::judge(old.settings.as_ref(), &new.settings));
+        preflight.add(state_backend::judge(is_canonical, backend, &new.settings.state_backend));
+    }
+}
+
+async fn compare(
+    preflight: &mut Preflight<'_>,
+    old: &Examined,
+    evidence: Evidence<'_>,
+    built: &Reading,
+    build: &Build,
+) -> Result<Vec<Change>> {
+    let [here, there] = [&preflight.here, &preflight.there].map(|side| side.cluster.flink());
+    let (here, there) = tokio::try_join!(here.runtime(), there.runtime())?;
+    let blueprint = built.blueprint.as_ref().ok();
+    let changes = changes::between(
+        &Release {
+            runtime: &here,
+            settings: old.settings.as_ref(),
+            blueprint: evidence.old,
+            parallelism: old.details.parallelism,
+        },
+        &Release {
+            runtime: &there,
+            settings: blueprint.map(|new| &new.settings),
+            blueprint,
+            parallelism: build.parallelism,
+        },
+    );
+    preflight.add_all(changes::mixed(&changes, evidence.old.and(blueprint).is_some()));
+    Ok(changes)
+}

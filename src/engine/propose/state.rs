@@ -1,0 +1,140 @@
+//! Getting at state in preflight: the running job's, or a savepoint that is to be restored.
+
+use super::preflight::Preflight;
+use super::reading::Reading;
+use crate::base::{Result, TriggerId, words};
+use crate::checks::before::flink_version::{self, Writer};
+use crate::checks::before::{savepoint as savepoint_checks, state_backend};
+use crate::checks::state::{self, Evidence, Handover, Inheritance};
+use crate::checks::{Check, Finding};
+use crate::engine::cluster::Examined;
+use crate::engine::inspect::latest_state;
+use crate::engine::pace::{Pace, URGENT};
+use crate::flink::{Operation, SavepointMode, SavepointRequest};
+use crate::graph::Touch;
+use crate::savepoint::{self, Depth, Sighting, Snapshot};
+use crate::storage::Location;
+
+/// A snapshot, or why this machine cannot read it.
+pub type Read = Result<Snapshot, String>;
+
+impl Preflight<'_> {
+    /// Has an empty file written in the savepoint directory, read where the new job will run, and
+    /// removed. Returns whether this machine could see it too.
+    pub async fn try_directory(&mut self) -> bool {
+        let (Some(dir), Some(own)) = (self.savepoint_dir(), self.own_directory()) else {
+            return false;
+        };
+        let (here, marker) = (&self.here.cluster, format!("{own}.probe"));
+        let written = here.touch(&marker, Touch::Write).await;
+        let (mut read, mut is_in_sight) = (None, false);
+        if written == Ok(Ok(())) {
+            read = Some(self.there.cluster.touch(&marker, Touch::Read).await);
+            is_in_sight = self.site.storage.stat(&Location::parse(&marker)).await.is_ok();
+            // A store that lets nothing be deleted still takes savepoints.
+            let _ = here.touch(&marker, Touch::Delete).await;
+        }
+        self.add(savepoint_checks::access(dir, &written, read.as_ref()));
+        is_in_sight
+    }
+
+    /// From the job's latest checkpoint. With none, from a savepoint, if one could be read here.
+    pub async fn running_state(&mut self, old: &Examined, may_save: bool) -> Result<Read> {
+        let step = self.site.step("Read the job's state");
+        let read = match latest_state(&self.site.storage, old).await {
+            Some(read) => read,
+            None if may_save => {
+                step.waiting("the job has no checkpoint, so it takes a savepoint and runs on");
+                self.saved_state(old).await?
+            }
+            None => Err("the job has no checkpoint that this machine can read".to_owned()),
+        };
+        step.done(match &read {
+            Ok(snapshot) => format!("{}, {}", snapshot.title(), words::size(snapshot.bytes)),
+            Err(_) => "out of reach".to_owned(),
+        });
+        Ok(read)
+    }
+
+    async fn saved_state(&mut self, old: &Examined) -> Result<Read> {
+        let request = SavepointRequest {
+            job: old.job.id.clone(),
+            trigger: TriggerId::random(),
+            // Apart from the run's own subdirectory, where only the stop's savepoint may lie.
+            directory: format!("{}-preflight", self.own_directory().unwrap_or_default()),
+            format: self.plan.savepoints.format,
+            mode: SavepointMode::KeepRunning,
+        };
+        let cluster = self.here.cluster.clone();
+        cluster.target.request_savepoint(&request).await?;
+        let pace = Pace::new(self.savepoint_timeout(old), URGENT);
+        while pace.wait().await {
+            match cluster.target.savepoint_result(&request).await? {
+                Operation::InProgress | Operation::Unknown => {}
+                Operation::Written(path) | Operation::WrittenThenFailed { path, .. } => {
+                    self.site.warn(format!("the job had no checkpoint to read, so it took {path}"));
+                    return Ok(self.read_snapshot(&path, Depth::States).await);
+                }
+                Operation::Failed(cause) => {
+                    let message = format!("the job cannot take a savepoint: {cause}");
+                    self.add(Check::JobHealthy.fail(message).about("savepoint"));
+                    break;
+                }
+            }
+        }
+        Ok(Err("the job has no checkpoint, and its savepoint did not complete".to_owned()))
+    }
+
+    /// Whether the savepoint is there, for this machine and for the cluster that will restore it.
+    pub async fn sight(&mut self, path: &str, is_claimed: bool) -> Sighting {
+        let landmark = self.there.facts.landmark.as_deref();
+        let sighting = savepoint::look(&self.site.storage, path, landmark).await;
+        let read = self.there.cluster.touch(&savepoint::metadata_file(path), Touch::Read).await;
+        self.add(savepoint_checks::exists(path, &sighting, &read, is_claimed));
+        sighting
+    }
+
+    /// Asks nothing more of a store that has already proved to be out of reach.
+    pub async fn read_sighted(&self, path: &str, sighting: &Sighting, depth: Depth) -> Read {
+        match sighting {
+            Sighting::OutOfSight(why) => Err(format!("this machine cannot read {path}: {why}")),
+            _ => self.read_snapshot(path, depth).await,
+        }
+    }
+
+    async fn read_snapshot(&self, path: &str, depth: Depth) -> Read {
+        let read = savepoint::read(&self.site.storage, path, depth).await;
+        read.map_err(|problem| format!("this machine {}", problem.message))
+    }
+}
+
+pub fn evidence(read: &Read) -> Evidence<'_> {
+    Evidence { snapshot: read.as_ref().map_err(String::as_str), ..Evidence::none("") }
+}
+
+/// Judges a build with `checks`, if the probe could look into it.
+pub fn hand_over(
+    evidence: Evidence,
+    reading: &Reading,
+    (drops, side): (&[String], &'static str),
+    checks: impl FnOnce(&Handover) -> Vec<Finding>,
+) -> (Vec<Finding>, Inheritance) {
+    match &reading.blueprint {
+        Ok(blueprint) => {
+            let handover = Handover::new(evidence, blueprint, drops, side);
+            (checks(&handover), handover.inheritance())
+        }
+        Err(cause) => (state::unprobed(cause, drops), Inheritance::default()),
+    }
+}
+
+/// Every check of a build against a savepoint that someone has named.
+pub fn against_savepoint(handover: &Handover) -> Vec<Finding> {
+    let Ok(snapshot) = handover.evidence.snapshot else { return state::all(handover, false) };
+    let (writer, new) = (Writer::Of(snapshot), handover.new);
+    let mut findings =
+        state::all(handover, flink_version::crosses_major(writer, &new.flink_version));
+    findings.push(flink_version::judge(writer, &new.flink_version));
+    findings.push(state_backend::judge_snapshot(snapshot, &new.settings.state_backend));
+    findings
+}

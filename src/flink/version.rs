@@ -1,0 +1,28 @@
+//! A Flink version, as a cluster or a vendor spells it.
+
+use std::fmt::{self, Display};
+
+use serde::Deserialize;
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Version(String);
+
+impl Version {
+    /// The major and the minor number, which decide what restores where.
+    pub fn line(&self) -> Option<(u32, u32)> {
+        let mut numbers = self.0.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+        numbers.next()?.ok().zip(numbers.next()?.ok())
+    }
+}
+
+impl From<&str> for Version {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

@@ -1,0 +1,135 @@
+//! What the probe sees of a jar.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer};
+
+use crate::flink::{self, Graph, Settings, Version, Vertex};
+use crate::savepoint::{OperatorId, Serializer, State};
+
+#[derive(Debug, Default, Deserialize)]
+pub struct Blueprint {
+    pub name: String,
+    /// Of the Flink that ran `main()`.
+    pub flink_version: Version,
+    pub settings: Settings,
+    pub sql_time_zone: Option<String>,
+    pub chains: Vec<Chain>,
+    /// Sources first.
+    pub operators: Vec<Operator>,
+    /// Versions, by artifact.
+    pub libraries: BTreeMap<String, String>,
+    /// The classes that it was asked about. `None` for one that the job cannot load.
+    pub classes: BTreeMap<String, Option<Class>>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Chain {
+    pub id: String,
+    pub description: String,
+    pub parallelism: u32,
+    pub slot_group: String,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Operator {
+    pub id: OperatorId,
+    pub uid: Option<String>,
+    /// From `setUidHash`.
+    pub uid_hash: Option<OperatorId>,
+    pub name: String,
+    pub chain: String,
+    pub parallelism: u32,
+    /// If unset, it adopts the savepoint's.
+    pub max_parallelism: Option<u32>,
+    pub is_keyed: bool,
+    #[serde(deserialize_with = "snapshot")]
+    pub key: Option<Serializer>,
+    #[serde(deserialize_with = "snapshot")]
+    pub output: Option<Serializer>,
+    pub inputs: Vec<OperatorId>,
+    /// Of its source, its sink or its function.
+    pub class: String,
+    /// The states whose descriptors it holds before it runs, as a window does.
+    #[serde(default)]
+    pub states: Vec<Declared>,
+    pub holds_state: Holds,
+    /// The planner made it, and gives it no uid outside a compiled plan.
+    #[serde(skip)]
+    pub is_sql: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Declared {
+    pub name: String,
+    #[serde(deserialize_with = "snapshot")]
+    pub serializer: Option<Serializer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Holds {
+    Yes,
+    /// Its function can register state at run time.
+    Maybe,
+    No,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct Class {
+    /// Each as `type name`.
+    pub fields: Vec<String>,
+    /// What Flink derives for the class, if nobody gives it type information by hand.
+    #[serde(default, deserialize_with = "snapshot")]
+    pub serializer: Option<Serializer>,
+}
+
+impl Blueprint {
+    /// As a plan over REST would show it.
+    pub fn graph(&self) -> Graph {
+        let chains = self.chains.iter().map(|chain| {
+            let vertex = Vertex {
+                id: chain.id.clone(),
+                parallelism: chain.parallelism,
+                slot_group: Some(chain.slot_group.clone()),
+                ..Vertex::default()
+            };
+            (vertex, chain.description.clone())
+        });
+        Graph::new(self.name.clone(), chains)
+    }
+
+    pub(super) fn tidy(&mut self, mask: impl Fn(&str) -> String) {
+        for chain in &mut self.chains {
+            chain.description = mask(&chain.description);
+        }
+        for operator in &mut self.operators {
+            let (name, class) = (flink::without_numbers(&operator.name), &operator.class);
+            operator.is_sql = name != operator.name
+                || class.starts_with("org.apache.flink.") && class.contains(".table.");
+            operator.name = mask(&name);
+            operator.uid = operator.uid.as_deref().map(&mask);
+        }
+    }
+}
+
+impl Operator {
+    /// As `accept` names it.
+    pub fn label(&self) -> &str {
+        self.uid.as_deref().unwrap_or(&self.name)
+    }
+}
+
+impl Declared {
+    /// As if it had been saved as keyed state, which keeps a descriptor's serializer whole.
+    pub fn state(&self) -> Option<State> {
+        let (name, serializer) = (self.name.clone(), self.serializer.clone()?);
+        Some(State { name, kind: "value".into(), serializer, map_key: None, namespace: None })
+    }
+}
+
+/// The probe sends the bytes that a savepoint would hold. A snapshot that does not parse is unknown.
+fn snapshot<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Serializer>, D::Error> {
+    let text = Option::<String>::deserialize(input)?;
+    Ok(text.and_then(|text| Serializer::parse(&hex::decode(text).ok()?).ok()))
+}

@@ -1,0 +1,105 @@
+//! Running the probe on this machine, against a Flink home.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+
+use super::{Answer, Question, probe_jar};
+use crate::base::{Problem, Result, Variables, words};
+use crate::flink::{MAIN_TIMEOUT, Version};
+
+/// What Flink's own scripts open on Java 17. Java 8 ignores them.
+const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.nio.ch sun.net.util \
+                     java.text java.time java.util java.util.concurrent java.util.concurrent.atomic \
+                     java.util.concurrent.locks";
+
+pub struct Home {
+    folder: PathBuf,
+    pub version: Version,
+}
+
+impl Home {
+    pub fn open(folder: PathBuf) -> Result<Self> {
+        let lib = folder.join("lib");
+        let mut entries = fs::read_dir(&lib).map_err(Problem::io("read", &lib))?.flatten();
+        let version = entries.find_map(|entry| {
+            let name = entry.file_name().into_string().ok()?;
+            Some(name.strip_prefix("flink-dist")?.strip_suffix(".jar")?.split_once('-')?.1.into())
+        });
+        let version = version.ok_or_else(|| {
+            Problem::new(format!("{} has no flink-dist jar", lib.display()))
+                .hint("point `flink-home` at an unpacked Flink distribution")
+        })?;
+        Ok(Self { folder, version })
+    }
+
+    /// `defaults` are the cluster's options. Without them, the home's `conf` folder is read.
+    pub async fn describe(
+        &self,
+        jar: &Path,
+        question: &Question<'_>,
+        defaults: Option<&BTreeMap<String, String>>,
+        variables: &Variables,
+    ) -> Result<Answer> {
+        let java = variables.get("JAVA_HOME").filter(|home| !home.is_empty());
+        let java = java.map_or("java".into(), |home| Path::new(home).join("bin/java"));
+        let cannot_run = |error| {
+            Problem::io("run", &java)(error)
+                .hint("`flink-home` needs Java, on PATH or in JAVA_HOME")
+        };
+        let scratch = tempfile::tempdir().map_err(cannot_run)?;
+        let [probe, answer] = ["probe.jar", "answer.json"].map(|name| scratch.path().join(name));
+        fs::write(&probe, probe_jar()).map_err(Problem::io("write", &probe))?;
+
+        let mut input = question.about(&jar.to_string_lossy());
+        let conf =
+            Some(self.folder.join("conf")).filter(|conf| defaults.is_none() && conf.is_dir());
+        input["conf"] = json!(conf.map(|conf| conf.display().to_string()));
+        input["answer"] = json!(answer.display().to_string());
+        for (key, value) in defaults.into_iter().flatten() {
+            input["config"][key] = json!(question.program.config.get(key).unwrap_or(value));
+        }
+        let class_path = std::env::join_paths([probe, self.folder.join("lib/*")])
+            .map_err(|_| Problem::new("Java takes no `:` in the path of `flink-home`"))?;
+        let mut child = tokio::process::Command::new(&java)
+            .args(["-XX:+IgnoreUnrecognizedVMOptions", "-XX:TieredStopAtLevel=1", "-Xshare:auto"])
+            .args(OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED")))
+            // Flink unpacks its planner there, and a halted JVM removes nothing.
+            .arg(format!("-Djava.io.tmpdir={}", scratch.path().display()))
+            .arg("-cp")
+            .arg(class_path)
+            .arg("flinkup.Probe")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(cannot_run)?;
+        // Not an argument, which any user of this machine could read. If Java has already ended,
+        // its own words say more than a broken pipe.
+        let mut stdin = child.stdin.take().expect("stdin is piped");
+        let run = async move {
+            let _ = stdin.write_all(input.to_string().as_bytes()).await;
+            drop(stdin);
+            child.wait_with_output().await
+        };
+        let Ok(output) = tokio::time::timeout(MAIN_TIMEOUT, run).await else {
+            let limit = words::duration(MAIN_TIMEOUT);
+            return Ok(Answer::Threw(format!("main() did not reach execute() in {limit}")));
+        };
+        let output = output.map_err(cannot_run)?;
+        Ok(match fs::read_to_string(answer) {
+            Ok(text) => Answer::parse(&text, variables),
+            Err(_) => {
+                let said = variables.mask(&String::from_utf8_lossy(&output.stderr));
+                let trace = said.split_once("Exception in thread \"main\" ").map(|(_, rest)| rest);
+                let cause = crate::flink::root_cause(trace.unwrap_or(&said));
+                Answer::Unprobed(format!("Java ended with {}: {cause}", output.status))
+            }
+        })
+    }
+}

@@ -1,0 +1,347 @@
+//! `_metadata`: the list of operators, and where each subtask's state lies.
+//!
+//! Flink 1.17 to 1.20 write version 4, which is version 3 and a trailer. Version 5 adds each
+//! operator's name and uid, and version 6 gives in-flight records a type.
+
+use serde::Serialize;
+
+use super::OperatorId;
+use super::input::{Input, Malformed, Result};
+
+pub const MAGIC: [u8; 4] = [0x49, 0x60, 0x67, 0x2d];
+const MASTER_STATE_MAGIC: [u8; 4] = [0xc9, 0x6b, 0x16, 0x96];
+
+// Flink's tags for its handles. Where two stand for one handle, the later has more fields.
+const NONE: u8 = 0;
+const INLINE: u8 = 1;
+const FILE: u8 = 2;
+const KEY_GROUPS: u8 = 3;
+const OPERATOR_STATE: u8 = 4;
+const INCREMENTAL: u8 = 5;
+const RELATIVE_FILE: u8 = 6;
+const CANONICAL_KEY_GROUPS: u8 = 7;
+const CHANGELOG: u8 = 8;
+const INLINE_CHANGES: u8 = 9;
+const FILE_CHANGES: u8 = 10;
+const INCREMENTAL_2: u8 = 11;
+const KEY_GROUPS_2: u8 = 12;
+const FILE_CHANGES_2: u8 = 13;
+const CHANGELOG_2: u8 = 14;
+const SEGMENT: u8 = 15;
+const EMPTY_SEGMENT: u8 = 16;
+const MERGED_OPERATOR_STATE: u8 = 17;
+
+pub struct Metadata<'a> {
+    pub version: i32,
+    pub checkpoint_id: u64,
+    pub kind: Kind,
+    pub operators: Vec<Operator<'a>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    Savepoint,
+    /// Taken after a drain, so its windows and event-time timers have all fired.
+    DrainedSavepoint,
+    Checkpoint,
+    /// Version 3 does not say, and nor does the State Processor API.
+    Unknown,
+}
+
+/// Which backends can restore an operator's keyed state.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layout {
+    Canonical,
+    Heap,
+    /// Or ForSt, whose files look the same.
+    Rocksdb,
+}
+
+pub struct Operator<'a> {
+    pub id: OperatorId,
+    pub name: Option<String>,
+    pub uid: Option<String>,
+    pub parallelism: u32,
+    pub max_parallelism: u32,
+    pub is_finished: bool,
+    pub has_coordinator: bool,
+    pub bytes: u64,
+    /// Records that an unaligned checkpoint caught between two operators.
+    pub in_flight_bytes: u64,
+    pub layout: Option<Layout>,
+    pub heads: Vec<Head<'a>>,
+}
+
+/// The start of a stream, which names its states and their serializers.
+pub struct Head<'a> {
+    pub is_keyed: bool,
+    pub stream: Stream<'a>,
+    pub length: u64,
+}
+
+pub enum Stream<'a> {
+    Inline(&'a [u8]),
+    File { path: String, is_relative: bool, start: u64, size: u64 },
+}
+
+impl Stream<'_> {
+    fn size(&self) -> u64 {
+        match self {
+            Self::Inline(bytes) => bytes.len() as u64,
+            Self::File { size, .. } => *size,
+        }
+    }
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Metadata<'_>> {
+    let input = &mut Input(bytes);
+    if !input.eat(&MAGIC) {
+        return Err(if MAGIC.starts_with(bytes) {
+            Malformed::Truncated
+        } else {
+            Malformed::Foreign
+        });
+    }
+    let version = match input.int()? {
+        version @ ..3 => return Err(Malformed::Older(version)),
+        version @ 7.. => return Err(Malformed::Newer(version)),
+        version => version,
+    };
+    let checkpoint_id = input.size()?;
+    input.each(|input| match input.array()? {
+        MASTER_STATE_MAGIC => input.frame().map(drop),
+        _ => Err(Malformed::Corrupt("a master state has no header".into())),
+    })?;
+    let mut operators = Vec::new();
+    input.each(|input| Operator::parse(input, version).map(|operator| operators.push(operator)))?;
+    let kind = if version == 3 { Kind::Unknown } else { kind(input.0)? };
+    Ok(Metadata { version, checkpoint_id, kind, operators })
+}
+
+/// The trailer is a serialized Java object. Its last string, an enum constant, says enough.
+fn kind(trailer: &[u8]) -> Result<Kind> {
+    const STREAM_MAGIC: &[u8] = b"\xac\xed\0\x05";
+    const NULL: &[u8] = b"\x70";
+    const STRING: &[u8] = b"\x74";
+    let mut input = Input(trailer);
+    if input.take(4)? != STREAM_MAGIC {
+        return Err(Malformed::Corrupt("something else follows the last operator".into()));
+    }
+    if input.0 == NULL {
+        return Ok(Kind::Unknown);
+    }
+    let found =
+        input.seek(|input| match input.eat(STRING).then(|| input.short_frame().ok())?? {
+            b"NONE" | b"SUSPEND" => Some(Kind::Savepoint),
+            b"TERMINATE" => Some(Kind::DrainedSavepoint),
+            b"FORWARD_BACKWARD" | b"FORWARD" | b"NO_SHARING" => Some(Kind::Checkpoint),
+            _ => None,
+        });
+    found.map(|(_, kind)| kind).ok_or(Malformed::Truncated)
+}
+
+impl<'a> Operator<'a> {
+    fn parse(input: &mut Input<'a>, version: i32) -> Result<Self> {
+        let mut label = || match version {
+            ..5 => Ok(None),
+            _ => input.text().map(|text| Some(text.into_owned()).filter(|text| !text.is_empty())),
+        };
+        let mut operator = Self {
+            name: label()?,
+            uid: label()?,
+            id: OperatorId(input.array()?),
+            parallelism: input.count()?,
+            max_parallelism: input.count()?,
+            is_finished: false,
+            has_coordinator: false,
+            bytes: 0,
+            in_flight_bytes: 0,
+            layout: None,
+            heads: Vec::new(),
+        };
+        operator.has_coordinator = operator.own_stream(input)?.is_some();
+        let subtasks = input.int()?;
+        operator.is_finished = subtasks < 0;
+        for _ in 0..subtasks {
+            // A negative index marks a subtask that has finished.
+            if input.int()? >= 0 {
+                operator.subtask(input, version)?;
+            }
+        }
+        Ok(operator)
+    }
+
+    /// Raw state is the operator's own bytes, with no head.
+    fn subtask(&mut self, input: &mut Input<'a>, version: i32) -> Result<()> {
+        for is_managed in [true, false] {
+            if input.int()? != 0 {
+                self.operator_state(input, is_managed)?;
+            }
+        }
+        for is_managed in [true, false] {
+            self.keyed_state(input, is_managed)?;
+        }
+        input.each(|input| self.in_flight(input, version))?;
+        input.each(|input| self.in_flight(input, version))
+    }
+
+    fn operator_state(&mut self, input: &mut Input<'a>, is_managed: bool) -> Result<()> {
+        let tag = match input.byte()? {
+            NONE => return Ok(()),
+            tag @ (OPERATOR_STATE | MERGED_OPERATOR_STATE) => tag,
+            tag => return Err(unknown("operator state", tag)),
+        };
+        let mut first = u64::MAX;
+        input.each(|input| {
+            let (_name, _mode) = (input.short_frame()?, input.byte()?);
+            first_offset(input).map(|offset| first = first.min(offset))
+        })?;
+        if tag == MERGED_OPERATOR_STATE {
+            let (_own, _shared, _is_empty) =
+                (input.short_frame()?, input.short_frame()?, input.byte()?);
+        }
+        let stream = self.own_stream(input)?;
+        self.add_head(stream.filter(|_| is_managed), false, first);
+        Ok(())
+    }
+
+    fn keyed_state(&mut self, input: &mut Input<'a>, is_managed: bool) -> Result<()> {
+        match input.byte()? {
+            tag @ (CHANGELOG | CHANGELOG_2) => {
+                let _key_groups_and_size = input.take(16)?;
+                for _base_then_changes in 0..2 {
+                    input.each(|input| self.keyed_part(input.byte()?, input, is_managed))?;
+                }
+                let _ids =
+                    (input.take(if tag == CHANGELOG { 8 } else { 16 })?, input.short_frame()?);
+                Ok(())
+            }
+            tag => self.keyed_part(tag, input, is_managed),
+        }
+    }
+
+    fn keyed_part(&mut self, tag: u8, input: &mut Input<'a>, is_managed: bool) -> Result<()> {
+        let (layout, stream, first) = match tag {
+            NONE => return Ok(()),
+            KEY_GROUPS | KEY_GROUPS_2 | CANONICAL_KEY_GROUPS => {
+                let (_first_group, first) = (input.int()?, first_offset(input)?);
+                let is_canonical = tag == CANONICAL_KEY_GROUPS;
+                let layout = if is_canonical { Layout::Canonical } else { Layout::Heap };
+                (layout, self.own_stream(input)?, first)
+            }
+            INCREMENTAL | INCREMENTAL_2 => {
+                let (_checkpoint, _backend) = (input.take(8)?, input.short_frame()?);
+                let _key_groups_and_size = input.take(if tag == INCREMENTAL { 8 } else { 16 })?;
+                let head = self.own_stream(input)?;
+                for _shared_then_private in 0..2 {
+                    input
+                        .each(|input| input.short_frame().and(self.own_stream(input)).map(drop))?;
+                }
+                (Layout::Rocksdb, head, u64::MAX)
+            }
+            INLINE_CHANGES | FILE_CHANGES | FILE_CHANGES_2 => return self.changes(tag, input),
+            tag => return Err(unknown("keyed state", tag)),
+        };
+        if matches!(tag, KEY_GROUPS_2 | INCREMENTAL_2) {
+            let _handle_id = input.short_frame()?;
+        }
+        if is_managed {
+            self.layout = Some(layout);
+            self.add_head(stream, true, first);
+        }
+        Ok(())
+    }
+
+    fn changes(&mut self, tag: u8, input: &mut Input<'a>) -> Result<()> {
+        let _key_groups = input.take(8)?;
+        if tag == INLINE_CHANGES {
+            let _sequence_numbers = input.take(16)?;
+            input.each(|input| input.int().and(input.frame()).map(|b| self.add(b.len() as u64)))?;
+        } else {
+            // Many operators share each file, so the handle has a size of its own.
+            input.each(|input| input.size().and(stream(input)).map(drop))?;
+            self.add(input.size()?);
+            let _checkpointed_size = input.take(8)?;
+        }
+        let _handle_id = input.short_frame()?;
+        if tag == FILE_CHANGES_2 {
+            let _storage = input.short_frame()?;
+        }
+        Ok(())
+    }
+
+    fn in_flight(&mut self, input: &mut Input<'a>, version: i32) -> Result<()> {
+        let is_merged = match if version < 6 { 1 } else { input.byte()? } {
+            1 | 2 => false,
+            3 | 4 => true,
+            tag => return Err(unknown("in-flight records", tag)),
+        };
+        let _subtask = input.int()?;
+        if !is_merged {
+            let (_channel, _offsets) = (input.take(8)?, first_offset(input)?);
+        }
+        self.in_flight_bytes = self.in_flight_bytes.saturating_add(input.size()?);
+        stream(input)?;
+        if is_merged {
+            let _offsets = input.frame()?;
+        }
+        Ok(())
+    }
+
+    /// A stream that counts towards this operator's size.
+    fn own_stream(&mut self, input: &mut Input<'a>) -> Result<Option<Stream<'a>>> {
+        Ok(stream(input)?.inspect(|stream| self.add(stream.size())))
+    }
+
+    fn add(&mut self, bytes: u64) {
+        self.bytes = self.bytes.saturating_add(bytes);
+    }
+
+    /// The head ends where the first data begins.
+    fn add_head(&mut self, stream: Option<Stream<'a>>, is_keyed: bool, first_offset: u64) {
+        if let Some(stream) = stream.filter(|stream| stream.size() > 0) {
+            self.heads.push(Head { is_keyed, length: first_offset.min(stream.size()), stream });
+        }
+    }
+}
+
+fn stream<'a>(input: &mut Input<'a>) -> Result<Option<Stream<'a>>> {
+    let mut tag = input.byte()?;
+    // An incremental checkpoint can hold a key groups handle in place of a plain stream.
+    while tag == KEY_GROUPS {
+        let (_first_group, _offsets) = (input.int()?, first_offset(input)?);
+        tag = input.byte()?;
+    }
+    let (start, size, path) = match tag {
+        NONE | EMPTY_SEGMENT => return Ok(None),
+        INLINE => return input.short_frame().and(input.frame()).map(Stream::Inline).map(Some),
+        FILE => (0, input.size()?, input.text()?),
+        RELATIVE_FILE => {
+            let path = input.text()?;
+            (0, input.size()?, path)
+        }
+        SEGMENT => {
+            let (start, size, _scope) = (input.size()?, input.size()?, input.int()?);
+            let (path, _logical_file) = (input.text()?, input.short_frame()?);
+            (start, size, path)
+        }
+        tag => return Err(unknown("stream", tag)),
+    };
+    Ok(Some(Stream::File { path: path.into(), is_relative: tag == RELATIVE_FILE, start, size }))
+}
+
+/// The lowest of a list of offsets. An empty key group has 0, which is no offset.
+fn first_offset(input: &mut Input) -> Result<u64> {
+    let mut first = u64::MAX;
+    input.each(|input| match input.size()? {
+        0 => Ok(()),
+        offset => Ok(first = first.min(offset)),
+    })?;
+    Ok(first)
+}
+
+fn unknown(what: &str, tag: u8) -> Malformed {
+    Malformed::Corrupt(format!("no {what} has the type {tag}, unless a newer Flink wrote it"))
+}

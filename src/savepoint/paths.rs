@@ -1,0 +1,107 @@
+//! Which savepoint a path names, and whether it is there.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+
+use super::format::metadata::MAGIC;
+use crate::base::JobId;
+use crate::storage::{Error, Location, Storage};
+
+pub(super) const METADATA: &str = "_metadata";
+
+/// What a look at a savepoint's files showed.
+#[derive(Debug, PartialEq)]
+pub enum Sighting {
+    Present {
+        written: Option<Timestamp>,
+    },
+    Missing,
+    NotASavepoint,
+    /// Why this machine cannot tell.
+    OutOfSight(String),
+}
+
+/// Flink takes the folder or its `_metadata` alike.
+pub(super) fn folder(path: &str) -> Location {
+    let location = Location::parse(path);
+    if location.name() == METADATA { location.parent() } else { location }
+}
+
+/// Its `_metadata`, in the path's own spelling, since that picks the cluster's plugin.
+pub fn metadata_file(path: &str) -> String {
+    let path = path.trim_end_matches('/');
+    if Location::parse(path).name() == METADATA {
+        path.into()
+    } else {
+        format!("{path}/{METADATA}")
+    }
+}
+
+/// Whether two spellings name the same savepoint.
+pub fn same(left: &str, right: &str) -> bool {
+    folder(left).is(&folder(right))
+}
+
+/// Whether `path` lies directly in `directory`, and is a savepoint of `job`.
+pub fn is_of(path: &str, job: &JobId, directory: &str) -> bool {
+    let folder = folder(path);
+    folder.name().starts_with(&job.savepoint_prefix())
+        && folder.parent().is(&Location::parse(directory))
+}
+
+pub fn is_local(path: &str) -> bool {
+    Location::parse(path).on_disk().is_some()
+}
+
+/// `landmark` is a folder on the JobManager's disk. Without a sight of it, a local path that is
+/// missing here may well exist there, as it does inside a container.
+pub async fn look(storage: &Storage, path: &str, landmark: Option<&Path>) -> Sighting {
+    let folder = folder(path);
+    let metadata = folder.join(METADATA);
+    let sighting = async {
+        let stat = match storage.stat(&metadata).await {
+            Err(Error::Missing) => return absence(storage, &folder, landmark).await,
+            stat => stat?,
+        };
+        let is_whole = stat.bytes >= 4 && storage.read(&metadata, 0..4).await?.bytes == MAGIC;
+        Ok(match is_whole {
+            true => Sighting::Present { written: stat.modified },
+            false => Sighting::NotASavepoint,
+        })
+    };
+    sighting.await.unwrap_or_else(|error| Sighting::OutOfSight(error.to_string()))
+}
+
+async fn absence(
+    storage: &Storage,
+    folder: &Location,
+    landmark: Option<&Path>,
+) -> Result<Sighting, Error> {
+    if storage.stat(folder).await.is_ok() || !storage.list(folder).await?.is_empty() {
+        return Ok(Sighting::NotASavepoint);
+    }
+    Ok(match folder.on_disk() {
+        Some(_) if landmark.is_some_and(Path::exists) => Sighting::Missing,
+        Some(_) => Sighting::OutOfSight("it is on the cluster's own disk".into()),
+        // The cluster may use another endpoint, with a bucket of the same name.
+        None if storage.list(&folder.parent().parent()).await?.is_empty() => {
+            Sighting::OutOfSight("the store shows nothing near it from here".into())
+        }
+        None => Sighting::Missing,
+    })
+}
+
+/// The one whole savepoint of `job` in a run's own directory, if this machine can see it.
+pub async fn find(storage: &Storage, directory: &str, job: &JobId) -> Option<String> {
+    let mut found = Vec::new();
+    for name in storage.list(&Location::parse(directory)).await.ok()? {
+        let path = format!("{directory}/{name}");
+        if is_of(&path, job, directory)
+            && matches!(look(storage, &path, None).await, Sighting::Present { .. })
+        {
+            found.push(path);
+        }
+    }
+    found.pop().filter(|_| found.is_empty())
+}

@@ -1,0 +1,224 @@
+//! From a snapshot's files to what it holds. Only `_metadata` and the heads of streams are read.
+
+use std::collections::HashSet;
+
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+
+use super::format::head::{self, State};
+use super::format::metadata::{self, Head, Kind, Layout, Stream};
+use super::format::{OperatorId, Serializer};
+use super::paths::{METADATA, folder};
+use crate::base::{Problem, Result, words};
+use crate::storage::{Error, Location, Storage};
+
+/// The JobManager holds all of it in memory too, so a real one stays far below this.
+const LARGEST_METADATA: u64 = 1 << 30;
+const LARGEST_HEAD: u64 = 16 << 20;
+const READS_AT_ONCE: usize = 32;
+const CHECKPOINT_TRIES: usize = 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// `_metadata` alone: ids, parallelism and sizes.
+    Operators,
+    /// Each state's name and serializers too.
+    States,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Snapshot {
+    pub kind: Kind,
+    pub format_version: i32,
+    pub checkpoint_id: u64,
+    pub bytes: u64,
+    pub operators: Vec<SavedOperator>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SavedOperator {
+    pub id: OperatorId,
+    /// Flink records this and `uid` from 2.0 on.
+    pub name: Option<String>,
+    pub uid: Option<String>,
+    pub parallelism: u32,
+    pub max_parallelism: u32,
+    pub is_finished: bool,
+    pub has_coordinator: bool,
+    pub bytes: u64,
+    pub in_flight_bytes: u64,
+    pub layout: Option<Layout>,
+    pub key: Option<Serializer>,
+    pub states: Vec<State>,
+    /// Why `key` and `states` may be incomplete.
+    pub unread: Option<String>,
+}
+
+impl Snapshot {
+    /// `checkpoint 17`.
+    pub fn title(&self) -> String {
+        let kind = if self.kind == Kind::Checkpoint { "checkpoint" } else { "savepoint" };
+        format!("{kind} {}", self.checkpoint_id)
+    }
+
+    /// The major version of the Flink that wrote it.
+    pub fn flink_major(&self) -> u32 {
+        if self.format_version < 5 { 1 } else { 2 }
+    }
+
+    /// Why a state file could not be read.
+    pub fn unread(&self) -> Option<&str> {
+        self.operators.iter().find_map(|operator| operator.unread.as_deref())
+    }
+
+    /// The job's parallelism is not saved. Most of its operators ran at it, as a rule.
+    pub fn usual_parallelism(&self) -> Option<u32> {
+        let mut all: Vec<_> = self.operators.iter().map(|operator| operator.parallelism).collect();
+        all.sort_unstable();
+        all.chunk_by(u32::eq).max_by_key(|alike| alike.len()).map(|alike| alike[0])
+    }
+}
+
+impl SavedOperator {
+    /// Flink lets any other operator vanish.
+    pub fn has_state(&self) -> bool {
+        self.has_coordinator || self.bytes > 0
+    }
+}
+
+pub async fn read(storage: &Storage, path: &str, depth: Depth) -> Result<Snapshot> {
+    let (folder, file) = (folder(path), folder(path).join(METADATA));
+    let refuse = |cause: String| Problem::new(format!("cannot read {file}: {cause}"));
+    let bytes = match storage.stat(&file).await {
+        Ok(stat) if stat.bytes > LARGEST_METADATA => {
+            return Err(refuse(format!(
+                "it is over the limit of {}",
+                words::size(LARGEST_METADATA)
+            )));
+        }
+        Ok(stat) if stat.bytes == 0 => Vec::new(),
+        Ok(stat) => {
+            storage.read(&file, 0..stat.bytes).await.map_err(|e| refuse(e.to_string()))?.bytes
+        }
+        Err(error @ Error::Missing) => {
+            let hint = "give the folder whose name starts with `savepoint-` or `chk-`";
+            return Err(refuse(error.to_string()).hint(hint));
+        }
+        Err(error) => return Err(refuse(error.to_string())),
+    };
+    let metadata = metadata::parse(&bytes).map_err(|error| refuse(error.to_string()))?;
+    let mut operators: Vec<_> = metadata.operators.iter().map(outline).collect();
+    if depth == Depth::States {
+        add_states(storage, &folder, &metadata.operators, &mut operators).await;
+    }
+    operators.sort_by_key(|operator| (std::cmp::Reverse(operator.bytes), operator.id));
+    Ok(Snapshot {
+        kind: metadata.kind,
+        format_version: metadata.version,
+        checkpoint_id: metadata.checkpoint_id,
+        bytes: operators.iter().map(|operator| operator.bytes).fold(0, u64::saturating_add),
+        operators,
+    })
+}
+
+/// Reads a running job's checkpoint, or the one that has replaced it. Flink's statistics are too
+/// slow to follow a job that checkpoints every second, so the folder is asked.
+pub async fn read_latest(storage: &Storage, path: &str) -> Result<Snapshot> {
+    let number = |name: &str| name.strip_prefix("chk-")?.parse::<u64>().ok();
+    let (job_folder, mut tried) = (folder(path).parent(), number(folder(path).name()));
+    let mut result = read(storage, path, Depth::States).await;
+    for _ in 0..CHECKPOINT_TRIES {
+        if tried.is_none() || result.as_ref().is_ok_and(|snapshot| snapshot.unread().is_none()) {
+            break;
+        }
+        let names = storage.list(&job_folder).await.unwrap_or_default();
+        let mut later: Vec<_> = names.iter().map(|name| number(name)).collect();
+        later.retain(|id| *id > tried);
+        later.sort_unstable();
+        // The newest may still be being written.
+        let Some(next) = later.iter().rev().nth(1).or(later.last()).copied().flatten() else {
+            break;
+        };
+        tried = Some(next);
+        let path = job_folder.join(&format!("chk-{next}")).to_string();
+        result = read(storage, &path, Depth::States).await;
+    }
+    result
+}
+
+fn outline(operator: &metadata::Operator) -> SavedOperator {
+    SavedOperator {
+        id: operator.id,
+        name: operator.name.clone(),
+        uid: operator.uid.clone(),
+        parallelism: operator.parallelism,
+        max_parallelism: operator.max_parallelism,
+        is_finished: operator.is_finished,
+        has_coordinator: operator.has_coordinator,
+        bytes: operator.bytes,
+        in_flight_bytes: operator.in_flight_bytes,
+        layout: operator.layout,
+        key: None,
+        states: Vec::new(),
+        unread: None,
+    }
+}
+
+/// Every subtask is read, since one that has had no record may not have registered every state.
+async fn add_states(
+    storage: &Storage,
+    folder: &Location,
+    listed: &[metadata::Operator<'_>],
+    operators: &mut [SavedOperator],
+) {
+    let heads = (listed.iter().enumerate())
+        .flat_map(|(index, operator)| operator.heads.iter().map(move |head| (index, head)));
+    let mut reads = stream::iter(heads)
+        .map(async |(index, head)| (index, head.is_keyed, read_head(storage, folder, head).await))
+        .buffered(READS_AT_ONCE);
+    let mut seen = HashSet::new();
+    while let Some((index, is_keyed, head)) = reads.next().await {
+        let operator = &mut operators[index];
+        match head {
+            Ok(head) => {
+                operator.key = operator.key.take().or(head.key);
+                let is_new = |state: &State| seen.insert((index, is_keyed, state.name.clone()));
+                operator.states.extend(head.states.into_iter().filter(is_new));
+            }
+            Err(cause) => drop(operator.unread.get_or_insert(cause)),
+        }
+    }
+    for operator in operators {
+        operator.states.sort_by(|a, b| (a.is_timers(), &a.name).cmp(&(b.is_timers(), &b.name)));
+    }
+}
+
+async fn read_head(
+    storage: &Storage,
+    folder: &Location,
+    head: &Head<'_>,
+) -> Result<head::Head, String> {
+    let (file, start, size) = match &head.stream {
+        Stream::Inline(bytes) => {
+            return head::parse(&bytes[..head.length as usize], head.is_keyed)
+                .map_err(|error| format!("cannot read the state inside {METADATA}: {error}"));
+        }
+        Stream::File { path, is_relative: true, start, size } => (folder.join(path), start, size),
+        Stream::File { path, start, size, .. } => (Location::parse(path), start, size),
+    };
+    let refuse = |cause: String| format!("cannot read {file}: {cause}");
+    if head.length > LARGEST_HEAD {
+        return Err(refuse(format!("its head is over the limit of {}", words::size(LARGEST_HEAD))));
+    }
+    // Neither number is above `i64::MAX`, so no sum of two overflows.
+    let part = storage.read(&file, *start..start + head.length).await;
+    let part = part.map_err(|error| refuse(error.to_string()))?;
+    if part.file_bytes < start + size {
+        return Err(refuse(format!(
+            "it is cut short, at {} of {} bytes",
+            part.file_bytes,
+            start + size
+        )));
+    }
+    head::parse(&part.bytes, head.is_keyed).map_err(|error| refuse(error.to_string()))
+}

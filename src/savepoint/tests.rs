@@ -1,0 +1,103 @@
+//! What needs no real savepoint. `tests/it/reader.rs` has those that do.
+
+use std::fs;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::format::metadata::MAGIC;
+use super::paths::METADATA;
+use super::*;
+use crate::base::JobId;
+use crate::storage::Storage;
+
+fn storage() -> Storage {
+    Storage::new(Rc::default())
+}
+
+fn write(folder: &Path, bytes: &[u8]) -> String {
+    fs::create_dir_all(folder).unwrap();
+    fs::write(folder.join(METADATA), bytes).unwrap();
+    folder.display().to_string()
+}
+
+/// A `_metadata` up to its number of operators.
+fn header(version: i32, checkpoint: u64, operators: i32) -> Vec<u8> {
+    let (version, operators) = (version.to_be_bytes(), operators.to_be_bytes());
+    [&MAGIC[..], &version, &checkpoint.to_be_bytes(), &[0; 4], &operators].concat()
+}
+
+#[test]
+fn an_id_is_the_hash_of_the_uid() {
+    let id = OperatorId::of_uid("count");
+    assert_eq!(id.to_string(), "b71731f1c0df9c3076c4a455334d0ad6");
+    assert!(id.is_named("B71731F1C0DF9C3076C4A455334D0AD6") && !id.is_named("b71731f1"));
+}
+
+#[test]
+fn spellings_of_one_path_are_the_same() {
+    for spelling in ["file:///a b/sp/", "/a b/sp", "file:/a b/sp/_metadata", "/a b/x/../sp"] {
+        assert!(same("file:/a b/sp", spelling), "{spelling}");
+        assert!(
+            same(&metadata_file(spelling), spelling)
+                && metadata_file(spelling).ends_with("sp/_metadata")
+        );
+    }
+    assert!(same("s3://bucket/sp", "s3a://bucket/sp/"));
+    assert!(!same("file:/a/sp", "file:/a/sp2"));
+    assert!(!same("file:/bucket/sp", "s3://bucket/sp"));
+}
+
+#[tokio::test]
+async fn a_savepoint_is_missing_only_where_the_cluster_s_disk_is_in_sight() {
+    let disk = tempfile::tempdir().unwrap();
+    let path = format!("file:{}/gone", disk.path().display());
+    assert_eq!(look(&storage(), &path, Some(disk.path())).await, Sighting::Missing);
+    let elsewhere = disk.path().join("flink-web-1");
+    assert!(matches!(look(&storage(), &path, Some(&elsewhere)).await, Sighting::OutOfSight(_)));
+}
+
+#[tokio::test]
+async fn only_a_whole_savepoint_of_the_job_is_found() {
+    let (disk, job) = (tempfile::tempdir().unwrap(), JobId::random());
+    let directory = disk.path().to_str().unwrap();
+    let own = |name| disk.path().join(format!("{}{name}", job.savepoint_prefix()));
+    write(&disk.path().join("savepoint-zzzzzz-1"), &MAGIC);
+    write(&own("torn"), &MAGIC[..2]);
+    assert_eq!(find(&storage(), directory, &job).await, None);
+
+    let whole = write(&own("whole"), &MAGIC);
+    assert_eq!(find(&storage(), directory, &job).await, Some(whole));
+}
+
+#[tokio::test]
+async fn each_kind_of_bad_file_is_named() {
+    let disk = tempfile::tempdir().unwrap();
+    let cases = [
+        (Vec::new(), "it is cut short"),
+        (b"<html>".to_vec(), "it is not a savepoint's `_metadata`"),
+        (header(7, 1, 0), "it has format version 7, which is newer than this flinkup"),
+        (header(2, 1, 0), "it has format version 2, which is older than any that flinkup reads"),
+        (header(4, 1, i32::MAX), "it is cut short"),
+        (header(4, 1, -1), "it is corrupt: a count is -1"),
+        ([header(4, 1, 0), b"junk".to_vec()].concat(), "something else follows the last operator"),
+    ];
+    for (bytes, cause) in cases {
+        let path = write(disk.path(), &bytes);
+        let problem = read(&storage(), &path, Depth::States).await.unwrap_err();
+        assert!(problem.message.ends_with(cause), "{}", problem.message);
+    }
+    let file = fs::File::create(disk.path().join(METADATA)).unwrap();
+    file.set_len(2 << 30).unwrap();
+    let problem = read(&storage(), disk.path().to_str().unwrap(), Depth::States).await.unwrap_err();
+    assert!(problem.message.ends_with("it is over the limit of 1.0 GiB"));
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_is_gone_gives_way_to_a_later_whole_one() {
+    let disk = tempfile::tempdir().unwrap();
+    write(&disk.path().join("chk-8"), &header(3, 8, 0));
+    write(&disk.path().join("chk-10"), &header(3, 10, 0));
+    fs::create_dir(disk.path().join("chk-11")).unwrap();
+    let gone = format!("file:{}/chk-9", disk.path().display());
+    assert_eq!(read_latest(&storage(), &gone).await.unwrap().checkpoint_id, 10);
+}

@@ -1,0 +1,67 @@
+//! State is dropped only for the operators that the runbook names.
+
+use serde_json::json;
+
+use crate::harness::{Gate, Project, When};
+
+fn running(traits: &str) -> Project {
+    let project = Project::new();
+    project.v1_with(traits);
+    project.start_by_hand(json!({}));
+    project
+}
+
+#[test]
+fn named_state_is_dropped_and_the_entry_then_goes_stale() {
+    let mut project = running("audit");
+    project.set(json!({"to": {"drop-state": ["audit", "count"]}}));
+    let words = "`count` is still in the graph, so Flink would restore it";
+    project.expect("refused", &["upgrade"]).found("drop-state", "fail", words);
+
+    project.set(json!({"to": {"drop-state": ["audit"]}}));
+    project.v2_with("uid-changed");
+    assert_eq!(project.expect("refused", &["upgrade"]).keys("fail"), ["state-mapping/count"]);
+    project.v2_with("");
+    let upgrade = project.expect("done", &["upgrade"]);
+    upgrade.found("drop-state", "pass", "the savepoint itself has 1 operator to drop, all named");
+    upgrade.said("leaving the state of `audit` behind");
+
+    let again = project.expect("done", &["upgrade", "--force"]);
+    again.found("drop-state", "warn", "`audit` no longer applies");
+    again.found("drop-state", "pass", "has 0 operators to drop");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn state_that_appears_after_preflight_is_not_dropped() {
+    let mut project = Project::new();
+    project.switch("no-prices", true);
+    project.v1_with("audit prices");
+    let old = project.start_by_hand(json!({}));
+    project.set(json!({"to": {"drop-state": ["audit"]}}));
+    let gate = Gate::before(&mut project, "POST", "/stop", When::Opened);
+    let upgrade = project.spawn(&["upgrade"]);
+    gate.await_request();
+    project.switch("no-prices", false);
+    project.await_full_checkpoint(&old);
+    gate.open();
+
+    let upgrade = upgrade.finish().expect("rolled-back");
+    upgrade.found("drop-state", "fail", "which `drop-state` does not name, so none is dropped");
+    project.prove_exactly_once(&["v1"]);
+}
+
+#[test]
+fn the_way_back_drops_only_what_from_names() {
+    let mut project = running("");
+    project.v2_with("audit");
+    let new = project.expect("done", &["upgrade"]).text("job_id");
+    let savepoint = project.expect("done", &["savepoint"]).text("savepoint");
+    let rollback = ["rollback", "--savepoint", &savepoint];
+    project.expect("refused", &rollback).found("state-mapping", "fail", "").said("from.drop-state");
+    assert_eq!(project.live_jobs(), [new]);
+
+    project.set(json!({"from": {"drop-state": ["audit"]}}));
+    project.expect("done", &rollback).found("drop-state", "pass", "1 operator to drop");
+    project.prove("v1");
+}

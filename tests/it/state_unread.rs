@@ -1,0 +1,80 @@
+//! Where this machine cannot read the state, or the probe cannot run.
+
+use lab::{FLINK_1_20, Proxy, Reply};
+use serde_json::json;
+
+use crate::harness::{Project, QUICK};
+
+/// Flink's processes share a working folder, and flinkup has another.
+const OUT_OF_SIGHT: (&str, &str) = ("state.checkpoints.dir", "file:///proc/self/cwd/checkpoints");
+
+fn running(traits: &str) -> Project {
+    let mut project = Project::on(FLINK_1_20, &[QUICK, OUT_OF_SIGHT]);
+    project.set(json!({"savepoints": {"dir": "/proc/self/cwd/savepoints"}}));
+    project.v1_with(traits);
+    project.await_full_checkpoint(&project.submit_by_hand(json!({})));
+    project
+}
+
+#[test]
+fn the_two_graphs_decide_what_they_can() {
+    let mut project = running("audit");
+    for (traits, failures) in [
+        ("audit uid-changed", &["state-mapping/count"][..]),
+        ("", &["state-mapping/audit"]),
+        ("audit key-changed", &["key-type/count", "key-type/window"]),
+    ] {
+        project.v2_with(traits);
+        assert_eq!(project.expect("refused", &["plan"]).keys("fail"), failures);
+    }
+    project.v2_with("filter");
+    project.set(json!({"to": {"drop-state": ["audit"]}}));
+    let upgrade = project.expect("done", &["upgrade"]);
+    upgrade.found("state-mapping", "pass", "going by the two graphs: this machine cannot read");
+    assert_eq!(upgrade.keys("inconclusive"), ["state-classes", "state-schema", "kryo"]);
+    upgrade.found("savepoint-access", "pass", "").found("state-names", "skipped", "cannot read");
+
+    project.expect("done", &["rollback"]).found("savepoint-exists", "pass", "is there");
+    project.prove("v1");
+}
+
+#[test]
+fn with_no_old_graph_either_nothing_is_dropped() {
+    let mut project = running("audit");
+    project.set(json!({"from": null, "accept": {"rollback-ready": "the jar is lost"}}));
+    project.expect("done", &["plan"]).found("state-mapping", "inconclusive", "are unknown");
+    project.set(json!({"to": {"drop-state": ["audit"]}}));
+    assert_eq!(project.expect("refused", &["plan"]).keys("fail"), ["drop-state"]);
+
+    project.set(json!({"to": {"drop-state": null}}));
+    project.v2_with("audit uid-changed");
+    assert_eq!(project.expect("refused", &["plan"]).keys("fail"), ["state-mapping/count"]);
+}
+
+#[test]
+fn the_cluster_says_whether_a_savepoint_out_of_sight_is_there() {
+    let project = running("");
+    let upgrade = project.expect("done", &["upgrade"]);
+    let own = upgrade.text("savepoint").replace("file:/proc/self/cwd/", "");
+    std::fs::remove_dir_all(project.cluster.folder().join(own)).unwrap();
+    project.expect("refused", &["rollback"]).found("savepoint-exists", "fail", "");
+    assert_eq!(project.live_jobs(), [upgrade.text("job_id")]);
+}
+
+#[test]
+fn a_probe_that_fails_leaves_the_plain_plan() {
+    let (mut project, _) = Project::running();
+    let proxy =
+        Proxy::start(&project.cluster, |request| match request.is("POST", "probe.jar/plan") {
+            true => {
+                Reply::Answer(500, r#"{"errors":["java.lang.NoSuchMethodError: gone"]}"#.into())
+            }
+            false => Reply::Forward,
+        });
+    project.set(json!({"cluster": {"url": proxy.url}}));
+    let upgrade = project.expect("done", &["upgrade"]);
+    upgrade.found("state-mapping", "inconclusive", "the graph probe failed: NoSuchMethodError");
+    project.expect("done", &["rollback"]);
+    project.v2_with("main-throws");
+    project.expect("refused", &["plan"]).found("new-graph", "fail", "no price list");
+}
