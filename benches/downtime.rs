@@ -28,7 +28,7 @@ struct Bench {
 }
 
 fn main() {
-    let cluster = Rc::new(Cluster::start(FLINK_1_20, &[]));
+    let cluster = Rc::new(Cluster::for_benchmarks(FLINK_1_20));
     // First, since a child's peak starts at its parent's, and the REST script holds jars in memory.
     memory(&Bench::start(&cluster, "memory"));
     println!("| Jar | Way | Median pause | Range | flinkup's ratio to it |\n|---|---|---|---|---|");

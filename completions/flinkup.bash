@@ -40,6 +40,9 @@ _flinkup() {
             flinkup,plan)
                 cmd="flinkup__subcmd__plan"
                 ;;
+            flinkup,prune)
+                cmd="flinkup__subcmd__prune"
+                ;;
             flinkup,resume)
                 cmd="flinkup__subcmd__resume"
                 ;;
@@ -57,6 +60,9 @@ _flinkup() {
                 ;;
             flinkup,status)
                 cmd="flinkup__subcmd__status"
+                ;;
+            flinkup,unlock)
+                cmd="flinkup__subcmd__unlock"
                 ;;
             flinkup,upgrade)
                 cmd="flinkup__subcmd__upgrade"
@@ -85,6 +91,9 @@ _flinkup() {
             flinkup__subcmd__help,plan)
                 cmd="flinkup__subcmd__help__subcmd__plan"
                 ;;
+            flinkup__subcmd__help,prune)
+                cmd="flinkup__subcmd__help__subcmd__prune"
+                ;;
             flinkup__subcmd__help,resume)
                 cmd="flinkup__subcmd__help__subcmd__resume"
                 ;;
@@ -103,6 +112,9 @@ _flinkup() {
             flinkup__subcmd__help,status)
                 cmd="flinkup__subcmd__help__subcmd__status"
                 ;;
+            flinkup__subcmd__help,unlock)
+                cmd="flinkup__subcmd__help__subcmd__unlock"
+                ;;
             flinkup__subcmd__help,upgrade)
                 cmd="flinkup__subcmd__help__subcmd__upgrade"
                 ;;
@@ -113,7 +125,7 @@ _flinkup() {
 
     case "${cmd}" in
         flinkup)
-            opts="-o -y -h -V --output --yes --help --version jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help"
+            opts="-o -y -h -V --output --yes --help --version jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -183,7 +195,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__help)
-            opts="jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help"
+            opts="jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -308,6 +320,20 @@ _flinkup() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        flinkup__subcmd__help__subcmd__prune)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         flinkup__subcmd__help__subcmd__resume)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -392,6 +418,20 @@ _flinkup() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        flinkup__subcmd__help__subcmd__unlock)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         flinkup__subcmd__help__subcmd__upgrade)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
@@ -429,13 +469,29 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__init)
-            opts="-o -y -h --url --job --job-id --output --yes --help"
+            opts="-o -y -h --url --header --ca-file --client-cert --client-key --job --job-id --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --url)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --header)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ca-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --client-cert)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --client-key)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -485,13 +541,29 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__jobs)
-            opts="-o -y -h --url --output --yes --help"
+            opts="-o -y -h --url --header --ca-file --client-cert --client-key --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --url)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --header)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --ca-file)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --client-cert)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --client-key)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -529,6 +601,32 @@ _flinkup() {
                     return 0
                     ;;
                 --run)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__prune)
+            opts="-o -y -h --keep --output --yes --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --keep)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -596,7 +694,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__rollback)
-            opts="-o -y -h --job-id --savepoint --run --accept-replay --cancel --output --yes --help"
+            opts="-o -y -h --job-id --savepoint --take-over --run --accept-replay --cancel --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -688,6 +786,28 @@ _flinkup() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__unlock)
+            opts="-o -y -h --output --yes --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
                 --output)
                     COMPREPLY=($(compgen -W "text json" -- "${cur}"))
                     return 0

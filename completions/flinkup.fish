@@ -40,16 +40,26 @@ complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "savepoint" -d 'Take
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "status" -d 'Show the live job and its last run'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "history" -d 'List every recorded run'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "unlock" -d 'Free the lock of a run that has died'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers and sizes. Needs no JVM'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "completions" -d 'Print a shell\'s completions'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
-complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l url -d 'The JobManager\'s REST address' -r -f
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l url -d 'The JobManager\'s REST address. It can hold `user:password@`' -r -f
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l header -d 'Send this with every request. `${secret:VARIABLE}` keeps a token off the command line' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l ca-file -d 'PEM certificates to trust, in place of the machine\'s own' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l client-cert -d 'A PEM certificate chain, for a cluster that asks for one' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l client-key -d 'Its PEM key, unencrypted' -r -F
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l url -d 'The JobManager\'s REST address' -r -f
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l url -d 'The JobManager\'s REST address. It can hold `user:password@`' -r -f
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l header -d 'Send this with every request. `${secret:VARIABLE}` keeps a token off the command line' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l ca-file -d 'PEM certificates to trust, in place of the machine\'s own' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l client-cert -d 'A PEM certificate chain, for a cluster that asks for one' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l client-key -d 'Its PEM key, unencrypted' -r -F
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l job -d 'The running job\'s exact name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l job-id -d 'Pick one of several running jobs with that name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
@@ -83,6 +93,7 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l take-over -d 'Have a run that holds the lock stop, once it has finished any cut-over'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l accept-replay -d 'Allow a savepoint that is over a day old'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
@@ -116,6 +127,15 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s o -l output 
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand unlock" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand unlock" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand unlock" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -l keep -d 'Keep at least this many runs' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
@@ -128,18 +148,20 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s o -l output -
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators and their max parallelism'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "status" -d 'Show the live job and its last run'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "history" -d 'List every recorded run'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers and sizes. Needs no JVM'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history inspect completions schema help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators and their max parallelism'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "status" -d 'Show the live job and its last run'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "history" -d 'List every recorded run'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "unlock" -d 'Free the lock of a run that has died'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers and sizes. Needs no JVM'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -23,6 +23,9 @@ const SETTINGS: &[(&str, &str)] = &[
     ("taskmanager.host", "127.0.0.1"),
     ("taskmanager.bind-host", "127.0.0.1"),
     ("taskmanager.numberOfTaskSlots", "24"),
+    // The TaskManager starts beside the JobManager, and should not wait long for its second try.
+    ("cluster.registration.error-delay", "200"),
+    ("cluster.registration.refused-registration-delay", "200"),
     ("restart-strategy.type", "fixed-delay"),
     ("restart-strategy.fixed-delay.attempts", "2147483647"),
     // Flink's start scripts would derive these, at the price of four more JVM starts.
@@ -39,6 +42,9 @@ const SETTINGS: &[(&str, &str)] = &[
     ("taskmanager.memory.jvm-overhead.max", "192m"),
 ];
 
+const JOB_MANAGER: &str = "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint";
+const TASK_MANAGER: &str = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner";
+
 /// A running cluster. Dropping it ends its processes and removes its files.
 pub struct Cluster {
     pub version: &'static str,
@@ -46,59 +52,108 @@ pub struct Cluster {
     http: ureq::Agent,
     /// The JobManager, then the TaskManager.
     processes: Mutex<Vec<Server>>,
+    zookeeper: Option<Server>,
+    is_optimised: bool,
     folder: TempDir,
 }
 
 impl Cluster {
     /// Starts a cluster with `settings` on top of the lab's, and waits for its slots.
     pub fn start(version: &'static str, settings: &[(&str, &str)]) -> Self {
+        Self::start_with(version, settings, false)
+    }
+
+    /// With Java's optimising compiler, as in production. The tests do without it, to start sooner,
+    /// but then hashing a large jar takes Flink several times as long.
+    pub fn for_benchmarks(version: &'static str) -> Self {
+        Self::start_with(version, &[], true)
+    }
+
+    fn start_with(version: &'static str, settings: &[(&str, &str)], is_optimised: bool) -> Self {
         tools::require();
         // Before the ports are chosen: a download would leave them free for too long.
         home(version);
         let plugin = settings.iter().any(|(key, _)| key.starts_with("s3.")).then(S3::plugin);
-        let [rest, rpc] = [(); 2]
+        let [rest, rpc, quorum] = [(); 3]
             .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
             .map(|listener| listener.local_addr().unwrap().port().to_string());
+        let has_tls = settings.contains(&("security.ssl.rest.enabled", "true"));
         let http = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
             .timeout_global(Some(Duration::from_secs(120)));
-        let cluster = Self {
+        let mut cluster = Self {
             version,
-            url: format!("http://127.0.0.1:{rest}"),
+            url: format!("{}://127.0.0.1:{rest}", if has_tls { "https" } else { "http" }),
             http: http.build().into(),
             processes: Mutex::default(),
+            zookeeper: None,
+            is_optimised,
             folder: tempfile::Builder::new().prefix("flinkup-lab-").tempdir().unwrap(),
         };
-        let ports = [("rest.port", rest.as_str()), ("jobmanager.rpc.port", rpc.as_str())];
+        let address = format!("127.0.0.1:{quorum}");
+        let ports = [
+            ("rest.port", &*rest),
+            ("jobmanager.rpc.port", &rpc),
+            ("high-availability.zookeeper.quorum", &address),
+        ];
+        if settings.contains(&("high-availability.type", "zookeeper")) {
+            cluster.zookeeper = Some(cluster.start_zookeeper(&quorum));
+        }
         cluster.configure(&[SETTINGS, &ports, settings].concat());
         if let Some(plugin) = plugin {
             fs::create_dir(cluster.folder().join("plugins")).unwrap();
             std::os::unix::fs::symlink(plugin, cluster.folder().join("plugins/s3")).unwrap();
         }
-        cluster.launch("entrypoint.StandaloneSessionClusterEntrypoint");
-        cluster.await_overview("the JobManager", |overview| overview["taskmanagers"].is_u64());
-        cluster.add_task_manager();
+        cluster.processes =
+            Mutex::new([JOB_MANAGER, TASK_MANAGER].map(|class| cluster.launch(class)).into());
+        // The lab speaks no TLS, so there the caller does the waiting.
+        if !has_tls {
+            cluster.await_slots();
+        }
         cluster
     }
 
-    fn add_task_manager(&self) {
-        self.launch("taskexecutor.TaskManagerRunner");
+    fn start_zookeeper(&self, port: &str) -> Server {
+        let config = format!(
+            "tickTime=200\ndataDir=zookeeper\nclientPort={port}\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\n"
+        );
+        fs::write(self.folder().join("zoo.cfg"), config).unwrap();
+        let class = "org.apache.flink.runtime.zookeeper.FlinkZooKeeperQuorumPeer";
+        let libraries = [home(self.version).join("lib/*")];
+        let mut server = Server::start(&libraries, self.folder(), class, |java| {
+            java.args(["--zkConfigFile", "./zoo.cfg", "--peerId", "1"])
+        });
+        server.await_port(port.parse().unwrap());
+        server
+    }
+
+    pub fn await_slots(&self) {
         self.await_overview("slots", |overview| overview["slots-total"].as_u64() > Some(0));
+    }
+
+    /// Kills the JobManager and starts another on its port. It does not wait for that one.
+    pub fn replace_job_manager(&self) {
+        let mut processes = self.processes.lock().unwrap();
+        processes.remove(0);
+        processes.insert(0, self.launch(JOB_MANAGER));
     }
 
     /// Kills the TaskManager, and starts another once Flink has noticed.
     pub fn replace_task_manager(&self) {
         self.processes.lock().unwrap().pop();
         self.await_overview("the loss", |overview| overview["taskmanagers"] == 0);
-        self.add_task_manager();
+        self.processes.lock().unwrap().push(self.launch(TASK_MANAGER));
+        self.await_slots();
     }
 
     fn configure(&self, settings: &[(&str, &str)]) {
         let folder = self.folder.path().display().to_string();
         let checkpoints = format!("file://{folder}/checkpoints");
+        let recovery = format!("file://{folder}/recovery");
         let folders = [
             ("state.checkpoints.dir", checkpoints.as_str()),
+            ("high-availability.storageDir", &recovery),
             ("io.tmp.dirs", &folder),
             ("web.tmpdir", &folder),
         ];
@@ -108,13 +163,14 @@ impl Cluster {
         fs::write(self.folder.path().join(name), lines).unwrap();
     }
 
-    fn launch(&self, class: &str) {
+    fn launch(&self, class: &str) -> Server {
         let (libraries, folder) = (home(self.version).join("lib/*"), self.folder.path());
-        let class = format!("org.apache.flink.runtime.{class}");
         // Flink looks for `plugins` in its working folder.
-        let server =
-            Server::start(&[libraries], folder, &class, |java| java.arg("--configDir").arg(folder));
-        self.processes.lock().unwrap().push(server);
+        Server::start(&[libraries], folder, class, |java| {
+            // This variable beats the command line.
+            java.envs(self.is_optimised.then_some(("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")));
+            java.arg("--configDir").arg(folder)
+        })
     }
 
     fn await_overview(&self, what: &str, ready: impl Fn(&Value) -> bool) {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::TcpStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
@@ -106,6 +107,13 @@ impl Server {
         java.args(["lab.Lifeline", class]).stdin(Stdio::piped());
         java.stdout(file.try_clone().unwrap()).stderr(file);
         Self { process: arguments(&mut java).spawn().unwrap(), log }
+    }
+
+    pub fn await_port(&mut self, port: u16) {
+        crate::wait_until("a server's port", || {
+            self.assert_alive();
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
     }
 
     pub fn assert_alive(&mut self) {

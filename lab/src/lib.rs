@@ -3,6 +3,7 @@
 //! Shared by the tests, the benchmark and the demo. It uses none of flinkup's code, so that it can
 //! judge flinkup. It panics on any failure, with a message for the person who ran it.
 
+mod certificates;
 mod cluster;
 mod distribution;
 mod jar;
@@ -14,6 +15,7 @@ mod stores;
 mod tools;
 mod wait;
 
+pub use certificates::certificates;
 pub use cluster::Cluster;
 pub use distribution::{
     FLINK_1_17, FLINK_1_20, FLINK_2_0, FLINK_2_1, FLINK_2_2, FLINK_2_3, home as flink_home,

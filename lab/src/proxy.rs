@@ -1,4 +1,6 @@
-//! An HTTP proxy in front of a real cluster, for the replies that Flink will not give on demand.
+//! An HTTP proxy in front of a real server, for the replies that it will not give on demand.
+//!
+//! It reaches that one server only, also where a client uses it as its `HTTPS_PROXY`.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -7,13 +9,12 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use crate::Cluster;
-
-/// A request's first line.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
     pub path: String,
+    /// The start line and the headers.
+    pub head: String,
 }
 
 impl Request {
@@ -28,11 +29,15 @@ pub enum Reply {
     Forward,
     /// Passes it on, and drops the connection in place of the reply.
     Lose,
+    /// The same, and calls this before it drops the connection.
+    LoseAfter(Box<dyn FnOnce()>),
+    /// Passes it on twice, and the second reply back.
+    Repeat,
     /// Drops the connection with the body half read. Flink sees nothing.
     Reset,
     /// Closes the connection at once, and passes the request on when the receiver hears or hangs up.
     Delay(Receiver<()>),
-    /// Passes it on with the first text in its body replaced by the second, of the same length.
+    /// Passes it on with the first text replaced by the second. In a body, their lengths must agree.
     Garble(&'static str, &'static str),
     /// Answers with this status and body. Flink sees nothing.
     Answer(u16, String),
@@ -51,12 +56,12 @@ pub struct Proxy {
 impl Proxy {
     /// `script` runs before each request is passed on, so it can also act at that moment.
     pub fn start(
-        cluster: &Cluster,
+        upstream: &str,
         script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
-        let flink: SocketAddr = cluster.url.trim_start_matches("http://").parse().unwrap();
+        let server: SocketAddr = upstream.split_once("://").unwrap().1.parse().unwrap();
         let (seen, closed) = (Arc::<Mutex<Vec<_>>>::default(), Arc::<AtomicBool>::default());
         let proxy = Self {
             url: format!("http://{address}"),
@@ -72,7 +77,7 @@ impl Proxy {
             for client in listener.incoming().take_while(|_| !closed.load(Ordering::SeqCst)) {
                 let script = script.clone();
                 // An error only means that one side hung up.
-                thread::spawn(move || serve(client?, flink, &*script));
+                thread::spawn(move || serve(client?, server, &*script));
             }
         });
         proxy
@@ -117,48 +122,71 @@ fn read_head(from: &mut impl BufRead) -> io::Result<Head> {
     Err(io::ErrorKind::UnexpectedEof.into())
 }
 
-fn relay(head: &Head, from: impl Read, mut to: impl Write) -> io::Result<()> {
-    to.write_all(head.text.as_bytes())?;
-    io::copy(&mut from.take(head.length), &mut to).map(drop)
-}
-
-fn serve(client: TcpStream, flink: SocketAddr, script: &Script) -> io::Result<()> {
+fn serve(client: TcpStream, server: SocketAddr, script: &Script) -> io::Result<()> {
     let mut from_client = BufReader::new(&client);
-    let head = read_head(&mut from_client)?;
+    let mut head = read_head(&mut from_client)?;
+    // A client that knows it for a proxy names the server in each request.
+    head.text = head.text.replacen(&format!(" http://{server}/"), " /", 1);
     let mut words = head.text.split(' ').map(str::to_owned);
-    let request = Request { method: words.next().unwrap(), path: words.next().unwrap() };
-    match script(&request) {
-        Reply::Reset => {
-            io::copy(&mut from_client.take(head.length / 2), &mut io::sink())?;
-        }
+    let (method, path) = (words.next().unwrap(), words.next().unwrap());
+    let request = Request { method, path, head: head.text.clone() };
+    let reply = script(&request);
+    if request.method == "CONNECT" {
+        return tunnel(&client, server);
+    }
+    let mut message = head.text.into_bytes();
+    let length = if matches!(reply, Reply::Reset) { head.length / 2 } else { head.length };
+    from_client.take(length).read_to_end(&mut message)?;
+    match reply {
+        Reply::Reset => {}
         Reply::Answer(status, body) => {
-            relay(&head, from_client, io::sink())?;
             let headers = format!("content-length: {}\r\nconnection: close", body.len());
             write!(&client, "HTTP/1.1 {status} Scripted\r\n{headers}\r\n\r\n{body}")?;
         }
+        Reply::Forward => pass_on(&message, server, &client)?,
+        Reply::Lose => pass_on(&message, server, io::sink())?,
+        Reply::LoseAfter(act) => pass_on(&message, server, io::sink()).map(|()| act())?,
+        Reply::Repeat => {
+            pass_on(&message, server, io::sink())?;
+            pass_on(&message, server, &client)?;
+        }
+        Reply::Garble(from, to) => {
+            let at = message.windows(from.len()).position(|bytes| bytes == from.as_bytes());
+            at.inspect(|&at| drop(message.splice(at..at + from.len(), to.bytes())));
+            pass_on(&message, server, &client)?;
+        }
         Reply::Delay(release) => {
-            let mut held = Vec::new();
-            relay(&head, from_client, &mut held)?;
             client.shutdown(Shutdown::Both)?;
             let _ = release.recv();
-            let mut server = TcpStream::connect(flink)?;
-            server.write_all(&held)?;
-            return read_head(&mut BufReader::new(&server)).map(drop);
-        }
-        reply @ (Reply::Forward | Reply::Lose | Reply::Garble(..)) => {
-            let server = TcpStream::connect(flink)?;
-            if let Reply::Garble(from, to) = reply {
-                let body = io::read_to_string(from_client.take(head.length))?;
-                relay(&head, body.replace(from, to).as_bytes(), &server)?;
-            } else {
-                relay(&head, from_client, &server)?;
-            }
-            let mut from_server = BufReader::new(&server);
-            let answer = read_head(&mut from_server)?;
-            if !matches!(reply, Reply::Lose) {
-                relay(&answer, from_server, &client)?;
-            }
+            return pass_on(&message, server, io::sink());
         }
     }
     client.shutdown(Shutdown::Both)
+}
+
+fn pass_on(message: &[u8], server: SocketAddr, mut client: impl Write) -> io::Result<()> {
+    let mut server = TcpStream::connect(server)?;
+    server.write_all(message)?;
+    let mut from_server = BufReader::new(&server);
+    let answer = read_head(&mut from_server)?;
+    client.write_all(answer.text.as_bytes())?;
+    let length = if answer.text.to_lowercase().contains("content-length:") {
+        answer.length
+    } else {
+        u64::MAX
+    };
+    io::copy(&mut from_server.take(length), &mut client).map(drop)
+}
+
+fn tunnel(mut client: &TcpStream, server: SocketAddr) -> io::Result<()> {
+    let server = TcpStream::connect(server)?;
+    client.write_all(b"HTTP/1.1 200 Connected\r\n\r\n")?;
+    let pump = |mut from: &TcpStream, mut to: &TcpStream| {
+        let _ = io::copy(&mut from, &mut to);
+        to.shutdown(Shutdown::Both)
+    };
+    thread::scope(|scope| {
+        scope.spawn(|| pump(&server, client));
+        pump(client, &server)
+    })
 }

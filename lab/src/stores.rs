@@ -1,13 +1,13 @@
 //! Real servers for savepoints: S3 and HDFS, on loopback.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
 use crate::java::{self, Server};
-use crate::{wait_for, wait_until};
+use crate::wait_for;
 
 /// S3Proxy. Each folder in the one that it serves is a bucket.
 pub struct S3 {
@@ -40,10 +40,7 @@ impl S3 {
             Server::start(&[jars.join("*")], folder.path(), "org.gaul.s3proxy.Main", |java| {
                 java.args(["--properties", "s3.properties"])
             });
-        wait_until("S3", || {
-            server.assert_alive();
-            TcpStream::connect(address).is_ok()
-        });
+        server.await_port(address.port());
         Self { url, _server: server, _folder: folder }
     }
 

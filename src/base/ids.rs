@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 /// A Flink job's id: always 32 hexadecimal digits, so it is safe in a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +15,16 @@ pub struct JobId(String);
 impl JobId {
     pub fn random() -> Self {
         Self(random_hex::<16>())
+    }
+
+    /// The same for everyone who has this seed, so that Flink admits only one of their jobs.
+    pub fn derived(seed: &str) -> Self {
+        Self(digest(seed))
+    }
+
+    /// The one to try once this one is used up.
+    pub fn next(&self) -> Self {
+        Self::derived(&self.0)
     }
 
     /// The start of the id, for progress lines.
@@ -49,6 +60,11 @@ impl FromStr for JobId {
 pub struct TriggerId(String);
 
 impl TriggerId {
+    /// The same for everyone who sets out to stop this job, so that Flink stops it only once.
+    pub fn for_stop(job: &JobId, attempt: u32) -> Self {
+        Self(digest(&format!("stop {job} {attempt}")))
+    }
+
     pub fn random() -> Self {
         Self(random_hex::<16>())
     }
@@ -59,8 +75,16 @@ impl TriggerId {
 pub struct RunId(String);
 
 impl RunId {
+    const TIME: &str = "%Y%m%d-%H%M%S";
+
     pub fn new(now: Timestamp) -> Self {
-        Self(format!("{}-{}", now.strftime("%Y%m%d-%H%M%S"), random_hex::<2>()))
+        Self(format!("{}-{}", now.strftime(Self::TIME), random_hex::<3>()))
+    }
+
+    /// The time in the id with which this text begins.
+    pub fn time_in(text: &str) -> Option<Timestamp> {
+        let time = jiff::civil::DateTime::strptime(Self::TIME, text.get(..15)?).ok()?;
+        jiff::tz::Offset::UTC.to_timestamp(time).ok()
     }
 }
 
@@ -75,6 +99,10 @@ macro_rules! display_as_text {
 }
 
 display_as_text!(JobId, TriggerId, RunId);
+
+fn digest(seed: &str) -> String {
+    hex::encode(&Sha256::digest(seed)[..16])
+}
 
 fn random_hex<const BYTES: usize>() -> String {
     let mut bytes = [0; BYTES];

@@ -42,6 +42,7 @@ pub enum Check {
     FromConsistent,
     RollbackReady,
     CommandsReady,
+    PlainSecret,
     StateFolder,
     UnusedEntry,
     BeforeStop,

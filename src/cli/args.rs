@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
-use crate::base::JobId;
+use crate::base::{JobId, Problem, Variables};
 use crate::engine::{Request, RollbackOptions, UpgradeOptions};
+use crate::runbook::{Address, Template};
 use crate::storage::Location;
 
 const EXIT_CODES: &str = "\
@@ -43,15 +44,13 @@ pub enum Format {
 pub enum Command {
     /// List a cluster's jobs
     Jobs {
-        /// The JobManager's REST address
-        #[arg(long, value_hint = ValueHint::Url)]
-        url: String,
+        #[command(flatten)]
+        cluster: Cluster,
     },
     /// Print a runbook for a running job, with its operators and their max parallelism
     Init {
-        /// The JobManager's REST address
-        #[arg(long, value_hint = ValueHint::Url)]
-        url: String,
+        #[command(flatten)]
+        cluster: Cluster,
         /// The running job's exact name
         #[arg(long, value_name = "NAME")]
         job: String,
@@ -79,6 +78,9 @@ pub enum Command {
         /// Start `from` from this savepoint. Needs no record
         #[arg(long, value_name = "PATH", value_parser = savepoint_path, conflicts_with = "run")]
         savepoint: Option<String>,
+        /// Have a run that holds the lock stop, once it has finished any cut-over
+        #[arg(long)]
+        take_over: bool,
         #[command(flatten)]
         flags: RollbackFlags,
     },
@@ -99,6 +101,16 @@ pub enum Command {
     Status(Targets),
     /// List every recorded run
     History(Runbook),
+    /// Free the lock of a run that has died
+    Unlock(Runbook),
+    /// Remove old runs and their jars, but none that the way back needs, and no savepoint
+    Prune {
+        #[command(flatten)]
+        runbook: Runbook,
+        /// Keep at least this many runs
+        #[arg(long, value_name = "RUNS", default_value = "20")]
+        keep: usize,
+    },
     /// Show a savepoint's operators, states, serializers and sizes. Needs no JVM
     Inspect {
         /// A savepoint or a retained checkpoint: a local path or a URI
@@ -109,6 +121,25 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the runbook's JSON Schema
     Schema,
+}
+
+#[derive(Args)]
+pub struct Cluster {
+    /// The JobManager's REST address. It can hold `user:password@`
+    #[arg(long, value_hint = ValueHint::Url)]
+    url: String,
+    /// Send this with every request. `${secret:VARIABLE}` keeps a token off the command line
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// PEM certificates to trust, in place of the machine's own
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// A PEM certificate chain, for a cluster that asks for one
+    #[arg(long, value_name = "FILE")]
+    client_cert: Option<PathBuf>,
+    /// Its PEM key, unencrypted
+    #[arg(long, value_name = "FILE", requires = "client_cert")]
+    client_key: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -194,6 +225,20 @@ pub struct Origin {
     empty: bool,
 }
 
+impl Cluster {
+    pub fn address(self, variables: &Variables) -> Result<Address, Problem> {
+        let Self { url, header, ca_file, client_cert, client_key } = self;
+        let header = header.iter().map(|line| {
+            let (name, value) =
+                line.split_once(':').ok_or(Problem::new("`--header` has no `:`"))?;
+            Ok((name.to_owned(), Template::parse(value.trim(), variables)?))
+        });
+        let (url, headers) =
+            (Template::parse(&url, variables)?, header.collect::<Result<_, Problem>>()?);
+        Ok(Address { url, headers, basic_auth: None, ca_file, client_cert, client_key })
+    }
+}
+
 impl UpgradeFlags {
     pub fn request(self, job: Option<JobId>) -> Request {
         let Self { force, retry, from_checkpoint } = self;
@@ -202,9 +247,14 @@ impl UpgradeFlags {
 }
 
 impl RollbackFlags {
-    pub fn request(self, job: Option<JobId>, savepoint: Option<String>) -> Request {
+    pub fn request(
+        self,
+        job: Option<JobId>,
+        savepoint: Option<String>,
+        take_over: bool,
+    ) -> Request {
         let Self { run, accept_replay, cancel } = self;
-        Request::Rollback(RollbackOptions { job, run, savepoint, accept_replay, cancel })
+        Request::Rollback(RollbackOptions { job, run, savepoint, accept_replay, cancel, take_over })
     }
 }
 

@@ -23,10 +23,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use self::args::{Cli, Command, Format, Plan, RollbackFlags};
 use self::progress::Progress;
 use self::text::{to_stderr, to_stdout};
-use crate::base::{Problem, Variables};
+use crate::base::{Problem, RunId, Variables};
 use crate::engine::{self, Context, Interrupt, Request, Summary};
+use crate::flink::Client;
 use crate::journal::Outcome;
 use crate::runbook::{self, Runbook};
+use crate::storage::Storage;
 
 /// Runs flinkup with this process's arguments and environment, and returns its exit code.
 pub fn main() -> ExitCode {
@@ -115,14 +117,18 @@ impl App {
 
     async fn run(&self, command: Command) -> u8 {
         match command {
-            Command::Jobs { url } => {
-                self.look(engine::jobs(&url, &self.variables), tables::jobs).await
+            Command::Jobs { cluster } => {
+                let jobs = async {
+                    engine::jobs(&cluster.address(&self.variables)?, &self.variables).await
+                };
+                self.look(jobs, tables::jobs).await
             }
-            Command::Init { url, job, job_id } => {
-                let outline = engine::outline(&url, &job, job_id.as_ref(), &self.variables);
+            Command::Init { cluster, job, job_id } => {
                 let summary = async {
-                    let outline = outline.await?;
-                    let yaml = Some(starter::runbook(&url, &job, &outline));
+                    let address = cluster.address(&self.variables)?;
+                    let outline =
+                        engine::outline(&address, &job, job_id.as_ref(), &self.variables).await?;
+                    let yaml = Some(starter::runbook(&address, &job, &outline));
                     let summary = Summary::of(Outcome::Done, Problem::new("wrote a runbook"));
                     Ok(Summary { yaml, job_id: Some(outline.job), ..summary })
                 };
@@ -135,8 +141,9 @@ impl App {
             Command::Upgrade { target, flags } => {
                 self.execute(&target.runbook.path, flags.request(target.job_id)).await
             }
-            Command::Rollback { target, savepoint, flags } => {
-                self.execute(&target.runbook.path, flags.request(target.job_id, savepoint)).await
+            Command::Rollback { target, savepoint, take_over, flags } => {
+                let request = flags.request(target.job_id, savepoint, take_over);
+                self.execute(&target.runbook.path, request).await
             }
             Command::Deploy { runbook, origin } => {
                 self.execute(&runbook.path, Request::Deploy { savepoint: origin.savepoint }).await
@@ -155,9 +162,16 @@ impl App {
                 self.each(&targets.paths, status, render::status, tables::statuses).await
             }
             Command::History(runbook) => {
-                let summary =
-                    self.with(&runbook.path, async |context| engine::history(context)).await;
+                let summary = self.with(&runbook.path, engine::history).await;
                 self.show(&summary, Some(&runbook.path), tables::history)
+            }
+            Command::Unlock(runbook) => {
+                let summary = self.with(&runbook.path, engine::unlock).await;
+                self.show(&summary, Some(&runbook.path), render::run)
+            }
+            Command::Prune { runbook, keep } => {
+                self.change(&runbook.path, true, async |context| engine::prune(context, keep).await)
+                    .await
             }
             Command::Completions { shell } => {
                 to_stdout(&completions(shell));
@@ -195,7 +209,7 @@ impl App {
             return self.show(&Summary::of(Outcome::Error, problem), None, render::plan);
         }
         let (request, trial) = match rollback {
-            true => (way_back.request(targets.job_id, savepoint), None),
+            true => (way_back.request(targets.job_id, savepoint, false), None),
             false => (upgrade.request(targets.job_id), savepoint),
         };
         let plan = async |context: &Context| match &trial {
@@ -215,7 +229,7 @@ impl App {
             if asks && !self.can_confirm {
                 let problem = Problem::new("there is no terminal at which to confirm this")
                     .hint("add `--yes`. `flinkup plan` shows what would be done");
-                return engine::could_not_start(context, problem);
+                return engine::could_not_start(context, problem).await;
             }
             work(context).await
         };
@@ -256,6 +270,9 @@ impl App {
         let context = Context {
             runbook: &runbook,
             variables: self.variables.clone(),
+            storage: Rc::new(Storage::new(self.variables.clone())),
+            connect: &|address| Client::connect(address, &self.variables),
+            run: RunId::new(jiff::Timestamp::now()),
             observer: &self.progress,
             interrupt: &self.interrupt,
             by: format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()),

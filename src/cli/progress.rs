@@ -17,7 +17,8 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub struct Progress {
     is_live: bool,
     assumes_yes: bool,
-    step: RefCell<Option<Step>>,
+    /// The innermost is the last, and the only one that is shown.
+    steps: RefCell<Vec<Step>>,
     has_printed: Cell<bool>,
 }
 
@@ -30,7 +31,7 @@ struct Step {
 
 impl Progress {
     pub fn new(is_live: bool, assumes_yes: bool) -> Self {
-        Self { is_live, assumes_yes, step: RefCell::default(), has_printed: Cell::default() }
+        Self { is_live, assumes_yes, steps: RefCell::default(), has_printed: Cell::default() }
     }
 
     pub fn has_printed(&self) -> bool {
@@ -56,7 +57,7 @@ impl Progress {
             let lines = text.lines().filter(|line| !line.is_empty());
             return to_stderr(&lines.map(|line| format!("{now} {line}\n")).collect::<String>());
         }
-        match self.step.borrow().as_ref().and_then(|step| step.bar.as_ref()) {
+        match self.steps.borrow().last().and_then(|step| step.bar.as_ref()) {
             Some(bar) => bar.suspend(|| to_stderr(text)),
             None => to_stderr(text),
         }
@@ -64,21 +65,19 @@ impl Progress {
 
     fn begin(&self, title: &str) {
         let (title, now) = (inert(title), Instant::now());
-        let bar = self.is_live.then(|| {
-            let style = template("{spinner:.cyan} {prefix} {elapsed:.dim} {wide_msg:.dim}");
-            let bar = ProgressBar::new_spinner().with_style(style).with_prefix(title.clone());
-            bar.enable_steady_tick(Duration::from_millis(100));
-            bar
-        });
+        if let Some(Step { bar: Some(outer), .. }) = self.steps.borrow().last() {
+            outer.finish_and_clear();
+        }
+        let bar = self.is_live.then(|| spinner(&title, Duration::ZERO));
         if bar.is_none() {
             self.print(&format!("{title} ..."));
         }
-        self.step.replace(Some(Step { title, began: now, last_logged: now, bar }));
+        self.steps.borrow_mut().push(Step { title, began: now, last_logged: now, bar });
     }
 
     /// `live` updates the bar. A log gets `line` now and then.
     fn update(&self, live: impl FnOnce(&ProgressBar), line: impl FnOnce() -> String) {
-        let due = match &mut *self.step.borrow_mut() {
+        let due = match self.steps.borrow_mut().last_mut() {
             Some(Step { bar: Some(bar), .. }) => return live(bar),
             Some(step) if step.last_logged.elapsed() >= HEARTBEAT => {
                 step.last_logged = Instant::now();
@@ -91,7 +90,7 @@ impl Progress {
 
     /// `result` is missing for a step that failed.
     fn end(&self, result: Option<&str>) {
-        let Some(Step { title, began, bar, .. }) = self.step.take() else { return };
+        let Some(Step { title, began, bar, .. }) = self.steps.borrow_mut().pop() else { return };
         let took = words::duration(began.elapsed());
         let note = match result {
             Some("") | None => took,
@@ -111,6 +110,11 @@ impl Progress {
                 format!("{mark} {title}  {}\n", style.dim().apply_to(note))
             }
         });
+        if let Some(Step { title, began, bar: Some(outer), .. }) =
+            self.steps.borrow_mut().last_mut()
+        {
+            *outer = spinner(title, began.elapsed());
+        }
     }
 }
 
@@ -163,6 +167,14 @@ impl Observer for Progress {
         let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
         matches!(line, Ok(Some(Ok(line))) if matches!(&*line.trim().to_lowercase(), "y" | "yes"))
     }
+}
+
+fn spinner(title: &str, elapsed: Duration) -> ProgressBar {
+    let style = template("{spinner:.cyan} {prefix} {elapsed:.dim} {wide_msg:.dim}");
+    let bar = ProgressBar::new_spinner().with_style(style).with_elapsed(elapsed);
+    bar.set_prefix(title.to_owned());
+    bar.enable_steady_tick(Duration::from_millis(100));
+    bar
 }
 
 fn template(template: &str) -> ProgressStyle {

@@ -72,7 +72,7 @@ pub fn run(summary: &Summary) -> String {
         ],
     );
     match summary.outcome {
-        Outcome::Done => headline(summary) + &facts,
+        Outcome::Done => account(summary) + &facts + &ending(Stream::Out, summary),
         Outcome::Unchanged => good_news(summary),
         Outcome::RolledBack | Outcome::NeedsAttention if summary.run.is_some() => {
             headline(summary) + &facts
@@ -200,10 +200,13 @@ fn headline(summary: &Summary) -> String {
     Stream::Out.hang(&format!("{label} "), &summary.account.message)
 }
 
+fn account(summary: &Summary) -> String {
+    let details = summary.account.details.iter().map(|detail| Stream::Out.hang("  ", detail));
+    headline(summary) + &details.collect::<String>()
+}
+
 fn good_news(summary: &Summary) -> String {
-    let details: String =
-        summary.account.details.iter().map(|detail| Stream::Out.hang("  ", detail)).collect();
-    headline(summary) + &details + &ending(Stream::Out, summary)
+    account(summary) + &ending(Stream::Out, summary)
 }
 
 fn build(view: &BuildView) -> String {

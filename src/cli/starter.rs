@@ -6,9 +6,10 @@ use super::text::inert;
 use crate::base::words;
 use crate::engine::Outline;
 use crate::flink::Graph;
+use crate::runbook::{Address, Template};
 use crate::savepoint::{OperatorId, Snapshot};
 
-pub fn runbook(url: &str, name: &str, outline: &Outline) -> String {
+pub fn runbook(address: &Address, name: &str, outline: &Outline) -> String {
     let Outline { job, cluster, graph, parallelism, settings, snapshot } = outline;
     let mut about =
         format!("Job {job} runs on Flink {} at parallelism {parallelism}", cluster.version);
@@ -20,7 +21,7 @@ pub fn runbook(url: &str, name: &str, outline: &Outline) -> String {
     let mut lines = vec![comment(&about), "#".into()];
     lines.extend(operators(graph, snapshot).iter().map(|line| comment(line)));
     lines.extend(["version: 1".into(), format!("job: {}", value(name)), "cluster:".into()]);
-    lines.push(format!("  url: {}", address(url)));
+    lines.extend(cluster_keys(address));
     lines.push(match &cluster.savepoint_dir {
         Some(dir) => format!("savepoints:\n  dir: {}", value(dir)),
         None => "savepoints:\n  dir: ${SAVEPOINT_DIR}    # the cluster has no default".into(),
@@ -91,14 +92,37 @@ fn known_labels(graph: &Graph) -> (HashMap<OperatorId, String>, HashMap<Operator
     (guesses.map(|uid| (OperatorId::of_uid(&uid), uid)).collect(), heads.collect())
 }
 
-/// A runbook is kept in git, so a password becomes a variable.
-fn address(url: &str) -> String {
-    const STAND_IN: &str = "flinkup-password";
-    let Some(mut url) = url::Url::parse(url).ok().filter(|url| url.password().is_some()) else {
-        return value(url);
+/// A runbook is kept in git, so a credential becomes a variable.
+fn cluster_keys(address: &Address) -> Vec<String> {
+    let mut url = address.url.as_text().and_then(|text| url::Url::parse(text).ok());
+    let mut lines = match url.take_if(|url| url.password().is_some()) {
+        Some(mut url) => {
+            let user = percent_encoding::percent_decode_str(url.username()).decode_utf8_lossy();
+            let password = quoted("${secret:FLINK_PASSWORD}");
+            let login = format!("  basic-auth: {{user: {}, password: {password}}}", value(&user));
+            url.set_username("").and(url.set_password(None)).expect("it has a host");
+            vec![format!("  url: {}", value(url.as_str())), login]
+        }
+        None => vec![format!("  url: {}", template(&address.url))],
     };
-    url.set_password(Some(STAND_IN)).expect("it has one already");
-    value(url.as_str()).replacen(STAND_IN, "${secret:FLINK_PASSWORD}", 1)
+    lines.extend((!address.headers.is_empty()).then(|| "  headers:".to_owned()));
+    let shown = address.recordable().headers;
+    lines.extend(address.headers.keys().map(|name| {
+        let variable = format!("${{secret:{}}}", name.to_uppercase().replace('-', "_"));
+        format!("    {}: {}", quoted(name), shown.get(name).map_or(quoted(&variable), template))
+    }));
+    let Address { ca_file, client_cert, client_key, .. } = address;
+    for (key, path) in
+        [("ca-file", ca_file), ("client-cert", client_cert), ("client-key", client_key)]
+    {
+        lines
+            .extend(path.iter().map(|path| format!("  {key}: {}", value(&path.to_string_lossy()))));
+    }
+    lines
+}
+
+fn template(template: &Template) -> String {
+    template.as_text().map_or_else(|| quoted(&template.to_string()), value)
 }
 
 fn comment(text: &str) -> String {

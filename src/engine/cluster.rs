@@ -1,29 +1,36 @@
 //! One cluster, and what this process has uploaded to it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::{Context, Event};
-use crate::base::{JobId, Problem, Result, Variables, words};
+use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 use crate::checks::before::savepoint::Attempt;
 use crate::flink::{
     self, Checkpoints, Client, Failure, JarId, JobDetails, JobSummary, Launch, Program, Settings,
 };
 use crate::graph::{self, Touch};
 use crate::journal::Jar;
-use crate::runbook::Template;
+use crate::runbook::Address;
 use crate::target::{self, Target};
 
 const PROBE: &str = "probe";
+/// No run still needs an upload of this age, and one that does sends it again.
+const ABANDONED: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Cluster {
     variables: Rc<Variables>,
-    pub address: Template,
+    pub address: Address,
     pub target: Box<dyn Target>,
     /// By SHA-256, and the probe.
     uploads: RefCell<HashMap<String, JarId>>,
+    /// Begins each upload's name.
+    run: RunId,
+    has_uploaded: Cell<bool>,
 }
 
 /// What the cluster shows of one job.
@@ -47,13 +54,15 @@ pub async fn examine(flink: &Client, job: &JobSummary) -> Result<Examined> {
 
 impl Cluster {
     /// Sends nothing yet.
-    pub fn open(context: &Context, address: Template) -> Result<Self> {
-        let target = target::at(&address, &context.variables)?;
+    pub fn open(context: &Context, address: &Address) -> Result<Self> {
+        let address = context.way_in(address);
         Ok(Self {
             variables: context.variables.clone(),
-            address,
-            target,
+            target: target::at((context.connect)(&address)?),
+            address: address.recordable(),
             uploads: RefCell::default(),
+            run: context.run.clone(),
+            has_uploaded: Cell::default(),
         })
     }
 
@@ -70,7 +79,7 @@ impl Cluster {
         &self,
         context: &Context<'_>,
         jar: &Jar,
-        file: impl FnOnce() -> Result<PathBuf>,
+        file: impl Future<Output = Result<PathBuf>>,
     ) -> Result<JarId> {
         if let Some(id) = self.uploads.borrow().get(&jar.sha256) {
             return Ok(id.clone());
@@ -78,7 +87,7 @@ impl Cluster {
         let name = jar.name();
         let step = context.step(format!("Upload {name}"));
         let progress = |bytes| context.observer.event(Event::Uploaded { bytes, total: jar.bytes });
-        let id = (self.target.stage(&file()?, &name, &progress).await).map_err(|error| {
+        let id = (self.send(&file.await?, &name, &progress).await).map_err(|error| {
             Problem::new(error.to_string()).under(format!("cannot upload {name}"))
         })?;
         step.done(words::size(jar.bytes));
@@ -94,9 +103,14 @@ impl Cluster {
         let file = tempfile::NamedTempFile::new()
             .and_then(|file| std::fs::write(&file, graph::probe_jar()).map(|()| file))
             .map_err(|error| flink::Error::Local(format!("cannot write the probe: {error}")))?;
-        let jar = self.target.stage(file.path(), PROBE, &drop).await?;
+        let jar = self.send(file.path(), PROBE, &drop).await?;
         self.uploads.borrow_mut().insert(PROBE.to_owned(), jar.clone());
         Ok(Launch { jar, program })
+    }
+
+    async fn send(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> flink::Result<JarId> {
+        self.has_uploaded.set(true);
+        self.target.stage(file, &format!("{}-{name}", self.run), progress).await
     }
 
     /// The probe's answer.
@@ -115,12 +129,26 @@ impl Cluster {
         self.uploads.take();
     }
 
-    /// A running job has its own copy of its jar.
-    pub async fn unstage(&self, context: &Context<'_>) {
-        for jar in self.uploads.take().into_values() {
-            if let Err(error) = self.target.unstage(&jar).await {
-                context.warn(format!("an uploaded jar is left on the cluster: {error}"));
+    /// Removes this process's uploads, and those of a `dead` one. A running job has its own copy of
+    /// its jar. The cluster's list is what counts, since an upload can land with no reply.
+    pub async fn unstage(&self, context: &Context<'_>, dead: Option<&RunId>) {
+        self.forget_uploads();
+        if !self.has_uploaded.take() && dead.is_none() {
+            return;
+        }
+        let is_stale = |name: &str| {
+            let is_old = |began| Timestamp::now().duration_since(began) > ABANDONED;
+            [Some(&self.run), dead].iter().flatten().any(|run| name.starts_with(&format!("{run}-")))
+                || RunId::time_in(name).is_some_and(is_old)
+        };
+        let removed = async {
+            for (jar, _) in self.target.staged().await?.iter().filter(|(_, name)| is_stale(name)) {
+                self.target.unstage(jar).await?;
             }
+            flink::Result::Ok(())
+        };
+        if let Err(error) = removed.await {
+            context.warn(format!("an uploaded jar may be left on the cluster: {error}"));
         }
     }
 }

@@ -6,7 +6,7 @@ use super::Preview;
 use crate::checks::Finding;
 
 pub enum Event<'a> {
-    /// Steps do not nest: each ends before the next begins.
+    /// A step can begin inside another, and then ends first.
     StepBegan(&'a str),
     /// What the step is waiting for. A display may drop these.
     Waiting(&'a str),

@@ -6,12 +6,11 @@ use super::Summary;
 use super::cluster::{self, Examined};
 use crate::base::{JobId, Problem, Result, Variables, words};
 use crate::checks::before::job;
-use crate::flink::{ClusterFacts, Graph, Settings};
+use crate::flink::{Client, ClusterFacts, Graph, Settings};
 use crate::journal::Outcome;
-use crate::runbook::Selector;
+use crate::runbook::{Address, Selector};
 use crate::savepoint::{self, Depth, Snapshot};
 use crate::storage::Storage;
-use crate::target;
 
 /// What a runbook for a running job can start from.
 pub struct Outline {
@@ -38,17 +37,17 @@ pub async fn inspect(path: &str, variables: &Rc<Variables>) -> Result<Summary> {
 }
 
 pub async fn outline(
-    url: &str,
+    address: &Address,
     name: &str,
     wanted: Option<&JobId>,
     variables: &Rc<Variables>,
 ) -> Result<Outline> {
-    let target = target::at(&url.into(), variables)?;
-    let (cluster, all) = tokio::try_join!(target.flink().cluster(), target.flink().jobs())?;
+    let flink = Client::connect(address, variables)?;
+    let (cluster, all) = tokio::try_join!(flink.cluster(), flink.jobs())?;
     let candidates: Vec<_> = all.iter().filter(|job| job.is_live() && job.name == name).collect();
     let (job, finding) = job::found(&Selector::Name(name.into()), &candidates, &all, wanted);
     let job = job.ok_or(Problem { hints: finding.hints, ..Problem::new(finding.message) })?;
-    let seen = cluster::examine(target.flink(), job).await?;
+    let seen = cluster::examine(&flink, job).await?;
     let snapshot = latest_state(&Storage::new(variables.clone()), &seen).await;
     let Examined { details, settings, .. } = seen;
     Ok(Outline {

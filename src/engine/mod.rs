@@ -4,84 +4,44 @@
 //! checks and has been confirmed, it is recorded and walked (`walk/`). `resume` only walks.
 
 mod cluster;
+mod context;
 mod events;
 mod inspect;
 mod interrupt;
+mod lock;
 mod pace;
 mod preview;
 mod propose;
+mod prune;
+#[cfg(test)]
+mod simulation;
 mod site;
 mod status;
 mod summary;
 mod walk;
 
-use std::rc::Rc;
-
-use self::events::Step;
+pub use self::context::Context;
 pub use self::events::{Event, Observer};
 pub use self::inspect::{Outline, inspect, outline};
 pub use self::interrupt::Interrupt;
+use self::lock::locked;
+pub use self::lock::unlock;
 pub use self::preview::{BuildView, Preview};
 use self::propose::Proposal;
 pub use self::propose::{Request, RollbackOptions, UpgradeOptions};
+pub use self::prune::prune;
 use self::site::Site;
 pub use self::status::{JobView, RunView, history, jobs, status};
 pub use self::summary::Summary;
 use self::walk::Walker;
-use crate::base::{Problem, Result, Variables, words};
+use crate::base::{Problem, Result};
 use crate::checks::{Check, Finding, Verdict};
-use crate::flink::Program;
-use crate::journal::{Build, Kind, Outcome, Record, Store};
-use crate::runbook::{RunValues, Runbook, Template};
-
-/// All that the engine knows of the world, apart from the cluster and the store.
-pub struct Context<'a> {
-    pub runbook: &'a Runbook,
-    pub variables: Rc<Variables>,
-    pub observer: &'a dyn Observer,
-    pub interrupt: &'a Interrupt,
-    /// Who and where, for the journal.
-    pub by: String,
-    pub is_ci: bool,
-}
-
-impl<'a> Context<'a> {
-    fn step(&self, title: impl AsRef<str>) -> Step<'a> {
-        Step::begin(self.observer, title)
-    }
-
-    fn warn(&self, message: impl AsRef<str>) {
-        self.observer.event(Event::Warning(message.as_ref()));
-    }
-
-    /// How `main()` is called, with secrets and the run's values filled in.
-    fn program(&self, build: &Build, values: RunValues) -> Result<Program> {
-        let fill = |template: &Template| template.fill(&self.variables, values);
-        let entry = |(key, value): (&String, _)| Ok((key.clone(), fill(value)?));
-        Ok(Program {
-            entry_class: build.options.entry_class.clone(),
-            args: build.options.args.iter().map(fill).collect::<Result<_>>()?,
-            config: build.options.config.iter().map(entry).collect::<Result<_>>()?,
-            parallelism: build.parallelism,
-        })
-    }
-
-    fn store(&self) -> Result<Store> {
-        Ok(Store::new(&self.runbook.state()?, &self.runbook.name()?))
-    }
-
-    /// A command on this runbook, ready to paste.
-    fn command(&self, verb: &str, flags: &[&str]) -> String {
-        let runbook = self.runbook.path().to_string_lossy();
-        let line = ["flinkup", verb, &runbook].into_iter().chain(flags.iter().copied());
-        line.map(words::shell_word).collect::<Vec<_>>().join(" ")
-    }
-}
+use crate::journal::{Kind, Outcome, Record};
 
 /// Runs the request's preflight, and records nothing.
 pub async fn plan(context: &Context<'_>, request: &Request, is_strict: bool) -> Summary {
     let result = async {
-        let site = context.interrupt.unless_raised(Site::locate(context)).await?;
+        let site = context.interrupt.unless_raised(Site::locate(context, None)).await?;
         let proposal = context.interrupt.unless_raised(propose::propose(&site, request)).await;
         site.unstage().await;
         Ok(match proposal? {
@@ -98,7 +58,7 @@ pub async fn plan(context: &Context<'_>, request: &Request, is_strict: bool) -> 
             }
         })
     };
-    finish(context, result.await)
+    finish(context, result.await).await
 }
 
 /// Checks `to` against a savepoint, with no job running.
@@ -133,14 +93,17 @@ fn verdict(kind: Kind, findings: Vec<Finding>, is_strict: bool, fine: String) ->
 
 /// Carries out a request that changes the job or its record.
 pub async fn execute(context: &Context<'_>, request: &Request) -> Summary {
-    locked(context, async {
-        let mut site = context.interrupt.unless_raised(Site::locate(context)).await?;
-        site.holds_lock = true;
-        if request.kind() == Kind::Rollback {
-            context.interrupt.unless_raised(walk::settle(&site)).await?;
-            site.history = site.store.history()?;
-        }
-        let summary = carry_out(&site, request).await;
+    let takes_over = matches!(request, Request::Rollback(options) if options.take_over);
+    locked(context, takes_over, async |lock| {
+        let mut site = context.interrupt.unless_raised(Site::locate(context, Some(lock))).await?;
+        let summary = async {
+            if request.kind() == Kind::Rollback && site.history.unfinished().is_some() {
+                context.interrupt.unless_raised(walk::settle(&site)).await?;
+                site.history = site.store.history().await?;
+            }
+            carry_out(&site, request).await
+        };
+        let summary = summary.await;
         site.unstage().await;
         summary
     })
@@ -161,16 +124,16 @@ async fn carry_out(site: &Site<'_>, request: &Request) -> Result<Summary> {
         Ok(Proposal::New(draft)) => draft,
         // Recorded, or a `rollback` after this failed attempt would undo the release before it.
         Err(problem) if kind == Kind::Upgrade => {
-            record_refusal(site, kind, &Summary::of(Outcome::Error, problem.clone()))?;
+            record_refusal(site, kind, &Summary::of(Outcome::Error, problem.clone())).await;
             return Err(problem);
         }
         Err(problem) => return Err(problem),
     };
-    if context.is_ci {
-        let folder = site.store.folder().display();
+    if context.is_ci && site.store.root().on_disk().is_some() {
+        let folder = site.store.root();
         let message =
             format!("this is a CI runner: {folder} is lost with it, and so is the way back");
-        let hint = "put `state` on a lasting volume, or keep that folder as an artifact";
+        let hint = "put `state` in an object store, or on a lasting volume";
         draft.findings.push(Check::StateFolder.warn(message).hint(hint));
     }
     context.observer.event(Event::Findings(&draft.findings));
@@ -180,35 +143,44 @@ async fn carry_out(site: &Site<'_>, request: &Request) -> Result<Summary> {
     let (Some(preview), Some(route), []) = (preview, draft.route, &failures[..]) else {
         let problem = Finding::problem(&format!("the {kind} is refused"), failures);
         let summary = Summary::untouched(problem, draft.running, draft.findings);
-        record_refusal(site, kind, &summary)?;
-        return Ok(Summary { run: Some(site.run.clone()), ..summary });
+        record_refusal(site, kind, &summary).await;
+        return Ok(Summary { run: Some(context.run.clone()), ..summary });
     };
     context.observer.event(Event::Preview(&preview));
-    if kind != Kind::Savepoint && !confirm(context, &format!("Go ahead with the {kind}?")).await {
+    if kind != Kind::Savepoint && !context.confirm(&format!("Go ahead with the {kind}?")).await {
         let problem = Problem::new(format!("the {kind} was not confirmed"));
-        return Ok(Summary::untouched(problem, draft.running, draft.findings));
+        let summary = Summary::untouched(problem, draft.running, draft.findings);
+        record_refusal(site, kind, &summary).await;
+        return Ok(summary);
     }
 
-    let journal = site.store.begin(site.run.clone(), kind, &context.by, &site.history)?;
+    let journal = site.journal(kind).await?;
     journal.write(Record::Checked { findings: draft.findings })?;
     journal.write(Record::Planned { plan: route.plan.into(), course: route.course.into() })?;
     Ok(Walker::new(site, journal)?.walk().await)
 }
 
-fn record_refusal(site: &Site, kind: Kind, summary: &Summary) -> Result<()> {
-    let journal = site.store.begin(site.run.clone(), kind, &site.context.by, &site.history)?;
-    journal.write(Record::Checked { findings: summary.checks.clone() })?;
-    journal.write(Record::Ended { outcome: summary.outcome, message: summary.headline() })
+/// The refusal stands whether or not the store takes it.
+async fn record_refusal(site: &Site<'_>, kind: Kind, summary: &Summary) {
+    let recorded = async {
+        let journal = site.journal(kind).await?;
+        journal.write(Record::Checked { findings: summary.checks.clone() })?;
+        journal.write(Record::Ended { outcome: summary.outcome, message: summary.headline() })?;
+        journal.sync().await
+    };
+    if let Err(problem) = recorded.await {
+        site.warn(problem.message);
+    }
 }
 
 /// Continues the unfinished run from its recorded plan.
 pub async fn resume(context: &Context<'_>) -> Summary {
-    locked(context, async {
-        let history = context.store()?.history()?;
-        let Some(run) = history.unfinished() else {
+    locked(context, false, async |lock| {
+        let Some(site) =
+            context.interrupt.unless_raised(Site::of_unfinished(context, lock)).await?
+        else {
             return Ok(Summary::says(Outcome::Unchanged, "there is no unfinished run"));
         };
-        let site = Site::for_run(context, run).await?;
         let summary = continue_unfinished(&site).await;
         site.unstage().await;
         summary
@@ -219,52 +191,32 @@ pub async fn resume(context: &Context<'_>) -> Summary {
 async fn continue_unfinished(site: &Site<'_>) -> Result<Summary> {
     let run = site.history.unfinished().expect("only proposed where there is one");
     site.context.observer.event(Event::Preview(&Preview::of_unfinished(site, run)));
-    if !confirm(site.context, &format!("Continue this {}?", run.kind)).await {
+    if !site.context.confirm(&format!("Continue this {}?", run.kind)).await {
         return Err(Problem::new(format!("continuing the {} was not confirmed", run.kind)));
     }
-    Ok(Walker::resuming(site, site.store.reopen(&run.id)?)?.walk().await)
-}
-
-async fn confirm(context: &Context<'_>, question: &str) -> bool {
-    let answer = async { Ok(context.observer.confirm(question).await) };
-    context.interrupt.unless_raised(answer).await.unwrap_or(false)
-}
-
-async fn locked(context: &Context<'_>, work: impl Future<Output = Result<Summary>>) -> Summary {
-    let result = async {
-        match context.store()?.lock(&context.by)? {
-            Ok(_lock) => work.await,
-            Err(holder) => {
-                let problem = Problem::new("another run is working on this job")
-                    .detail(format!("the lock is held by {holder}"))
-                    .hint("wait for that run, or end its process: the lock is freed with it");
-                Ok(Summary::of(Outcome::Refused, problem))
-            }
-        }
-    };
-    finish(context, result.await)
+    Ok(Walker::resuming(site, site.store.reopen(&run.id).await?)?.walk().await)
 }
 
 /// The answer to a command that could not start.
-pub fn could_not_start(context: &Context, problem: Problem) -> Summary {
-    finish(context, Err(problem))
+pub async fn could_not_start(context: &Context<'_>, problem: Problem) -> Summary {
+    finish(context, Err(problem)).await
 }
 
 /// "Nothing changed" is no comfort while an unfinished run may have left the job stopped.
-fn finish(context: &Context, result: Result<Summary>) -> Summary {
-    let summary = result.unwrap_or_else(|problem| {
-        let history = context.store().and_then(|store| store.history()).unwrap_or_default();
-        match history.unfinished().filter(|run| run.has_acted()) {
-            None => Summary::of(Outcome::Error, problem),
-            Some(run) => Summary {
-                state: Some(format!(
-                    "Run {} is unfinished, and may have left the job stopped",
-                    run.id
-                )),
-                job_id: None,
-                ..Summary::of_run(context, run, Outcome::NeedsAttention, problem)
-            },
-        }
-    });
-    Summary { name: context.runbook.name().ok(), ..summary }
+async fn finish(context: &Context<'_>, result: Result<Summary>) -> Summary {
+    let name = context.runbook.name().ok();
+    let problem = match result {
+        Ok(summary) => return Summary { name, ..summary },
+        Err(problem) => problem,
+    };
+    let history = async { context.store()?.history().await }.await.unwrap_or_default();
+    match history.unfinished().filter(|run| run.has_acted()) {
+        None => Summary { name, ..Summary::of(Outcome::Error, problem) },
+        Some(run) => Summary {
+            name,
+            state: Some(format!("Run {} is unfinished, and may have left the job stopped", run.id)),
+            job_id: None,
+            ..Summary::of_run(context, run, Outcome::NeedsAttention, problem, true)
+        },
+    }
 }

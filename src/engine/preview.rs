@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::propose::Draft;
 use super::site::Site;
-use crate::base::{JobId, words};
+use crate::base::{JobId, Variables, words};
 use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
 use crate::flink::SavepointMode;
 use crate::journal::{Build, Course, End, Kind, Origin, Plan, Run, Stop};
-use crate::runbook::{ClaimMode, Moment, OnFailure};
+use crate::runbook::{ClaimMode, Moment, OnFailure, Template};
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -44,16 +44,15 @@ pub struct BuildView {
 
 impl From<&Build> for BuildView {
     fn from(Build { jar, options, parallelism }: &Build) -> Self {
+        let plain = Variables::default();
+        options.plain_secrets().iter().for_each(|(_, secret)| plain.hide(secret));
+        let shown = |value: &Template| plain.mask(&value.to_string());
         Self {
             jar: jar.name(),
             sha256: jar.sha256.clone(),
             entry_class: options.entry_class.clone(),
-            args: options.args.iter().map(ToString::to_string).collect(),
-            config: options
-                .config
-                .iter()
-                .map(|(k, value)| (k.clone(), value.to_string()))
-                .collect(),
+            args: options.args.iter().map(shown).collect(),
+            config: options.config.iter().map(|(key, value)| (key.clone(), shown(value))).collect(),
             parallelism: *parallelism,
         }
     }

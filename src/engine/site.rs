@@ -4,16 +4,13 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use jiff::Timestamp;
-
-use super::Context;
 use super::cluster::Cluster;
 use super::events::Step;
-use crate::base::{Result, RunId};
+use super::{Context, lock};
+use crate::base::Result;
 use crate::flink::{self, JobSummary, Launch};
-use crate::journal::{Build, History, Jar, Run, Store};
-use crate::runbook::{RunValues, Selector, Template};
-use crate::storage::Storage;
+use crate::journal::{Build, History, Jar, Journal, Kind, Lock, Run, Store};
+use crate::runbook::{Address, RunValues, Selector};
 
 pub struct Site<'a> {
     pub context: &'a Context<'a>,
@@ -21,45 +18,38 @@ pub struct Site<'a> {
     pub here: Rc<Cluster>,
     /// Why another cluster, on which the job could be, gave no answer.
     pub silence: Option<String>,
-    pub storage: Storage,
     pub store: Store,
     pub history: History,
-    /// The id that a new run gets.
-    pub run: RunId,
-    /// Only the lock's holder writes to the store.
-    pub holds_lock: bool,
+    /// Only its holder writes to the store.
+    pub lock: Option<&'a Lock>,
     /// Every one that has been opened.
     clusters: RefCell<Vec<Rc<Cluster>>>,
+    /// The new run's, if preflight has begun it.
+    attempt: RefCell<Option<Journal>>,
 }
 
 impl<'a> Site<'a> {
-    fn open(context: &'a Context<'a>, address: Template) -> Result<Self> {
-        let store = context.store()?;
-        let history = store.history()?;
-        // A recorded build may use secrets that the runbook no longer names.
+    fn new(
+        context: &'a Context<'a>,
+        lock: Option<&'a Lock>,
+        (store, history): (Store, History),
+        here: Cluster,
+    ) -> Self {
         let legs = history.runs().iter().flat_map(Run::legs);
         let builds = legs.flat_map(|leg| [leg.old_build(), leg.new_build()]).flatten();
-        for name in builds.flat_map(Build::templates).flat_map(Template::secret_names) {
-            context.variables.secret(name);
-        }
-        let here = Rc::new(Cluster::open(context, address)?);
-        Ok(Self {
-            context,
-            clusters: RefCell::new(vec![here.clone()]),
-            here,
-            silence: None,
-            storage: Storage::new(context.variables.clone()),
-            store,
-            history,
-            run: RunId::new(Timestamp::now()),
-            holds_lock: false,
-        })
+        builds.for_each(|build| build.hide_secrets(&context.variables));
+        let here = Rc::new(here);
+        let (clusters, attempt) = (RefCell::new(vec![here.clone()]), RefCell::default());
+        Self { context, here, silence: None, store, history, lock, clusters, attempt }
     }
 
     /// Finds the job, which a move may have taken from the runbook's cluster. The runbook can then
     /// stay as it is, or name the new cluster alone.
-    pub async fn locate(context: &'a Context<'a>) -> Result<Self> {
-        let mut site = Self::open(context, context.runbook.cluster()?)?;
+    pub async fn locate(context: &'a Context<'a>, lock: Option<&'a Lock>) -> Result<Self> {
+        let (store, here) =
+            (context.store()?, Cluster::open(context, &context.runbook.cluster()?)?);
+        let history = store.history().await?;
+        let mut site = Self::new(context, lock, (store, history), here);
         let recorded = site.history.place().cloned();
         // Only `upgrade` needs `to`, and it reports what is wrong there.
         for address in recorded.iter().chain(&context.runbook.destination().ok().flatten()) {
@@ -84,30 +74,61 @@ impl<'a> Site<'a> {
         Ok(site)
     }
 
-    /// The cluster on which a run began. The runbook's address is used if the run's jobs are there,
-    /// since a JobManager can move. Otherwise the recorded one is, since a runbook can change.
-    pub async fn for_run(context: &'a Context<'a>, run: &Run) -> Result<Self> {
-        let recorded = run.plan.as_ref().expect("an unfinished run has a plan").cluster.clone();
+    /// On the cluster of the unfinished run, if there is one. The runbook's address is used if the
+    /// run's jobs are there, since a JobManager can move. Otherwise the recorded one is, since a
+    /// runbook can change.
+    pub async fn of_unfinished(context: &'a Context<'a>, lock: &'a Lock) -> Result<Option<Self>> {
+        let store = context.store()?;
+        let history = store.history().await?;
+        let Some(run) = history.unfinished() else { return Ok(None) };
+        let mut address = run.plan.as_ref().expect("an unfinished run has a plan").cluster.clone();
         if let Ok(current) = context.runbook.cluster()
-            && current != recorded
+            && current != address
         {
-            let site = Self::open(context, current)?;
-            let jobs = site.here.flink().jobs().await.unwrap_or_default();
+            let jobs = (context.connect)(&current)?.jobs().await.unwrap_or_default();
             if jobs.iter().any(|job| run.involves(&job.id)) {
-                return Ok(site);
+                address = current;
             }
         }
-        Self::open(context, recorded)
+        Ok(Some(Self::new(
+            context,
+            Some(lock),
+            (store, history),
+            Cluster::open(context, &address)?,
+        )))
     }
 
-    pub fn cluster(&self, address: &Template) -> Result<Rc<Cluster>> {
+    pub fn cluster(&self, address: &Address) -> Result<Rc<Cluster>> {
         let mut clusters = self.clusters.borrow_mut();
         if let Some(cluster) = clusters.iter().find(|cluster| cluster.address == *address) {
             return Ok(cluster.clone());
         }
-        let cluster = Rc::new(Cluster::open(self.context, address.clone())?);
+        let cluster = Rc::new(Cluster::open(self.context, address)?);
         clusters.push(cluster.clone());
         Ok(cluster)
+    }
+
+    /// Puts an upgrade on record before its checks. If it is killed in them, a `rollback` then has
+    /// this attempt to undo, and leaves the release before it alone.
+    pub async fn record_attempt(&self) -> Result<()> {
+        if self.lock.is_some() {
+            let journal = self.journal(Kind::Upgrade).await?;
+            self.attempt.replace(Some(journal));
+        }
+        Ok(())
+    }
+
+    /// The new run's journal.
+    pub async fn journal(&self, kind: Kind) -> Result<Journal> {
+        if let Some(journal) = self.attempt.take() {
+            return Ok(journal);
+        }
+        self.store.begin(self.context.run.clone(), kind, &self.context.by, &self.history).await
+    }
+
+    /// Makes sure that the lock is still this run's, and that nobody has asked for it.
+    pub async fn confirm_lock(&self) -> Result<()> {
+        lock::confirm(self.context, &self.store, self.lock.expect("only its holder acts")).await
     }
 
     /// The jobs of every cluster that has been opened, as far as they answer, and the first error.
@@ -155,8 +176,11 @@ impl<'a> Site<'a> {
     }
 
     /// A file with the jar's content. The lock's holder makes sure of a kept copy.
-    pub fn file(&self, jar: &Jar) -> Result<PathBuf> {
-        if self.holds_lock { self.store.keep_jar(jar) } else { self.store.find_jar(jar) }
+    pub async fn file(&self, jar: &Jar) -> Result<PathBuf> {
+        match self.lock {
+            Some(_) => self.store.keep_jar(jar).await,
+            None => self.store.find_jar(jar).await,
+        }
     }
 
     pub async fn launch(
@@ -167,7 +191,7 @@ impl<'a> Site<'a> {
     ) -> Result<Launch> {
         let program = self.context.program(build, values)?;
         Ok(Launch {
-            jar: cluster.stage(self.context, &build.jar, || self.file(&build.jar)).await?,
+            jar: cluster.stage(self.context, &build.jar, self.file(&build.jar)).await?,
             program,
         })
     }
@@ -175,7 +199,9 @@ impl<'a> Site<'a> {
     pub async fn unstage(&self) {
         let clusters = self.clusters.borrow().clone();
         for cluster in clusters {
-            cluster.unstage(self.context).await;
+            cluster
+                .unstage(self.context, self.lock.and_then(|lock| lock.predecessor.as_ref()))
+                .await;
         }
     }
 }

@@ -12,10 +12,9 @@ use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 use crate::checks::Finding;
 use crate::checks::before::{job, job_healthy};
 use crate::checks::duplicates::Duplicates;
-use crate::flink::{JobState, JobSummary};
+use crate::flink::{Client, JobState, JobSummary};
 use crate::journal::{History, Kind, Outcome, Run};
-use crate::runbook::Selector;
-use crate::target;
+use crate::runbook::{Address, Selector};
 
 #[derive(Serialize)]
 pub struct JobView {
@@ -84,29 +83,29 @@ impl RunView {
     }
 }
 
-pub async fn jobs(url: &str, variables: &Rc<Variables>) -> Result<Summary> {
-    let jobs = target::at(&url.into(), variables)?.flink().jobs().await?;
+pub async fn jobs(address: &Address, variables: &Rc<Variables>) -> Result<Summary> {
+    let jobs = Client::connect(address, variables)?.jobs().await?;
     let views = jobs.iter().map(|job| JobView::new(job, &History::default())).collect();
     let message = words::count(jobs.len() as u64, "job");
     Ok(Summary { jobs: Some(views), ..Summary::says(Outcome::Done, message) })
 }
 
 /// Reads only the journal.
-pub fn history(context: &Context) -> Summary {
-    let result = context.store().and_then(|store| store.history()).map(|history| {
+pub async fn history(context: &Context<'_>) -> Summary {
+    let result = async { context.store()?.history().await }.await.map(|history| {
         let runs: Vec<_> = history.runs().iter().map(|run| RunView::new(run, &history)).collect();
         let message = words::count(runs.len() as u64, "run");
         Summary { runs: Some(runs), ..Summary::says(Outcome::Done, message) }
     });
-    finish(context, result)
+    finish(context, result).await
 }
 
 pub async fn status(context: &Context<'_>, wanted: Option<&JobId>) -> Summary {
-    finish(context, context.interrupt.unless_raised(look(context, wanted)).await)
+    finish(context, context.interrupt.unless_raised(look(context, wanted)).await).await
 }
 
 async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> {
-    let site = Site::locate(context).await?;
+    let site = Site::locate(context, None).await?;
     let (selector, all) = (context.runbook.selector()?, site.here.flink().jobs().await?);
     let candidates = site.candidates(&selector, &all);
     let (job, found) = job::found(&selector, &candidates, &all, wanted);
@@ -149,9 +148,11 @@ pub(super) async fn unfinished(site: &Site<'_>) -> Summary {
     let run = site.history.unfinished().expect("only called where there is one");
     let mut problem = Problem::new(format!("the {} {} is unfinished", run.kind, run.id));
     problem.details.extend(run.ending.iter().map(|(_, message)| message.clone()));
-    let mut summary = Summary::of_run(site.context, run, Outcome::NeedsAttention, problem);
+    let mut summary = Summary::of_run(site.context, run, Outcome::NeedsAttention, problem, true);
     // A command that holds the lock would find itself.
-    if let Some(holder) = site.store.holder().filter(|_| !site.holds_lock) {
+    if site.lock.is_none()
+        && let Ok(Some(holder)) = site.store.holder().await
+    {
         summary.account = Problem::new(format!("the {} {} is under way", run.kind, run.id))
             .detail(format!("the lock is held by {holder}"));
     }

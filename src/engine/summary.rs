@@ -67,11 +67,12 @@ impl Summary {
         run: &Run,
         outcome: Outcome,
         mut account: Problem,
+        can_resume: bool,
     ) -> Self {
         let leg = run.leg();
         let has_way_back = run.kind == Kind::Upgrade && run.first.old_build().is_some();
         if outcome == Outcome::NeedsAttention && !matches!(leg.stop, Stop::Failed(_)) {
-            account.hints.extend(ways_on(context, run, has_way_back));
+            account.hints.extend(ways_on(context, run, has_way_back, can_resume));
         }
         Self {
             run: Some(run.id.clone()),
@@ -98,14 +99,15 @@ impl Summary {
     }
 }
 
-fn ways_on(context: &Context, run: &Run, has_way_back: bool) -> Vec<String> {
+fn ways_on(context: &Context, run: &Run, has_way_back: bool, can_resume: bool) -> Vec<String> {
     let (leg, rollback) = (run.leg(), context.command("rollback", &[]));
     let mut hints = Vec::new();
     if run.is_going_back() {
         hints.push(format!("to go on with the rollback: {rollback}"));
     } else {
-        hints.push(format!("to continue the {}: {}", run.kind, context.command("resume", &[])));
-        if has_way_back && !run.first.claims() {
+        let resume = context.command("resume", &[]);
+        hints.extend(can_resume.then(|| format!("to continue the {}: {resume}", run.kind)));
+        if has_way_back && !run.first.claims() && (can_resume || run.savepoint().is_some()) {
             hints.push(format!("to bring the old version back: {rollback}"));
         }
     }

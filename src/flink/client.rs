@@ -1,44 +1,42 @@
 //! One request, and what its reply proves.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::time::Instant;
 use url::Url;
 
+use super::wire::{self, Wire};
 use super::{Error, Result, trace};
-use crate::base::{Variables, words};
+use crate::base::{self, Variables, http, words};
+use crate::runbook::Address;
 
 const MAX_REPLY_BYTES: usize = 32 << 20;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// Rides out a blip. Longer outages are for the caller, who has a deadline.
-const READ_RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+const RETRY_DELAYS_MS: [u64; 4] = [100, 400, 1000, 2000];
+/// A failure that lasts this long is no blip.
+const BLIP: Duration = Duration::from_secs(10);
 
 pub struct Client {
-    http: reqwest::Client,
+    wire: Rc<dyn Wire>,
     base: Url,
     variables: Rc<Variables>,
+    denied_since: Cell<Option<Instant>>,
 }
 
 impl Client {
-    pub fn new(base: Url, variables: Rc<Variables>) -> Result<Self> {
-        if let Some(password) = base.password() {
-            variables.hide(&percent_encoding::percent_decode_str(password).decode_utf8_lossy());
-        }
-        let mut builder = reqwest::Client::builder()
-            .user_agent(concat!("flinkup/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            // Flink never redirects. A gateway that does is sending us to its login page.
-            .redirect(reqwest::redirect::Policy::none());
-        if base.scheme() == "http" {
-            // A slim container has no trust store, and plain HTTP needs none.
-            builder = builder.tls_certs_only([]);
-        }
-        let http = builder.build().map_err(|error| Error::Local(innermost(&error)))?;
-        Ok(Self { http, base, variables })
+    pub fn connect(address: &Address, variables: &Rc<Variables>) -> base::Result<Self> {
+        let (http, base) = wire::connect(address, variables)?;
+        Ok(Self::over(Rc::new(http), base, variables.clone()))
+    }
+
+    pub fn over(wire: Rc<dyn Wire>, base: Url, variables: Rc<Variables>) -> Self {
+        Self { wire, base, variables, denied_since: Cell::default() }
     }
 
     /// The cluster's address, fit to show.
@@ -59,28 +57,37 @@ impl Client {
     pub(super) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         url.path_segments_mut().expect("an http URL has a path").pop_if_empty().extend(path);
-        self.http.request(method, url)
+        self.wire.http().request(method, url)
     }
 
-    pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
-        let mut delays = READ_RETRY_DELAYS.into_iter();
+    /// For a request that is safe to repeat.
+    pub(super) async fn persist<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let (began, mut delays) = (Instant::now(), RETRY_DELAYS_MS.into_iter());
         loop {
-            let reply = self.send(self.request(Method::GET, path).timeout(REPLY_TIMEOUT)).await;
-            match (reply, delays.next()) {
-                (Err(Error::NoAnswer { .. }), Some(delay)) => tokio::time::sleep(delay).await,
+            match (attempt().await, delays.next()) {
+                (Err(Error::NoAnswer { .. }), Some(ms)) if began.elapsed() < BLIP => {
+                    tokio::time::sleep(Duration::from_millis(ms)).await;
+                }
                 (reply, _) => return reply,
             }
+        }
+    }
+
+    /// Asks twice before it believes that there is no such thing, since a standby JobManager behind
+    /// the same address says that of everything.
+    pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        let attempt =
+            async || self.send(self.request(Method::GET, path).timeout(REPLY_TIMEOUT)).await;
+        match self.persist(attempt).await {
+            Err(error) if error.is_not_found() => self.persist(attempt).await,
+            reply => reply,
         }
     }
 
     /// `None` only where Flink itself says that there is no such thing.
     pub(super) async fn find<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>> {
         match self.get(path).await {
-            Err(Error::Flink { status: 404, .. }) => Ok(None),
-            // `/status` answers 500 for a job that it does not know.
-            Err(Error::Flink { cause, .. }) if cause.starts_with("FlinkJobNotFoundException") => {
-                Ok(None)
-            }
+            Err(error) if error.is_not_found() => Ok(None),
             reply => reply.map(Some),
         }
     }
@@ -95,8 +102,18 @@ impl Client {
     }
 
     pub(super) async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let broken = |error: reqwest::Error| self.no_answer(&innermost(&error.without_url()));
-        let mut response = request.send().await.map_err(broken)?;
+        let reply = self.exchange(request).await;
+        if !matches!(reply, Err(Error::Denied { .. })) {
+            self.denied_since.set(None);
+        }
+        reply
+    }
+
+    async fn exchange<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let broken = |error| self.no_answer(&http::cause(error));
+        let request = request.build().map_err(|error| Error::Local(http::cause(error)))?;
+        let mut response =
+            self.wire.carry(request).await.map_err(|cause| self.no_answer(&cause))?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
@@ -150,15 +167,12 @@ impl Client {
     }
 
     fn denied(&self, reply: String) -> Error {
-        Error::Denied { url: self.address(), reply }
+        let since = self.denied_since.get().unwrap_or_else(Instant::now);
+        self.denied_since.set(Some(since));
+        Error::Denied { url: self.address(), reply, is_lasting: since.elapsed() >= BLIP }
     }
 
     fn strange(&self, reply: String) -> Error {
         Error::Strange { url: self.address(), reply: self.mask(&reply) }
     }
-}
-
-/// The outer layers of an HTTP error only say "error sending request".
-fn innermost(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), innermost)
 }

@@ -25,6 +25,7 @@ pub const MAIN_TIMEOUT: Duration = Duration::from_secs(180);
 /// An upload has no deadline while it moves.
 const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const REMOVE_TIMEOUT: Duration = Duration::from_secs(5);
+const UPLOAD_PREFIX: &str = "flinkup-";
 const CHUNK_BYTES: usize = 256 << 10;
 
 /// The cluster's name for an upload.
@@ -72,6 +73,10 @@ pub enum Submission {
 impl Client {
     /// Streams the file, so memory does not depend on its size. `progress` gets the bytes sent.
     pub async fn upload(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> Result<JarId> {
+        self.persist(async || self.upload_once(file, name, progress).await).await
+    }
+
+    async fn upload_once(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> Result<JarId> {
         #[derive(Deserialize)]
         struct Uploaded {
             filename: String,
@@ -109,9 +114,30 @@ impl Client {
         Ok(JarId(filename.rsplit(['/', '\\']).next().unwrap_or_default().to_owned()))
     }
 
+    /// One that is not there counts as removed.
     pub async fn remove(&self, jar: &JarId) -> Result<()> {
-        let request = self.request(Method::DELETE, &["jars", &jar.0]).timeout(REMOVE_TIMEOUT);
-        self.send::<IgnoredAny>(request).await.map(drop)
+        let request = || self.request(Method::DELETE, &["jars", &jar.0]).timeout(REMOVE_TIMEOUT);
+        match self.persist(async || self.send::<IgnoredAny>(request()).await).await {
+            Err(Error::Flink { cause, .. }) if cause.contains("does not exist") => Ok(()),
+            reply => reply.map(drop),
+        }
+    }
+
+    /// Those that any flinkup has made, each with the name that it gave.
+    pub async fn uploads(&self) -> Result<Vec<(JarId, String)>> {
+        #[derive(Deserialize)]
+        struct List {
+            files: Vec<File>,
+        }
+        #[derive(Deserialize)]
+        struct File {
+            id: String,
+            name: String,
+        }
+        let List { files } = self.get(&["jars"]).await?;
+        let own =
+            |File { id, name }| Some((JarId(id), name.strip_prefix(UPLOAD_PREFIX)?.to_owned()));
+        Ok(files.into_iter().filter_map(own).collect())
     }
 
     /// Runs `main()` up to `execute()` on the JobManager, and starts no job.
@@ -121,7 +147,13 @@ impl Client {
             plan: Plan,
         }
         let path = ["jars", &launch.jar.0, "plan"];
-        let Planned { plan } = self.post(&path, &launch.program.body(), MAIN_TIMEOUT).await?;
+        let attempt = async || match self.post(&path, &launch.program.body(), MAIN_TIMEOUT).await {
+            // It is another JobManager, which says nothing about the jar.
+            Err(Error::Flink { cause, .. }) if is_jar_gone(&cause) => Err(self.no_answer(&cause)),
+            Err(error) if error.is_not_found() => Err(self.no_answer(&error.to_string())),
+            reply => reply,
+        };
+        let Planned { plan } = self.persist(attempt).await?;
         Ok(self.graph(plan))
     }
 
@@ -150,6 +182,8 @@ impl Client {
         }
         match self.post::<Started>(&["jars", &launch.jar.0, "run"], &body, MAIN_TIMEOUT).await {
             Ok(_) => Ok(Submission::Accepted),
+            // Only a JobManager that does not lead says that here.
+            Err(error @ Error::Flink { status: 404, .. }) => Err(error),
             Err(Error::Flink { cause, .. }) => Ok(rejection(cause)),
             Err(error) => Err(error),
         }
@@ -172,16 +206,20 @@ fn rejection(cause: String) -> Submission {
     let duplicates = ["DuplicateJobSubmissionException", "DuplicateApplicationSubmissionException"];
     if duplicates.iter().any(|class| cause.starts_with(class)) {
         Submission::Duplicate
-    } else if cause.contains("Jar file ") && cause.ends_with(" does not exist") {
+    } else if is_jar_gone(&cause) {
         Submission::JarGone
     } else {
         Submission::Rejected(cause)
     }
 }
 
+fn is_jar_gone(cause: &str) -> bool {
+    cause.contains("Jar file ") && cause.ends_with(" does not exist")
+}
+
 /// Flink makes the name part of a file name and of a URL, and insists on `.jar`.
 fn upload_name(name: &str) -> String {
     let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
-    let stem: String = name.trim_end_matches(".jar").chars().filter(is_plain).take(80).collect();
-    format!("flinkup-{stem}.jar")
+    let stem: String = name.trim_end_matches(".jar").chars().filter(is_plain).take(120).collect();
+    format!("{UPLOAD_PREFIX}{stem}.jar")
 }

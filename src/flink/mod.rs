@@ -12,6 +12,7 @@ mod settings;
 mod snapshots;
 mod trace;
 mod version;
+mod wire;
 
 pub use client::Client;
 pub use cluster::{ClusterFacts, Runtime};
@@ -25,5 +26,7 @@ pub use snapshots::{Checkpoints, Operation, SavepointMode, SavepointRequest, Sta
 pub use snapshots::{Restored, VertexSize};
 pub use trace::root_cause;
 pub use version::Version;
+#[cfg(test)]
+pub use wire::Wire;
 
 pub type Result<T> = std::result::Result<T, Error>;

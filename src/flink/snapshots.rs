@@ -11,6 +11,9 @@ use super::{Client, Graph, Result, trace};
 use crate::base::{JobId, TriggerId, words};
 use crate::runbook::SavepointFormat;
 
+/// A file system that no cluster has.
+const WITHDRAWN: &str = "flinkup-withdrawn";
+
 /// A job's checkpoint statistics. They can be as old as `ClusterFacts::staleness`.
 #[derive(Clone, Debug, Default)]
 pub struct Checkpoints {
@@ -232,6 +235,13 @@ impl Client {
         self.post::<IgnoredAny>(&path, &body, REPLY_TIMEOUT).await.map(drop)
     }
 
+    /// Uses up the request's trigger id on one that has to fail, so that the request cannot take
+    /// effect if it arrives later. The result then shows which of the two came first.
+    pub async fn withdraw_savepoint(&self, request: &SavepointRequest) -> Result<()> {
+        let (directory, mode) = (format!("{WITHDRAWN}:///"), SavepointMode::KeepRunning);
+        self.request_savepoint(&SavepointRequest { directory, mode, ..request.clone() }).await
+    }
+
     pub async fn savepoint_result(&self, request: &SavepointRequest) -> Result<Operation> {
         let path = ["jobs", &request.job.to_string(), "savepoints", &request.trigger.to_string()];
         let Some(OperationReply { operation }) = self.find(&path).await? else {
@@ -242,6 +252,9 @@ impl Client {
                 let cause = self.root_cause(&stack_trace);
                 match trace::savepoint_despite_failure(&stack_trace) {
                     Some(path) => Operation::WrittenThenFailed { path: path.to_owned(), cause },
+                    None if stack_trace.contains(WITHDRAWN) => {
+                        Operation::Failed("the request never took effect".to_owned())
+                    }
                     None => Operation::Failed(cause),
                 }
             }

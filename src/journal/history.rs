@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Build, Kind, Leg, Outcome, Run, Start};
 use crate::base::{JobId, RunId};
 use crate::flink::JobSummary;
-use crate::runbook::Template;
+use crate::runbook::Address;
 use crate::savepoint;
 
 #[derive(Default)]
@@ -66,7 +66,7 @@ impl History {
     }
 
     /// The cluster on which the last change left the job, if any run has moved it.
-    pub fn place(&self) -> Option<&Template> {
+    pub fn place(&self) -> Option<&Address> {
         self.runs.iter().any(Run::has_crossed).then_some(())?;
         let run = self.last_change()?;
         let crossing = run.leg().course.crossing.as_ref();

@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use super::Store;
 use super::store::install;
 use crate::base::{Problem, Result};
+use crate::storage::{Error, Location};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Jar {
@@ -22,12 +23,12 @@ pub struct Jar {
 }
 
 impl Jar {
-    pub fn read(path: &Path, expected_sha256: Option<&str>) -> Result<Self> {
-        let (sha256, bytes) = copy(path, io::sink()).map_err(Problem::io("read", path))?;
+    pub async fn read(path: &Path, expected_sha256: Option<&str>) -> Result<Self> {
+        let (sha256, bytes) = hash(path).await.map_err(Problem::io("read", path))?;
         if let Some(expected) = expected_sha256.filter(|expected| **expected != sha256) {
             return Err(Problem::new(format!(
                 "{} is not the jar that the runbook names",
-                path.display()
+                path.file_name().unwrap_or_default().display()
             ))
             .detail(format!("its SHA-256 is {sha256}"))
             .detail(format!("`sha256` says {expected}")));
@@ -39,48 +40,90 @@ impl Jar {
         self.path.file_name().unwrap_or_default().display().to_string()
     }
 
-    fn is_at(&self, path: &Path) -> bool {
-        copy(path, io::sink()).is_ok_and(|(sha256, _)| sha256 == self.sha256)
+    async fn is_at(&self, path: &Path) -> bool {
+        hash(path).await.is_ok_and(|(sha256, _)| sha256 == self.sha256)
     }
 }
 
 impl Store {
     /// A file with exactly this jar's content: the kept copy, or else the original.
-    pub fn find_jar(&self, jar: &Jar) -> Result<PathBuf> {
-        let places = [self.jar_path(jar), jar.path.clone()];
-        places.into_iter().find(|path| jar.is_at(path)).ok_or_else(|| {
-            Problem::new(format!("the kept copy of {} is missing or changed", jar.name())).hint(
-                format!(
-                    "put the jar with SHA-256 {} at {}",
-                    jar.sha256,
-                    self.jar_path(jar).display(),
-                ),
-            )
-        })
-    }
-
-    /// Makes sure of a copy, and returns its path. Copies are named by content, and shared by runs.
-    pub fn keep_jar(&self, jar: &Jar) -> Result<PathBuf> {
-        let (source, kept) = (self.find_jar(jar)?, self.jar_path(jar));
-        if source != kept {
-            install(&kept, |file| match copy(&source, file)? {
-                (sha256, _) if sha256 == jar.sha256 => Ok(()),
-                _ => Err(io::Error::other(format!("{} changed meanwhile", source.display()))),
-            })?;
+    pub async fn find_jar(&self, jar: &Jar) -> Result<PathBuf> {
+        let (kept, copy) = (self.jar_file(&jar.sha256), self.local_copy(jar)?);
+        for path in [&copy, &jar.path] {
+            if jar.is_at(path).await {
+                return Ok(path.clone());
+            }
         }
-        Ok(kept)
+        if kept.on_disk().is_none() {
+            let mut file = File::create(&copy).map_err(Problem::io("write", &copy))?;
+            match self.storage.download(&kept, &mut file, u64::MAX).await {
+                Ok(()) if jar.is_at(&copy).await => {
+                    self.kept.borrow_mut().insert(jar.sha256.clone());
+                    return Ok(copy);
+                }
+                Ok(()) | Err(Error::Missing) => {}
+                Err(error) => return Err(Error::of("read", &kept)(error)),
+            }
+        }
+        Err(Problem::new(format!("the kept copy of {} is missing or changed", jar.name()))
+            .hint(format!("put the jar with SHA-256 {} at {kept}", jar.sha256)))
     }
 
-    fn jar_path(&self, jar: &Jar) -> PathBuf {
-        self.folder().join("jars").join(format!("{}.jar", jar.sha256))
+    /// Makes sure of a kept copy, and returns a file that will not change. Copies are named by
+    /// content, and shared by runs.
+    pub async fn keep_jar(&self, jar: &Jar) -> Result<PathBuf> {
+        let (source, path) = (self.find_jar(jar).await?, self.local_copy(jar)?);
+        let kept = self.jar_file(&jar.sha256);
+        if source != path {
+            let (target, expected) = (path.clone(), jar.sha256.clone());
+            let fill = move |file: &mut File| match copy(&source, file)? {
+                (sha256, _) if sha256 == expected => Ok(()),
+                _ => Err(io::Error::other(format!("{} changed meanwhile", source.display()))),
+            };
+            match kept.on_disk() {
+                Some(_) => off_thread(move || install(&target, fill)).await?,
+                // Only this process needs it, so it is not synced.
+                None => {
+                    let written = off_thread(move || fill(&mut File::create(target)?)).await;
+                    written.map_err(Problem::io("write", &path))?;
+                }
+            }
+        }
+        // Asked once only, since the next time may be while the job is down.
+        if kept.on_disk().is_none() && !self.kept.borrow().contains(&jar.sha256) {
+            if !self.storage.stat(&kept).await.is_ok_and(|stat| stat.bytes == jar.bytes) {
+                self.storage.upload(&path, &kept).await.map_err(Error::of("write", &kept))?;
+            }
+            self.kept.borrow_mut().insert(jar.sha256.clone());
+        }
+        Ok(path)
     }
+
+    pub(super) fn jar_file(&self, sha256: &str) -> Location {
+        self.root.join("jars").join(&format!("{sha256}.jar"))
+    }
+
+    fn local_copy(&self, jar: &Jar) -> Result<PathBuf> {
+        let kept = self.jar_file(&jar.sha256);
+        kept.on_disk().map_or_else(|| Ok(self.storage.scratch()?.join(kept.name())), Ok)
+    }
+}
+
+async fn hash(path: &Path) -> io::Result<(String, u64)> {
+    let path = path.to_owned();
+    off_thread(move || copy(&path, io::sink())).await
+}
+
+/// A large jar takes seconds, in which the lease has to be renewed.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.expect("the work does not panic")
 }
 
 /// Returns the SHA-256 and the length of what it copied.
 fn copy(from: &Path, mut to: impl Write) -> io::Result<(String, u64)> {
     let mut file = File::open(from)?;
     let (mut hasher, mut length) = (Sha256::new(), 0);
-    let mut buffer = vec![0; 256 << 10];
+    let mut buffer = vec![0; 64 << 10];
     loop {
         let chunk = match file.read(&mut buffer)? {
             0 => return Ok((hex::encode(hasher.finalize()), length)),

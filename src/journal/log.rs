@@ -1,67 +1,171 @@
 //! One run's file: a line of JSON for each record.
+//!
+//! On disk, a record is appended and synced at once. An object store cannot append, so there the
+//! file is replaced on condition that it is unchanged, behind the run's back unless it calls `sync`.
 
 use std::cell::{Cell, RefCell};
-use std::fs::{self, File};
-use std::io::Write;
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, Notify};
 
 use super::record::{Entry, FORMAT, Header};
 use super::store::install;
 use super::{Record, Run};
 use crate::base::{Problem, Result};
+use crate::storage::{Condition, Error, Location, Storage, Version};
+
+const CONFLICT_TRIES: u32 = 5;
 
 /// A run that is open for writing.
 pub struct Journal {
-    path: PathBuf,
-    file: File,
-    /// Where the last whole record ends.
-    length: Cell<u64>,
-    /// Records that a full disk refused. They go first next time, so the file never has a gap.
+    file: Location,
+    sink: Sink,
+    /// Records that are not stored yet. They go first, so the file never has a gap.
     backlog: RefCell<Vec<u8>>,
+    has_grown: Notify,
     run: RefCell<Rc<Run>>,
 }
 
+enum Sink {
+    /// With the place where the last whole record ends.
+    Disk(File, Cell<u64>),
+    /// With the whole records as they were last seen there.
+    Object(Rc<Storage>, Mutex<(Vec<u8>, Version)>),
+}
+
 impl Journal {
-    pub(super) fn create(path: PathBuf, header: &Header) -> Result<Self> {
-        install(&path, |file| file.write_all(&line(header)?))?;
-        Self::open(path)
+    pub(super) async fn create(
+        storage: Rc<Storage>,
+        file: Location,
+        header: &Header,
+    ) -> Result<Self> {
+        match file.on_disk() {
+            Some(path) => install(&path, |file| file.write_all(&line(header)?))?,
+            None => match storage
+                .put_if(&file, line(header).map_err(unwritable(&file))?, Condition::Absent)
+                .await
+            {
+                // Nobody else has this id, so a conflict is with a repeat of the same write.
+                Ok(_) | Err(Error::Conflict) => {}
+                Err(error) => return Err(Error::of("write", &file)(error)),
+            },
+        }
+        Self::open(storage, file).await
     }
 
-    pub(super) fn open(path: PathBuf) -> Result<Self> {
-        let (run, length) = read(&path)?;
-        let file = File::options().write(true).open(&path).map_err(Problem::io("open", &path))?;
-        // Cuts off a record that a crash tore.
-        file.set_len(length).map_err(Problem::io("write", &path))?;
+    /// Cuts off a record that a crash tore.
+    pub(super) async fn open(storage: Rc<Storage>, file: Location) -> Result<Self> {
+        let (run, sink) = match file.on_disk() {
+            Some(path) => {
+                let (run, length) =
+                    parse(&std::fs::read(&path).map_err(Problem::io("read", &path))?, &file)?;
+                let disk = File::options().write(true).open(&path).map_err(unwritable(&file))?;
+                disk.set_len(length as u64).map_err(unwritable(&file))?;
+                (run, Sink::Disk(disk, Cell::new(length as u64)))
+            }
+            None => {
+                let mut stored = storage.get(&file).await.map_err(Error::of("read", &file))?;
+                let (run, length) = parse(&stored.bytes, &file)?;
+                stored.bytes.truncate(length);
+                (run, Sink::Object(storage, Mutex::new((stored.bytes, stored.version))))
+            }
+        };
         let run = RefCell::new(Rc::new(run));
-        Ok(Self { path, file, length: Cell::new(length), backlog: RefCell::default(), run })
+        Ok(Self { file, sink, backlog: RefCell::default(), has_grown: Notify::new(), run })
     }
 
     pub fn run(&self) -> Rc<Run> {
         self.run.borrow().clone()
     }
 
-    /// Appends and syncs. The run's state takes the record even if the disk does not, so that the
-    /// caller can still bring a stopped job back.
+    /// Never waits for a network. The run's state takes the record even if the store does not, so
+    /// that the caller can still bring a stopped job back.
     pub fn write(&self, record: Record) -> Result<()> {
         let entry = Entry { at: Timestamp::now(), record };
         let line = line(&entry);
         Rc::make_mut(&mut self.run.borrow_mut()).apply(entry);
-        line.and_then(|line| {
-            let mut backlog = self.backlog.borrow_mut();
-            backlog.extend(line);
-            self.file.write_all_at(&backlog, self.length.get())?;
-            self.file.sync_data()?;
-            self.length.set(self.length.get() + backlog.len() as u64);
-            backlog.clear();
-            Ok(())
-        })
-        .map_err(Problem::io("write", &self.path))
+        self.backlog.borrow_mut().extend(line.map_err(unwritable(&self.file))?);
+        self.has_grown.notify_one();
+        self.append()
     }
+
+    /// Returns once every record is stored.
+    pub async fn sync(&self) -> Result<()> {
+        match &self.sink {
+            Sink::Disk(..) => self.append(),
+            Sink::Object(storage, stored) => {
+                let pushed = self.push(storage, &mut *stored.lock().await).await;
+                pushed.map_err(Error::of("write", &self.file))
+            }
+        }
+    }
+
+    /// Stores each record as soon as the store takes it, for as long as it is polled.
+    pub async fn trail(&self) -> Infallible {
+        loop {
+            self.has_grown.notified().await;
+            while self.sync().await.is_err() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+        }
+    }
+
+    fn append(&self) -> Result<()> {
+        let mut backlog = self.backlog.borrow_mut();
+        if let (Sink::Disk(disk, length), false) = (&self.sink, backlog.is_empty()) {
+            let written = disk.write_all_at(&backlog, length.get()).and_then(|()| disk.sync_data());
+            written.map_err(unwritable(&self.file))?;
+            length.set(length.get() + backlog.len() as u64);
+            backlog.clear();
+        }
+        Ok(())
+    }
+
+    /// A conflict is with an own write whose reply was lost, or with a run that has taken over.
+    /// Either way, what is stored stays, and gets the records that it lacks.
+    async fn push(&self, storage: &Storage, stored: &mut (Vec<u8>, Version)) -> Result<(), Error> {
+        for _ in 0..CONFLICT_TRIES {
+            let batch = self.backlog.borrow().clone();
+            if batch.is_empty() {
+                return Ok(());
+            }
+            let known: HashSet<_> = lines(&stored.0).collect();
+            let new = lines(&batch).filter(|line| !known.contains(line));
+            let bytes = [&stored.0[..]].into_iter().chain(new).collect::<Vec<_>>().concat();
+            match storage
+                .put_if(&self.file, bytes.clone(), Condition::Unchanged(stored.1.clone()))
+                .await
+            {
+                Ok(version) => {
+                    *stored = (bytes, version);
+                    self.backlog.borrow_mut().drain(..batch.len());
+                    return Ok(());
+                }
+                Err(Error::Conflict) => {
+                    let current = storage.get(&self.file).await?;
+                    *stored = (current.bytes, current.version);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Err(Error::Conflict)
+    }
+}
+
+fn unwritable(file: &Location) -> impl Fn(io::Error) -> Problem {
+    move |error| Problem::new(format!("cannot write {file}: {error}"))
+}
+
+fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split_inclusive(|&byte| byte == b'\n')
 }
 
 fn line(value: &impl Serialize) -> std::io::Result<Vec<u8>> {
@@ -72,35 +176,31 @@ fn line(value: &impl Serialize) -> std::io::Result<Vec<u8>> {
 
 /// The run, and the length of its whole records. A last line with no end was torn by a crash, and
 /// so was never acted on.
-pub(super) fn read(path: &Path) -> Result<(Run, u64)> {
+pub(super) fn parse(bytes: &[u8], file: &Location) -> Result<(Run, usize)> {
     #[derive(Deserialize)]
     struct Version {
         format: u32,
     }
-    let bytes = fs::read(path).map_err(Problem::io("read", path))?;
     let length = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
     let damaged = |number: usize| {
         move |error: serde_json::Error| {
-            Problem::new(format!("{}:{number}: this journal is damaged", path.display()))
+            Problem::new(format!("{file}:{number}: this journal is damaged"))
                 .detail(error.to_string())
                 .hint(
                     "mend it, or move it away: `flinkup rollback --savepoint PATH` needs no record",
                 )
         }
     };
-    let mut lines = (1..).zip(bytes[..length].split(|&byte| byte == b'\n'));
+    let mut lines = (1..).zip(lines(&bytes[..length]));
     let (_, first) = lines.next().unwrap_or_default();
     let Version { format } = serde_json::from_slice(first).map_err(damaged(1))?;
     if format > FORMAT {
-        let message = format!(
-            "{} has format {format}, and this flinkup reads up to {FORMAT}",
-            path.display()
-        );
+        let message = format!("{file} has format {format}, and this flinkup reads up to {FORMAT}");
         return Err(Problem::new(message).hint("use a newer flinkup"));
     }
     let mut run = Run::new(serde_json::from_slice(first).map_err(damaged(1))?);
     for (number, line) in lines.filter(|(_, line)| !line.trim_ascii().is_empty()) {
         run.apply(serde_json::from_slice(line).map_err(damaged(number))?);
     }
-    Ok((run, length as u64))
+    Ok((run, length))
 }

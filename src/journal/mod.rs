@@ -6,8 +6,11 @@
 
 mod history;
 mod jars;
+mod lease;
+mod lock;
 mod log;
 mod plan;
+mod prune;
 mod record;
 mod run;
 mod store;
@@ -16,6 +19,7 @@ mod tests;
 
 pub use history::History;
 pub use jars::Jar;
+pub use lock::{Holder, Lock, RENEWAL, Standing};
 pub use log::Journal;
 pub use plan::{Build, Course, Crossing, End, Incoming, Origin, Outgoing, Plan};
 pub use record::{Kind, Outcome, Record};

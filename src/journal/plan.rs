@@ -6,20 +6,20 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Jar;
-use crate::base::{JobId, RunId};
+use crate::base::{JobId, RunId, Variables};
 use crate::checks::duplicates::Written;
 use crate::checks::state::Inheritance;
 use crate::flink::{SavepointMode, StateSize};
 use crate::runbook::{
-    Accepted, BuildOptions, ClaimMode, Command, Limits, OnFailure, Savepoints, Selector, Sinks,
-    Template,
+    Accepted, Address, BuildOptions, ClaimMode, Command, Limits, OnFailure, Savepoints, Selector,
+    Sinks, Template,
 };
 
 /// The settings that hold for a whole run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// Where the job was when the run began.
-    pub cluster: Template,
+    pub cluster: Address,
     pub selector: Selector,
     /// Running jobs of the same name that `--job-id` passed over.
     pub bystanders: Vec<JobId>,
@@ -47,8 +47,8 @@ pub struct Course {
 /// The outgoing job is on one cluster, and the incoming one starts on another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Crossing {
-    pub from: Template,
-    pub to: Template,
+    pub from: Address,
+    pub to: Address,
     /// Of the second cluster's JobManager. While it stands, that has not restarted and forgotten.
     pub landmark: Option<PathBuf>,
 }
@@ -118,8 +118,16 @@ impl Build {
         Self { parallelism: self.options.parallelism.unwrap_or(parallelism), ..self }
     }
 
+    /// Masks its secrets from now on. The runbook may no longer name them.
+    pub fn hide_secrets(&self, variables: &Variables) {
+        for name in self.templates().flat_map(Template::secret_names) {
+            variables.secret(name);
+        }
+        self.options.plain_secrets().iter().for_each(|(_, secret)| variables.hide(secret));
+    }
+
     /// Every value that can hold a secret.
-    pub fn templates(&self) -> impl Iterator<Item = &Template> {
+    fn templates(&self) -> impl Iterator<Item = &Template> {
         self.options.args.iter().chain(self.options.config.values())
     }
 }

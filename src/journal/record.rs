@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Course, Plan};
 use crate::base::{JobId, RunId, words};
 use crate::checks::Finding;
-use crate::checks::duplicates::Replay;
+use crate::checks::duplicates::{Replay, Written};
 use crate::flink::SavepointRequest;
 
 /// Goes up whenever an older flinkup would misread a journal.
@@ -61,6 +61,10 @@ pub enum Record {
         cause: String,
     },
     Stopped,
+    /// A new JobManager has recovered the outgoing job after its end, from an earlier checkpoint.
+    Revived {
+        written: Written,
+    },
     Submitted,
     Rejected {
         cause: String,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::record::{Entry, Header};
 use super::{Build, Course, End, Kind, Origin, Outcome, Plan, Record};
 use crate::base::{JobId, RunId, words};
-use crate::checks::duplicates::Replay;
+use crate::checks::duplicates::{Replay, Written};
 use crate::checks::{Check, Finding, Verdict};
 use crate::flink::SavepointRequest;
 use crate::runbook::ClaimMode;
@@ -31,6 +31,9 @@ pub struct Leg {
     pub course: Course,
     pub stop: Stop,
     pub start: Start,
+    pub request: Option<SavepointRequest>,
+    /// What the outgoing job wrote, if a new JobManager brought it back after its end.
+    pub revived: Option<Written>,
     /// The outgoing job's savepoint, or its last checkpoint.
     pub saved: Option<(String, Timestamp)>,
     pub down_at: Option<Timestamp>,
@@ -75,6 +78,7 @@ impl Run {
             Record::Checked { findings } => findings.into_iter().for_each(|new| leg.find(new)),
             Record::Planned { plan, course } => (self.plan, leg.course) = (Some(*plan), *course),
             Record::WillSavepoint { request } => {
+                (leg.request, leg.saved) = (Some(request.clone()), None);
                 (leg.stop, leg.down_at) = (Stop::Saving(request), Some(at));
             }
             Record::WillCancel => (leg.stop, leg.down_at) = (Stop::Cancelling, Some(at)),
@@ -89,6 +93,7 @@ impl Run {
                 (leg.stop, leg.start) = (Stop::Failed(cause), Start::NotAsked);
             }
             Record::Stopped => (leg.stop, leg.stopped_at) = (Stop::Done, Some(at)),
+            Record::Revived { written } => leg.revived = leg.revived.max(Some(written)),
             Record::Submitted => leg.answer(Start::Accepted),
             Record::Rejected { .. } => leg.answer(Start::Rejected),
             Record::Overtaken { course } => {

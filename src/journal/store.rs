@@ -1,88 +1,64 @@
-//! One job's folder: `runs/`, `jars/` and `lock`.
+//! One job's folder, on disk or in an object store: `runs/`, `jars/` and `lock`.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+use std::rc::Rc;
 
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::record::{FORMAT, Header};
 use super::{History, Journal, Kind, log};
-use crate::base::{Problem, Result, RunId, words};
+use crate::base::{Problem, Result, RunId};
+use crate::storage::{Error, Location, Storage};
+
+const READS_AT_ONCE: usize = 16;
 
 pub struct Store {
-    folder: PathBuf,
-}
-
-/// The operating system frees it when its owner ends, however that happens.
-pub struct Lock {
-    _file: File,
+    pub(super) root: Location,
+    pub(super) storage: Rc<Storage>,
+    /// The jars that this process has seen to be in the object store, by SHA-256.
+    pub(super) kept: RefCell<HashSet<String>>,
 }
 
 impl Store {
-    /// Touches nothing on disk.
-    pub fn new(state: &Path, name: &str) -> Self {
-        Self { folder: state.join(folder_name(name)) }
+    /// Touches nothing yet.
+    pub fn new(storage: Rc<Storage>, state: &Location, name: &str) -> Self {
+        let root = state.join(&folder_name(name));
+        Self { root, storage, kept: RefCell::default() }
     }
 
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn root(&self) -> &Location {
+        &self.root
     }
 
-    /// Takes the lock, or returns who holds it.
-    pub fn lock(&self, by: &str) -> Result<Result<Lock, String>> {
-        let path = self.folder.join("lock");
-        let take = || {
-            fs::create_dir_all(&self.folder)?;
-            let mut file = File::options().append(true).create(true).open(&path)?;
-            // `holder` takes the lock for an instant, to see whether it is free.
-            for _ in 0..10 {
-                match file.try_lock() {
-                    Ok(()) => {
-                        file.set_len(0)?;
-                        let since = words::moment(Timestamp::now());
-                        // Only a courtesy, which a full disk must not turn into a failure.
-                        let _ = write!(file, "{by} (process {}) since {since}", std::process::id());
-                        return Ok(Ok(Lock { _file: file }));
-                    }
-                    Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(20)),
-                    Err(TryLockError::Error(error)) => return Err(error),
-                }
-            }
-            fs::read_to_string(&path).map(Err)
+    pub async fn history(&self) -> Result<History> {
+        let folder = self.root.join("runs");
+        let mut names = self.storage.list(&folder).await.map_err(Error::of("read", &folder))?;
+        // An archive made on macOS adds a hidden `._` twin to each file.
+        names.retain(|name| name.ends_with(".jsonl") && !name.starts_with('.'));
+        let read = async |name: String| {
+            let file = folder.join(&name);
+            let bytes = self.storage.read_whole(&file).await.map_err(Error::of("read", &file))?;
+            log::parse(&bytes, &file).map(|(run, _)| run)
         };
-        take().map_err(Problem::io("lock", &path))
-    }
-
-    /// Who holds the lock now.
-    pub fn holder(&self) -> Option<String> {
-        let file = File::open(self.folder.join("lock")).ok()?;
-        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
-            .then(|| io::read_to_string(&file).unwrap_or_default())
-    }
-
-    pub fn history(&self) -> Result<History> {
-        let folder = self.folder.join("runs");
-        let entries = match fs::read_dir(&folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(History::default()),
-            entries => entries.map_err(Problem::io("read", &folder))?,
-        };
-        let mut runs = Vec::new();
-        for entry in entries {
-            let path = entry.map_err(Problem::io("read", &folder))?.path();
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            // An archive made on macOS adds a hidden `._` twin to each file.
-            if name.ends_with(".jsonl") && !name.starts_with('.') {
-                runs.push(log::read(&path)?.0);
-            }
-        }
+        let mut runs: Vec<_> =
+            stream::iter(names).map(read).buffered(READS_AT_ONCE).try_collect().await?;
         runs.sort_by_key(|run| (run.sequence, run.began));
         Ok(History { runs })
     }
 
-    pub fn begin(&self, run: RunId, kind: Kind, by: &str, after: &History) -> Result<Journal> {
+    pub async fn begin(
+        &self,
+        run: RunId,
+        kind: Kind,
+        by: &str,
+        after: &History,
+    ) -> Result<Journal> {
         let header = Header {
             format: FORMAT,
             run,
@@ -92,15 +68,15 @@ impl Store {
             by: by.to_owned(),
             flinkup: env!("CARGO_PKG_VERSION").to_owned(),
         };
-        Journal::create(self.run_path(&header.run), &header)
+        Journal::create(self.storage.clone(), self.run_file(&header.run), &header).await
     }
 
-    pub fn reopen(&self, run: &RunId) -> Result<Journal> {
-        Journal::open(self.run_path(run))
+    pub async fn reopen(&self, run: &RunId) -> Result<Journal> {
+        Journal::open(self.storage.clone(), self.run_file(run)).await
     }
 
-    pub(super) fn run_path(&self, run: &RunId) -> PathBuf {
-        self.folder.join("runs").join(format!("{run}.jsonl"))
+    pub(super) fn run_file(&self, run: &RunId) -> Location {
+        self.root.join("runs").join(&format!("{run}.jsonl"))
     }
 }
 

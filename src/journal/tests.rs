@@ -1,4 +1,6 @@
 use std::fs;
+use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,11 +11,20 @@ use super::*;
 use crate::base::{JobId, RunId, TriggerId};
 use crate::flink::{SavepointMode, SavepointRequest};
 use crate::runbook::{ClaimMode, Selector};
+use crate::storage::{Location, Storage};
 
 fn store() -> (TempDir, Store) {
     let folder = tempfile::tempdir().unwrap();
-    let store = Store::new(folder.path(), "orders");
+    let store = Store::new(
+        Rc::new(Storage::new(Rc::default())),
+        &Location::of_path(folder.path()),
+        "orders",
+    );
     (folder, store)
+}
+
+fn path_of(store: &Store, run: &RunId) -> PathBuf {
+    store.run_file(run).on_disk().unwrap()
 }
 
 fn build(name: &str) -> Build {
@@ -22,7 +33,7 @@ fn build(name: &str) -> Build {
 }
 
 /// Records a whole run that replaces the running job with `to`.
-fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> RunId {
+async fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> RunId {
     let (old, new) = (JobId::random(), JobId::random());
     let plan = Plan {
         cluster: "http://flink".into(),
@@ -54,10 +65,10 @@ fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> RunId 
         crossing: None,
     };
     let (trigger, format) = (TriggerId::random(), Default::default());
-    let history = store.history().unwrap();
+    let history = store.history().await.unwrap();
     // The clock runs backwards, as it may between two machines.
     let id = RunId::new(Timestamp::from_second(1000 - history.runs().len() as i64).unwrap());
-    let journal = store.begin(id.clone(), kind, "test", &history).unwrap();
+    let journal = store.begin(id.clone(), kind, "test", &history).await.unwrap();
     for record in [
         Record::Planned { plan: plan.into(), course: course.into() },
         Record::WillSavepoint {
@@ -74,16 +85,16 @@ fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> RunId 
     id
 }
 
-#[test]
-fn a_journal_cut_at_any_byte_opens_at_its_last_whole_record() {
+#[tokio::test]
+async fn a_journal_cut_at_any_byte_opens_at_its_last_whole_record() {
     let (_folder, store) = store();
-    let id = record(&store, Kind::Upgrade, "v2", None);
-    let whole = fs::read(store.run_path(&id)).unwrap();
+    let id = record(&store, Kind::Upgrade, "v2", None).await;
+    let whole = fs::read(path_of(&store, &id)).unwrap();
     let header = whole.iter().position(|&byte| byte == b'\n').unwrap() + 1;
     for length in header..=whole.len() {
-        fs::write(store.run_path(&id), &whole[..length]).unwrap();
+        fs::write(path_of(&store, &id), &whole[..length]).unwrap();
         let records = whole[header..length].iter().filter(|&&byte| byte == b'\n').count();
-        let history = store.history().unwrap();
+        let history = store.history().await.unwrap();
         let run = &history.runs()[0];
         assert_eq!(history.unfinished().is_some(), (1..7).contains(&records));
         assert_eq!(run.is_in_mid_air(), (2..6).contains(&records));
@@ -92,60 +103,84 @@ fn a_journal_cut_at_any_byte_opens_at_its_last_whole_record() {
     }
 }
 
-#[test]
-fn writing_goes_on_after_a_torn_record() {
+#[tokio::test]
+async fn writing_goes_on_after_a_torn_record() {
     let (_folder, store) = store();
-    let id = record(&store, Kind::Upgrade, "v2", None);
-    let whole = fs::read(store.run_path(&id)).unwrap();
-    fs::write(store.run_path(&id), &whole[..whole.len() - 1]).unwrap();
+    let id = record(&store, Kind::Upgrade, "v2", None).await;
+    let whole = fs::read(path_of(&store, &id)).unwrap();
+    fs::write(path_of(&store, &id), &whole[..whole.len() - 1]).unwrap();
     let ended = Record::Ended { outcome: Outcome::Error, message: String::new() };
-    store.reopen(&id).unwrap().write(ended).unwrap();
-    assert_eq!(store.history().unwrap().runs()[0].outcome(), Some(Outcome::Error));
+    store.reopen(&id).await.unwrap().write(ended).unwrap();
+    assert_eq!(store.history().await.unwrap().runs()[0].outcome(), Some(Outcome::Error));
 }
 
-#[test]
-fn a_journal_saved_on_windows_opens() {
+#[tokio::test]
+async fn a_journal_saved_on_windows_opens() {
     let (_folder, store) = store();
-    let path = store.run_path(&record(&store, Kind::Upgrade, "v2", None));
+    let path = path_of(&store, &record(&store, Kind::Upgrade, "v2", None).await);
     fs::write(&path, fs::read_to_string(&path).unwrap().replace('\n', "\r\n\r\n")).unwrap();
-    assert_eq!(store.history().unwrap().runs()[0].outcome(), Some(Outcome::Done));
+    assert_eq!(store.history().await.unwrap().runs()[0].outcome(), Some(Outcome::Done));
 }
 
-#[test]
-fn a_damaged_or_newer_journal_is_named_and_never_skipped() {
+#[tokio::test]
+async fn a_damaged_or_newer_journal_is_named_and_never_skipped() {
     let (_folder, store) = store();
-    let path = store.run_path(&record(&store, Kind::Upgrade, "v2", None));
+    let path = path_of(&store, &record(&store, Kind::Upgrade, "v2", None).await);
     let text = fs::read_to_string(&path).unwrap();
-    let message = |from, to| {
+    let message = async |from, to| {
         fs::write(&path, text.replace(from, to)).unwrap();
-        store.history().err().unwrap().message
+        store.history().await.err().unwrap().message
     };
-    assert!(message("will-submit", "will-\0").ends_with(".jsonl:4: this journal is damaged"));
-    assert!(message(r#""format":1"#, r#""format":2"#).contains("has format 2"));
+    assert!(message("will-submit", "will-\0").await.ends_with(".jsonl:4: this journal is damaged"));
+    assert!(message(r#""format":1"#, r#""format":2"#).await.contains("has format 2"));
 }
 
-#[test]
-fn going_back_before_an_upgrade_undoes_the_later_ones_too() {
+#[tokio::test]
+async fn going_back_before_an_upgrade_undoes_the_later_ones_too() {
     let (_folder, store) = store();
-    let [first, second, _] = ["v2", "v3", "v4"].map(|to| record(&store, Kind::Upgrade, to, None));
-    let rollback = record(&store, Kind::Rollback, "v2", Some(&second));
-    let history = store.history().unwrap();
+    let first = record(&store, Kind::Upgrade, "v2", None).await;
+    let second = record(&store, Kind::Upgrade, "v3", None).await;
+    record(&store, Kind::Upgrade, "v4", None).await;
+    let rollback = record(&store, Kind::Rollback, "v2", Some(&second)).await;
+    let history = store.history().await.unwrap();
     assert_eq!(history.last_standing_upgrade().unwrap().id, first);
     let undoing = ["v2", "v3", "v4"].map(|to| history.rolled_back(&build(to)).map(|run| &run.id));
     assert_eq!(undoing, [None, Some(&rollback), Some(&rollback)]);
 
-    record(&store, Kind::Upgrade, "v4", None);
-    assert!(store.history().unwrap().rolled_back(&build("v4")).is_none());
+    record(&store, Kind::Upgrade, "v4", None).await;
+    assert!(store.history().await.unwrap().rolled_back(&build("v4")).is_none());
 }
 
-#[test]
-fn the_lock_has_one_holder_until_it_is_dropped() {
+#[tokio::test]
+async fn the_lock_has_one_holder_and_remembers_one_that_never_let_go() {
     let (_folder, store) = store();
-    let lock = store.lock("first").unwrap().ok().unwrap();
-    assert!(store.lock("second").unwrap().err().unwrap().starts_with("first (process "));
-    assert!(store.holder().is_some());
+    let [first, second] = ["first", "second"].map(|by| Holder {
+        id: Some(RunId::new(Timestamp::now())),
+        by: by.into(),
+        ..Holder::default()
+    });
+    let lock = store.lock(&first).await.unwrap().ok().unwrap();
+    assert_eq!(store.lock(&second).await.unwrap().err().unwrap(), first);
     drop(lock);
-    assert_eq!(store.holder(), None);
+    assert_eq!(store.holder().await.unwrap(), None);
+
+    let lock = store.lock(&second).await.unwrap().ok().unwrap();
+    assert_eq!(lock.predecessor, first.id);
+    store.release(&lock).await.unwrap();
+    assert_eq!(store.lock(&first).await.unwrap().ok().unwrap().predecessor, None);
+}
+
+#[tokio::test]
+async fn pruning_stops_at_the_upgrade_that_the_next_rollback_would_undo() {
+    let (_folder, store) = store();
+    let oldest = record(&store, Kind::Upgrade, "v2", None).await;
+    record(&store, Kind::Upgrade, "v3", None).await;
+    let second = record(&store, Kind::Upgrade, "v4", None).await;
+    record(&store, Kind::Rollback, "v3", Some(&second)).await;
+    let history = store.history().await.unwrap();
+    let surplus = store.surplus(&history, 0).await.unwrap();
+    assert_eq!(Vec::from_iter(surplus.runs.iter().map(|run| &run.id)), [&oldest]);
+    assert!(store.surplus(&history, 4).await.unwrap().runs.is_empty());
 }
 
 #[test]
@@ -160,17 +195,17 @@ fn each_name_has_a_folder_of_its_own_inside_the_state() {
     }
 }
 
-#[test]
-fn a_jar_that_changes_after_it_was_read_is_not_kept() {
+#[tokio::test]
+async fn a_jar_that_changes_after_it_was_read_is_not_kept() {
     let (folder, store) = store();
     let path = folder.path().join("app.jar");
     fs::write(&path, "one").unwrap();
-    let jar = Jar::read(&path, None).unwrap();
+    let jar = Jar::read(&path, None).await.unwrap();
     fs::write(&path, "two").unwrap();
-    assert!(store.keep_jar(&jar).is_err());
+    assert!(store.keep_jar(&jar).await.is_err());
 
     fs::write(&path, "one").unwrap();
-    let kept = store.keep_jar(&jar).unwrap();
+    let kept = store.keep_jar(&jar).await.unwrap();
     fs::write(&path, "two").unwrap();
-    assert_eq!(fs::read(store.find_jar(&jar).unwrap()).unwrap(), fs::read(kept).unwrap());
+    assert_eq!(fs::read(store.find_jar(&jar).await.unwrap()).unwrap(), fs::read(kept).unwrap());
 }

@@ -3,8 +3,11 @@
 use std::num::NonZeroU32;
 
 use super::scalar::Kind;
-use super::{BuildOptions, BuildSpec, ClaimMode, Runbook, Template, file};
+use super::{
+    Address, BuildOptions, BuildSpec, ClaimMode, JarSource, RunValues, Runbook, Template, file,
+};
 use crate::base::{Problem, Result};
+use crate::storage::Location;
 
 /// Options that decide what a job restores from, or its id, in each version's spelling.
 const OWN_OPTIONS: [&str; 7] = [
@@ -38,7 +41,7 @@ impl Runbook {
     }
 
     /// `to.cluster`.
-    pub fn destination(&self) -> Result<Option<Template>> {
+    pub fn destination(&self) -> Result<Option<Address>> {
         let keys = self.file.to.as_ref().and_then(|keys| keys.cluster.as_ref());
         keys.map(|keys| self.address(Some(keys), "to.cluster")).transpose()
     }
@@ -46,6 +49,22 @@ impl Runbook {
     pub fn to(&self) -> Result<BuildSpec> {
         let keys = self.file.to.as_ref();
         self.build(keys.ok_or_else(|| self.whole(Problem::new("the key `to` is missing")))?)
+    }
+
+    fn jar(&self, template: Template, has_hash: bool) -> Result<JarSource> {
+        let text = template.fill(&self.variables, RunValues::default())?;
+        match text.split_once("://") {
+            Some(("http", _)) if !has_hash => {
+                Err(Problem::new("a jar from plain http needs `sha256`"))
+            }
+            Some(("http" | "https", _)) => (text.parse().map(JarSource::Web))
+                .map_err(|error| Problem::new(format!("this is not a URL: {error}"))),
+            Some(_) => Ok(JarSource::Stored(Location::parse(&String::from_template(template)?))),
+            None => {
+                let path = self.resolve(&String::from_template(template)?)?;
+                Ok(JarSource::Stored(Location::of_path(&path)))
+            }
+        }
     }
 
     fn build(&self, keys: &file::Build) -> Result<BuildSpec> {
@@ -71,15 +90,19 @@ impl Runbook {
         {
             return Err(self.at(scalar, Problem::new("a SHA-256 has 64 hexadecimal digits")));
         }
+        let options = BuildOptions {
+            entry_class: self.optional(&keys.entry_class)?,
+            args: self.list(keys.args.as_deref().unwrap_or_default())?,
+            config,
+            parallelism: parallelism.map(Into::into),
+        };
+        options.plain_secrets().iter().for_each(|(_, secret)| self.variables.hide(secret));
         Ok(BuildSpec {
-            jar: self.local_path(&keys.jar, "`jar`")?,
+            jar: self
+                .jar(self.read(&keys.jar)?, sha256.is_some())
+                .map_err(|p| self.at(&keys.jar, p))?,
             sha256,
-            options: BuildOptions {
-                entry_class: self.optional(&keys.entry_class)?,
-                args: self.list(keys.args.as_deref().unwrap_or_default())?,
-                config,
-                parallelism: parallelism.map(Into::into),
-            },
+            options,
             claim_mode: self.optional(&keys.claim_mode)?.unwrap_or_default(),
             drop_state: self.list(keys.drop_state.as_deref().unwrap_or_default())?,
         })

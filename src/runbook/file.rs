@@ -51,7 +51,7 @@ pub struct File {
     pub strategy: Option<Scalar<Strategy>>,
     /// Commands to run at moments of a run.
     pub hooks: Option<Hooks>,
-    /// The folder in which runs and jars are kept. Default: .flinkup beside the runbook.
+    /// Where runs, jars and the lock are kept: a folder, or s3://, gs:// or az://. Default: .flinkup beside the runbook.
     pub state: Option<Scalar<String>>,
     #[schemars(skip)]
     blue_green: Reserved,
@@ -66,20 +66,27 @@ pub struct File {
 pub struct Cluster {
     /// The session cluster's REST address.
     pub url: Option<Scalar<Template>>,
-    #[schemars(skip)]
-    headers: Reserved,
-    #[schemars(skip)]
-    basic_auth: Reserved,
-    #[schemars(skip)]
-    ca_file: Reserved,
-    #[schemars(skip)]
-    client_cert: Reserved,
-    #[schemars(skip)]
-    client_key: Reserved,
+    /// Sent with every request. A bearer token goes here, as `Authorization`.
+    pub headers: Option<BTreeMap<String, Scalar<Template>>>,
+    pub basic_auth: Option<BasicAuth>,
+    /// PEM certificates to trust, in place of the machine's own.
+    pub ca_file: Option<Scalar<String>>,
+    /// A PEM certificate chain, for a cluster that asks for one.
+    pub client_cert: Option<Scalar<String>>,
+    /// Its PEM key, unencrypted. Default: the one in `client-cert`.
+    pub client_key: Option<Scalar<String>>,
     #[schemars(skip)]
     yarn: Reserved,
     #[schemars(skip)]
     kubernetes: Reserved,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BasicAuth {
+    #[serde(alias = "username")]
+    pub user: Scalar<Template>,
+    pub password: Scalar<Template>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -96,8 +103,8 @@ pub struct Savepoints {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Build {
-    /// The jar's path, from the runbook's folder.
-    pub jar: Scalar<String>,
+    /// A path from the runbook's folder, or a URL: https or an object store.
+    pub jar: Scalar<Template>,
     /// The jar's SHA-256. Any other content is refused.
     pub sha256: Option<Scalar<String>>,
     /// Default: the one in the jar's manifest.
@@ -185,16 +192,8 @@ impl File {
 }
 
 impl Cluster {
-    fn reserved(&self, parent: &str) -> [(String, &Reserved); 7] {
-        let keys = [
-            ("headers", &self.headers),
-            ("basic-auth", &self.basic_auth),
-            ("ca-file", &self.ca_file),
-            ("client-cert", &self.client_cert),
-            ("client-key", &self.client_key),
-            ("yarn", &self.yarn),
-            ("kubernetes", &self.kubernetes),
-        ];
+    fn reserved(&self, parent: &str) -> [(String, &Reserved); 2] {
+        let keys = [("yarn", &self.yarn), ("kubernetes", &self.kubernetes)];
         keys.map(|(key, value)| (format!("{parent}.{key}"), value))
     }
 }

@@ -3,9 +3,11 @@
 //! The keys are checked when the runbook is loaded. Each value is read when a command asks for it,
 //! so that a variable which only `to` needs cannot stand in the way of a rollback.
 
+mod address;
 mod build;
 mod file;
 mod scalar;
+mod secrets;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -18,10 +20,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-use url::Url;
-
+pub use self::address::{Address, header, rest_url};
 use self::file::File;
 use self::scalar::{Kind, Scalar};
+pub use self::secrets::is_credential;
 pub use self::template::{RunValues, Template};
 pub use self::values::*;
 use crate::base::{Problem, Result, Variables, words};
@@ -41,19 +43,6 @@ pub struct Runbook {
 /// The runbook's JSON Schema.
 pub fn schema() -> String {
     format!("{:#}\n", schemars::schema_for!(File).as_value())
-}
-
-/// Checks a REST address. The messages never repeat it, since it may hold a password.
-pub fn rest_url(text: &str) -> Result<Url> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| {
-        Problem::new("this is not an http or https URL")
-            .hint("give the JobManager's REST address, as in http://localhost:8081")
-    })?;
-    if url.query().is_some() {
-        return Err(Problem::new("a REST address cannot have a query (`?...`)"));
-    }
-    Ok(url)
 }
 
 impl Runbook {
@@ -116,34 +105,28 @@ impl Runbook {
         }
     }
 
-    pub fn cluster(&self) -> Result<Template> {
+    pub fn cluster(&self) -> Result<Address> {
         self.address(self.file.cluster.as_ref(), "cluster")
     }
 
     pub fn flink_home(&self) -> Result<Option<PathBuf>> {
-        self.file.flink_home.as_ref().map(|home| self.local_path(home, "`flink-home`")).transpose()
+        self.file.flink_home.as_ref().map(|home| self.local_path(home)).transpose()
     }
 
-    fn address(&self, keys: Option<&file::Cluster>, key: &str) -> Result<Template> {
-        let Some(scalar) = keys.and_then(|keys| keys.url.as_ref()) else {
-            return Err(self.whole(Problem::new(format!("the key `{key}.url` is missing"))));
+    pub fn state(&self) -> Result<Location> {
+        let Some(scalar) = &self.file.state else {
+            return Ok(Location::of_path(&self.folder.join(".flinkup")));
         };
-        let template = self.read(scalar)?;
-        let url = (template.fill(&self.variables, RunValues::default()))
-            .and_then(|text| rest_url(&text))
-            .map_err(|problem| self.at(scalar, problem))?;
-        if url.password().is_some() && template.secret_names().next().is_none() {
-            let problem = Problem::new("this URL holds a password, which a run would record")
-                .hint("write it as `${secret:VARIABLE}`");
-            return Err(self.at(scalar, problem));
-        }
-        Ok(template)
-    }
-
-    pub fn state(&self) -> Result<PathBuf> {
-        match &self.file.state {
-            Some(scalar) => self.local_path(scalar, "`state`"),
-            None => Ok(self.folder.join(".flinkup")),
+        match self.read(scalar)?.split_once("://") {
+            None => self.local_path(scalar).map(|path| Location::of_path(&path)),
+            Some(("s3" | "s3a" | "s3p" | "gs" | "az" | "abfs" | "abfss" | "file", _)) => {
+                Ok(Location::parse(&self.read(scalar)?))
+            }
+            Some(_) => {
+                let problem =
+                    Problem::new("`state` is a folder, or starts with s3://, gs:// or az://");
+                Err(self.at(scalar, problem))
+            }
         }
     }
 
@@ -233,15 +216,16 @@ impl Runbook {
         })
     }
 
-    fn local_path(&self, scalar: &Scalar<String>, key: &str) -> Result<PathBuf> {
-        let path = self.read(scalar)?;
+    fn local_path(&self, scalar: &Scalar<String>) -> Result<PathBuf> {
+        self.resolve(&self.read(scalar)?).map_err(|problem| self.at(scalar, problem))
+    }
+
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
         if path.contains("://") {
-            let message = format!("{key} has to be a local path: this version takes no URL here");
-            return Err(self.at(scalar, Problem::new(message)));
+            return Err(Problem::new("this has to be a local path, and not a URL"));
         }
         if path.starts_with("~/") {
-            let problem = Problem::new("only a shell expands `~`").hint("write `${HOME}`");
-            return Err(self.at(scalar, problem));
+            return Err(Problem::new("only a shell expands `~`").hint("write `${HOME}`"));
         }
         Ok(self.folder.join(path))
     }

@@ -78,6 +78,10 @@ impl Template {
         }
     }
 
+    pub fn has_secret(&self) -> bool {
+        self.secret_names().next().is_some()
+    }
+
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| match part {
             Part::Secret { secret } => Some(secret.as_str()),

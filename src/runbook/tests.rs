@@ -98,8 +98,8 @@ fn each_mistake_gets_its_place_and_its_cause() {
         "+---\nversion: 1",
         "+strategy: blue-green",
         "+kafka: {bootstrap-servers: 'kafka:9092'}",
-        "+state: s3://bucket/flinkup",
-        "to: {jar: 'https://example.com/a.jar'}",
+        "+state: hdfs://namenode/flinkup",
+        "to: {jar: 'http://example.com/a.jar'}",
         "to: {jar: a.jar, drop-state: audit}",
         "to: {jar: a.jar, cluster: {}}",
         "to: {jar: a.jar, cluster: {yarn: {}}}",
@@ -115,7 +115,11 @@ fn each_mistake_gets_its_place_and_its_cause() {
         HEAD.replace("job: orders", "name: a\njob-pattern: 'a)|(b'"),
         HEAD.replace("http://", ""),
         HEAD.replace("flink", "me:hunter2@flink"),
-        HEAD.replace("{url", "{headers: {}, url"),
+        HEAD.replace("{url", "{yarn: {}, url"),
+        HEAD.replace("{url", "{headers: {X Y: a}, url"),
+        HEAD.replace("{url", "{headers: {X: \"a\\nb\"}, url"),
+        HEAD.replace("{url", "{client-key: a.key, url"),
+        HEAD.replace("{url", "{basic-auth: 'me:hunter2', url"),
     ];
     let complaint = |text: &String| {
         let problem = parse(text).and_then(|runbook| read_all(&runbook)).expect_err(text);
@@ -130,7 +134,8 @@ fn each_mistake_gets_its_place_and_its_cause() {
 #[test]
 fn an_unset_variable_matters_only_where_it_is_used() {
     let runbook = parse(&format!("{HEAD}from: {{jar: a.jar}}\nto: {{jar: '${{JAR}}'}}")).unwrap();
-    assert_eq!(runbook.from().unwrap().unwrap().jar, Path::new("/jobs/a.jar"));
+    let jar = runbook.from().unwrap().unwrap().jar;
+    assert!(matches!(jar, JarSource::Stored(file) if file.to_string() == "/jobs/a.jar"));
     assert!(runbook.to().unwrap_err().message.ends_with("the variable JAR is not set"));
 }
 

@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Template;
+use crate::storage::Location;
 
 /// Picks the runbook's job by its name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,10 +63,18 @@ impl From<Pattern> for String {
     }
 }
 
+#[derive(Clone, Debug)]
+pub enum JarSource {
+    /// On this machine's disk, or in an object store.
+    Stored(Location),
+    /// It may hold a password or a signature, so it is never shown or recorded.
+    Web(url::Url),
+}
+
 /// `from` or `to`, with its jar still unread.
 #[derive(Clone, Debug)]
 pub struct BuildSpec {
-    pub jar: PathBuf,
+    pub jar: JarSource,
     pub sha256: Option<String>,
     pub options: BuildOptions,
     pub claim_mode: ClaimMode,

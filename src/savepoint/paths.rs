@@ -5,6 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::format::metadata::MAGIC;
+use super::{Depth, read};
 use crate::base::JobId;
 use crate::storage::{Error, Location, Storage};
 
@@ -43,11 +44,12 @@ pub fn same(left: &str, right: &str) -> bool {
     folder(left).is(&folder(right))
 }
 
-/// Whether `path` lies directly in `directory`, and is a savepoint of `job`.
+/// Whether `path` is a savepoint of `job` in a run's own `directory`. Only the last names count,
+/// since Flink takes an entropy marker out of the others.
 pub fn is_of(path: &str, job: &JobId, directory: &str) -> bool {
     let folder = folder(path);
     folder.name().starts_with(&job.savepoint_prefix())
-        && folder.parent().is(&Location::parse(directory))
+        && folder.parent().name() == Location::parse(directory).name()
 }
 
 pub fn is_local(path: &str) -> bool {
@@ -92,16 +94,17 @@ async fn absence(
     })
 }
 
-/// The one whole savepoint of `job` in a run's own directory, if this machine can see it.
+/// The last whole savepoint of `job` in a run's own directory, if this machine can see it. There
+/// are two where a new JobManager recovered the job and it had to be stopped again.
 pub async fn find(storage: &Storage, directory: &str, job: &JobId) -> Option<String> {
     let mut found = Vec::new();
     for name in storage.list(&Location::parse(directory)).await.ok()? {
         let path = format!("{directory}/{name}");
         if is_of(&path, job, directory)
-            && matches!(look(storage, &path, None).await, Sighting::Present { .. })
+            && let Ok(snapshot) = read(storage, &path, Depth::Operators).await
         {
-            found.push(path);
+            found.push((snapshot.checkpoint_id, path));
         }
     }
-    found.pop().filter(|_| found.is_empty())
+    found.into_iter().max().map(|(_, path)| path)
 }

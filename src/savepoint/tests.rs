@@ -61,11 +61,12 @@ async fn only_a_whole_savepoint_of_the_job_is_found() {
     let (disk, job) = (tempfile::tempdir().unwrap(), JobId::random());
     let directory = disk.path().to_str().unwrap();
     let own = |name| disk.path().join(format!("{}{name}", job.savepoint_prefix()));
-    write(&disk.path().join("savepoint-zzzzzz-1"), &MAGIC);
-    write(&own("torn"), &MAGIC[..2]);
+    write(&disk.path().join("savepoint-zzzzzz-1"), &header(3, 9, 0));
+    write(&own("torn"), &header(3, 9, 1));
     assert_eq!(find(&storage(), directory, &job).await, None);
 
-    let whole = write(&own("whole"), &MAGIC);
+    write(&own("z-earlier"), &header(3, 7, 0));
+    let whole = write(&own("whole"), &header(3, 8, 0));
     assert_eq!(find(&storage(), directory, &job).await, Some(whole));
 }
 

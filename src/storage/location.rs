@@ -1,7 +1,7 @@
 //! A path as Flink spells it. It is not a URL: nothing in it is percent-encoded.
 
 use std::fmt::{self, Display};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Location {
@@ -27,6 +27,12 @@ impl Location {
         // These pick one of Flink's plugins, and name the same object.
         let scheme = if matches!(scheme, "s3a" | "s3p") { "s3" } else { scheme };
         Self { scheme: scheme.into(), authority: authority.into(), segments: Vec::new() }.join(path)
+    }
+
+    /// An absolute path of this machine. A `..` stays, since it may follow a link.
+    pub fn of_path(path: &Path) -> Self {
+        let segments = path.iter().skip(1).map(|name| name.to_string_lossy().into()).collect();
+        Self { scheme: String::new(), authority: String::new(), segments }
     }
 
     pub fn is_absolute(text: &str) -> bool {

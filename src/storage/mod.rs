@@ -1,12 +1,15 @@
 //! Files on local disk, S3, GCS, Azure and HDFS, as this machine can reach them.
 
 mod location;
+mod objects;
 mod remote;
+mod web;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,9 +17,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use object_store::path::Path as Key;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
+use tempfile::TempDir;
 
 pub use self::location::Location;
-use crate::base::{Variables, words};
+pub use self::objects::{Condition, Version};
+use crate::base::{Problem, Variables, words};
 
 /// For one request with its retries. HDFS's client has no deadline of its own.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -26,6 +31,9 @@ pub enum Error {
     /// The store itself says so.
     #[error("it does not exist")]
     Missing,
+    /// A write's condition does not hold. It may be one's own earlier try that has broken it.
+    #[error("someone else has changed it")]
+    Conflict,
     #[error("{0}")]
     Unreachable(String),
 }
@@ -36,6 +44,7 @@ pub struct Storage {
     variables: Rc<Variables>,
     /// By scheme and authority.
     stores: RefCell<HashMap<[String; 2], Arc<dyn ObjectStore>>>,
+    scratch: OnceCell<TempDir>,
 }
 
 pub struct Stat {
@@ -51,7 +60,22 @@ pub struct Part {
 
 impl Storage {
     pub fn new(variables: Rc<Variables>) -> Self {
-        Self { variables, stores: RefCell::default() }
+        Self { variables, stores: RefCell::default(), scratch: OnceCell::new() }
+    }
+
+    /// A folder for downloads, which is removed with this.
+    pub fn scratch(&self) -> crate::base::Result<&Path> {
+        if self.scratch.get().is_none() {
+            let folder = tempfile::Builder::new().prefix("flinkup-").tempdir();
+            let _ = self.scratch.set(folder.map_err(Problem::io("write", &std::env::temp_dir()))?);
+        }
+        Ok(self.scratch.get().expect("set above").path())
+    }
+
+    #[cfg(test)]
+    pub fn with_bucket(self, bucket: &str, store: Arc<dyn ObjectStore>) -> Self {
+        self.stores.borrow_mut().insert(["s3".into(), bucket.into()], store);
+        self
     }
 
     pub async fn stat(&self, file: &Location) -> Result<Stat> {
@@ -122,7 +146,7 @@ impl Storage {
                 let line = cause.split_whitespace().collect::<Vec<_>>().join(" ");
                 Error::Unreachable(words::clipped(&line, 400))
             }
-            missing => missing,
+            other => other,
         })
     }
 
@@ -131,9 +155,20 @@ impl Storage {
         if let Some(store) = self.stores.borrow().get(&root) {
             return Ok(store.clone());
         }
+        // A client with no keys asks the cloud's metadata address, which no test may do.
+        if cfg!(test) {
+            panic!("a unit test has named {location}, outside `with_bucket`");
+        }
         let store = remote::open(location, &self.variables)?;
         self.stores.borrow_mut().insert(root, store.clone());
         Ok(store)
+    }
+}
+
+impl Error {
+    /// For `map_err`: "cannot `verb` `file`: cause".
+    pub fn of(verb: &str, file: &Location) -> impl Fn(Self) -> Problem {
+        move |error| Problem::new(format!("cannot {verb} {file}: {error}"))
     }
 }
 
@@ -150,6 +185,8 @@ impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         match error {
             object_store::Error::NotFound { .. } => Self::Missing,
+            object_store::Error::AlreadyExists { .. }
+            | object_store::Error::Precondition { .. } => Self::Conflict,
             other => Self::Unreachable(other.to_string()),
         }
     }

@@ -6,15 +6,13 @@
 mod session;
 
 use std::path::Path;
-use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use crate::base::{self, JobId, Variables};
+use crate::base::JobId;
 use crate::flink::{
     Client, Graph, JarId, Launch, Operation, Restore, Result, SavepointRequest, Submission,
 };
-use crate::runbook::{self, RunValues, Template};
 
 #[async_trait(?Send)]
 pub trait Target {
@@ -24,12 +22,18 @@ pub trait Target {
     /// Puts a jar where a job can start from it at once.
     async fn stage(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> Result<JarId>;
 
+    /// What any flinkup has staged, each with the name that it gave.
+    async fn staged(&self) -> Result<Vec<(JarId, String)>>;
+
     async fn unstage(&self, jar: &JarId) -> Result<()>;
 
     /// Builds the job's graph, and starts nothing.
     async fn graph(&self, launch: &Launch) -> Result<Graph>;
 
     async fn request_savepoint(&self, request: &SavepointRequest) -> Result<()>;
+
+    /// Keeps a request that has not arrived from taking effect later.
+    async fn withdraw_savepoint(&self, request: &SavepointRequest) -> Result<()>;
 
     async fn savepoint_result(&self, request: &SavepointRequest) -> Result<Operation>;
 
@@ -43,8 +47,7 @@ pub trait Target {
     ) -> Result<Submission>;
 }
 
-/// The target at a REST address. Nothing is sent yet.
-pub fn at(url: &Template, variables: &Rc<Variables>) -> base::Result<Box<dyn Target>> {
-    let url = runbook::rest_url(&url.fill(variables, RunValues::default())?)?;
-    Ok(Box::new(session::Session(Client::new(url, variables.clone())?)))
+/// The target behind this JobManager.
+pub fn at(flink: Client) -> Box<dyn Target> {
+    Box::new(session::Session(flink))
 }

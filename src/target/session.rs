@@ -27,6 +27,10 @@ impl Target for Session {
         })
     }
 
+    async fn staged(&self) -> Result<Vec<(JarId, String)>> {
+        self.0.uploads().await
+    }
+
     async fn unstage(&self, jar: &JarId) -> Result<()> {
         self.0.remove(jar).await
     }
@@ -37,6 +41,10 @@ impl Target for Session {
 
     async fn request_savepoint(&self, request: &SavepointRequest) -> Result<()> {
         self.0.request_savepoint(request).await
+    }
+
+    async fn withdraw_savepoint(&self, request: &SavepointRequest) -> Result<()> {
+        self.0.withdraw_savepoint(request).await
     }
 
     async fn savepoint_result(&self, request: &SavepointRequest) -> Result<Operation> {

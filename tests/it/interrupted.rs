@@ -74,7 +74,7 @@ fn a_submit_that_lands_during_the_rollback_is_cancelled() {
     let (held, cluster, name) =
         (Mutex::new(Some(released)), project.cluster.clone(), project.name.clone());
     let may_land = std::sync::Arc::new(AtomicBool::new(false));
-    let proxy = Proxy::start(&project.cluster, {
+    let proxy = Proxy::start(&project.cluster.url, {
         let may_land = may_land.clone();
         move |request| {
             if !request.is("POST", "/run") {
@@ -132,7 +132,7 @@ fn a_submit_that_lands_after_the_rollback_is_refused_by_flink() {
 #[test]
 fn lost_replies_cause_no_second_stop_or_job() {
     let (mut project, _) = Project::running();
-    let proxy = Proxy::start(&project.cluster, |request| {
+    let proxy = Proxy::start(&project.cluster.url, |request| {
         let changes_the_job = request.is("POST", "/stop") || request.is("POST", "/run");
         if changes_the_job { Reply::Lose } else { Reply::Forward }
     });

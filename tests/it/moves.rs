@@ -95,10 +95,11 @@ fn a_submit_to_the_second_cluster_cannot_land_after_the_rollback() {
     let mut this = Move::new(FLINK_1_17, FLINK_1_20, "");
     let (release, held) = std::sync::mpsc::channel();
     let held = std::sync::Mutex::new(Some(held));
-    let proxy = Proxy::start(&this.second, move |request| match request.is("POST", "v2.jar/run") {
-        true => held.lock().unwrap().take().map_or(Reply::Reset, Reply::Delay),
-        false => Reply::Forward,
-    });
+    let proxy =
+        Proxy::start(&this.second.url, move |request| match request.is("POST", "v2.jar/run") {
+            true => held.lock().unwrap().take().map_or(Reply::Reset, Reply::Delay),
+            false => Reply::Forward,
+        });
     this.project.set(json!({"to": {"cluster": {"url": proxy.url}}}));
     let upgrade = this.project.spawn(&["upgrade"]);
     lab::wait_until("the submit", || proxy.count("POST", "v2.jar/run") > 0);
@@ -116,7 +117,7 @@ fn a_submit_to_the_second_cluster_cannot_land_after_the_rollback() {
 fn a_second_cluster_that_has_gone_silent_has_to_be_vouched_for() {
     let mut this = Move::new(FLINK_1_17, FLINK_1_20, "");
     let is_down = Arc::new(std::sync::atomic::AtomicBool::new(false));
-    let proxy = Proxy::start(&this.second, {
+    let proxy = Proxy::start(&this.second.url, {
         let is_down = is_down.clone();
         move |_| {
             if is_down.load(std::sync::atomic::Ordering::SeqCst) {

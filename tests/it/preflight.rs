@@ -152,7 +152,7 @@ fn a_failed_upload_leaves_the_job_untouched() {
         (|| Reply::Reset, "no answer from"),
     ];
     for (reply, words) in failures {
-        let proxy = Proxy::start(&project.cluster, move |request| {
+        let proxy = Proxy::start(&project.cluster.url, move |request| {
             if request.is("POST", "/upload") { reply() } else { Reply::Forward }
         });
         project.set(json!({"cluster": {"url": proxy.url}}));
@@ -166,8 +166,9 @@ fn a_failed_upload_leaves_the_job_untouched() {
 fn a_login_page_is_an_authentication_problem() {
     let mut project = Project::new();
     for status in [200, 302, 401] {
-        let proxy =
-            Proxy::start(&project.cluster, move |_| Reply::Answer(status, "<html>Sign in".into()));
+        let proxy = Proxy::start(&project.cluster.url, move |_| {
+            Reply::Answer(status, "<html>Sign in".into())
+        });
         project.set(json!({"cluster": {"url": proxy.url}}));
         project.expect("error", &["plan"]).said("authentication failed");
     }

@@ -65,7 +65,7 @@ fn the_cluster_says_whether_a_savepoint_out_of_sight_is_there() {
 fn a_probe_that_fails_leaves_the_plain_plan() {
     let (mut project, _) = Project::running();
     let proxy =
-        Proxy::start(&project.cluster, |request| match request.is("POST", "probe.jar/plan") {
+        Proxy::start(&project.cluster.url, |request| match request.is("POST", "probe.jar/plan") {
             true => {
                 Reply::Answer(500, r#"{"errors":["java.lang.NoSuchMethodError: gone"]}"#.into())
             }

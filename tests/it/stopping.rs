@@ -84,7 +84,7 @@ fn a_savepoint_is_used_although_the_job_failed_while_stopping() {
 fn nothing_is_submitted_while_the_old_job_lingers() {
     let (mut project, old) = Project::running();
     let (lies_left, is_early) = (Arc::new(AtomicU32::new(20)), Arc::new(AtomicBool::new(false)));
-    let proxy = Proxy::start(&project.cluster, {
+    let proxy = Proxy::start(&project.cluster.url, {
         let (lies_left, is_early) = (lies_left.clone(), is_early.clone());
         move |request| {
             let is_lingering = lies_left.load(SeqCst) > 0;
@@ -144,7 +144,7 @@ fn a_slow_savepoint_is_unknown_and_resume_finds_it() {
 fn a_savepoint_whose_result_has_expired_is_found_on_the_job() {
     let (mut project, _) = Project::running();
     let proxy =
-        Proxy::start(&project.cluster, |request| match request.path.contains("/savepoints/") {
+        Proxy::start(&project.cluster.url, |request| match request.path.contains("/savepoints/") {
             true => Reply::Answer(404, r#"{"errors":["There is no savepoint operation"]}"#.into()),
             false => Reply::Forward,
         });

@@ -98,10 +98,11 @@ fn a_type_that_changes_only_at_the_first_record_is_turned_back() {
 #[test]
 fn a_job_that_flink_starts_empty_is_turned_back() {
     let (mut project, _) = Project::running();
-    let proxy = Proxy::start(&project.cluster, |request| match request.is("POST", "v2.jar/run") {
-        true => Reply::Garble("savepointPath", "savepointPaht"),
-        false => Reply::Forward,
-    });
+    let proxy =
+        Proxy::start(&project.cluster.url, |request| match request.is("POST", "v2.jar/run") {
+            true => Reply::Garble("savepointPath", "savepointPaht"),
+            false => Reply::Forward,
+        });
     project.set(json!({"cluster": {"url": proxy.url}}));
     project.expect("rolled-back", &["upgrade"]).found("restored", "fail", "started empty");
     project.prove("v1");
@@ -137,8 +138,7 @@ fn a_lost_task_manager_is_no_restart_of_the_job_s_own() {
     let heartbeats = &[QUICK, ("heartbeat.interval", "500")];
     let mut project = Project::on(FLINK_1_20, heartbeats);
     project.start_by_hand(json!({}));
-    project.script("wait", "while [ ! -e go ]; do sleep 0.1; done");
-    project.set(json!({"hooks": {"after-start": [{"name": "wait", "run": ["./wait"]}]}}));
+    project.hold_validation();
     let mut upgrade = project.spawn(&["upgrade"]);
     upgrade.await_line("Run `wait` ...");
     project.cluster.replace_task_manager();

@@ -7,6 +7,7 @@ pub mod flink_version;
 pub mod graph;
 pub mod job;
 pub mod job_healthy;
+pub mod plain_secret;
 pub mod rollback_ready;
 pub mod savepoint;
 pub mod slots;

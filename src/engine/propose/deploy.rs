@@ -1,10 +1,11 @@
 //! `deploy`: a job's first start.
 
 use super::Proposal;
-use super::preflight::{Preflight, read_build, read_plan};
+use super::build::read_build;
+use super::preflight::{Preflight, read_plan};
 use super::state::{against_savepoint, evidence, hand_over};
-use crate::base::{JobId, Result};
-use crate::checks::before::{checkpointing, graph, job, slots};
+use crate::base::Result;
+use crate::checks::before::{checkpointing, graph, job, plain_secret, slots};
 use crate::checks::state::{self, Handover, Inheritance};
 use crate::checks::{Check, accept};
 use crate::engine::Summary;
@@ -16,7 +17,7 @@ use crate::savepoint::Depth;
 
 pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
     let spec = site.context.runbook.to()?;
-    let build = read_build(&spec)?;
+    let build = read_build(site.context, &spec).await?;
     let plan = read_plan(site, &[Moment::AfterStart, Moment::Validate, Moment::OnSuccess])?;
     let mut preflight = Preflight::begin(site, plan).await?;
     let origin = path.map_or(Origin::Empty, |path| Origin::Savepoint(path.to_owned()));
@@ -47,7 +48,7 @@ pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
 
     let contested = site.history.contested(&preflight.there.jobs);
     let mut new = Incoming {
-        job: contested.cloned().unwrap_or_else(JobId::random),
+        job: contested.cloned().unwrap_or_else(|| preflight.next_job(None)),
         is_contested: contested.is_some(),
         build: build.inheriting(site.history.last_build().map_or(1, |last| last.parallelism)),
         origin,
@@ -57,6 +58,7 @@ pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
         replays: None,
     };
     check(&mut preflight, &spec, &mut new, path).await?;
+    preflight.add_all(plain_secret::judge("to", &spec.options));
     preflight.commands();
     Ok(Proposal::New(preflight.draft(None, None, Some(new))))
 }

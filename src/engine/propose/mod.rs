@@ -3,6 +3,7 @@
 //! Nothing here touches a job. Jars are uploaded and planned now, so that none of that happens
 //! while the job is down.
 
+mod build;
 mod deploy;
 mod preflight;
 mod reading;

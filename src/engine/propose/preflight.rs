@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 use super::reading::{Reader, Reading};
 use super::{Draft, Proposal, Route};
 use crate::base::{JobId, Result, RunId, words};
@@ -13,8 +15,8 @@ use crate::engine::cluster::{Cluster, Examined, examine};
 use crate::engine::site::Site;
 use crate::flink::{ClusterFacts, JobSummary, SavepointMode};
 use crate::graph::{Home, Question};
-use crate::journal::{Build, Course, Crossing, End, Incoming, Jar, Outgoing, Plan};
-use crate::runbook::{BuildSpec, Moment, RunValues, Template};
+use crate::journal::{Build, Course, Crossing, End, Incoming, Outgoing, Plan};
+use crate::runbook::{Address, Moment, RunValues};
 
 /// Flink's default, for a job that shows none.
 const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -64,18 +66,9 @@ pub fn read_plan(site: &Site, moments: &[Moment]) -> Result<Plan> {
     })
 }
 
-/// Hashes the jar. A build that states no parallelism runs at 1 until it inherits one.
-pub fn read_build(spec: &BuildSpec) -> Result<Build> {
-    Ok(Build {
-        jar: Jar::read(&spec.jar, spec.sha256.as_deref())?,
-        options: spec.options.clone(),
-        parallelism: spec.options.parallelism.unwrap_or(1),
-    })
-}
-
 impl<'a> Preflight<'a> {
     pub async fn begin(site: &'a Site<'a>, plan: Plan) -> Result<Self> {
-        let mut preflight = Self::within(site, &site.run, plan, site.here.clone()).await?;
+        let mut preflight = Self::within(site, &site.context.run, plan, site.here.clone()).await?;
         preflight.add_all(site.silence.as_deref().map(job::elsewhere));
         Ok(preflight)
     }
@@ -92,7 +85,7 @@ impl<'a> Preflight<'a> {
     }
 
     /// Has the incoming job start on this cluster.
-    pub async fn head_for(&mut self, address: Option<&Template>) -> Result<()> {
+    pub async fn head_for(&mut self, address: Option<&Address>) -> Result<()> {
         let Some(address) = address.filter(|to| **to != self.here.cluster.address) else {
             return Ok(());
         };
@@ -108,6 +101,35 @@ impl<'a> Preflight<'a> {
             self.there = there;
         }
         Ok(())
+    }
+
+    /// The incoming job's id. Whoever else replaces the same job at the same time comes to the same
+    /// one, with no state shared, and Flink admits only one job under it.
+    pub fn next_job(&self, old: Option<&JobId>) -> JobId {
+        let is_kin = |job: &&JobSummary| {
+            self.plan.selector.matches(&job.name) && !self.plan.bystanders.contains(&job.id)
+        };
+        let last = old.or(self.here.jobs.iter().find(is_kin).map(|job| &job.id));
+        // An id names a folder of checkpoints, so it must not come up again in another hour or on
+        // another cluster.
+        let seed = match (last, &self.there.facts.landmark) {
+            (Some(last), landmark) => format!("{last} {landmark:?}"),
+            (None, Some(landmark)) => {
+                format!(
+                    "{} {} {landmark:?}",
+                    self.plan.selector,
+                    Timestamp::now().as_second() / 3600
+                )
+            }
+            (None, None) => return JobId::random(),
+        };
+        let mut id = JobId::derived(&seed);
+        while self.there.jobs.iter().any(|job| job.id == id)
+            || self.site.history.start_of(&id).is_some()
+        {
+            id = id.next();
+        }
+        id
     }
 
     pub fn is_move(&self) -> bool {
@@ -169,10 +191,10 @@ impl<'a> Preflight<'a> {
             }
         };
         // Wherever it is read, a jar that may have to start is in place before the stop.
-        if site.holds_lock {
-            side.cluster.stage(site.context, jar, || site.file(jar)).await?;
+        if site.lock.is_some() {
+            side.cluster.stage(site.context, jar, site.file(jar)).await?;
         }
-        let file = (jar, || site.file(jar));
+        let file = (jar, site.file(jar));
         let (reading, finding) = reader.read(site.context, check, file, &question).await?;
         self.add(finding);
         Ok(reading)

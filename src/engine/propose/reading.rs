@@ -30,7 +30,7 @@ impl Reader<'_> {
         &self,
         context: &Context<'_>,
         check: Check,
-        (jar, file): (&Jar, impl FnOnce() -> Result<PathBuf>),
+        (jar, file): (&Jar, impl Future<Output = Result<PathBuf>>),
         question: &Question<'_>,
     ) -> Result<(Option<Reading>, Finding)> {
         let name = jar.name();
@@ -43,7 +43,7 @@ impl Reader<'_> {
             }
             Self::Home(home, defaults) => {
                 let step = context.step(format!("{title}, under `flink-home`"));
-                match home.describe(&file()?, question, defaults, &context.variables).await? {
+                match home.describe(&file.await?, question, defaults, &context.variables).await? {
                     Answer::Graph(blueprint) => (step, Ok(Reading::from(*blueprint))),
                     Answer::Threw(cause) => (step, Err(cause)),
                     Answer::Unprobed(cause) => {

@@ -9,7 +9,7 @@ use crate::checks::before::changes::{self, Change, Release};
 use crate::checks::before::flink_version::{self, Writer};
 use crate::checks::before::rollback_ready::{self, Knowledge};
 use crate::checks::before::{
-    checkpoint_retained, checkpointing, graph, job_healthy, slots, state_backend,
+    checkpoint_retained, checkpointing, graph, job_healthy, plain_secret, slots, state_backend,
 };
 use crate::checks::state::{self, Evidence, Inheritance, from_consistent};
 use crate::checks::{Check, Verdict, accept, duplicates};
@@ -37,7 +37,7 @@ pub async fn check(
 
     let values = (&new.job, savepoint);
     let built = preflight.read(Check::NewGraph, &there, &new.build, values, &classes).await?;
-    outgoing.build = check_way_back(&mut preflight, old, current, new.claim_mode);
+    outgoing.build = check_way_back(&mut preflight, old, current, new.claim_mode).await;
     let from = match &outgoing.build {
         Some(build) => {
             let values = (&JobId::random(), savepoint);
@@ -72,6 +72,7 @@ pub async fn check(
         new.inheritance = Inheritance { changes_backend, ..inheritance };
     }
     preflight.add(flink_version::judge(Writer::Cluster(&here.facts.version), &there.facts.version));
+    preflight.add_all(plain_secret::judge("to", &new.build.options));
     preflight.commands();
     if built.is_some() {
         preflight.findings.extend(accept::unused(&preflight.plan.accepted, &preflight.findings));
@@ -112,20 +113,23 @@ async fn check_stop(
 }
 
 /// Returns the build that a rollback would start, if its jar is at hand.
-fn check_way_back(
-    preflight: &mut Preflight,
+async fn check_way_back(
+    preflight: &mut Preflight<'_>,
     old: &Examined,
     current: Option<Build>,
     claim_mode: ClaimMode,
 ) -> Option<Build> {
     let site = preflight.site;
     let jar = &current.as_ref().map(|build| build.jar.name()).unwrap_or_default();
-    let knowledge = match current.as_ref().map(|build| site.store.find_jar(&build.jar)) {
+    let knowledge = match &current {
         None => Knowledge::None,
-        Some(Err(problem)) => Knowledge::Unusable(problem),
-        Some(Ok(_)) => match site.history.start_of(&old.job.id) {
-            Some((run, _)) => Knowledge::Journal { run, jar },
-            None => Knowledge::Runbook { jar },
+        Some(build) => match (site.file(&build.jar).await, site.history.start_of(&old.job.id)) {
+            (Err(problem), _) => Knowledge::Unusable(problem),
+            (Ok(_), Some((run, _))) => Knowledge::Journal { run, jar },
+            (Ok(_), None) => {
+                preflight.add_all(plain_secret::judge("from", &build.options));
+                Knowledge::Runbook { jar }
+            }
         },
     };
     let is_at_hand = !matches!(knowledge, Knowledge::Unusable(_));

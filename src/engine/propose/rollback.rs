@@ -1,7 +1,8 @@
 //! `rollback`: which upgrade to undo, and which job to end for it.
 
 use super::Proposal;
-use super::preflight::{Preflight, read_build, read_plan};
+use super::build::read_build;
+use super::preflight::{Preflight, read_plan};
 use super::way_back::{self, Destination, Manner};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
@@ -10,7 +11,7 @@ use crate::engine::site::Site;
 use crate::engine::{Summary, status};
 use crate::flink::JobSummary;
 use crate::journal::{Kind, Outcome, Run};
-use crate::runbook::{Moment, Template};
+use crate::runbook::{Address, Moment};
 use crate::savepoint;
 
 #[derive(Default)]
@@ -20,6 +21,7 @@ pub struct RollbackOptions {
     pub savepoint: Option<String>,
     pub accept_replay: bool,
     pub cancel: bool,
+    pub take_over: bool,
 }
 
 enum Choice<'a> {
@@ -29,7 +31,7 @@ enum Choice<'a> {
 }
 
 pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Proposal> {
-    let destination = match choose(site, options)? {
+    let destination = match choose(site, options).await? {
         Choice::Go(destination) => destination,
         Choice::Stay(reason) => return stay(site, reason).await.map(Into::into),
     };
@@ -85,11 +87,11 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     Ok(Proposal::New(draft.await?))
 }
 
-fn choose<'a>(site: &'a Site, options: &RollbackOptions) -> Result<Choice<'a>> {
+async fn choose<'a>(site: &'a Site<'_>, options: &RollbackOptions) -> Result<Choice<'a>> {
     let history = &site.history;
     let latest_attempt = history.newest_first().find(|run| run.kind == Kind::Upgrade);
     if let Some(path) = &options.savepoint {
-        return to_savepoint(site, path, latest_attempt).map(Box::new).map(Choice::Go);
+        return to_savepoint(site, path, latest_attempt).await.map(Box::new).map(Choice::Go);
     }
     let run = match (&options.run, history.unfinished()) {
         (Some(id), _) => {
@@ -119,8 +121,8 @@ fn choose<'a>(site: &'a Site, options: &RollbackOptions) -> Result<Choice<'a>> {
     Destination::before(run).map(Box::new).map(Choice::Go)
 }
 
-fn to_savepoint<'a>(
-    site: &'a Site,
+async fn to_savepoint<'a>(
+    site: &'a Site<'_>,
     path: &str,
     latest: Option<&'a Run>,
 ) -> Result<Destination<'a>> {
@@ -132,7 +134,7 @@ fn to_savepoint<'a>(
         return Ok(Destination { savepoint, ..recorded });
     }
     let build = match site.context.runbook.from()? {
-        Some(spec) => read_build(&spec)?,
+        Some(spec) => read_build(site.context, &spec).await?,
         None => {
             (site.history.last_standing_upgrade().and_then(|run| run.first.old_build()).cloned())
                 .ok_or_else(|| {
@@ -150,7 +152,7 @@ fn to_savepoint<'a>(
 }
 
 /// Where the old build ran. That matters only if the job has been moved since.
-fn cluster_for(site: &Site, destination: &Destination) -> Result<Option<Template>> {
+fn cluster_for(site: &Site, destination: &Destination) -> Result<Option<Address>> {
     let Some(undone) = destination.recorded() else {
         return site.context.runbook.cluster().map(Some);
     };
@@ -160,8 +162,10 @@ fn cluster_for(site: &Site, destination: &Destination) -> Result<Option<Template
 
 fn no_record(site: &Site) -> Problem {
     let command = site.context.command("rollback", &["--savepoint", "PATH"]);
-    Problem::new(format!("there is no record of an upgrade in {}", site.store.folder().display()))
-        .hint("if the upgrade ran elsewhere, point `state` at a copy of its folder")
+    Problem::new(format!("there is no record of an upgrade in {}", site.store.root()))
+        .hint(
+            "if the upgrade ran elsewhere, point `state` at its store, or at a copy of its folder",
+        )
         .hint(format!("or start `from` from a savepoint, which needs no record: {command}"))
 }
 
@@ -200,8 +204,8 @@ fn check_known(preflight: &mut Preflight, undone: &Run, old: Option<&JobSummary>
     let recorded = [undone.plan.as_ref().map(|plan| &plan.cluster), site.history.place()];
     let is_same_address = recorded.contains(&Some(&site.here.address));
     let finding = match old {
-        Some(job) if site.history.knows(&job.id) => {
-            Check::JobKnown.pass(format!("flinkup started job {}", job.id.short()))
+        Some(job) if site.history.knows(&job.id) || undone.involves(&job.id) => {
+            Check::JobKnown.pass(format!("the journal knows job {}", job.id.short()))
         }
         Some(job) => Check::JobKnown
             .fail(format!("job {} was not started by a run in this journal", job.id))

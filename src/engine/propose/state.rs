@@ -30,7 +30,7 @@ impl Preflight<'_> {
         let (mut read, mut is_in_sight) = (None, false);
         if written == Ok(Ok(())) {
             read = Some(self.there.cluster.touch(&marker, Touch::Read).await);
-            is_in_sight = self.site.storage.stat(&Location::parse(&marker)).await.is_ok();
+            is_in_sight = self.site.context.storage.stat(&Location::parse(&marker)).await.is_ok();
             // A store that lets nothing be deleted still takes savepoints.
             let _ = here.touch(&marker, Touch::Delete).await;
         }
@@ -41,7 +41,7 @@ impl Preflight<'_> {
     /// From the job's latest checkpoint. With none, from a savepoint, if one could be read here.
     pub async fn running_state(&mut self, old: &Examined, may_save: bool) -> Result<Read> {
         let step = self.site.step("Read the job's state");
-        let read = match latest_state(&self.site.storage, old).await {
+        let read = match latest_state(&self.site.context.storage, old).await {
             Some(read) => read,
             None if may_save => {
                 step.waiting("the job has no checkpoint, so it takes a savepoint and runs on");
@@ -88,7 +88,7 @@ impl Preflight<'_> {
     /// Whether the savepoint is there, for this machine and for the cluster that will restore it.
     pub async fn sight(&mut self, path: &str, is_claimed: bool) -> Sighting {
         let landmark = self.there.facts.landmark.as_deref();
-        let sighting = savepoint::look(&self.site.storage, path, landmark).await;
+        let sighting = savepoint::look(&self.site.context.storage, path, landmark).await;
         let read = self.there.cluster.touch(&savepoint::metadata_file(path), Touch::Read).await;
         self.add(savepoint_checks::exists(path, &sighting, &read, is_claimed));
         sighting
@@ -103,7 +103,7 @@ impl Preflight<'_> {
     }
 
     async fn read_snapshot(&self, path: &str, depth: Depth) -> Read {
-        let read = savepoint::read(&self.site.storage, path, depth).await;
+        let read = savepoint::read(&self.site.context.storage, path, depth).await;
         read.map_err(|problem| format!("this machine {}", problem.message))
     }
 }

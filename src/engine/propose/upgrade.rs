@@ -1,7 +1,8 @@
 //! `upgrade`, and `plan`: whether there is anything to do, and with which job.
 
 use super::Proposal;
-use super::preflight::{Preflight, read_build, read_plan};
+use super::build::read_build;
+use super::preflight::{Preflight, read_plan};
 use super::release::check;
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
@@ -27,7 +28,7 @@ pub struct UpgradeOptions {
 pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Proposal> {
     let runbook = site.context.runbook;
     let (spec, destination) = (runbook.to()?, runbook.destination()?);
-    let new = read_build(&spec)?;
+    let new = read_build(site.context, &spec).await?;
     let mut preflight = Preflight::begin(site, read_plan(site, Moment::ALL)?).await?;
     let origin = if options.from_checkpoint { Origin::LastCheckpoint } else { Origin::Stop };
 
@@ -50,12 +51,13 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
     let Some(old) = preflight.find(&candidates, options.job.as_ref()).await? else {
         return Ok(preflight.refuse(None));
     };
-    let current = current_build(site, &old)?;
+    let current = current_build(site, &old).await?;
     preflight.head_for(destination.as_ref()).await?;
     let already_runs = matches!(&current, Some(build) if build.is(&new)) && !preflight.is_move();
     if already_runs && !options.force && !options.from_checkpoint {
         return Ok(unchanged(site, &old, &new).into());
     }
+    site.record_attempt().await?;
     if let Some(run) = site.history.rolled_back(&new).filter(|_| !options.retry) {
         let message = format!("this build was rolled back in run {}", run.id);
         preflight.add(Check::NotRolledBack.fail(message).hint("to try it again, add `--retry`"));
@@ -65,7 +67,7 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
     preflight.plan.dropped_on_return = runbook.dropped_on_return()?;
     let flink = site.here.flink();
     let incoming = Incoming {
-        job: JobId::random(),
+        job: preflight.next_job(Some(&old.job.id)),
         is_contested: false,
         build: new.inheriting(old.details.parallelism),
         replays: options.from_checkpoint.then_some(Written::Uncommitted),
@@ -81,10 +83,13 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
 }
 
 /// The journal wins over `from`, which may be releases out of date and is then not even read.
-fn current_build(site: &Site, old: &Examined) -> Result<Option<Build>> {
+async fn current_build(site: &Site<'_>, old: &Examined) -> Result<Option<Build>> {
     let build = match site.history.start_of(&old.job.id) {
         Some((_, build)) => Some(build.clone()),
-        None => site.context.runbook.from()?.as_ref().map(read_build).transpose()?,
+        None if let Some(spec) = site.context.runbook.from()? => {
+            Some(read_build(site.context, &spec).await?)
+        }
+        None => None,
     };
     Ok(build.map(|build| build.inheriting(old.details.parallelism)))
 }

@@ -126,7 +126,7 @@ pub(super) async fn check<'r>(
         _ => destination.build.clone(),
     };
     let mut new = Incoming {
-        job: contested.cloned().unwrap_or_else(JobId::random),
+        job: contested.cloned().unwrap_or_else(|| preflight.next_job(old.map(|old| &old.job.id))),
         is_contested: contested.is_some(),
         build,
         origin: Origin::Savepoint(path.clone()),

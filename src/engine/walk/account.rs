@@ -9,12 +9,21 @@ use crate::journal::{Kind, Outcome, Record, Run, Start};
 impl Walker<'_> {
     pub(super) async fn conclude(&self, result: Walk) -> Summary {
         let run = self.run();
+        let can_resume = !matches!(result, Err(Halt::Stuck(_)));
         let (outcome, account) = match result {
             Ok(()) => success(&run),
             Err(halt) => failure(&run, halt),
         };
-        let mut summary = Summary::of_run(self.site.context, &run, outcome, account);
-        self.note(Record::Ended { outcome, message: summary.headline() });
+        let mut summary = Summary::of_run(self.site.context, &run, outcome, account, can_resume);
+        let _ = self.journal.write(Record::Ended { outcome, message: summary.headline() });
+        if let Err(problem) = self.journal.sync().await {
+            let resume = self.site.context.command("resume", &[]);
+            self.site.warn(format!("the record of this run is incomplete: {}", problem.message));
+            summary
+                .account
+                .hints
+                .push(format!("to complete the record, once the store is back: {resume}"));
+        }
         if run.kind == Kind::Savepoint && outcome == Outcome::Done {
             summary.job_id = run.first.old_job().cloned();
         } else if outcome != Outcome::Done {
@@ -53,11 +62,14 @@ fn failure(run: &Run, halt: Halt) -> (Outcome, Problem) {
         Halt::Refused(problem) if !run.has_acted() => (Outcome::Refused, problem),
         Halt::Broken(problem) if !run.has_acted() => (Outcome::Error, problem),
         // A plain savepoint stops nothing, and nobody has to resume it.
-        Halt::Unsure(problem) if run.kind == Kind::Savepoint => (Outcome::Refused, problem),
+        Halt::Unsure(problem) | Halt::Stuck(problem) if run.kind == Kind::Savepoint => {
+            (Outcome::Refused, problem)
+        }
         Halt::Failed(problem) if is_stillborn => (Outcome::Refused, problem),
         Halt::Refused(problem)
         | Halt::Failed(problem)
         | Halt::Unsure(problem)
+        | Halt::Stuck(problem)
         | Halt::Broken(problem) => {
             if run.back.is_none() {
                 return (Outcome::NeedsAttention, problem);

@@ -110,7 +110,7 @@ impl Walker<'_> {
             .args(args)
             .current_dir(&command.folder)
             .env("FLINKUP_RUN", run.id.to_string())
-            .env("FLINKUP_URL", cluster.address.fill(variables, values)?)
+            .env("FLINKUP_URL", cluster.address.url.fill(variables, values)?)
             .env("FLINKUP_OLD_JOB_ID", id(old_job))
             .env("FLINKUP_NEW_JOB_ID", id(new_job))
             .env("FLINKUP_SAVEPOINT", run.savepoint().unwrap_or_default())

@@ -5,7 +5,9 @@
 
 mod account;
 mod commands;
+mod declare;
 mod fence;
+mod revival;
 mod start;
 mod stop;
 mod validate;
@@ -18,11 +20,11 @@ use super::cluster::Cluster;
 use super::propose::way_back;
 use super::site::Site;
 use super::{Event, Summary};
-use crate::base::{JobId, Problem, Result, TriggerId};
+use crate::base::{Problem, Result};
 use crate::checks::Finding;
-use crate::flink::{self, SavepointRequest};
-use crate::journal::{End, Journal, Kind, Outcome, Plan, Record, Run, Start, Stop};
-use crate::runbook::{Moment, OnFailure, Template};
+use crate::flink;
+use crate::journal::{Journal, Kind, Outcome, Plan, Record, Run, Stop};
+use crate::runbook::{Address, Moment, OnFailure};
 
 pub struct Walker<'a> {
     site: &'a Site<'a>,
@@ -42,6 +44,8 @@ enum Halt {
     Failed(Problem),
     /// The job is not known to be healthy, and nothing more should be done unasked.
     Unsure(Problem),
+    /// As `Unsure`, and `resume` would come to the same.
+    Stuck(Problem),
     /// flinkup itself cannot go on. What that means depends on how far it got.
     Broken(Problem),
 }
@@ -66,8 +70,10 @@ impl<'a> Walker<'a> {
 
     pub async fn walk(self) -> Summary {
         let result = tokio::select! {
+            biased;
+            reason = self.interruption() => Err(Halt::Broken(reason)),
             result = self.there_or_back() => result,
-            () = self.interruption() => Err(Halt::Broken(Problem::new("interrupted"))),
+            never = self.journal.trail() => match never {},
         };
         self.conclude(result).await
     }
@@ -93,44 +99,16 @@ impl<'a> Walker<'a> {
         self.prepare().await?;
         self.before_stop().await?;
         loop {
-            self.declare()?;
+            self.declare().await?;
             // The job is down from here until it is started, so nothing else happens in between.
             self.stop(true).await?;
-            if self.start().await? == start::Won::Ours {
+            if self.start().await? == start::Progress::Started {
                 break;
             }
         }
         self.validate().await?;
         self.judge_replay().await;
         Ok(())
-    }
-
-    /// Syncs both intents before the stop, so that a slow disk cannot keep the job down.
-    fn declare(&self) -> Walk {
-        let run = self.run();
-        let leg = run.leg();
-        if let (Some(old), Stop::NotAsked) = (&leg.course.old, &leg.stop) {
-            self.intend(match old.end.clone() {
-                End::Cancel => Record::WillCancel,
-                End::Savepoint { mode, directory } => {
-                    let (job, format) = (old.job.clone(), self.plan.savepoints.format);
-                    let trigger = TriggerId::random();
-                    let request = SavepointRequest { job, trigger, directory, format, mode };
-                    Record::WillSavepoint { request }
-                }
-            })?;
-        }
-        match (&leg.course.new, &leg.start) {
-            _ if matches!(leg.stop, Stop::Failed(_)) => Ok(()),
-            (Some(new), Start::NotAsked) => {
-                self.intend(Record::WillSubmit { job: new.job.clone() })
-            }
-            // Flink never takes an id twice.
-            (Some(_), Start::Rejected(_)) => {
-                self.intend(Record::WillSubmit { job: JobId::random() })
-            }
-            _ => Ok(()),
-        }
     }
 
     fn may_turn_back(&self) -> bool {
@@ -165,11 +143,16 @@ impl<'a> Walker<'a> {
     }
 
     /// Resolves at the first interrupt that finds a job running, or at the second.
-    async fn interruption(&self) {
+    async fn interruption(&self) -> Problem {
         let interrupt = self.site.context.interrupt;
-        interrupt.raised(1).await;
+        let reason = interrupt.raised().await;
         if self.run().is_in_mid_air() {
-            self.site.warn("finishing the cut-over first. Interrupt again to leave it as it is");
+            self.site.warn(match interrupt.is_ousted() {
+                true => format!("{}: finishing the cut-over first", reason.message),
+                false => {
+                    "finishing the cut-over first. Interrupt again to leave it as it is".into()
+                }
+            });
         }
         let landed = async {
             while self.run().is_in_mid_air() {
@@ -177,8 +160,9 @@ impl<'a> Walker<'a> {
             }
         };
         tokio::select! {
-            () = landed => {}
-            () = interrupt.raised(2) => {}
+            biased;
+            () = landed => reason,
+            () = interrupt.insisted() => reason,
         }
     }
 
@@ -196,26 +180,8 @@ impl<'a> Walker<'a> {
         self.cluster(self.run().leg().course.crossing.as_ref().map(|crossing| &crossing.to))
     }
 
-    fn cluster(&self, address: Option<&Template>) -> &Cluster {
+    fn cluster(&self, address: Option<&Address>) -> &Cluster {
         self.clusters.iter().find(|at| Some(&at.address) == address).unwrap_or(&self.site.here)
-    }
-
-    /// No act without its intent on disk, unless the job is already down: then it matters more to
-    /// bring it back.
-    fn intend(&self, record: Record) -> Walk {
-        if self.run().first.stopped_at.is_some() {
-            self.note(record);
-            return Ok(());
-        }
-        self.journal.write(record).map_err(|problem| {
-            // Takes the intent back, in case the disk accepts it later.
-            let cause = "the intent could not be recorded".to_owned();
-            self.note(match self.run().leg().course.old {
-                Some(_) => Record::StopFailed { cause },
-                None => Record::Rejected { cause },
-            });
-            Halt::Broken(problem)
-        })
     }
 
     /// An outcome has happened whether or not the disk takes it.
@@ -237,7 +203,7 @@ impl<'a> Walker<'a> {
 /// run that has left the job alone is closed, so that nobody resumes it later.
 pub async fn settle(site: &Site<'_>) -> Result<()> {
     let Some(run) = site.history.unfinished() else { return Ok(()) };
-    let walker = Walker::new(site, site.store.reopen(&run.id)?)?;
+    let walker = Walker::new(site, site.store.reopen(&run.id).await?)?;
     if matches!(run.leg().stop, Stop::Saving(_) | Stop::Saved | Stop::Cancelling)
         && let Err(Halt::Unsure(problem) | Halt::Broken(problem)) = walker.stop(false).await
         && !matches!(walker.run().leg().stop, Stop::Failed(_))
@@ -252,7 +218,12 @@ pub async fn settle(site: &Site<'_>) -> Result<()> {
         let message = "given up for a rollback before it had stopped the job".to_owned();
         walker.journal.write(Record::Ended { outcome: Outcome::Refused, message })?;
     }
-    Ok(())
+    walker.journal.sync().await
+}
+
+/// What a wait is waiting for, unless it is an error that waiting will not end.
+fn patiently(error: flink::Error) -> Walk<String> {
+    if error.is_final() { Err(Halt::Unsure(error.into())) } else { Ok(error.to_string()) }
 }
 
 impl From<Problem> for Halt {

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Halt, Walk, Walker};
+use super::{Halt, Walk, Walker, patiently};
 use crate::base::{JobId, Problem, words};
 use crate::checks::state::Inheritance;
 use crate::checks::{Check, Finding};
@@ -20,12 +20,11 @@ const SUBMIT_TIMEOUT: Duration = Duration::from_secs(300);
 const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
 const CANCEL_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Whose submit got the job id.
 #[derive(PartialEq)]
-pub(super) enum Won {
-    Ours,
-    /// An earlier one, which had gone unanswered. The leg has been set to cancel that job.
-    Theirs,
+pub(super) enum Progress {
+    Started,
+    /// The leg has been set back: to end a job that is in the way, or to try the next id.
+    SetBack,
 }
 
 impl Walker<'_> {
@@ -38,11 +37,11 @@ impl Walker<'_> {
         Ok(())
     }
 
-    pub(super) async fn start(&self) -> Walk<Won> {
+    pub(super) async fn start(&self) -> Walk<Progress> {
         let run = self.run();
         let leg = run.leg();
         let (Some(new), Start::Intended(job)) = (&leg.course.new, &leg.start) else {
-            return Ok(Won::Ours);
+            return Ok(Progress::Started);
         };
         // Straight after our own stop there is nothing to ask, and no time to.
         if (self.inherited.is_some() || leg.course.old.is_none())
@@ -50,11 +49,14 @@ impl Walker<'_> {
         {
             return Ok(self.landed(new, job));
         }
+        if self.inherited.is_some() && self.end_revived(true).await? {
+            return Ok(Progress::SetBack);
+        }
         let (drops_state, finding) = self.may_drop(&new.inheritance, leg.origin()).await;
-        let won = self.submit(&run, new, job, drops_state).await;
+        let progress = self.submit(&run, new, job, drops_state).await;
         // Only now, since a write to the journal would keep the job down.
         self.record_findings(Vec::from_iter(finding));
-        won
+        progress
     }
 
     /// Asks the savepoint itself, since an operator can have gained state after preflight. Where
@@ -67,7 +69,7 @@ impl Walker<'_> {
         let Some(path) = path.filter(|_| !inheritance.drops.is_empty()) else {
             return (false, None);
         };
-        let read = savepoint::read(&self.site.storage, path, Depth::Operators);
+        let read = savepoint::read(&self.site.context.storage, path, Depth::Operators);
         match tokio::time::timeout(METADATA_TIMEOUT, read).await {
             Ok(Ok(snapshot)) => {
                 let (is_allowed, finding) = inheritance.allows_dropping(&snapshot);
@@ -77,72 +79,108 @@ impl Walker<'_> {
         }
     }
 
-    async fn submit(&self, run: &Run, new: &Incoming, job: &JobId, drops_state: bool) -> Walk<Won> {
-        let leg = run.leg();
+    async fn submit(
+        &self,
+        run: &Run,
+        new: &Incoming,
+        job: &JobId,
+        drops_state: bool,
+    ) -> Walk<Progress> {
+        let (leg, cluster) = (run.leg(), self.destination());
         let mut launch = self.launch(run, new, job).await?;
-        let mut step = self.site.step(format!("Start {}", new.build.jar.name()));
+        let step = self.site.step(format!("Start {}", new.build.jar.name()));
         let pace = Pace::new(SUBMIT_TIMEOUT, CALM);
         let mut may_land = leg.is_contested(job) || self.is_inherited(job);
         loop {
             let restore =
                 leg.origin().map(|path| Restore { path, claim_mode: new.claim_mode, drops_state });
-            let answer = self.destination().target.submit(&launch, job, restore).await;
-            let waiting_for = match answer {
+            let mut waiting_for = match cluster.target.submit(&launch, job, restore).await {
                 Ok(Submission::Accepted) => {
                     self.note(Record::Submitted);
                     step.done(format!("job {job}"));
-                    return Ok(Won::Ours);
+                    return Ok(Progress::Started);
                 }
                 Ok(Submission::Duplicate) => {
-                    if !may_land {
-                        self.site.warn("Flink got this job twice: if main() starts several, only the first runs");
+                    if !may_land && let Some(progress) = self.beaten_to(job).await? {
+                        return Ok(progress);
                     }
-                    step.done(format!("job {job} is there"));
-                    return Ok(self.landed(new, job));
+                    break;
                 }
                 Ok(Submission::JarGone) => {
-                    drop(step);
-                    self.destination().forget_uploads();
-                    launch = self.launch(run, new, job).await?;
-                    step = self.site.step(format!("Start {}", new.build.jar.name()));
+                    cluster.forget_uploads();
+                    // If the upload fails, the next submit finds the jar gone again.
+                    launch = self.launch(run, new, job).await.unwrap_or(launch);
                     "the cluster had lost the jar".to_owned()
                 }
                 // `main()` can also throw after `execute()`, and leave a job that runs.
-                Ok(Submission::Rejected(cause)) => {
-                    match self.destination().flink().job_state(job).await {
-                        Ok(Some(state)) if !state.has_ended() => {
-                            self.site
-                                .warn(format!("the job is there, although Flink said: {cause}"));
-                            step.done(format!("job {job}"));
-                            return Ok(self.landed(new, job));
-                        }
-                        Ok(state) => {
-                            drop(step);
-                            if state.is_some() || !may_land {
-                                self.note(Record::Rejected { cause: cause.clone() });
-                            }
-                            return Err(self.not_started(new, &cause));
-                        }
-                        Err(error) => error.to_string(),
+                Ok(Submission::Rejected(cause)) => match cluster.flink().job_state(job).await {
+                    Ok(Some(state)) if !state.has_ended() => {
+                        self.site.warn(format!("the job is there, although Flink said: {cause}"));
+                        break;
                     }
-                }
+                    Ok(state) => {
+                        drop(step);
+                        if state.is_some() || !may_land {
+                            self.note(Record::Rejected { cause: cause.clone() });
+                        }
+                        return Err(self.not_started(new, &cause));
+                    }
+                    Err(error) => patiently(error)?,
+                },
                 Err(error) => {
                     may_land = true;
-                    error.to_string()
+                    patiently(error)?
                 }
             };
-            step.waiting(&waiting_for);
-            if !pace.wait().await {
-                drop(step);
-                let cause =
-                    format!("no answer in {}: {waiting_for}", words::duration(SUBMIT_TIMEOUT));
-                return Err(self.not_started(new, &cause));
-            }
-            if let Ok(Some(_)) = self.destination().flink().job_state(job).await {
-                step.done(format!("job {job} is there"));
-                return Ok(self.landed(new, job));
+            // The trouble may be a change of JobManager, so nothing is sent before a look around.
+            loop {
+                step.waiting(&waiting_for);
+                if !pace.wait().await {
+                    drop(step);
+                    let limit = words::duration(SUBMIT_TIMEOUT);
+                    return Err(
+                        self.not_started(new, &format!("no answer in {limit}: {waiting_for}"))
+                    );
+                }
+                match cluster.flink().job_state(job).await {
+                    Ok(Some(_)) if may_land => {
+                        step.done(format!("job {job} is there"));
+                        return Ok(self.landed(new, job));
+                    }
+                    Ok(_) => match self.end_revived(true).await {
+                        Ok(true) => return Ok(Progress::SetBack),
+                        Ok(false) => break,
+                        Err(Halt::Broken(problem)) => waiting_for = problem.message,
+                        Err(halt) => return Err(halt),
+                    },
+                    Err(error) => waiting_for = patiently(error)?,
+                }
             }
         }
+        step.done(format!("job {job} is there"));
+        Ok(self.landed(new, job))
+    }
+
+    /// The id was taken before this process had sent anything that could have landed. `None` if it
+    /// can only have been by a repeat of this very request.
+    async fn beaten_to(&self, job: &JobId) -> Walk<Option<Progress>> {
+        if self.destination().flink().job_state(job).await?.is_none() {
+            self.note(Record::Rejected { cause: "a job of the past had that id".into() });
+            return Ok(Some(Progress::SetBack));
+        }
+        // Only the run whose stop Flink has carried out goes on to submit.
+        if self.run().leg().course.old.as_ref().is_some_and(|old| old.end != End::Cancel) {
+            self.site
+                .warn("Flink got this job twice: if main() starts several, only the first runs");
+            return Ok(None);
+        }
+        self.note(Record::Rejected { cause: "another submit had that id".into() });
+        let rollback = self.site.context.command("rollback", &["--job-id", &job.to_string()]);
+        Err(Halt::Stuck(
+            Problem::new(format!("job {job} has been started, but not provably by this run"))
+                .detail("another run may have been first, or this run's request has arrived twice")
+                .hint(format!("to replace it with the old version: {rollback}")),
+        ))
     }
 
     async fn launch(&self, run: &Run, new: &Incoming, job: &JobId) -> Walk<Launch> {
@@ -156,8 +194,10 @@ impl Walker<'_> {
 
     /// Whether a job with this id exists. It halts unless that, or the opposite, can be proved.
     async fn has_landed(&self, run: &Run, job: &JobId) -> Walk<bool> {
-        let (flink, unsure) = (self.destination().flink(), |problem| Err(Halt::Unsure(problem)));
-        if flink.job_state(job).await?.is_some() {
+        let (flink, unsure) = (self.destination().flink(), |problem| Err(Halt::Stuck(problem)));
+        // One that this process has yet to send can only be another's, as the submit will show.
+        let may_be_ours = self.is_inherited(job) || run.leg().is_contested(job);
+        if may_be_ours && flink.job_state(job).await?.is_some() {
             // It may have run for hours, so it is not cancelled on a guess.
             if run.leg().is_contested(job) && self.is_inherited(job) {
                 return unsure(
@@ -195,19 +235,19 @@ impl Walker<'_> {
     }
 
     /// A job with this id exists, but Flink has not said that it came from our submit.
-    fn landed(&self, new: &Incoming, job: &JobId) -> Won {
+    fn landed(&self, new: &Incoming, job: &JobId) -> Progress {
         if !self.run().leg().is_contested(job) {
             self.note(Record::Submitted);
-            return Won::Ours;
+            return Progress::Started;
         }
         let old =
             Outgoing { job: job.clone(), build: None, end: End::Cancel, timeout: CANCEL_TIMEOUT };
-        let new = Incoming { job: JobId::random(), is_contested: false, ..new.clone() };
+        let new = Incoming { job: job.next(), is_contested: false, ..new.clone() };
         let crossing = self.run().leg().course.crossing.clone();
         let crossing = crossing.map(|crossing| Crossing { from: crossing.to.clone(), ..crossing });
         let course = Box::new(Course { old: Some(old), new: Some(new), crossing });
         self.note(Record::Overtaken { course });
-        Won::Theirs
+        Progress::SetBack
     }
 
     fn not_started(&self, new: &Incoming, cause: &str) -> Halt {

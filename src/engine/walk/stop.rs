@@ -8,10 +8,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::{Halt, Walk, Walker};
+use super::declare::stopped_by_another;
+use super::{Halt, Walk, Walker, patiently};
 use crate::base::{JobId, Problem, words};
 use crate::checks::before::checkpoint_retained;
+use crate::checks::duplicates::Written;
 use crate::engine::Event;
+use crate::engine::cluster::Cluster;
 use crate::engine::events::Step;
 use crate::engine::pace::{CALM, Pace, URGENT};
 use crate::flink::{self, Error, JobState, Operation, SavepointMode, SavepointRequest};
@@ -28,7 +31,16 @@ const RECOVERY: Duration = Duration::from_secs(30);
 enum Fate {
     Written(String),
     Failed(String),
+    /// Flink has taken another run's request under the same trigger id.
+    Foreign(String),
     Untraceable,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    /// Its savepoint ends it.
+    Wait,
+    Cancel,
 }
 
 impl Walker<'_> {
@@ -37,7 +49,7 @@ impl Walker<'_> {
         let run = self.run();
         let Some(old) = &run.leg().course.old else { return Ok(()) };
         if !matches!(run.leg().stop, Stop::Done | Stop::Failed(_)) {
-            self.end(old, &run.leg().stop, may_send).await?;
+            self.end(old, may_send).await?;
         }
         if let Stop::Failed(cause) = &self.run().leg().stop {
             return Err(self.after_failed_stop(old, cause).await);
@@ -45,7 +57,7 @@ impl Walker<'_> {
         self.choose_checkpoint(&old.job).await
     }
 
-    async fn end(&self, old: &Outgoing, progress: &Stop, may_send: bool) -> Walk {
+    async fn end(&self, old: &Outgoing, may_send: bool) -> Walk {
         let job = old.job.short();
         let mode = match old.end {
             End::Savepoint { mode, .. } => Some(mode),
@@ -57,32 +69,60 @@ impl Walker<'_> {
             Some(SavepointMode::Drain) => format!("Drain and stop job {job}"),
             None => format!("Cancel job {job}"),
         });
-        let failure = match progress {
-            Stop::Saving(request) => {
-                match self.save(&step, request, old.timeout, may_send).await? {
-                    Fate::Written(path) => {
-                        self.record_snapshot(path);
-                        None
-                    }
-                    Fate::Failed(cause) => Some(cause),
-                    Fate::Untraceable => return Err(Halt::Unsure(untraceable(request))),
+        loop {
+            let failure = match self.run().leg().stop.clone() {
+                Stop::Saving(request) => {
+                    self.settle_savepoint(&step, old, &request, may_send).await?
                 }
+                Stop::Cancelling if !may_send && self.runs_on(&old.job).await? => {
+                    Some("the cancel never reached Flink".to_owned())
+                }
+                _ => None,
+            };
+            if let Some(cause) = failure {
+                self.note(Record::StopFailed { cause });
+                return Ok(());
             }
-            Stop::Cancelling if !may_send && self.runs_on(&old.job).await? => {
-                Some("the cancel never reached Flink".to_owned())
+            if mode == Some(SavepointMode::KeepRunning) {
+                break;
             }
-            _ => None,
-        };
-        if let Some(cause) = failure {
-            self.note(Record::StopFailed { cause });
-            return Ok(());
-        }
-        if mode != Some(SavepointMode::KeepRunning) {
-            self.await_end(&step, old).await?;
-            self.note(Record::Stopped);
+            let ending = if mode.is_some() { Ending::Wait } else { Ending::Cancel };
+            if self.await_end(&step, self.source(), old, ending).await? {
+                self.note(Record::Stopped);
+                break;
+            }
+            // With no job to follow, or with a rollback to decide, it is as if it had never stopped.
+            if may_send && mode == Some(SavepointMode::Stop) {
+                self.end_revived(true).await?;
+            } else if let Some(request) = self.run().leg().request.clone() {
+                self.note(Record::WillSavepoint { request });
+            }
         }
         step.done("");
         Ok(())
+    }
+
+    /// Records the savepoint, or returns why it failed.
+    async fn settle_savepoint(
+        &self,
+        step: &Step<'_>,
+        old: &Outgoing,
+        request: &SavepointRequest,
+        may_send: bool,
+    ) -> Walk<Option<String>> {
+        match self.save(step, request, old.timeout, may_send).await? {
+            Fate::Written(path) => self.record_snapshot(path),
+            Fate::Failed(cause) => return Ok(Some(cause)),
+            Fate::Untraceable => return Err(Halt::Stuck(untraceable(request))),
+            Fate::Foreign(path) => {
+                let deploy = self.site.context.command("deploy", &["--savepoint", &path]);
+                let problem =
+                    stopped_by_another(&old.job).hint(format!("if it starts none: {deploy}"));
+                self.note(Record::StopFailed { cause: problem.message.clone() });
+                return Err(Halt::Stuck(problem));
+            }
+        }
+        Ok(None)
     }
 
     async fn save(
@@ -108,7 +148,7 @@ impl Walker<'_> {
             let waiting_for = match self.ask(request, may_send, &mut unknown_since).await {
                 Ok(Some(fate)) => return Ok(fate),
                 Ok(None) => "the savepoint is still being written".to_owned(),
-                Err(error) => error.to_string(),
+                Err(error) => patiently(error)?,
             };
             step.waiting(&waiting_for);
             if !pace.wait().await {
@@ -134,6 +174,11 @@ impl Walker<'_> {
         }
         Ok(match operation {
             Operation::InProgress => None,
+            Operation::Written(path) | Operation::WrittenThenFailed { path, .. }
+                if !savepoint::is_of(&path, &request.job, &request.directory) =>
+            {
+                Some(Fate::Foreign(path))
+            }
             Operation::Written(path) => Some(Fate::Written(path)),
             Operation::WrittenThenFailed { path, cause } => {
                 self.site.warn(format!(
@@ -150,6 +195,11 @@ impl Walker<'_> {
             }
             Operation::Unknown => match self.source().flink().job_state(&request.job).await? {
                 Some(state) if !state.has_ended() && may_send => {
+                    // A whole savepoint means that the job may have committed up to it, and gone back.
+                    let storage = &self.site.context.storage;
+                    if savepoint::find(storage, &request.directory, &request.job).await.is_some() {
+                        self.note(Record::Revived { written: Written::Unknown });
+                    }
                     // Again, since the downtime counts from the request that takes effect.
                     self.note(Record::WillSavepoint { request: request.clone() });
                     *unknown_since = None;
@@ -157,7 +207,8 @@ impl Walker<'_> {
                     None
                 }
                 Some(state) if !state.has_ended() => {
-                    Some(Fate::Failed("the request never took effect".to_owned()))
+                    self.source().target.withdraw_savepoint(request).await?;
+                    None
                 }
                 state => Some(self.trace(request, state).await?),
             },
@@ -172,7 +223,8 @@ impl Walker<'_> {
         state: Option<JobState>,
     ) -> flink::Result<Fate> {
         let Some(state) = state else {
-            let found = savepoint::find(&self.site.storage, &request.directory, &request.job).await;
+            let found =
+                savepoint::find(&self.site.context.storage, &request.directory, &request.job).await;
             return Ok(found.map_or(Fate::Untraceable, Fate::Written));
         };
         let checkpoints = self.final_checkpoints(&request.job).await?;
@@ -185,27 +237,41 @@ impl Walker<'_> {
             .map_or_else(|| Fate::Failed(format!("the job is {state} without it")), Fate::Written))
     }
 
-    /// No job is submitted before this one has ended, even with the savepoint in hand.
-    async fn await_end(&self, step: &Step<'_>, old: &Outgoing) -> Walk {
+    /// No job is submitted before this one has ended, even with the savepoint in hand. Returns false
+    /// if the JobManager that was stopping it has given way to another.
+    pub(super) async fn await_end(
+        &self,
+        step: &Step<'_>,
+        cluster: &Cluster,
+        old: &Outgoing,
+        ending: Ending,
+    ) -> Walk<bool> {
         let pace = Pace::new(old.timeout, URGENT);
         let mut unlisted_since = None;
         loop {
-            let state = self.source().flink().job_state(&old.job).await;
+            let state = cluster.flink().job_state(&old.job).await;
             if !matches!(state, Ok(None)) {
                 unlisted_since = None;
             }
             let waiting_for = match state {
-                Ok(Some(state)) if state.has_ended() => return Ok(()),
+                Ok(Some(state)) if state.has_ended() => return Ok(true),
                 Ok(None) if unlisted_since.get_or_insert_with(Instant::now).elapsed() > DOUBT => {
-                    return Ok(());
+                    return Ok(true);
                 }
                 Ok(None) => "the cluster does not list the job".to_owned(),
-                Ok(Some(state)) if old.end == End::Cancel && state != JobState::Cancelling => {
-                    let sent = self.source().target.cancel(&old.job).await;
-                    sent.map_or_else(|error| error.to_string(), |()| format!("the job is {state}"))
+                Ok(Some(state)) if ending == Ending::Cancel && state != JobState::Cancelling => {
+                    let sent = cluster.target.cancel(&old.job).await;
+                    sent.map_or_else(patiently, |()| Ok(format!("the job is {state}")))?
+                }
+                Ok(Some(_))
+                    if ending == Ending::Wait
+                        && pace.elapsed() > DOUBT
+                        && self.is_forgotten().await =>
+                {
+                    return Ok(false);
                 }
                 Ok(Some(state)) => format!("the job is still {state}"),
-                Err(error) => error.to_string(),
+                Err(error) => patiently(error)?,
             };
             step.waiting(&waiting_for);
             if !pace.wait().await {
@@ -214,6 +280,11 @@ impl Walker<'_> {
                 return Err(Halt::Unsure(Problem::new(message).detail(waiting_for)));
             }
         }
+    }
+
+    async fn is_forgotten(&self) -> bool {
+        let Some(request) = self.run().leg().request.clone() else { return false };
+        matches!(self.source().target.savepoint_result(&request).await, Ok(Operation::Unknown))
     }
 
     async fn runs_on(&self, job: &JobId) -> flink::Result<bool> {

@@ -113,7 +113,7 @@ impl Walker<'_> {
         new: &Incoming,
         checkpoints: &Checkpoints,
     ) -> Vec<Finding> {
-        let (storage, inheritance) = (&self.site.storage, &new.inheritance);
+        let (storage, inheritance) = (&self.site.context.storage, &new.inheritance);
         let latest = checkpoints.latest.as_ref().and_then(|latest| latest.path());
         let Some((origin, latest)) = leg.origin().zip(latest) else { return Vec::new() };
         if inheritance.heirs.is_empty() {
@@ -131,13 +131,14 @@ impl Walker<'_> {
     pub(super) async fn judge_replay(&self) {
         let run = self.run();
         let leg = run.leg();
-        let Some(Incoming { replays: Some(known), origin, .. }) = &leg.course.new else { return };
+        let Some(Incoming { replays, origin, .. }) = &leg.course.new else { return };
+        let Some(known) = (*replays).max(leg.revived) else { return };
         let (seen, sinks) = match leg.old_job() {
             Some(job) => self.written_by(job).await.unwrap_or((Written::Unknown, Vec::new())),
             None => (Written::Nothing, Vec::new()),
         };
-        // The last checkpoint has committed all that came before it.
-        let written = if *origin == Origin::LastCheckpoint { *known } else { seen.max(*known) };
+        // A job's own last snapshot has committed all that came before it.
+        let written = if matches!(origin, Origin::Savepoint(_)) { seen.max(known) } else { known };
         self.note(Record::Replayed {
             replay: duplicates::judge(written, &sinks, &self.plan.sinks),
         });

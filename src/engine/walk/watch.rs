@@ -103,7 +103,9 @@ impl<'a> Watch<'a> {
     }
 
     fn is_over(&self) -> bool {
-        self.has_ended || self.findings.iter().any(Finding::failed)
+        self.has_ended
+            || self.findings.iter().any(Finding::failed)
+            || self.blindness.as_ref().is_some_and(Error::is_final)
     }
 
     async fn look(&mut self) {
@@ -117,6 +119,8 @@ impl<'a> Watch<'a> {
             return Err(Error::Local(format!("the cluster does not list job {}", self.job)));
         };
         self.last_listed = Instant::now();
+        // A cluster that the job has left may well be switched off by now.
+        let _ = self.walker.end_revived(false).await;
         if job.is_up() && self.walker.run().leg().up_at.is_none() {
             let since = Timestamp::now() - job.since(job.last_modification);
             self.walker.note(Record::CameUp { since });

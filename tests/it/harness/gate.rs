@@ -34,7 +34,7 @@ impl Gate {
     ) -> Self {
         let ((arrive, arrived), (release, released)) = (channel(), channel());
         let once = Mutex::new(Some(released));
-        let proxy = Proxy::start(&project.cluster, move |request| {
+        let proxy = Proxy::start(&project.cluster.url, move |request| {
             let Some(released) = once.lock().unwrap().take_if(|_| request.is(method, path_end))
             else {
                 return Reply::Forward;

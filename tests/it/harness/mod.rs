@@ -37,6 +37,8 @@ pub struct Project {
     pub cluster: Arc<Cluster>,
     /// The job's name, which no other test's starts with.
     pub name: String,
+    /// For each flinkup process.
+    pub variables: Vec<(&'static str, String)>,
     runbook: Value,
     folder: TempDir,
 }
@@ -55,6 +57,7 @@ impl Project {
         let mut project = Self {
             cluster,
             name: format!("orders-{:08x}", fastrand::u32(..)),
+            variables: Vec::new(),
             runbook: json!({}),
             folder: tempfile::tempdir().unwrap(),
         };
@@ -164,7 +167,11 @@ impl Project {
     /// `line` is the command and its flags. The runbook goes in between.
     pub fn command(&self, line: &[&str]) -> Command {
         let mut command = flinkup(self.folder.path());
-        command.arg(line[0]).arg("runbook.yaml").args(&line[1..]);
+        command
+            .arg(line[0])
+            .arg("runbook.yaml")
+            .args(&line[1..])
+            .envs(self.variables.iter().cloned());
         command
     }
 
@@ -181,6 +188,40 @@ impl Project {
     #[track_caller]
     pub fn expect(&self, outcome: &str, line: &[&str]) -> Ran {
         self.spawn(line).finish().expect(outcome)
+    }
+
+    /// Types the first command that each exit 4 names, as a person would, until there is none.
+    #[track_caller]
+    pub fn follow_hints(&self, mut ran: Ran) -> Ran {
+        for _ in 0..3 {
+            if ran.code != Some(4) {
+                break;
+            }
+            let hints = ran.json["hints"].as_array().unwrap().iter().filter_map(Value::as_str);
+            let line =
+                hints.filter_map(|hint| shlex::split(hint.split_once(": flinkup ")?.1)).next();
+            let line = line.unwrap_or_else(|| panic!("no next command in:\n{}", ran.stderr));
+            let words: Vec<_> =
+                line.iter().map(String::as_str).filter(|word| *word != "runbook.yaml").collect();
+            ran = self.spawn(&words).finish();
+        }
+        assert_ne!(ran.code, Some(4), "{}", ran.stderr);
+        ran
+    }
+
+    /// Makes a run as short as it can be, for tests that make many.
+    pub fn hurry(&mut self) {
+        self.set_args(&["--checkpoint-ms", "200"]);
+        self.set(json!({"validate": {"observe": "0s"}}));
+    }
+
+    /// Holds each upgrade in validation, until the file `go` exists.
+    pub fn hold_validation(&mut self) {
+        self.script(
+            "wait",
+            &format!("while [ ! -e {} ]; do sleep 0.1; done", self.path("go").display()),
+        );
+        self.set(json!({"hooks": {"after-start": [{"name": "wait", "run": ["./wait"]}]}}));
     }
 
     pub fn live_jobs(&self) -> Vec<String> {
@@ -227,6 +268,10 @@ impl Project {
         output
     }
 
+    pub fn runs_folder(&self) -> PathBuf {
+        self.path(".flinkup").join(&self.name).join("runs")
+    }
+
     /// The files in a folder of this job's store.
     pub fn stored(&self, folder: &str) -> Vec<PathBuf> {
         let folder = self.path(".flinkup").join(&self.name).join(folder);
@@ -240,7 +285,9 @@ impl Drop for Project {
     fn drop(&mut self) {
         // A held snapshot would hold the cancel up.
         let _ = fs::remove_dir_all(self.path("switches"));
-        self.live_jobs().iter().for_each(|job| self.cluster.cancel(job));
+        if Arc::strong_count(&self.cluster) > 1 {
+            self.live_jobs().iter().for_each(|job| self.cluster.cancel(job));
+        }
     }
 }
 

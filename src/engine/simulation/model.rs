@@ -1,0 +1,428 @@
+//! A session cluster in a few hundred lines, on the test's clock. It breaks no promise itself, so
+//! it notes each one that a request would break.
+//!
+//! A job reads one record a millisecond, and commits with each checkpoint and with its stop. Its
+//! build is its first argument: `unrestorable` is refused, and `crashing` restarts again and again.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::base::JobId;
+use crate::savepoint;
+
+const CHECKPOINT_MS: u64 = 1000;
+const CRASH_MS: u64 = 1500;
+const SAVEPOINT_MS: u64 = 300;
+
+#[derive(Clone)]
+pub struct Request {
+    /// The process that sent it.
+    pub sender: usize,
+    pub method: String,
+    pub path: String,
+    pub body: String,
+}
+
+pub type Reply = (u16, Value);
+
+pub struct Job {
+    pub id: String,
+    pub build: String,
+    pub submitter: usize,
+    /// The number of its first record.
+    pub first: u64,
+    state: &'static str,
+    started: u64,
+    ended: Option<u64>,
+    /// Its stop's savepoint, with all that came before it committed.
+    saved: Option<(String, u64)>,
+    restored: Option<String>,
+    is_listed: bool,
+}
+
+enum Operation {
+    Due(u64, Request),
+    Done(Value),
+}
+
+pub struct Model {
+    /// Oldest first.
+    pub jobs: Vec<Job>,
+    pub uploads: BTreeSet<String>,
+    pub broken_promises: Vec<String>,
+    /// The processes that have ended or started a job.
+    pub actors: BTreeSet<usize>,
+    pub fails_savepoints: bool,
+    pub files: Arc<InMemory>,
+    /// By job and trigger.
+    operations: BTreeMap<[String; 2], Operation>,
+    /// The first record after each snapshot.
+    snapshots: Vec<(String, u64)>,
+    in_flight: Vec<(u64, Request)>,
+    epoch: Instant,
+    now: u64,
+    leader: u32,
+    serial: u32,
+}
+
+impl Job {
+    pub fn is_live(&self) -> bool {
+        self.ended.is_none()
+    }
+
+    fn age(&self, now: u64) -> u64 {
+        self.ended.unwrap_or(now) - self.started
+    }
+
+    fn checkpoints(&self, now: u64) -> u64 {
+        self.age(now) / CHECKPOINT_MS
+    }
+
+    fn committed(&self, now: u64) -> u64 {
+        self.saved
+            .as_ref()
+            .map_or(self.first + self.checkpoints(now) * CHECKPOINT_MS, |(_, at)| *at)
+    }
+
+    fn checkpoint_path(&self, now: u64) -> String {
+        format!("s3://bucket/unwritten/{}/chk-{}", self.id, self.checkpoints(now))
+    }
+
+    fn statistics(&self, now: u64) -> Value {
+        let count = self.checkpoints(now);
+        let snapshot = |id, path| json!({"id": id, "trigger_timestamp": self.started, "end_to_end_duration": 1, "state_size": 1, "external_path": path});
+        json!({
+            "counts": {"completed": count + u64::from(self.saved.is_some()), "in_progress": 0, "restored": 1},
+            "latest": {
+                "completed": (count > 0).then(|| snapshot(count, self.checkpoint_path(now))),
+                "savepoint": self.saved.clone().map(|(path, _)| snapshot(count + 1, path)),
+                "restored": self.restored.as_ref().map(|path| json!({"external_path": path})),
+            },
+        })
+    }
+}
+
+impl Model {
+    pub fn new() -> Self {
+        Self {
+            jobs: Vec::new(),
+            uploads: BTreeSet::new(),
+            broken_promises: Vec::new(),
+            actors: BTreeSet::new(),
+            fails_savepoints: false,
+            files: Arc::default(),
+            operations: BTreeMap::new(),
+            snapshots: Vec::new(),
+            in_flight: Vec::new(),
+            epoch: Instant::now(),
+            now: 0,
+            leader: 0,
+            serial: 0,
+        }
+    }
+
+    pub fn start(
+        &mut self,
+        id: String,
+        build: &str,
+        submitter: usize,
+        origin: Option<(String, u64)>,
+    ) {
+        if let Some(live) = self.jobs.iter().find(|job| job.is_live()) {
+            self.broken_promises.push(format!("{build} starts beside {}", live.build));
+        }
+        let (restored, first) = origin.map_or((None, 0), |(path, first)| (Some(path), first));
+        if self.jobs.iter().any(|job| restored.is_none() && job.state != "FAILED") {
+            self.broken_promises.push(format!("{build} starts with no state"));
+        }
+        if first > self.committed_before(self.jobs.len()) {
+            self.broken_promises.push(format!("{build} skips records"));
+        }
+        let (build, started) = (build.to_owned(), self.now);
+        let (state, ended, saved, is_listed) = ("RUNNING", None, None, true);
+        self.jobs.push(Job {
+            id,
+            build,
+            submitter,
+            first,
+            state,
+            started,
+            ended,
+            saved,
+            restored,
+            is_listed,
+        });
+    }
+
+    /// Whether the job writes records that an earlier one has committed.
+    pub fn repeats_output(&self, job: &JobId) -> bool {
+        let index = self.jobs.iter().rposition(|own| own.id == job.to_string()).expect("a job");
+        self.jobs[index].first < self.committed_before(index)
+    }
+
+    fn committed_before(&self, index: usize) -> u64 {
+        self.jobs[..index].iter().map(|job| job.committed(self.now)).max().unwrap_or(0)
+    }
+
+    /// A new JobManager knows only the running job, and one that had only just ended. It restores
+    /// them from their last checkpoints.
+    pub fn fail_over(&mut self) {
+        self.advance();
+        self.leader += 1;
+        self.uploads.clear();
+        self.operations.clear();
+        for job in &mut self.jobs {
+            job.is_listed = job.is_live();
+            if job.checkpoints(self.now) > 0 {
+                job.restored = Some(job.checkpoint_path(self.now));
+            }
+        }
+        let is_unrecorded =
+            |job: &&Job| job.state != "FAILED" && job.ended.is_some_and(|at| at + 10 > self.now);
+        if let Some(job) = self.jobs.last().filter(is_unrecorded) {
+            let origin = (
+                job.checkpoint_path(self.now),
+                job.first + job.checkpoints(self.now) * CHECKPOINT_MS,
+            );
+            self.start(job.id.clone(), &job.build.clone(), 0, Some(origin));
+        }
+    }
+
+    /// The request arrives this much later, and nobody hears the reply.
+    pub fn deliver_late(&mut self, request: Request, delay_ms: u64) {
+        self.advance();
+        self.in_flight.push((self.now + delay_ms, request));
+    }
+
+    /// Lets all that is due happen, in order.
+    pub fn advance(&mut self) {
+        let now = self.epoch.elapsed().as_millis() as u64;
+        loop {
+            let late = self.in_flight.iter().map(|(due, _)| *due);
+            let operations = self.operations.values().filter_map(|operation| match operation {
+                Operation::Due(due, _) => Some(*due),
+                Operation::Done(_) => None,
+            });
+            let Some(due) = late.chain(operations).min().filter(|due| *due <= now) else { break };
+            self.now = due;
+            for key in Vec::from_iter(self.operations.keys().cloned()) {
+                if let Some(Operation::Due(_, request)) = self
+                    .operations
+                    .get(&key)
+                    .filter(|op| matches!(op, Operation::Due(at, _) if *at == due))
+                {
+                    let result = self.save(&key[0], &request.clone());
+                    self.operations.insert(key, Operation::Done(result));
+                }
+            }
+            if let Some(index) = self.in_flight.iter().position(|(at, _)| *at == due) {
+                let (_, request) = self.in_flight.remove(index);
+                self.route(&request);
+            }
+        }
+        self.now = now;
+    }
+
+    pub fn handle(&mut self, request: &Request) -> Reply {
+        self.advance();
+        self.route(request)
+    }
+
+    fn route(&mut self, request: &Request) -> Reply {
+        let body = || serde_json::from_str::<Value>(&request.body).expect("JSON");
+        let path: Vec<_> = request.path.split('/').skip(1).collect();
+        let reply = match (&*request.method, &path[..]) {
+            ("GET", ["overview"]) => json!({"flink-version": "1.20.5", "slots-available": 8}),
+            ("GET", ["config"]) => json!({"flink-version": "1.20.5", "refresh-interval": 0}),
+            ("GET", ["jobmanager", "config"]) => {
+                json!([{"key": "web.tmpdir", "value": format!("/flink-web-{}", self.leader)}])
+            }
+            ("GET", ["jobs", "overview"]) => self.overview(),
+            (_, ["jobs", id, rest @ ..]) => return self.route_job(request, id, rest),
+            ("GET", ["jars"]) => {
+                let file =
+                    |id: &String| json!({"id": id, "name": id.split_once('_').expect("an id").1});
+                json!({"files": Vec::from_iter(self.uploads.iter().map(file))})
+            }
+            ("POST", ["jars", "upload"]) => {
+                let name =
+                    request.body.split("filename=\"").nth(1).and_then(|s| s.split('"').next());
+                self.serial += 1;
+                let id = format!("{}_{}", self.serial, name.expect("a file's name"));
+                self.uploads.insert(id.clone());
+                json!({"filename": format!("/uploads/{id}")})
+            }
+            (_, ["jars", id, ..]) if !self.uploads.contains(*id) => {
+                return error(400, &format!("Jar file /uploads/{id} does not exist"));
+            }
+            ("DELETE", ["jars", id]) => json!(self.uploads.remove(*id)),
+            // The probe can touch a file here, but not look into a jar.
+            ("POST", ["jars", id, "plan"])
+                if id.ends_with("probe.jar") && !request.body.contains("marker") =>
+            {
+                return error(500, "java.lang.NoSuchMethodError");
+            }
+            ("POST", ["jars", _, "plan"]) => json!({"plan": plan()}),
+            ("POST", ["jars", _, "run"]) => return self.run(request.sender, &body()),
+            _ => json!({}),
+        };
+        (200, reply)
+    }
+
+    fn overview(&self) -> Value {
+        let jobs = self.jobs.iter().filter(|job| job.is_listed).map(|job| {
+            let (total, running) = (u32::from(job.state != "FAILED"), u32::from(job.is_live()));
+            json!({
+                "jid": job.id,
+                "name": "orders",
+                "state": job.state,
+                "tasks": {"total": total, "running": running, "finished": 0},
+                "start-time": job.started,
+                "duration": job.age(self.now),
+                "last-modification": job.started,
+            })
+        });
+        json!({"jobs": Vec::from_iter(jobs.rev())})
+    }
+
+    fn route_job(&mut self, request: &Request, id: &str, rest: &[&str]) -> Reply {
+        let now = self.now;
+        match (&*request.method, rest) {
+            ("POST", ["stop" | "savepoints"]) => {
+                let body: Value = serde_json::from_str(&request.body).expect("JSON");
+                if body["drain"] == true {
+                    self.broken_promises.push("a job is drained".into());
+                }
+                let key = [id, body["triggerId"].as_str().expect("a trigger")].map(String::from);
+                self.operations
+                    .entry(key)
+                    .or_insert(Operation::Due(now + SAVEPOINT_MS, request.clone()));
+                return (202, json!({}));
+            }
+            ("GET", ["savepoints", trigger]) => {
+                return match self.operations.get(&[id, trigger].map(String::from)) {
+                    Some(Operation::Done(result)) => (200, json!({"operation": result})),
+                    Some(Operation::Due(..)) => (200, json!({})),
+                    None => error(404, "There is no savepoint operation"),
+                };
+            }
+            _ => {}
+        }
+        let Some(job) = self.jobs.iter_mut().find(|job| job.is_listed && job.id == id) else {
+            return error(404, "FlinkJobNotFoundException");
+        };
+        let reply = match (&*request.method, rest) {
+            ("PATCH", []) if job.is_live() => {
+                (job.state, job.ended) = ("CANCELED", Some(now));
+                self.snapshots.push((job.checkpoint_path(now), job.committed(now)));
+                self.actors.insert(request.sender);
+                json!({})
+            }
+            ("GET", []) => {
+                json!({"vertices": [{"id": "0", "name": "count", "parallelism": 1}], "plan": plan()})
+            }
+            ("GET", ["status"]) => json!({"status": job.state}),
+            ("GET", ["exceptions"]) => {
+                let crashes = if job.build == "crashing" { job.age(now) / CRASH_MS } else { 0 };
+                let entry =
+                    |n| json!({"timestamp": job.started + n * CRASH_MS, "stacktrace": "Boom"});
+                json!({"exceptionHistory": {"entries": Vec::from_iter((1..=crashes).rev().take(3).map(entry))}})
+            }
+            ("GET", ["checkpoints"]) => job.statistics(now),
+            ("GET", ["checkpoints", "config"]) => json!({
+                "interval": CHECKPOINT_MS,
+                "timeout": 10_000,
+                "min_pause": 0,
+                "mode": "exactly_once",
+                "unaligned_checkpoints": false,
+                "state_backend": "hashmap",
+                "externalization": {"enabled": true},
+            }),
+            ("GET", ["checkpoints", "details", _]) => json!({"tasks": {}}),
+            _ => json!({}),
+        };
+        (200, reply)
+    }
+
+    fn save(&mut self, id: &str, request: &Request) -> Value {
+        let body: Value = serde_json::from_str(&request.body).expect("JSON");
+        let directory = body["targetDirectory"].as_str().or(body["target-directory"].as_str());
+        let failure = |cause: &str| json!({"failure-cause": {"stack-trace": cause}});
+        let Some(job) = self.jobs.iter_mut().find(|job| job.is_live() && job.id == id) else {
+            return failure("the job is not running");
+        };
+        let directory = directory.expect("a directory");
+        if self.fails_savepoints || !directory.starts_with("s3://") {
+            return failure(&format!("cannot write to {directory}"));
+        }
+        self.serial += 1;
+        let path = format!("{directory}/savepoint-{}-{}", &id[..6], self.serial);
+        let position = job.first + job.age(self.now);
+        if request.path.ends_with("/stop") {
+            (job.state, job.ended, job.saved) =
+                ("FINISHED", Some(self.now), Some((path.clone(), position)));
+            self.actors.insert(request.sender);
+        }
+        // A `_metadata` with no operator.
+        let metadata =
+            [&b"\x49\x60\x67\x2d\0\0\0\x03\0\0\0\0"[..], &self.serial.to_be_bytes(), &[0; 8]];
+        let key = format!("{}/_metadata", path.splitn(4, '/').last().expect("a key")).into();
+        self.files
+            .put(&key, metadata.concat().into())
+            .now_or_never()
+            .expect("memory")
+            .expect("memory");
+        self.snapshots.push((path.clone(), position));
+        json!({"location": path})
+    }
+
+    fn run(&mut self, sender: usize, body: &Value) -> Reply {
+        let text = |value: &Value| value.as_str().expect("text").to_owned();
+        let (id, build) = (text(&body["jobId"]), text(&body["programArgsList"][0]));
+        if self.jobs.iter().any(|job| job.is_listed && job.id == id) {
+            return error(400, "DuplicateJobSubmissionException");
+        }
+        let path = body["savepointPath"].as_str();
+        if body["allowNonRestoredState"] != false
+            || path.is_some() && body["restoreMode"] != "NO_CLAIM"
+        {
+            self.broken_promises.push(format!("{build} may drop or claim state"));
+        }
+        let origin =
+            path.map(|path| self.snapshots.iter().find(|(own, _)| savepoint::same(own, path)));
+        if build == "unrestorable" || origin == Some(None) {
+            let (started, ended, state) = (self.now, Some(self.now), "FAILED");
+            let (submitter, first, saved, restored, is_listed) = (sender, 0, None, None, true);
+            self.jobs.push(Job {
+                id,
+                build,
+                submitter,
+                first,
+                state,
+                started,
+                ended,
+                saved,
+                restored,
+                is_listed,
+            });
+            return error(400, "java.lang.IllegalStateException: cannot restore");
+        }
+        self.actors.insert(sender);
+        self.start(id.clone(), &build, sender, origin.flatten().cloned());
+        (200, json!({"jobid": id}))
+    }
+}
+
+fn plan() -> Value {
+    json!({"name": "orders", "nodes": [{"id": "0", "parallelism": 1, "description": "Sink: out"}]})
+}
+
+fn error(status: u16, trace: &str) -> Reply {
+    (status, json!({"errors": [trace]}))
+}

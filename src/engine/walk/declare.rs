@@ -1,0 +1,80 @@
+//! No act without its intent in the store, unless the job is already down: then it matters more to
+//! bring it back.
+
+use std::time::Duration;
+
+use super::{Halt, Walk, Walker};
+use crate::base::{JobId, Problem, TriggerId};
+use crate::flink::{Operation, SavepointMode, SavepointRequest};
+use crate::journal::{End, Outgoing, Record, Start, Stop};
+
+/// How long a job that is down waits for the store.
+const GRACE: Duration = Duration::from_secs(1);
+const STOP_ATTEMPTS: u32 = 100;
+
+impl Walker<'_> {
+    /// Syncs both intents before the stop, so that a slow store cannot keep the job down.
+    pub(super) async fn declare(&self) -> Walk {
+        let run = self.run();
+        let (leg, mut intents) = (run.leg(), Vec::new());
+        if let (Some(old), Stop::NotAsked) = (&leg.course.old, &leg.stop) {
+            intents.push(self.intent_to_end(old).await?);
+        }
+        match (&leg.course.new, &leg.start) {
+            _ if matches!(leg.stop, Stop::Failed(_)) => {}
+            (Some(new), Start::NotAsked) => {
+                intents.push(Record::WillSubmit { job: new.job.clone() })
+            }
+            // Flink never takes an id twice.
+            (Some(_), Start::Rejected(used)) => {
+                intents.push(Record::WillSubmit { job: used.next() })
+            }
+            _ => {}
+        }
+        if intents.is_empty() {
+            return Ok(());
+        }
+        if run.first.stopped_at.is_some() {
+            intents.into_iter().for_each(|intent| self.note(intent));
+            let _ = tokio::time::timeout(GRACE, self.journal.sync()).await;
+            return Ok(());
+        }
+        self.site.confirm_lock().await?;
+        // What one write has left undone, the sync reports.
+        intents.into_iter().for_each(|intent| drop(self.journal.write(intent)));
+        self.journal.sync().await.map_err(|problem| {
+            // Takes the intents back, in case the store accepts them later.
+            let cause = "the intent could not be recorded".to_owned();
+            let _ = self.journal.write(match leg.course.old {
+                Some(_) => Record::StopFailed { cause },
+                None => Record::Rejected { cause },
+            });
+            Halt::Broken(problem)
+        })
+    }
+
+    /// A stop's trigger id follows from the job's, so that Flink merges two runs' requests into one
+    /// and the savepoint's directory shows whose it was. One that has failed is used up.
+    async fn intent_to_end(&self, old: &Outgoing) -> Walk<Record> {
+        let End::Savepoint { mode, directory } = old.end.clone() else {
+            return Ok(Record::WillCancel);
+        };
+        let (job, format, trigger) =
+            (old.job.clone(), self.plan.savepoints.format, TriggerId::random());
+        let mut request = SavepointRequest { job, trigger, directory, format, mode };
+        for attempt in (0..STOP_ATTEMPTS).filter(|_| mode != SavepointMode::KeepRunning) {
+            request.trigger = TriggerId::for_stop(&old.job, attempt);
+            match self.source().target.savepoint_result(&request).await? {
+                Operation::Unknown => break,
+                Operation::Failed(_) => {}
+                _ => return Err(Halt::Refused(stopped_by_another(&old.job))),
+            }
+        }
+        Ok(Record::WillSavepoint { request })
+    }
+}
+
+pub(super) fn stopped_by_another(job: &JobId) -> Problem {
+    Problem::new(format!("another run has set out to stop job {job}"))
+        .detail("it shares no `state` with this one, and the next job is for it to start")
+}

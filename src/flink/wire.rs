@@ -1,0 +1,90 @@
+//! How a request gets to the JobManager: TLS, credentials and headers.
+
+use std::fs;
+use std::path::Path;
+
+use async_trait::async_trait;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use reqwest::header::HeaderMap;
+use reqwest::{Identity, Request, Response};
+use url::Url;
+
+use crate::base::{Problem, Result, Variables, http};
+use crate::runbook::{self, Address, RunValues, Template};
+
+/// The seam at which the engine's tests put a model of the cluster.
+#[async_trait(?Send)]
+pub trait Wire {
+    /// Builds the requests.
+    fn http(&self) -> &reqwest::Client;
+
+    /// The error is why no reply came.
+    async fn carry(&self, request: Request) -> Result<Response, String>;
+}
+
+#[async_trait(?Send)]
+impl Wire for reqwest::Client {
+    fn http(&self) -> &reqwest::Client {
+        self
+    }
+
+    async fn carry(&self, request: Request) -> Result<Response, String> {
+        self.execute(request).await.map_err(http::cause)
+    }
+}
+
+/// Sends nothing yet. Every credential is masked from now on, in case a server echoes it.
+pub fn connect(address: &Address, variables: &Variables) -> Result<(reqwest::Client, Url)> {
+    let fill = |template: &Template| template.fill(variables, RunValues::default());
+    let mut url = runbook::rest_url(&fill(&address.url)?)?;
+    // Flink never redirects. A gateway that does is sending us to its login page.
+    let mut builder = http::builder().redirect(reqwest::redirect::Policy::none());
+    if let Some(path) = &address.ca_file {
+        builder = builder.tls_certs_only(http::certificates(path)?);
+    } else if url.scheme() == "http" {
+        // A slim container has no trust store, and plain HTTP needs none.
+        builder = builder.tls_certs_only([]);
+    }
+    if let Some(certificate) = &address.client_cert {
+        builder = builder.identity(identity(certificate, address.client_key.as_deref())?);
+    }
+
+    let mut headers = HeaderMap::new();
+    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let login = match &address.basic_auth {
+        Some([user, password]) => Some((fill(user)?, fill(password)?)),
+        None => url.password().map(|password| (decode(url.username()), decode(password))),
+    };
+    if let Some((user, password)) = login {
+        variables.hide(&password);
+        let basic = format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")));
+        headers.extend([runbook::header("authorization", &basic)?]);
+        url.set_username("").and(url.set_password(None)).expect("an http URL has a host");
+    }
+    for (name, value) in &address.headers {
+        headers.extend([runbook::header(name, &fill(value)?)?]);
+    }
+    for (_, value) in headers.iter().filter(|(name, _)| runbook::is_credential(name.as_str())) {
+        // Without the `Bearer` or the `Basic`.
+        variables
+            .hide(String::from_utf8_lossy(value.as_bytes()).rsplit(' ').next().unwrap_or_default());
+    }
+    let client = builder.default_headers(headers).build();
+    Ok((client.map_err(|error| Problem::new(http::cause(error)).under("cannot set up TLS"))?, url))
+}
+
+fn identity(certificate: &Path, key: Option<&Path>) -> Result<Identity> {
+    let mut pem = Vec::new();
+    for path in [certificate].into_iter().chain(key) {
+        pem.extend(fs::read(path).map_err(Problem::io("read", path))?);
+        pem.push(b'\n');
+    }
+    Identity::from_pem(&pem).map_err(|_| {
+        Problem::new(
+            "`client-cert` and `client-key` are not a PEM certificate and an unencrypted PEM key",
+        )
+        .hint("from a PKCS#12 key store: openssl pkcs12 -in FILE -noenc -out client.pem")
+        .hint("from JKS, first: keytool -importkeystore -srckeystore FILE -destkeystore FILE.p12")
+    })
+}

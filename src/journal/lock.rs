@@ -1,0 +1,169 @@
+//! One run at a time on a job.
+//!
+//! On disk, the operating system holds the lock and frees it when its owner ends. In an object
+//! store it is a lease. Nobody takes it from a live owner: they ask, and the owner hands it over
+//! once the job is not in mid-air.
+
+use std::fmt::{self, Display};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Store;
+use super::lease::{self, Lease};
+use crate::base::{Problem, Result, RunId, words};
+use crate::storage::{Error, Location};
+
+/// How often an owner renews its lease, and looks whether someone wants the lock.
+pub const RENEWAL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Holder {
+    /// The id of the run that the process would begin. Missing where it is not known.
+    pub id: Option<RunId>,
+    pub by: String,
+    pub process: u32,
+    pub since: Timestamp,
+}
+
+pub struct Lock {
+    holder: Holder,
+    grip: Grip,
+    /// The last owner, if that ended without letting go.
+    pub predecessor: Option<RunId>,
+}
+
+enum Grip {
+    File(File),
+    Lease(Lease),
+}
+
+pub enum Standing {
+    Held,
+    /// By this person, for a rollback.
+    Wanted(String),
+    Lost,
+}
+
+/// Someone's request that a certain owner hand the lock over.
+#[derive(Serialize, Deserialize)]
+struct Request {
+    of: Option<RunId>,
+    by: String,
+}
+
+impl Store {
+    /// Takes the lock, or returns who holds it.
+    pub async fn lock(&self, holder: &Holder) -> Result<Result<Lock, Holder>> {
+        let file = self.lock_file();
+        let taken = match file.on_disk() {
+            Some(path) => take_file(&path, holder).await.map_err(Problem::io("lock", &path))?,
+            None => {
+                let taken = Lease::take(&self.storage, &file, holder).await;
+                let taken = taken.map_err(Error::of("lock", &file))?;
+                taken.map(|(lease, predecessor)| (Grip::Lease(lease), predecessor))
+            }
+        };
+        Ok(taken.map(|(grip, predecessor)| Lock { holder: holder.clone(), grip, predecessor }))
+    }
+
+    /// Who holds the lock now.
+    pub async fn holder(&self) -> Result<Option<Holder>> {
+        let file = self.lock_file();
+        let Some(path) = file.on_disk() else {
+            return lease::holder(&self.storage, &file).await.map_err(Error::of("read", &file));
+        };
+        let is_held = |file: &File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        Ok(File::open(&path).ok().filter(is_held).map(|_| written_in(&path)))
+    }
+
+    /// Watches the lock for a while. Returns true if its owner proved dead, and it is now free.
+    pub async fn free_if_dead(&self) -> Result<bool> {
+        let file = self.lock_file();
+        if file.on_disk().is_some() {
+            return Ok(false);
+        }
+        lease::free_if_silent(&self.storage, &file).await.map_err(Error::of("unlock", &file))
+    }
+
+    pub async fn ask_for_lock(&self, holder: &Holder, by: &str) -> Result<()> {
+        let (file, request) =
+            (self.request_file(), Request { of: holder.id.clone(), by: by.into() });
+        self.storage.write(&file, json(&request)).await.map_err(Error::of("write", &file))
+    }
+
+    /// Renews a lease. An error means that it is unknown whether the lock is still ours.
+    pub async fn renew(&self, lock: &Lock) -> Result<Standing> {
+        if let Grip::Lease(lease) = &lock.grip
+            && !lease.renew().await.map_err(Error::of("renew", &self.lock_file()))?
+        {
+            return Ok(Standing::Lost);
+        }
+        let bytes = self.storage.read_whole(&self.request_file()).await.unwrap_or_default();
+        Ok(match serde_json::from_slice(&bytes) {
+            Ok(Request { of, by }) if of == lock.holder.id => Standing::Wanted(by),
+            _ => Standing::Held,
+        })
+    }
+
+    pub async fn release(&self, lock: &Lock) -> Result<()> {
+        let file = self.lock_file();
+        match &lock.grip {
+            Grip::File(held) => held.set_len(0).and_then(|()| held.unlock()).map_err(Error::from),
+            Grip::Lease(lease) => lease.release().await,
+        }
+        .map_err(Error::of("unlock", &file))
+    }
+
+    fn lock_file(&self) -> Location {
+        self.root.join("lock")
+    }
+
+    fn request_file(&self) -> Location {
+        self.root.join("lock.wanted")
+    }
+}
+
+async fn take_file(
+    path: &Path,
+    holder: &Holder,
+) -> io::Result<Result<(Grip, Option<RunId>), Holder>> {
+    fs::create_dir_all(path.parent().expect("a file in the store"))?;
+    let mut file = File::options().append(true).create(true).open(path)?;
+    // `Store::holder` takes the lock for an instant, to see whether it is free.
+    for _ in 0..10 {
+        match file.try_lock() {
+            Ok(()) => {
+                let predecessor = written_in(path).id;
+                file.set_len(0)?;
+                // Only a courtesy, which a full disk must not turn into a failure.
+                let _ = file.write_all(&json(holder));
+                return Ok(Ok((Grip::File(file), predecessor)));
+            }
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
+    }
+    Ok(Err(written_in(path)))
+}
+
+fn written_in(path: &Path) -> Holder {
+    serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
+}
+
+pub(super) fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("plain data")
+}
+
+impl Display for Holder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { id: Some(_), by, process, since } = self else {
+            return f.write_str("an unknown process");
+        };
+        write!(f, "{by} (process {process}) since {}", words::moment(*since))
+    }
+}

@@ -1,0 +1,58 @@
+//! Removing old runs, and the jars that only they need. Savepoints are never touched.
+
+use std::collections::HashSet;
+
+use super::{History, Kind, Run, Store};
+use crate::base::Result;
+use crate::storage::{Error, Location};
+
+pub struct Surplus<'a> {
+    /// Oldest first.
+    pub runs: Vec<&'a Run>,
+    pub jars: Vec<Location>,
+}
+
+impl History {
+    /// The runs before the last `keep`, and before any that `rollback` or `resume` would now read.
+    fn is_surplus(&self, keep: usize) -> impl Fn(&Run) -> bool {
+        let undone = self.unfinished().and_then(|run| run.plan.as_ref()?.undoes.as_ref());
+        let needed = [
+            self.newest_first().take(keep.max(1)).last(),
+            self.newest_first().find(|run| run.kind == Kind::Upgrade),
+            self.newest_first().find(|run| run.legs().any(|leg| leg.job().is_some())),
+            self.last_standing_upgrade(),
+            self.last_change(),
+            self.unfinished(),
+            undone.and_then(|id| self.get(&id.to_string())),
+        ];
+        let first = needed.iter().flatten().map(|run| run.sequence).min().unwrap_or(0);
+        // It is why the job is looked for on another cluster than the runbook's.
+        let last_move = self.newest_first().find(|run| run.has_crossed()).map(|run| run.sequence);
+        move |run| run.sequence < first && Some(run.sequence) != last_move
+    }
+}
+
+impl Store {
+    pub async fn surplus<'a>(&self, history: &'a History, keep: usize) -> Result<Surplus<'a>> {
+        let is_surplus = history.is_surplus(keep);
+        let (runs, kept): (Vec<_>, Vec<_>) = history.runs.iter().partition(|run| is_surplus(run));
+        let legs = kept.iter().flat_map(|run| run.legs());
+        let builds = legs.flat_map(|leg| [leg.old_build(), leg.new_build()]).flatten();
+        let needed: HashSet<_> = builds.map(|build| build.jar.sha256.as_str()).collect();
+        let folder = self.root.join("jars");
+        let names = self.storage.list(&folder).await.map_err(Error::of("read", &folder))?;
+        let is_hash = |hash: &&str| hash.len() == 64 && hex::decode(hash).is_ok();
+        let hashes = names.iter().filter_map(|name| name.strip_suffix(".jar")).filter(is_hash);
+        let jars = hashes.filter(|hash| !needed.contains(hash)).map(|hash| self.jar_file(hash));
+        Ok(Surplus { runs, jars: jars.collect() })
+    }
+
+    /// In an order that leaves a whole history wherever it is cut short.
+    pub async fn remove(&self, surplus: &Surplus<'_>) -> Result<()> {
+        let runs = surplus.runs.iter().map(|run| self.run_file(&run.id));
+        for file in runs.chain(surplus.jars.iter().cloned()) {
+            self.storage.delete(&file).await.map_err(Error::of("delete", &file))?;
+        }
+        Ok(())
+    }
+}

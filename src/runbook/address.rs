@@ -1,0 +1,102 @@
+//! Where a cluster is, and how to be let in.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use reqwest::header::{HeaderName, HeaderValue};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{RunValues, Runbook, Template, file, secrets};
+use crate::base::{Problem, Result};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Address {
+    pub url: Template,
+    pub headers: BTreeMap<String, Template>,
+    /// The user and the password.
+    pub basic_auth: Option<[Template; 2]>,
+    pub ca_file: Option<PathBuf>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+}
+
+/// Each person can have their own way in to one cluster.
+impl PartialEq for Address {
+    fn eq(&self, other: &Self) -> bool {
+        self.url == other.url
+    }
+}
+
+impl From<&str> for Address {
+    fn from(url: &str) -> Self {
+        Self { url: url.into(), ..Self::default() }
+    }
+}
+
+impl Address {
+    /// Fit to be recorded: with no credential that was written out, or came from a plain variable.
+    pub fn recordable(&self) -> Self {
+        let mut copy = self.clone();
+        copy.headers.retain(|name, value| value.has_secret() || !secrets::is_credential(name));
+        copy.basic_auth.take_if(|[_, password]| !password.has_secret());
+        copy
+    }
+}
+
+/// Checks a REST address. The messages never repeat it, since it may hold a password.
+pub fn rest_url(text: &str) -> Result<Url> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| {
+        Problem::new("this is not an http or https URL")
+            .hint("give the JobManager's REST address, as in http://localhost:8081")
+    })?;
+    if url.query().is_some() {
+        return Err(Problem::new("a REST address cannot have a query (`?...`)"));
+    }
+    Ok(url)
+}
+
+/// A token that was read from a file often ends in a newline.
+pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
+    let name = name.parse().map_err(|_| Problem::new(format!("`{name}` is no header's name")))?;
+    let value = value.trim().parse();
+    Ok((name, value.map_err(|_| Problem::new("a header cannot hold a control character"))?))
+}
+
+impl Runbook {
+    pub(super) fn address(&self, keys: Option<&file::Cluster>, key: &str) -> Result<Address> {
+        let Some((keys, scalar)) = keys.and_then(|keys| Some((keys, keys.url.as_ref()?))) else {
+            return Err(self.whole(Problem::new(format!("the key `{key}.url` is missing"))));
+        };
+        let fill = |template: &Template| template.fill(&self.variables, RunValues::default());
+        let url = self.read(scalar)?;
+        let parsed = fill(&url).and_then(|text| rest_url(&text)).map_err(|p| self.at(scalar, p))?;
+        if parsed.password().is_some() && !url.has_secret() {
+            let problem = Problem::new("this URL holds a password, which a run would record")
+                .hint("write it as `${secret:VARIABLE}`");
+            return Err(self.at(scalar, problem));
+        }
+        let headers = self.map(&keys.headers)?;
+        for (name, scalar) in keys.headers.iter().flatten() {
+            header(name, &fill(&headers[name])?).map_err(|problem| self.at(scalar, problem))?;
+        }
+        let basic_auth = match &keys.basic_auth {
+            Some(auth) => Some([self.read(&auth.user)?, self.read(&auth.password)?]),
+            None => None,
+        };
+        if let (None, Some(key)) = (&keys.client_cert, &keys.client_key) {
+            return Err(self.at(key, Problem::new("`client-key` needs `client-cert`")));
+        }
+        let path =
+            |scalar: &Option<_>| scalar.as_ref().map(|path| self.local_path(path)).transpose();
+        Ok(Address {
+            url,
+            headers,
+            basic_auth,
+            ca_file: path(&keys.ca_file)?,
+            client_cert: path(&keys.client_cert)?,
+            client_key: path(&keys.client_key)?,
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Secrets that a runbook has not marked as such.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{BuildOptions, Template};
+
+/// An option's or a flag's name that announces a secret, or the start of one inside a value.
+const NAME: &str = "(?:password|passwd|secret|token|(?:secret|api|account)[-_.]?key)";
+
+/// Whether a header of this name lets someone in.
+pub fn is_credential(header: &str) -> bool {
+    let header = header.to_lowercase();
+    ["auth", "token", "key", "secret", "pass", "cookie", "session"]
+        .iter()
+        .any(|w| header.contains(w))
+}
+
+impl BuildOptions {
+    /// Where each stands, and its value.
+    pub fn plain_secrets(&self) -> Vec<(String, &str)> {
+        let flags = [None].into_iter().chain(self.args.iter().map(Template::as_text));
+        let args = flags.zip(1..).zip(&self.args).map(|((flag, number), value)| {
+            (format!("argument {number}"), flag.filter(|flag| flag.starts_with('-')), value)
+        });
+        let config =
+            self.config.iter().map(|(key, value)| (key.clone(), Some(key.as_str()), value));
+        let secret =
+            |(place, name, value)| Some((place, secret_in(name, Template::as_text(value)?)?));
+        args.chain(config).filter_map(secret).collect()
+    }
+}
+
+fn secret_in<'a>(name: Option<&str>, value: &'a str) -> Option<&'a str> {
+    static PATTERNS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let inside =
+            format!(r#"(?i){NAME}"?\s*[=:]\s*["']?([^\s"'&;,]+)|://[^/:@\s]+:([^/@\s]+)@"#);
+        [format!("(?i){NAME}$"), inside]
+            .map(|pattern| Regex::new(&pattern).expect("a valid pattern"))
+    });
+    let [named, inside] = &*PATTERNS;
+    let secret = match name {
+        Some(name) if named.is_match(name) && !value.starts_with("--") => value,
+        _ => inside.captures(value)?.iter().skip(1).flatten().next()?.as_str(),
+    };
+    // A switch, or the path of a file that holds the secret.
+    let is_harmless = matches!(secret, "" | "true" | "false") || secret.starts_with('/');
+    (!is_harmless).then_some(secret)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_announces_itself_as_a_secret_is_one() {
+        for (name, value) in [
+            (Some("--db-password"), "hunter2"),
+            (Some("s3.secret-key"), "hunter2"),
+            (None, "--token=hunter2"),
+            (Some("--url"), "jdbc:postgresql://db/shop?user=me&password=hunter2&ssl=true"),
+            (None, "redis://me:hunter2@cache:6379"),
+            (Some("sasl.jaas.config"), r#"Plain required username="me" password="hunter2";"#),
+            (None, r#"{"apiKey": "hunter2"}"#),
+        ] {
+            assert_eq!(secret_in(name, value), Some("hunter2"), "{value}");
+        }
+        for (name, value) in [
+            (Some("--use-token"), "true"),
+            (Some("--use-token"), "--topic"),
+            (Some("--secret-name"), "orders"),
+            (Some("--key"), "shop"),
+            (Some("--token"), "/run/secrets/token"),
+            (None, "abfs://state@shop.dfs.core.windows.net:443/a"),
+        ] {
+            assert_eq!(secret_in(name, value), None, "{value}");
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Whole files, and writes. An object store writes a file whole or not at all.
+
+use std::io::Write;
+use std::path::Path;
+
+use jiff::Timestamp;
+use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
+use tokio::io::AsyncReadExt;
+
+use super::{Error, Location, Result, Storage};
+
+/// Large files move in parts, so that neither memory nor a request's deadline depends on their size.
+const PART_BYTES: u64 = 8 << 20;
+
+/// Names one content of a file in an object store.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Version(UpdateVersion);
+
+pub enum Condition {
+    Absent,
+    Unchanged(Version),
+}
+
+pub struct Object {
+    pub bytes: Vec<u8>,
+    pub version: Version,
+    /// By the store's clock.
+    pub modified: Timestamp,
+}
+
+impl Storage {
+    pub async fn read_whole(&self, file: &Location) -> Result<Vec<u8>> {
+        match file.on_disk() {
+            Some(path) => Ok(std::fs::read(path)?),
+            None => Ok(self.get(file).await?.bytes),
+        }
+    }
+
+    pub async fn write(&self, file: &Location, bytes: Vec<u8>) -> Result<()> {
+        match file.on_disk() {
+            Some(path) => Ok(std::fs::write(path, bytes)?),
+            None => {
+                self.ask(file, async |store, key| store.put(key, bytes.into()).await.map(drop))
+                    .await
+            }
+        }
+    }
+
+    /// One that is not there counts as deleted.
+    pub async fn delete(&self, file: &Location) -> Result<()> {
+        let deleted = match file.on_disk() {
+            Some(path) => std::fs::remove_file(path).map_err(Error::from),
+            None => self.ask(file, async |store, key| store.delete(key).await).await,
+        };
+        deleted.or_else(|error| if matches!(error, Error::Missing) { Ok(()) } else { Err(error) })
+    }
+
+    /// Only in an object store.
+    pub async fn get(&self, file: &Location) -> Result<Object> {
+        self.ask(file, async |store, key| {
+            let reply = store.get(key).await?;
+            let (e_tag, version) = (reply.meta.e_tag.clone(), reply.meta.version.clone());
+            let modified = Timestamp::from_second(reply.meta.last_modified.timestamp());
+            let version = Version(UpdateVersion { e_tag, version });
+            Ok(Object {
+                bytes: reply.bytes().await?.into(),
+                version,
+                modified: modified.unwrap_or_default(),
+            })
+        })
+        .await
+    }
+
+    /// Only in an object store.
+    pub async fn put_if(
+        &self,
+        file: &Location,
+        bytes: Vec<u8>,
+        condition: Condition,
+    ) -> Result<Version> {
+        let mode = match condition {
+            Condition::Absent => PutMode::Create,
+            Condition::Unchanged(Version(version)) => PutMode::Update(version),
+        };
+        let put =
+            self.ask(file, async |store, key| store.put_opts(key, bytes.into(), mode.into()).await);
+        Ok(Version(put.await?.into()))
+    }
+
+    pub async fn upload(&self, source: &Path, file: &Location) -> Result<()> {
+        let mut source = tokio::fs::File::open(source).await?;
+        let mut next = async || {
+            let mut part = Vec::with_capacity(PART_BYTES as usize);
+            (&mut source).take(PART_BYTES).read_to_end(&mut part).await.map(|_| part)
+        };
+        let mut part = next().await?;
+        if (part.len() as u64) < PART_BYTES {
+            return self.write(file, part).await;
+        }
+        let mut upload = self.ask(file, async |store, key| store.put_multipart(key).await).await?;
+        let sent = async {
+            while !part.is_empty() {
+                self.ask(file, async |_, _| upload.put_part(part.into()).await).await?;
+                part = next().await?;
+            }
+            self.ask(file, async |_, _| upload.complete().await.map(drop)).await
+        };
+        let result = sent.await;
+        if result.is_err() {
+            // Or the store would charge for the parts. The first error is the one to report.
+            let _ = self.ask(file, async |_, _| upload.abort().await).await;
+        }
+        result
+    }
+
+    pub async fn download(
+        &self,
+        file: &Location,
+        target: &mut impl Write,
+        limit: u64,
+    ) -> Result<()> {
+        let length = self.stat(file).await?.bytes;
+        if length > limit {
+            return Err(super::web::too_large(limit));
+        }
+        for start in (0..length).step_by(PART_BYTES as usize) {
+            target
+                .write_all(&self.read(file, start..length.min(start + PART_BYTES)).await?.bytes)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,239 @@
+//! SIGKILL around every journal write and every request that changes something, and a full disk.
+
+use std::fs;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use lab::{Jar, Proxy, Reply, Request};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
+use serde_json::{Value, json};
+
+use crate::harness::{Gate, Project, When};
+
+#[derive(Clone, Copy, Debug)]
+enum Moment {
+    /// Once the run's journal has this many lines, and before it has the next.
+    Record(usize),
+    /// At the request with this number, among those that change something.
+    Before(usize),
+    After(usize),
+}
+
+/// Kills one process at one moment.
+struct Trap {
+    moment: Moment,
+    victim: Pid,
+    /// How many runs there were before it.
+    earlier_runs: usize,
+    changes: usize,
+    /// The finisher's own number, and how many there are.
+    share: (usize, usize),
+}
+
+struct Sweep {
+    project: Project,
+    trap: Arc<Mutex<Option<Trap>>>,
+    releases: usize,
+    _proxy: Proxy,
+}
+
+fn journals(runs: &std::path::Path) -> Vec<std::path::PathBuf> {
+    let files = fs::read_dir(runs).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut journals: Vec<_> =
+        files.filter(|file| file.extension() == Some("jsonl".as_ref())).collect();
+    journals.sort_by_key(|file| file.metadata().unwrap().modified().unwrap());
+    journals
+}
+
+impl Trap {
+    fn spring(&mut self, request: &Request, runs: &std::path::Path) -> Option<Reply> {
+        let victim = self.victim;
+        let kill = move || kill_process(victim, Signal::KILL).unwrap();
+        // Every finisher meets a kill at the job's own requests. The others leave the same journal
+        // whichever it is, so the finishers share them out.
+        let is_the_job_s =
+            request.is("POST", "/stop") || request.is("POST", "/run") || request.method == "PATCH";
+        let (own, all) = self.share;
+        let is_ours = is_the_job_s || request.path.len() % all == own;
+        self.changes += usize::from(request.method != "GET" && is_ours);
+        match self.moment {
+            Moment::Before(number) if self.changes == number => kill(),
+            Moment::After(number) if self.changes == number => {
+                return Some(Reply::LoseAfter(Box::new(kill)));
+            }
+            Moment::Record(count) => {
+                let journal = journals(runs).into_iter().nth(self.earlier_runs)?;
+                let text = fs::read_to_string(&journal).unwrap();
+                let lines: Vec<_> = text.split_inclusive('\n').collect();
+                lines.get(count - 1)?;
+                kill();
+                // No request has gone out since that line, so this is what a kill just after it
+                // leaves. The next line is torn.
+                let torn = lines.get(count).map_or("", |line| &line[..line.len() / 2]);
+                fs::write(journal, lines[..count].concat() + torn).unwrap();
+            }
+            _ => return None,
+        }
+        Some(Reply::Reset)
+    }
+}
+
+impl Sweep {
+    fn new() -> Self {
+        let mut project = Project::new();
+        project.hurry();
+        project.start_by_hand(json!({}));
+        let (trap, runs) = (Arc::<Mutex<Option<Trap>>>::default(), project.runs_folder());
+        let proxy = Proxy::start(&project.cluster.url, {
+            let trap = trap.clone();
+            move |request| {
+                let mut trap = trap.lock().unwrap();
+                let reply = trap.as_mut().and_then(|trap| trap.spring(request, &runs));
+                reply.inspect(|_| *trap = None).unwrap_or(Reply::Forward)
+            }
+        });
+        project.set(json!({"cluster": {"url": proxy.url}}));
+        Self { project, trap, releases: 0, _proxy: proxy }
+    }
+
+    /// Kills `command` at each moment in turn, and finishes with the one of `finishers` at `index`.
+    /// Returns the build that runs in the end.
+    fn run(&mut self, command: &str, finishers: &[&str], index: usize) -> String {
+        let kinds: [fn(usize) -> Moment; 3] = [Moment::Record, Moment::Before, Moment::After];
+        for kind in kinds {
+            let kills =
+                (1..).take_while(|&n| self.case(command, kind(n), finishers, index)).count();
+            println!("{kills} kills of {command} like {:?}", kind(1));
+            assert!(kills >= 2, "only {kills} moments like {:?}", kind(0));
+        }
+        let status = self.project.expect("done", &["status"]);
+        status.json["jobs"][0]["build"]["jar"].as_str().unwrap().trim_end_matches(".jar").to_owned()
+    }
+
+    /// False if the command ended before that moment came.
+    fn case(&mut self, command: &str, moment: Moment, finishers: &[&str], index: usize) -> bool {
+        self.releases += 1;
+        let release = format!("r{}", self.releases);
+        let (project, jar) = (&mut self.project, format!("{release}.jar"));
+        project.jar(&jar, Jar::named(&release));
+        project.set(json!({"to": {"jar": jar}}));
+        if command == "rollback" {
+            project.expect("done", &["upgrade"]);
+        }
+        let earlier_runs = journals(&project.runs_folder()).len();
+        let victim = {
+            let mut trap = self.trap.lock().unwrap();
+            let victim = project.spawn(&[command]);
+            let share = (index, finishers.len());
+            *trap = Some(Trap { moment, victim: victim.pid(), earlier_runs, changes: 0, share });
+            victim
+        };
+        let ended = victim.finish();
+        if self.trap.lock().unwrap().take().is_some() {
+            ended.expect("done");
+            return false;
+        }
+
+        let finisher = finishers[index];
+        let first = project.spawn(&[finisher]).finish();
+        let context = format!("{command} killed at {moment:?}, then {finisher}:\n{}", first.stderr);
+        // An `upgrade` is no way to finish a rollback, but it has to name one.
+        assert!(
+            first.code == Some(0) || (command, finisher) == ("rollback", "upgrade"),
+            "{context}"
+        );
+        project.follow_hints(first);
+        assert_eq!(project.live_jobs().len(), 1, "{context}");
+        let running = project.spawn(&["status"]).finish().json["jobs"][0]["build"]["jar"].take();
+        match (command, finisher) {
+            ("upgrade", "upgrade") => assert_eq!(running, jar, "{context}"),
+            (_, "rollback") => assert_ne!(running, jar, "{context}"),
+            _ => {}
+        }
+        true
+    }
+}
+
+const FINISHERS: &[&str] = &["upgrade", "resume", "rollback"];
+
+fn sweep(command: &str, finisher: usize) -> lab::Output {
+    let mut sweep = Sweep::new();
+    let build = sweep.run(command, FINISHERS, finisher);
+    let output = sweep.project.prove(&build);
+    assert!(output.miscounting_builds().is_empty());
+    output
+}
+
+#[test]
+fn a_killed_upgrade_is_finished_by_upgrade() {
+    assert_eq!(sweep("upgrade", 0).duplicated(), 0);
+}
+
+#[test]
+fn a_killed_upgrade_is_finished_by_resume() {
+    assert_eq!(sweep("upgrade", 1).duplicated(), 0);
+}
+
+#[test]
+fn a_killed_upgrade_is_undone_by_rollback() {
+    sweep("upgrade", 2);
+}
+
+#[test]
+fn a_killed_rollback_is_not_made_worse_by_upgrade() {
+    sweep("rollback", 0);
+}
+
+#[test]
+fn a_killed_rollback_is_finished_by_resume() {
+    sweep("rollback", 1);
+}
+
+#[test]
+fn a_killed_rollback_is_finished_by_rollback() {
+    sweep("rollback", 2);
+}
+
+/// Runs an upgrade whose journal cannot grow from this request on.
+fn with_a_disk_that_fills_at(
+    project: &mut Project,
+    method: &'static str,
+    path: &'static str,
+) -> (Value, String) {
+    let gate = Gate::before(project, method, path, When::Opened);
+    let flinkup = project.scripted(&["upgrade"]);
+    let mut shell = Command::new("sh");
+    // A write past the limit then fails, as on a full disk. Pipes have no such limit.
+    shell
+        .args(["-c", r#"trap "" XFSZ; exec "$@""#, "sh"])
+        .arg(flinkup.get_program())
+        .args(flinkup.get_args());
+    shell.current_dir(project.path("")).env_clear().stdout(Stdio::piped()).stderr(Stdio::piped());
+    let child = shell.spawn().unwrap();
+    gate.await_request();
+    let length = journals(&project.runs_folder()).pop().unwrap().metadata().unwrap().len();
+    let limit = Rlimit { current: Some(length + 20), maximum: None };
+    prlimit(Some(Pid::from_child(&child)), Resource::Fsize, limit).unwrap();
+    gate.open();
+    let output = child.wait_with_output().unwrap();
+    project.set(json!({"cluster": {"url": project.cluster.url}}));
+    (serde_json::from_slice(&output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn a_full_disk_prevents_a_stop_but_never_a_start() {
+    let (mut project, old) = Project::running();
+    let (refused, _) = with_a_disk_that_fills_at(&mut project, "GET", "/environment");
+    assert_eq!(refused["outcome"], "error");
+    project.assert_untouched(&old);
+
+    let (upgrade, said) = with_a_disk_that_fills_at(&mut project, "POST", "/stop");
+    assert_eq!(upgrade["outcome"], "done");
+    assert!(said.contains("the record of this run is incomplete"), "{said}");
+    let resumed = project.expect("done", &["resume"]);
+    assert_eq!(
+        [&resumed.json["job_id"], &resumed.json["savepoint"]],
+        [&upgrade["job_id"], &upgrade["savepoint"]]
+    );
+    project.prove_exactly_once(&["v1", "v2"]);
+}

@@ -1,0 +1,117 @@
+//! The JobManager of a cluster with high availability is killed, and another takes its place.
+
+use std::fs;
+use std::sync::Arc;
+
+use lab::{Cluster, FLINK_1_20, wait_until};
+use serde_json::json;
+
+use crate::harness::{Gate, Project, QUICK, When};
+
+fn highly_available() -> Project {
+    let settings = [
+        QUICK,
+        ("high-availability.type", "zookeeper"),
+        ("high-availability.zookeeper.client.session-timeout", "4000"),
+        ("high-availability.zookeeper.client.retry-wait", "500"),
+        ("high-availability.zookeeper.client.max-retry-attempts", "30"),
+    ];
+    let project = Project::with(Arc::new(Cluster::start(FLINK_1_20, &settings)));
+    project.start_by_hand(json!({}));
+    project
+}
+
+/// Flink cannot start again if it is killed while it writes a job's result to a local disk.
+fn fail_over_once_the_job_is_forgotten(project: &Project) {
+    let recovery = project.cluster.folder().join("recovery/default");
+    let is_a_job = |file: fs::DirEntry| file.file_name().to_string_lossy().starts_with("submitted");
+    wait_until("the job's end to be recorded", || {
+        !fs::read_dir(&recovery).unwrap().flatten().any(is_a_job)
+    });
+    project.cluster.replace_job_manager();
+}
+
+#[test]
+fn during_the_stop() {
+    let mut project = highly_available();
+    project.script("hold", "touch switches/hold-snapshots");
+    project.set(json!({"hooks": {"before-stop": [{"name": "hold", "run": ["./hold"]}]}}));
+    let upgrade = project.spawn(&["upgrade"]);
+    let has_begun = |entry: fs::DirEntry| {
+        fs::read_dir(entry.path()).is_ok_and(|mut inside| inside.next().is_some())
+    };
+    wait_until("the savepoint to begin", || {
+        fs::read_dir(project.path("savepoints")).into_iter().flatten().flatten().any(has_begun)
+    });
+    project.cluster.replace_job_manager();
+    project.switch("hold-snapshots", false);
+
+    let ended = upgrade.finish();
+    project.set(json!({"hooks": null}));
+    ended.expect("done");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn between_the_stop_and_the_start() {
+    let mut project = highly_available();
+    let gate = Gate::before(&mut project, "POST", "/run", When::Opened);
+    let upgrade = project.spawn(&["upgrade"]);
+    gate.await_request();
+    fail_over_once_the_job_is_forgotten(&project);
+    gate.open();
+    upgrade.finish().expect("done");
+    assert!(gate.proxy.count("POST", "/upload") > 3, "the jar is uploaded again");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn so_soon_after_the_stop_that_the_old_job_comes_back() {
+    let mut project = highly_available();
+    let old = project.live_jobs().remove(0);
+    let earlier =
+        project.cluster.savepoint(&old, project.path("earlier").to_str().unwrap(), "CANONICAL");
+    let gate = Gate::before(&mut project, "POST", "/run", When::Opened);
+    let upgrade = project.spawn(&["upgrade"]);
+    gate.await_request();
+    fail_over_once_the_job_is_forgotten(&project);
+    // The window is milliseconds wide, so this does what the new JobManager does inside it.
+    project.cluster.await_slots();
+    let args = project.args(&["--checkpoint-ms", "3600000"]);
+    project
+        .submit_by_hand(json!({"jobId": old, "savepointPath": earlier, "programArgsList": args}));
+    gate.open();
+
+    let upgrade = upgrade.finish().expect("done");
+    assert_eq!(upgrade.said(&format!("has brought job {old} back")).text("duplicates"), "none");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn during_validation() {
+    let mut project = highly_available();
+    project.hold_validation();
+    let mut upgrade = project.spawn(&["upgrade"]);
+    upgrade.await_line("Run `wait` ...");
+    project.await_output_of("v2");
+    project.cluster.replace_job_manager();
+    fs::write(project.path("go"), "").unwrap();
+    upgrade.finish().expect("done").found("restored", "pass", "");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+fn between_the_two_with_flinkup_dead_as_well() {
+    let mut project = highly_available();
+    let gate = Gate::before(&mut project, "POST", "/run", When::Never);
+    let upgrade = project.spawn(&["upgrade"]);
+    gate.await_request();
+    drop(upgrade);
+    fail_over_once_the_job_is_forgotten(&project);
+    project.cluster.await_slots();
+
+    let unsure = project.expect("needs-attention", &["resume"]);
+    unsure.said("it is unknown whether job").said("The job is not running");
+    assert_eq!(project.follow_hints(unsure).expect("done").text("duplicates"), "possible");
+    project.prove_exactly_once(&["v1"]);
+}
