@@ -583,7 +583,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__plan)
-            opts="-o -y -h --job-id --strict --rollback --savepoint --force --retry --from-checkpoint --run --accept-replay --cancel --output --yes --help"
+            opts="-o -y -h --job-id --strict --rollback --savepoint --force --retry --from-checkpoint --run --accept-replay --cancel --keep-progress --drop-state --start-empty --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -601,6 +601,14 @@ _flinkup() {
                     return 0
                     ;;
                 --run)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --drop-state)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --start-empty)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -694,7 +702,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__rollback)
-            opts="-o -y -h --job-id --savepoint --take-over --run --accept-replay --cancel --output --yes --help"
+            opts="-o -y -h --job-id --savepoint --take-over --run --accept-replay --cancel --keep-progress --drop-state --start-empty --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -709,6 +717,14 @@ _flinkup() {
                     return 0
                     ;;
                 --run)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --drop-state)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --start-empty)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

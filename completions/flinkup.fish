@@ -30,7 +30,7 @@ complete -c flinkup -n "__fish_flinkup_needs_command" -s y -l yes -d 'Do not ask
 complete -c flinkup -n "__fish_flinkup_needs_command" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_needs_command" -s V -l version -d 'Print version'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "jobs" -d 'List a cluster\'s jobs'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "init" -d 'Print a runbook for a running job, with its operators and their max parallelism'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "init" -d 'Print a runbook for a running job, with its operators, max parallelism and Kafka positions'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
@@ -42,7 +42,7 @@ complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "status" -d 'Show th
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "history" -d 'List every recorded run'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "unlock" -d 'Free the lock of a run that has died'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers and sizes. Needs no JVM'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. Needs no JVM'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "completions" -d 'Print a shell\'s completions'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
@@ -69,6 +69,8 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s h -l help -d 'P
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Check `to` against this savepoint, with no job running. With --rollback: start `from` from it' -r -f -a "(__fish_complete_directories)"
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l drop-state -d 'Abandon the state of these operators, which the old jar lacks. Alone: of all such' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l start-empty -d 'Let these operators, which the running job lacks, start with no state. Alone: all such' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l strict -d 'Fail on any warning or inconclusive check'
@@ -78,6 +80,7 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l retry -d 'Allow
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l from-checkpoint -d 'Cancel a job too sick to take a savepoint, and go on from its last retained checkpoint'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l accept-replay -d 'Allow a savepoint that is over a day old'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l keep-progress -d 'Start the old jar from a fresh savepoint of the running job, so that nothing is read twice'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
@@ -91,11 +94,14 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s h -l help -d
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -d 'Start `from` from this savepoint. Needs no record' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l drop-state -d 'Abandon the state of these operators, which the old jar lacks. Alone: of all such' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l start-empty -d 'Let these operators, which the running job lacks, start with no state. Alone: all such' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l take-over -d 'Have a run that holds the lock stop, once it has finished any cut-over'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l accept-replay -d 'Allow a savepoint that is over a day old'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l keep-progress -d 'Start the old jar from a fresh savepoint of the running job, so that nothing is read twice'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
@@ -149,7 +155,7 @@ json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators and their max parallelism'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators, max parallelism and Kafka positions'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
@@ -161,7 +167,7 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_see
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "history" -d 'List every recorded run'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "unlock" -d 'Free the lock of a run that has died'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers and sizes. Needs no JVM'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. Needs no JVM'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

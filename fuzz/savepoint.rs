@@ -6,11 +6,15 @@
 #[path = "../src/savepoint/format/mod.rs"]
 mod format;
 
+use format::kafka::{KafkaState, List};
 use format::metadata::{self, Stream};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     describe(bytes, true);
     describe(bytes, false);
+    for list in [List::Splits, List::Writers, List::Committables] {
+        let _ = KafkaState::default().add(list, bytes);
+    }
     let Ok(metadata) = metadata::parse(bytes) else { return };
     for head in metadata.operators.iter().flat_map(|operator| &operator.heads) {
         if let Stream::Inline(bytes) = head.stream {

@@ -18,6 +18,7 @@ mod target;
 mod graph;
 
 mod flink;
+mod kafka;
 mod savepoint;
 
 mod runbook;

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use crate::distribution::home;
 use crate::java::{Server, opens};
-use crate::{S3, tools, wait_for, wait_until};
+use crate::{Kafka, S3, tools, wait_for, wait_until};
 
 const SETTINGS: &[(&str, &str)] = &[
     ("jobmanager.rpc.address", "127.0.0.1"),
@@ -58,6 +58,9 @@ pub struct Cluster {
 }
 
 impl Cluster {
+    /// A setting that puts the Kafka connector on the cluster's own class path.
+    pub const WITH_KAFKA: (&str, &str) = ("lab.connector", "kafka");
+
     /// Starts a cluster with `settings` on top of the lab's, and waits for its slots.
     pub fn start(version: &'static str, settings: &[(&str, &str)]) -> Self {
         Self::start_with(version, settings, false)
@@ -74,6 +77,7 @@ impl Cluster {
         // Before the ports are chosen: a download would leave them free for too long.
         home(version);
         let plugin = settings.iter().any(|(key, _)| key.starts_with("s3.")).then(S3::plugin);
+        let connector = settings.contains(&Self::WITH_KAFKA).then(|| Kafka::connector(version));
         let [rest, rpc, quorum] = [(); 3]
             .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
             .map(|listener| listener.local_addr().unwrap().port().to_string());
@@ -104,6 +108,9 @@ impl Cluster {
         if let Some(plugin) = plugin {
             fs::create_dir(cluster.folder().join("plugins")).unwrap();
             std::os::unix::fs::symlink(plugin, cluster.folder().join("plugins/s3")).unwrap();
+        }
+        if let Some(connector) = connector {
+            std::os::unix::fs::symlink(connector, cluster.folder().join("lib")).unwrap();
         }
         cluster.processes =
             Mutex::new([JOB_MANAGER, TASK_MANAGER].map(|class| cluster.launch(class)).into());
@@ -166,7 +173,7 @@ impl Cluster {
     fn launch(&self, class: &str) -> Server {
         let (libraries, folder) = (home(self.version).join("lib/*"), self.folder.path());
         // Flink looks for `plugins` in its working folder.
-        Server::start(&[libraries], folder, class, |java| {
+        Server::start(&[libraries, folder.join("lib/*")], folder, class, |java| {
             // This variable beats the command line.
             java.envs(self.is_optimised.then_some(("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")));
             java.arg("--configDir").arg(folder)

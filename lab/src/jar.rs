@@ -7,10 +7,11 @@ use std::path::Path;
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
 
-use crate::distribution::entries;
+use crate::Kafka;
+use crate::distribution::{entries, home};
 use crate::java::{self, Edit};
 
-/// One build of the job in `java/sample`.
+/// One build of the job in `java/sample`, or with the trait `kafka`, of that in `java/relay`.
 #[derive(Clone, Copy)]
 pub struct Jar<'a> {
     name: &'a str,
@@ -47,7 +48,11 @@ impl<'a> Jar<'a> {
             zip.start_file(name, SimpleFileOptions::default()).unwrap();
             zip.write_all(bytes).unwrap();
         };
-        add("META-INF/MANIFEST.MF", b"Manifest-Version: 1.0\nMain-Class: sample.Orders\n");
+        let main = if self.has("kafka") { "relay.Relay" } else { "sample.Orders" };
+        add(
+            "META-INF/MANIFEST.MF",
+            format!("Manifest-Version: 1.0\nMain-Class: {main}\n").as_bytes(),
+        );
         add("build.properties", format!("name={}\ntraits={}\n", self.name, self.traits).as_bytes());
         let mut megabyte = Vec::new();
         for index in 0..self.megabytes {
@@ -63,7 +68,15 @@ impl<'a> Jar<'a> {
             }
         };
         add_all("sample", &java::for_flink(version, "sample").join("sample"));
-        if self.has("avro") {
+        if self.has("kafka") {
+            let (connector, sample) =
+                (Kafka::connector(version), java::for_flink(version, "sample"));
+            let class_path = [home(version).join("lib/*"), connector.join("*"), sample];
+            add_all("relay", &java::compile_against("relay", &class_path, None).join("relay"));
+            if self.has("bundled") {
+                add_all("lib", &connector);
+            }
+        } else if self.has("avro") {
             // Any patch of a minor version will do.
             let release = if version.starts_with("1.20") { "1.20.3" } else { version };
             let jars = java::maven(&[&format!("org.apache.flink:flink-avro:{release}")], true);

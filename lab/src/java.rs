@@ -19,13 +19,17 @@ pub type Edit<'a> = (&'a str, &'a str);
 
 /// The lab's Java package `package`, compiled against the jars in `libraries`.
 pub fn compile(package: &str, libraries: Option<&Path>, edit: Option<Edit>) -> PathBuf {
+    compile_against(package, &Vec::from_iter(libraries.map(|folder| folder.join("*"))), edit)
+}
+
+pub fn compile_against(package: &str, class_path: &[PathBuf], edit: Option<Edit>) -> PathBuf {
     let files = entries(&Path::new(env!("CARGO_MANIFEST_DIR")).join("java").join(package));
     let mut sources: Vec<_> = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
     if let Some((old, new)) = edit {
         assert!(sources.concat().contains(old), "no `{old}` in {package}");
         sources.iter_mut().for_each(|source| *source = source.replace(old, new));
     }
-    cached(&format!("{package}-{:x}", hash((&sources, libraries))), |classes| {
+    cached(&format!("{package}-{:x}", hash((&sources, class_path))), |classes| {
         let scratch = tempfile::tempdir().unwrap();
         for (file, source) in files.iter().zip(&sources) {
             fs::write(scratch.path().join(file.file_name().unwrap()), source).unwrap();
@@ -34,7 +38,10 @@ pub fn compile(package: &str, libraries: Option<&Path>, edit: Option<Edit>) -> P
             // Flink's own jars trip the `path` and `classfile` lints.
             .args(["--release", "11", "-proc:none", "-Werror"])
             .args(["-Xlint:all,-path,-classfile,-options", "-cp"])
-            .arg(libraries.unwrap_or(classes).join("*"))
+            .arg(
+                std::env::join_paths(class_path.iter().map(|path| &**path).chain([classes]))
+                    .unwrap(),
+            )
             .arg("-d")
             .arg(classes)
             .args(entries(scratch.path())));

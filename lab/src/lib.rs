@@ -8,6 +8,7 @@ mod cluster;
 mod distribution;
 mod jar;
 mod java;
+mod kafka;
 mod oracle;
 mod output;
 mod proxy;
@@ -21,6 +22,7 @@ pub use distribution::{
     FLINK_1_17, FLINK_1_20, FLINK_2_0, FLINK_2_1, FLINK_2_2, FLINK_2_3, home as flink_home,
 };
 pub use jar::Jar;
+pub use kafka::Kafka;
 pub use oracle::flinks_reader;
 pub use output::Output;
 pub use proxy::{Proxy, Reply, Request};

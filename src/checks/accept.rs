@@ -7,7 +7,7 @@ use crate::base::words;
 use crate::runbook::{Accepted, Sinks};
 
 /// No run can go on past these, or not without breaking a promise.
-const NEVER: [Check; 9] = [
+const NEVER: &[Check] = &[
     Check::JobFound,
     Check::JobAbsent,
     Check::JobKnown,
@@ -20,7 +20,16 @@ const NEVER: [Check; 9] = [
 ];
 
 /// An upgrade's preflight does not make these, so it cannot tell when their entry is not needed.
-const ELSEWHERE: [Check; 15] = [
+const ELSEWHERE: &[Check] = &[
+    Check::StartEmpty,
+    Check::RollbackPoint,
+    Check::TableCommits,
+    Check::OffsetsContinue,
+    Check::Lag,
+    Check::Watermark,
+    Check::OutputFresh,
+    Check::OutputVisible,
+    Check::Commits,
     Check::SavepointExists,
     Check::SavepointAge,
     Check::StateFolder,

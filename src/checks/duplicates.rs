@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::kafka::replay::Range;
+use super::{Check, Finding};
 use crate::base::words;
 use crate::flink::{Checkpoints, JobSummary};
+use crate::graph::Blueprint;
 use crate::runbook::{SinkKind, Sinks};
 
 /// What has been written since the snapshot, from the best case to the worst.
@@ -41,6 +44,10 @@ pub enum Duplicates {
 pub struct Replay {
     pub duplicates: Duplicates,
     pub reason: String,
+    /// The Kafka input whose committed output is written again.
+    pub ranges: Vec<Range>,
+    /// If not, the job may have committed more than they show.
+    pub ranges_are_whole: bool,
 }
 
 /// `sinks` are the graph's. A graph that shows none writes in some way that nobody has vouched for.
@@ -81,7 +88,20 @@ pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
             (Duplicates::Possible, reason)
         }
     };
-    Replay { duplicates, reason }
+    Replay { duplicates, reason, ranges: Vec::new(), ranges_are_whole: false }
+}
+
+/// These remember the last checkpoint id that they committed, which a rollback counts up to again.
+pub fn table_commits(written: Written, blueprint: &Blueprint) -> Option<Finding> {
+    let mut formats =
+        ["org.apache.iceberg.", "org.apache.paimon."].into_iter().zip(["Iceberg", "Paimon"]);
+    let has = |package| blueprint.operators.iter().any(|op| op.class.starts_with(package));
+    let (_, format) = formats.find(|(package, _)| written >= Written::Unknown && has(*package))?;
+    let message = format!(
+        "{format} can skip commits until the job has passed the checkpoint ids that were \
+         used since the savepoint"
+    );
+    Some(Check::TableCommits.warn(message).hint("`--keep-progress` avoids that"))
 }
 
 #[cfg(test)]
@@ -112,6 +132,16 @@ mod tests {
                 "{written:?} {kinds:?}"
             );
         }
+    }
+
+    #[test]
+    fn a_table_format_is_warned_of_once_checkpoints_may_have_completed() {
+        let class = "org.apache.iceberg.flink.sink.IcebergFilesCommitter".to_owned();
+        let operators =
+            vec![crate::graph::Operator { class, ..crate::checks::samples::operator("a") }];
+        let blueprint = Blueprint { operators, ..Blueprint::default() };
+        let warns = |written| table_commits(written, &blueprint).is_some();
+        assert_eq!([Written::Uncommitted, Written::Committed(2)].map(warns), [false, true]);
     }
 
     #[test]

@@ -39,6 +39,15 @@ pub enum Check {
     FlinkVersion,
     StateBackend,
     MixedChange,
+    StartEmpty,
+    TransactionalPrefix,
+    TransactionTimeout,
+    SourceTopics,
+    OffsetsKnown,
+    KafkaBroker,
+    OffsetsRetained,
+    RollbackPoint,
+    TableCommits,
     FromConsistent,
     RollbackReady,
     CommandsReady,
@@ -56,6 +65,12 @@ pub enum Check {
     VertexState,
     OperatorState,
     StateNames,
+    OffsetsContinue,
+    Lag,
+    Watermark,
+    OutputFresh,
+    OutputVisible,
+    Commits,
     Command,
     OnSuccess,
     OnRollback,
@@ -107,6 +122,11 @@ impl Check {
 
     pub fn inconclusive(self, message: impl Into<String>) -> Finding {
         self.finds(Verdict::Inconclusive, message)
+    }
+
+    /// The objections, or with none, a pass.
+    pub fn unless(self, found: Vec<Finding>, pass: impl Into<String>) -> Vec<Finding> {
+        if found.is_empty() { vec![self.pass(pass)] } else { found }
     }
 
     pub fn skipped(self, message: impl Into<String>) -> Finding {

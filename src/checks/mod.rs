@@ -7,6 +7,8 @@ pub mod after;
 pub mod before;
 pub mod duplicates;
 mod finding;
+pub mod flow;
+pub mod kafka;
 #[cfg(test)]
 mod samples;
 pub mod state;

@@ -2,6 +2,8 @@
 
 use crate::base::JobId;
 use crate::flink::{Failure, Graph, JobState, JobSummary, Tasks, Vertex};
+use crate::graph::{Holds, Operator};
+use crate::savepoint::OperatorId;
 
 /// The JobManager's clock in these tests.
 const NOW: i64 = 10_000_000;
@@ -34,4 +36,26 @@ pub fn graph(vertices: &[(&str, u32, &str)]) -> Graph {
         operators: vec![name.to_owned()],
     };
     Graph { vertices: vertices.iter().map(vertex).collect(), ..Graph::default() }
+}
+
+/// A keyed operator with state, in a chain of its own.
+pub fn operator(uid: &str) -> Operator {
+    Operator {
+        id: OperatorId::of_uid(uid),
+        uid: Some(uid.into()),
+        uid_hash: None,
+        name: uid.into(),
+        chain: uid.into(),
+        parallelism: 2,
+        max_parallelism: None,
+        is_keyed: true,
+        key: None,
+        output: None,
+        inputs: Vec::new(),
+        class: uid.into(),
+        states: Vec::new(),
+        holds_state: Holds::Yes,
+        is_sql: false,
+        connector: Default::default(),
+    }
 }

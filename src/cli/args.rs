@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::base::{JobId, Problem, Variables};
-use crate::engine::{Request, RollbackOptions, UpgradeOptions};
+use crate::engine::{Allowance, KeepProgress, Request, RollbackOptions, UpgradeOptions};
 use crate::runbook::{Address, Template};
 use crate::storage::Location;
 
@@ -47,7 +47,7 @@ pub enum Command {
         #[command(flatten)]
         cluster: Cluster,
     },
-    /// Print a runbook for a running job, with its operators and their max parallelism
+    /// Print a runbook for a running job, with its operators, max parallelism and Kafka positions
     Init {
         #[command(flatten)]
         cluster: Cluster,
@@ -111,7 +111,7 @@ pub enum Command {
         #[arg(long, value_name = "RUNS", default_value = "20")]
         keep: usize,
     },
-    /// Show a savepoint's operators, states, serializers and sizes. Needs no JVM
+    /// Show a savepoint's operators, states, serializers, sizes and Kafka positions. Needs no JVM
     Inspect {
         /// A savepoint or a retained checkpoint: a local path or a URI
         #[arg(value_parser = readable_path, value_hint = ValueHint::DirPath)]
@@ -212,6 +212,15 @@ pub struct RollbackFlags {
     /// Cancel the running job with no savepoint, even if it is healthy
     #[arg(long)]
     cancel: bool,
+    /// Start the old jar from a fresh savepoint of the running job, so that nothing is read twice
+    #[arg(long, conflicts_with_all = ["cancel", "savepoint", "accept_replay"])]
+    keep_progress: bool,
+    /// Abandon the state of these operators, which the old jar lacks. Alone: of all such
+    #[arg(long, value_name = "UID", num_args = 0.., requires = "keep_progress")]
+    drop_state: Option<Vec<String>>,
+    /// Let these operators, which the running job lacks, start with no state. Alone: all such
+    #[arg(long, value_name = "UID", num_args = 0.., requires = "keep_progress")]
+    start_empty: Option<Vec<String>>,
 }
 
 #[derive(Args)]
@@ -253,8 +262,21 @@ impl RollbackFlags {
         savepoint: Option<String>,
         take_over: bool,
     ) -> Request {
-        let Self { run, accept_replay, cancel } = self;
-        Request::Rollback(RollbackOptions { job, run, savepoint, accept_replay, cancel, take_over })
+        let Self { run, accept_replay, cancel, keep_progress, drop_state, start_empty } = self;
+        let [drop_state, start_empty] = [drop_state, start_empty].map(|names| match names {
+            Some(names) if names.is_empty() => Allowance::Found,
+            names => Allowance::Named(names.unwrap_or_default()),
+        });
+        let keep_progress = keep_progress.then_some(KeepProgress { drop_state, start_empty });
+        Request::Rollback(RollbackOptions {
+            job,
+            run,
+            savepoint,
+            accept_replay,
+            cancel,
+            take_over,
+            keep_progress,
+        })
     }
 }
 

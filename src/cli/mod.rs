@@ -203,9 +203,8 @@ impl App {
         Plan { targets, strict, rollback, savepoint, upgrade, way_back }: Plan,
     ) -> u8 {
         if !rollback && way_back != RollbackFlags::default() {
-            let problem = Problem::new(
-                "`plan` takes `--run`, `--accept-replay` and `--cancel` only with `--rollback`",
-            );
+            let problem =
+                Problem::new("`plan` takes the flags of a rollback only with `--rollback`");
             return self.show(&Summary::of(Outcome::Error, problem), None, render::plan);
         }
         let (request, trial) = match rollback {

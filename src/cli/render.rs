@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::text::{Stream, inert};
 use crate::base::words;
 use crate::checks::before::changes::{Change, Kind};
+use crate::checks::kafka::replay::Range;
 use crate::checks::{Finding, Verdict};
 use crate::engine::{BuildView, Preview, Summary};
 use crate::journal::Outcome;
@@ -56,21 +57,20 @@ fn ending(stream: Stream, summary: &Summary) -> String {
 /// The result of a command that changes a job.
 pub fn run(summary: &Summary) -> String {
     let duplicates = summary.duplicates.zip(summary.duplicates_reason.as_ref());
-    let facts = facts(
-        Stream::Out,
-        [
-            ("job", summary.job_id.as_ref().map(ToString::to_string)),
-            ("savepoint", summary.savepoint.clone()),
-            ("downtime", summary.downtime_ms.map(milliseconds)),
-            (
-                "duplicates",
-                duplicates.map(|(kind, why)| format!("{}: {why}", words::name_of(kind))),
-            ),
-            ("abandoned", summary.abandoned_savepoint.clone()),
-            ("run", summary.run.as_ref().map(ToString::to_string)),
-            ("roll back", summary.rollback_command.clone()),
-        ],
-    );
+    let is_whole = summary.replayed_is_whole == Some(true);
+    let what = [
+        ("job", summary.job_id.as_ref().map(ToString::to_string)),
+        ("savepoint", summary.savepoint.clone()),
+        ("downtime", summary.downtime_ms.map(milliseconds)),
+        ("duplicates", duplicates.map(|(kind, why)| format!("{}: {why}", words::name_of(kind)))),
+    ];
+    let trail = [
+        ("abandoned", summary.abandoned_savepoint.clone()),
+        ("run", summary.run.as_ref().map(ToString::to_string)),
+        ("roll back", summary.rollback_command.clone()),
+    ];
+    let replayed = ranges("replayed", &summary.replayed, is_whole);
+    let facts = facts(Stream::Out, what.into_iter().chain(replayed).chain(trail));
     match summary.outcome {
         Outcome::Done => account(summary) + &facts + &ending(Stream::Out, summary),
         Outcome::Unchanged => good_news(summary),
@@ -102,7 +102,10 @@ pub fn status(summary: &Summary) -> String {
             Some(job.build.as_ref().map_or("not started by flinkup".into(), build)),
         ));
     }
-    let warnings = summary.checks.iter().filter(|finding| finding.verdict == Verdict::Warn);
+    let warnings = summary
+        .checks
+        .iter()
+        .filter(|finding| matches!(finding.verdict, Verdict::Warn | Verdict::Inconclusive));
     rows.extend(warnings.map(|finding| ("warning", Some(finding.message.clone()))));
     for run in summary.runs.iter().flatten() {
         let outcome = super::tables::outcome(run);
@@ -176,10 +179,19 @@ pub fn preview(stream: Stream, preview: &Preview) -> String {
         replay.map(|r| format!("{}: {}", words::name_of(r.duplicates), r.reason)),
     ));
 
+    rows.extend(ranges("replays", replay.map_or(&[], |replay| &replay.ranges), false));
+
     let title = stream.style().bold().apply_to(format!("Plan: {}", inert(&preview.title)));
     let steps =
         (1..).zip(&preview.steps).map(|(number, step)| stream.hang(&format!("  {number}. "), step));
     format!("{title}\n{}\n{}", facts(stream, rows), steps.collect::<String>())
+}
+
+fn ranges<'a>(label: &'a str, ranges: &[Range], is_whole: bool) -> Vec<(&'a str, Option<String>)> {
+    let more = (!is_whole && !ranges.is_empty())
+        .then(|| "and whatever the job commits until it ends".to_owned());
+    let labels = [label].into_iter().chain(std::iter::repeat(""));
+    labels.zip(ranges.iter().map(ToString::to_string).chain(more).map(Some)).collect()
 }
 
 pub fn milliseconds(ms: u64) -> String {

@@ -1,4 +1,4 @@
-//! `inspect`: what a savepoint holds, as two tables.
+//! `inspect`: what a savepoint holds, as tables.
 
 use std::collections::BTreeSet;
 
@@ -33,7 +33,28 @@ pub fn show(summary: &Summary) -> String {
         ("size", Some(words::size(snapshot.bytes))),
         ("in flight", (in_flight > 0).then(|| words::size(in_flight))),
     ];
-    [facts(Stream::Out, rows), operators(snapshot), states(snapshot)].join("\n")
+    let mut parts = vec![facts(Stream::Out, rows), operators(snapshot), states(snapshot)];
+    parts.extend(
+        snapshot.kafka().next().map(|_| table(["OPERATOR", "KAFKA", "VALUE"], kafka(snapshot))),
+    );
+    parts.join("\n")
+}
+
+pub fn kafka(snapshot: &Snapshot) -> impl Iterator<Item = [String; 3]> {
+    snapshot.kafka().flat_map(|(operator, state)| {
+        let offsets = state.offsets.iter().map(|at| {
+            let offset =
+                at.placeholder().map_or(at.offset.to_string(), |how| format!("none yet: {how}"));
+            (format!("offset of {}-{}", at.topic, at.partition), offset)
+        });
+        let prefixes = state.prefixes.iter().map(|it| ("transactional prefix".into(), it.clone()));
+        let pending = state.pending.iter().map(|it| ("pending transaction".into(), it.clone()));
+        offsets.chain(prefixes).chain(pending).map(|(what, value)| [label(operator), what, value])
+    })
+}
+
+fn label(operator: &SavedOperator) -> String {
+    operator.uid.clone().unwrap_or_else(|| format!("{:.8}", operator.id))
 }
 
 fn operators(snapshot: &Snapshot) -> String {
@@ -62,8 +83,7 @@ fn states(snapshot: &Snapshot) -> String {
                 None => state.serializer.to_string(),
             };
             serializer.extend(state.namespace.iter().map(|window| format!(", for each {window}")));
-            let label = operator.uid.clone().unwrap_or_else(|| format!("{:.8}", operator.id));
-            [label, state.name.clone(), state.kind.clone(), serializer]
+            [label(operator), state.name.clone(), state.kind.clone(), serializer]
         })
     });
     table(["OPERATOR", "STATE", "KIND", "SERIALIZER"], rows)

@@ -20,6 +20,11 @@ pub fn runbook(address: &Address, name: &str, outline: &Outline) -> String {
     }
     let mut lines = vec![comment(&about), "#".into()];
     lines.extend(operators(graph, snapshot).iter().map(|line| comment(line)));
+    let kafka: Vec<_> = snapshot.iter().flat_map(super::snapshot::kafka).collect();
+    lines.extend((!kafka.is_empty()).then(|| comment("Its Kafka state:")));
+    lines.extend(
+        kafka.iter().map(|[label, what, value]| comment(&format!("  {label}  {what}: {value}"))),
+    );
     lines.extend(["version: 1".into(), format!("job: {}", value(name)), "cluster:".into()]);
     lines.extend(cluster_keys(address));
     lines.push(match &cluster.savepoint_dir {
@@ -34,6 +39,10 @@ pub fn runbook(address: &Address, name: &str, outline: &Outline) -> String {
     let limits: BTreeSet<_> = graph.vertices.iter().filter_map(|v| v.max_parallelism).collect();
     if let [limit] = Vec::from_iter(limits)[..] {
         lines.push(format!("  config:\n    pipeline.max-parallelism: {limit}    # the state's"));
+    }
+    if !kafka.is_empty() {
+        lines.push("# kafka:    # for retention, lag and open transactions".into());
+        lines.push("#   bootstrap-servers: kafka:9092".into());
     }
     if !graph.sinks.is_empty() {
         lines.push("# sinks:    # transactional, idempotent or append-only".into());

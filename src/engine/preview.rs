@@ -157,6 +157,9 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
             words::duration(plan.limits.observe),
             words::count(plan.limits.max_restarts, "restart"),
         ));
+        if !new.streams.is_empty() {
+            steps.push("Check Kafka's offsets, lag and transactions".to_owned());
+        }
         steps.extend(commands(Moment::Validate));
     }
     if kind == Kind::Upgrade {

@@ -1,6 +1,6 @@
 //! One job's surroundings: its clusters, its store and its history.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -10,6 +10,7 @@ use super::{Context, lock};
 use crate::base::Result;
 use crate::flink::{self, JobSummary, Launch};
 use crate::journal::{Build, History, Jar, Journal, Kind, Lock, Run, Store};
+use crate::kafka::{self, Broker};
 use crate::runbook::{Address, RunValues, Selector};
 
 pub struct Site<'a> {
@@ -26,6 +27,7 @@ pub struct Site<'a> {
     clusters: RefCell<Vec<Rc<Cluster>>>,
     /// The new run's, if preflight has begun it.
     attempt: RefCell<Option<Journal>>,
+    broker: OnceCell<Option<kafka::Result<Box<dyn Broker>>>>,
 }
 
 impl<'a> Site<'a> {
@@ -40,7 +42,17 @@ impl<'a> Site<'a> {
         builds.for_each(|build| build.hide_secrets(&context.variables));
         let here = Rc::new(here);
         let (clusters, attempt) = (RefCell::new(vec![here.clone()]), RefCell::default());
-        Self { context, here, silence: None, store, history, lock, clusters, attempt }
+        Self {
+            context,
+            here,
+            silence: None,
+            store,
+            history,
+            lock,
+            clusters,
+            attempt,
+            broker: OnceCell::new(),
+        }
     }
 
     /// Finds the job, which a move may have taken from the runbook's cluster. The runbook can then
@@ -106,6 +118,17 @@ impl<'a> Site<'a> {
         let cluster = Rc::new(Cluster::open(self.context, address)?);
         clusters.push(cluster.clone());
         Ok(cluster)
+    }
+
+    /// Always the runbook's, since each machine has its own way in. What is wrong with that must not
+    /// stand in the way of a rollback, so here it is only a reason for having no answer.
+    pub fn broker(&self) -> Option<kafka::Result<&dyn Broker>> {
+        let connect = || {
+            let brokers = self.context.runbook.brokers().map_err(|problem| problem.message);
+            let connect = |brokers| kafka::connect(brokers, &self.context.variables);
+            Some(brokers.transpose()?.and_then(connect))
+        };
+        Some(self.broker.get_or_init(connect).as_ref()?.as_deref().map_err(Clone::clone))
     }
 
     /// Puts an upgrade on record before its checks. If it is killed in them, a `rollback` then has

@@ -12,6 +12,7 @@ use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 use crate::checks::Finding;
 use crate::checks::before::{job, job_healthy};
 use crate::checks::duplicates::Duplicates;
+use crate::checks::kafka::replay::Range;
 use crate::flink::{Client, JobState, JobSummary};
 use crate::journal::{History, Kind, Outcome, Run};
 use crate::runbook::{Address, Selector};
@@ -44,6 +45,7 @@ pub struct RunView {
     pub abandoned_savepoint: Option<String>,
     pub downtime_ms: Option<u64>,
     pub duplicates: Option<Duplicates>,
+    pub replayed: Vec<Range>,
     pub undone_by: Option<RunId>,
 }
 
@@ -78,6 +80,7 @@ impl RunView {
             abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
             downtime_ms: run.downtime_ms(),
             duplicates: run.leg().replay.as_ref().map(|replay| replay.duplicates),
+            replayed: run.leg().replay.iter().flat_map(|replay| replay.ranges.clone()).collect(),
             undone_by: undoing.map(|undoing| undoing.id.clone()),
         }
     }
@@ -115,6 +118,7 @@ async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> 
         let seen = examine(site.here.flink(), job).await?;
         checks.push(job_healthy::judge(job, &seen.failures, &seen.checkpoints));
     }
+    checks.extend(site.rollback_point().await);
     let failures: Vec<_> = checks.iter().filter(|finding| finding.failed()).collect();
     let last = site.history.runs().last();
     let summary = if site.history.unfinished().is_some() {

@@ -6,6 +6,7 @@ use super::{Context, JobView, Preview, RunView};
 use crate::base::{JobId, Problem, RunId};
 use crate::checks::Finding;
 use crate::checks::duplicates::Duplicates;
+use crate::checks::kafka::replay::Range;
 use crate::journal::{Kind, Outcome, Run, Stop};
 use crate::savepoint::Snapshot;
 
@@ -25,6 +26,8 @@ pub struct Summary {
     pub downtime_ms: Option<u64>,
     pub duplicates: Option<Duplicates>,
     pub duplicates_reason: Option<String>,
+    pub replayed: Vec<Range>,
+    pub replayed_is_whole: Option<bool>,
     /// The last state of the job that a rollback stopped.
     pub abandoned_savepoint: Option<String>,
     pub rollback_command: Option<String>,
@@ -81,6 +84,8 @@ impl Summary {
             downtime_ms: run.downtime_ms(),
             duplicates: leg.replay.as_ref().map(|replay| replay.duplicates),
             duplicates_reason: leg.replay.as_ref().map(|replay| replay.reason.clone()),
+            replayed: leg.replay.iter().flat_map(|replay| replay.ranges.clone()).collect(),
+            replayed_is_whole: leg.replay.as_ref().map(|replay| replay.ranges_are_whole),
             abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
             rollback_command: (has_way_back && outcome == Outcome::Done && !run.first.claims())
                 .then(|| context.command("rollback", &[])),
@@ -102,7 +107,11 @@ impl Summary {
 fn ways_on(context: &Context, run: &Run, has_way_back: bool, can_resume: bool) -> Vec<String> {
     let (leg, rollback) = (run.leg(), context.command("rollback", &[]));
     let mut hints = Vec::new();
-    if run.is_going_back() {
+    if run.keeps_progress() {
+        let resume = context.command("resume", &[]);
+        hints.extend(can_resume.then(|| format!("to go on with the rollback: {resume}")));
+        hints.push(format!("to go back to before the upgrade, and write output again: {rollback}"));
+    } else if run.is_going_back() {
         hints.push(format!("to go on with the rollback: {rollback}"));
     } else {
         let resume = context.command("resume", &[]);

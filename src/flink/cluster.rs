@@ -12,6 +12,8 @@ use super::{Client, Result, Version};
 /// The options that shape a job's graph. The rest are about the cluster's own machines.
 const JOB_OPTIONS: [&str; 4] = ["pipeline.", "execution.checkpointing.", "state.", "table."];
 
+const METRICS_INTERVAL: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Debug, Default)]
 pub struct ClusterFacts {
     pub version: Version,
@@ -23,6 +25,8 @@ pub struct ClusterFacts {
     pub savepoint_dir: Option<String>,
     /// How old a reply about a job's checkpoints or failures can be.
     pub staleness: Duration,
+    /// How old a metric can be.
+    pub metrics_interval: Duration,
     /// A folder with a random name on the JobManager's disk. Who sees it shares that disk.
     pub landmark: Option<PathBuf>,
     /// What its configuration gives every job.
@@ -35,6 +39,17 @@ pub struct Runtime {
     pub flink: Version,
     pub java: Option<String>,
     pub time_zone: Option<String>,
+}
+
+impl ClusterFacts {
+    /// With Flink's default caches, for a cluster that cannot be asked.
+    pub fn usual() -> Self {
+        Self {
+            staleness: Duration::from_secs(3),
+            metrics_interval: METRICS_INTERVAL,
+            ..Self::default()
+        }
+    }
 }
 
 impl Client {
@@ -63,8 +78,8 @@ impl Client {
 
         let target = option("execution.target").unwrap_or_default();
         // From 1.19 on, checkpoint statistics have a cache of their own.
-        let statistics = option("rest.cache.checkpoint-statistics.timeout")
-            .and_then(|timeout| humantime::parse_duration(timeout).ok());
+        let duration = |key| option(key).and_then(duration);
+        let statistics = duration("rest.cache.checkpoint-statistics.timeout");
         Ok(ClusterFacts {
             version: overview.flink_version,
             free_slots: overview.slots_available,
@@ -79,6 +94,8 @@ impl Client {
                 .map(str::to_owned),
             staleness: Duration::from_millis(dashboard.refresh_interval)
                 .max(statistics.unwrap_or_default()),
+            metrics_interval: duration("metrics.fetcher.update-interval")
+                .unwrap_or(METRICS_INTERVAL),
             landmark: option("web.tmpdir").filter(|dir| dir.contains("flink-web-")).map(Into::into),
             job_defaults: (options.clone().into_iter())
                 .filter(|(key, _)| JOB_OPTIONS.iter().any(|prefix| key.starts_with(prefix)))
@@ -99,4 +116,9 @@ impl Client {
             time_zone: dashboard["timezone-name"].as_str().map(Into::into),
         })
     }
+}
+
+/// Flink takes a bare number for milliseconds.
+fn duration(text: &str) -> Option<Duration> {
+    text.parse().ok().map(Duration::from_millis).or(humantime::parse_duration(text).ok())
 }

@@ -98,7 +98,7 @@ fn operators(description: &str) -> Vec<&str> {
 }
 
 /// Sink V2, a `SinkFunction` and a SQL sink each mark their operator in their own way.
-fn sink_name(operator: &str) -> Option<&str> {
+pub fn sink_name(operator: &str) -> Option<&str> {
     let table = || operator.split_once("Sink(table=[")?.1.split(']').next();
     operator.strip_suffix(": Writer").or_else(|| operator.strip_prefix("Sink: ")).or_else(table)
 }

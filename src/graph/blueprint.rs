@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer};
 
+use super::connector::Connector;
 use crate::flink::{self, Graph, Settings, Version, Vertex};
 use crate::savepoint::{OperatorId, Serializer, State};
 
@@ -54,6 +55,8 @@ pub struct Operator {
     #[serde(default)]
     pub states: Vec<Declared>,
     pub holds_state: Holds,
+    #[serde(default)]
+    pub connector: Connector,
     /// The planner made it, and gives it no uid outside a compiled plan.
     #[serde(skip)]
     pub is_sql: bool,
@@ -117,6 +120,11 @@ impl Operator {
     /// As `accept` names it.
     pub fn label(&self) -> &str {
         self.uid.as_deref().unwrap_or(&self.name)
+    }
+
+    /// As `sinks` names it.
+    pub fn sink_name(&self) -> &str {
+        flink::sink_name(&self.name).unwrap_or(&self.name)
     }
 }
 

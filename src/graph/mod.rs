@@ -5,6 +5,7 @@
 //! the probe, which answers in the only free text that a plan has: the job's name.
 
 mod blueprint;
+mod connector;
 mod home;
 
 use std::collections::BTreeSet;
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 #[cfg(test)]
 pub use self::blueprint::Declared;
 pub use self::blueprint::{Blueprint, Class, Holds, Operator};
+pub use self::connector::{KafkaSink, KafkaSource, Start};
 pub use self::home::Home;
 use crate::base::Variables;
 use crate::flink::{self, Program};
@@ -52,7 +54,7 @@ pub enum Touch {
 /// The same bytes every time.
 pub fn probe_jar() -> Vec<u8> {
     let manifest: &[u8] = b"Manifest-Version: 1.0\nMain-Class: flinkup.Probe\n";
-    let classes = classes!["Graphs", "Libraries", "Operators", "Probe", "Types"];
+    let classes = classes!["Connectors", "Graphs", "Libraries", "Operators", "Probe", "Types"];
     let write = || {
         let mut jar = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for (name, bytes) in [("META-INF/MANIFEST.MF", manifest)].into_iter().chain(classes) {

@@ -39,7 +39,7 @@ pub struct Lock {
 
 enum Grip {
     File(File),
-    Lease(Lease),
+    Lease(Box<Lease>),
 }
 
 pub enum Standing {
@@ -65,7 +65,7 @@ impl Store {
             None => {
                 let taken = Lease::take(&self.storage, &file, holder).await;
                 let taken = taken.map_err(Error::of("lock", &file))?;
-                taken.map(|(lease, predecessor)| (Grip::Lease(lease), predecessor))
+                taken.map(|(lease, predecessor)| (Grip::Lease(lease.into()), predecessor))
             }
         };
         Ok(taken.map(|(grip, predecessor)| Lock { holder: holder.clone(), grip, predecessor }))

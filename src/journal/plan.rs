@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::Jar;
 use crate::base::{JobId, RunId, Variables};
 use crate::checks::duplicates::Written;
+use crate::checks::kafka::Streams;
+use crate::checks::kafka::replay::Range;
 use crate::checks::state::Inheritance;
 use crate::flink::{SavepointMode, StateSize};
 use crate::runbook::{
@@ -85,6 +87,9 @@ pub struct Incoming {
     pub inheritance: Inheritance,
     /// If it goes back in time: what is already known to have been written since.
     pub replays: Option<Written>,
+    /// And from which input, as preflight saw it.
+    pub ranges: Vec<Range>,
+    pub streams: Streams,
 }
 
 /// Where a job's state comes from.
@@ -105,6 +110,24 @@ pub struct Build {
     pub options: BuildOptions,
     /// The stated parallelism, or else the one taken over from the job before.
     pub parallelism: u32,
+}
+
+impl Incoming {
+    /// As it is before preflight has learnt anything of it.
+    pub fn new(job: JobId, build: Build, origin: Origin) -> Self {
+        Self {
+            job,
+            is_contested: false,
+            build,
+            origin,
+            claim_mode: ClaimMode::NoClaim,
+            expected_size: None,
+            inheritance: Inheritance::default(),
+            replays: None,
+            ranges: Vec::new(),
+            streams: Streams::default(),
+        }
+    }
 }
 
 impl Build {

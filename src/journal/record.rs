@@ -9,6 +9,8 @@ use super::{Course, Plan};
 use crate::base::{JobId, RunId, words};
 use crate::checks::Finding;
 use crate::checks::duplicates::{Replay, Written};
+use crate::checks::flow::Point;
+use crate::checks::kafka::Bookmark;
 use crate::flink::SavepointRequest;
 
 /// Goes up whenever an older flinkup would misread a journal.
@@ -75,6 +77,13 @@ pub enum Record {
     },
     CameUp {
         since: Timestamp,
+    },
+    /// Where in Kafka the incoming job's savepoint stands.
+    Positioned {
+        bookmark: Bookmark,
+    },
+    Measured {
+        points: Vec<Point>,
     },
     Replayed {
         replay: Replay,

@@ -6,6 +6,8 @@ use super::record::{Entry, Header};
 use super::{Build, Course, End, Kind, Origin, Outcome, Plan, Record};
 use crate::base::{JobId, RunId, words};
 use crate::checks::duplicates::{Replay, Written};
+use crate::checks::flow::Point;
+use crate::checks::kafka::Bookmark;
 use crate::checks::{Check, Finding, Verdict};
 use crate::flink::SavepointRequest;
 use crate::runbook::ClaimMode;
@@ -40,6 +42,8 @@ pub struct Leg {
     pub stopped_at: Option<Timestamp>,
     pub up_at: Option<Timestamp>,
     pub findings: Vec<Finding>,
+    pub bookmark: Option<Bookmark>,
+    pub points: Vec<Point>,
     pub replay: Option<Replay>,
 }
 
@@ -100,6 +104,8 @@ impl Run {
                 (leg.course, leg.stop, leg.start) = (*course, Stop::NotAsked, Start::NotAsked);
             }
             Record::CameUp { since } => leg.up_at = Some(since),
+            Record::Positioned { bookmark } => leg.bookmark = Some(bookmark),
+            Record::Measured { points } => leg.points.extend(points),
             Record::Replayed { replay } => leg.replay = Some(replay),
             Record::TurnedBack { course } => {
                 self.back = Some(Leg { course: *course, ..Leg::default() });
@@ -126,6 +132,12 @@ impl Run {
         self.kind == Kind::Rollback || self.back.is_some()
     }
 
+    /// Whether it is a rollback from a fresh savepoint of the job that it ends.
+    pub fn keeps_progress(&self) -> bool {
+        let origin = self.first.course.new.as_ref().map(|new| &new.origin);
+        self.kind == Kind::Rollback && origin == Some(&Origin::Stop)
+    }
+
     /// Whether it may have stopped or started a job.
     pub fn has_acted(&self) -> bool {
         let has_stopped = !matches!(self.first.stop, Stop::NotAsked | Stop::Failed(_));
@@ -150,7 +162,7 @@ impl Run {
 
     /// The last state of the job that a rollback stopped.
     pub fn abandoned_savepoint(&self) -> Option<&str> {
-        self.leg().saved_path().filter(|_| self.is_going_back())
+        self.leg().saved_path().filter(|_| self.is_going_back() && !self.keeps_progress())
     }
 
     /// Whether this run ends or starts the job, or may have.

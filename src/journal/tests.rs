@@ -10,7 +10,7 @@ use super::store::folder_name;
 use super::*;
 use crate::base::{JobId, RunId, TriggerId};
 use crate::flink::{SavepointMode, SavepointRequest};
-use crate::runbook::{ClaimMode, Selector};
+use crate::runbook::Selector;
 use crate::storage::{Location, Storage};
 
 fn store() -> (TempDir, Store) {
@@ -52,16 +52,7 @@ async fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> 
     let end = End::Savepoint { mode, directory: directory.clone() };
     let course = Course {
         old: Some(Outgoing { job: old.clone(), build: None, end, timeout: Duration::from_secs(1) }),
-        new: Some(Incoming {
-            job: new.clone(),
-            is_contested: false,
-            build: build(to),
-            origin: Origin::Stop,
-            claim_mode: ClaimMode::NoClaim,
-            expected_size: None,
-            inheritance: Default::default(),
-            replays: None,
-        }),
+        new: Some(Incoming::new(new.clone(), build(to), Origin::Stop)),
         crossing: None,
     };
     let (trigger, format) = (TriggerId::random(), Default::default());

@@ -57,8 +57,17 @@ pub struct File {
     blue_green: Reserved,
     #[schemars(skip)]
     rehearsal: Reserved,
-    #[schemars(skip)]
-    kafka: Reserved,
+    /// The brokers of the job's topics, for the checks that ask them.
+    pub kafka: Option<Kafka>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Kafka {
+    /// `host:port`, with commas between.
+    pub bootstrap_servers: Scalar<String>,
+    /// `security.protocol`, `sasl.*` and `ssl.*`, as a Kafka client takes them.
+    pub properties: Option<BTreeMap<String, Scalar<Template>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -136,6 +145,14 @@ pub struct Validate {
     pub max_restarts: Option<Scalar<u32>>,
     /// Default: scaled to the state's size and the time that the savepoint took.
     pub timeout: Option<Scalar<Duration>>,
+    /// Records that Kafka sources may be behind by. Above it, their lag has to fall.
+    pub max_lag: Option<Scalar<u64>>,
+    /// How far the watermark at the sinks may be behind the clock.
+    pub max_watermark_lag: Option<Scalar<Duration>>,
+    /// How long that watermark may stand still.
+    pub max_watermark_stall: Option<Scalar<Duration>>,
+    /// How long the sinks may go without a record.
+    pub max_output_age: Option<Scalar<Duration>>,
     /// Business checks of the new build. Exit status 0 passes.
     pub commands: Option<Vec<Command>>,
 }
@@ -175,11 +192,7 @@ impl Choice for Strategy {}
 impl File {
     /// The first reserved key that the runbook uses.
     pub fn reserved_key(&self) -> Option<(String, Location)> {
-        let plain = [
-            ("blue-green", &self.blue_green),
-            ("rehearsal", &self.rehearsal),
-            ("kafka", &self.kafka),
-        ];
+        let plain = [("blue-green", &self.blue_green), ("rehearsal", &self.rehearsal)];
         let mut keys: Vec<_> = plain.map(|(key, value)| (key.to_owned(), value)).into();
         keys.extend(self.cluster.iter().flat_map(|cluster| cluster.reserved("cluster")));
         for (side, build) in [("from", &self.from), ("to", &self.to)] {

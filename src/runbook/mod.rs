@@ -4,6 +4,7 @@
 //! so that a variable which only `to` needs cannot stand in the way of a rollback.
 
 mod address;
+mod brokers;
 mod build;
 mod file;
 mod scalar;
@@ -21,6 +22,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use self::address::{Address, header, rest_url};
+pub use self::brokers::Brokers;
 use self::file::File;
 use self::scalar::{Kind, Scalar};
 pub use self::secrets::is_credential;
@@ -151,6 +153,10 @@ impl Runbook {
             observe: self.optional(&keys.observe)?.unwrap_or(default.observe),
             max_restarts: self.optional(&keys.max_restarts)?.unwrap_or(default.max_restarts),
             timeout: self.optional(&keys.timeout)?,
+            max_lag: self.optional(&keys.max_lag)?,
+            max_watermark_lag: self.optional(&keys.max_watermark_lag)?,
+            max_watermark_stall: self.optional(&keys.max_watermark_stall)?,
+            max_output_age: self.optional(&keys.max_output_age)?,
         };
         if let Some(timeout) = &keys.timeout
             && limits.timeout <= Some(limits.observe)

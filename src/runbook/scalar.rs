@@ -106,12 +106,26 @@ impl Kind for Pattern {
 
 impl Kind for u32 {
     fn from_text(text: &str) -> Result<Self> {
-        text.trim().parse().map_err(|_| Problem::new(format!("`{text}` is not a whole number")))
+        whole(text)
     }
 
     fn schema() -> Schema {
         json_schema!({"type": ["integer", "string"], "minimum": 0})
     }
+}
+
+impl Kind for u64 {
+    fn from_text(text: &str) -> Result<Self> {
+        whole(text)
+    }
+
+    fn schema() -> Schema {
+        u32::schema()
+    }
+}
+
+fn whole<T: std::str::FromStr>(text: &str) -> Result<T> {
+    text.trim().parse().map_err(|_| Problem::new(format!("`{text}` is not a whole number")))
 }
 
 impl Kind for NonZeroU32 {

@@ -18,6 +18,7 @@ fn read_all(runbook: &Runbook) -> Result<String> {
     let builds = (runbook.from()?, runbook.to()?, runbook.savepoints()?, runbook.sinks()?);
     let checks = (runbook.limits()?, runbook.accepted()?, runbook.commands(Moment::ALL)?);
     let rest = (runbook.on_failure()?, runbook.destination()?, runbook.flink_home()?);
+    runbook.brokers()?;
     Ok(format!("{place:?} {builds:?} {checks:?} {rest:?}"))
 }
 
@@ -97,7 +98,9 @@ fn each_mistake_gets_its_place_and_its_cause() {
         "+job-pattern: orders.*",
         "+---\nversion: 1",
         "+strategy: blue-green",
-        "+kafka: {bootstrap-servers: 'kafka:9092'}",
+        "+kafka: {bootstrap-servers: kafka}",
+        "+kafka: {bootstrap-servers: 'kafka:9092', properties: {security.protocol: SASL_SSL}}",
+        "+kafka: {bootstrap-servers: 'kafka:9092', properties: {ssl.keystore.location: a.jks}}",
         "+state: hdfs://namenode/flinkup",
         "to: {jar: 'http://example.com/a.jar'}",
         "to: {jar: a.jar, drop-state: audit}",
@@ -167,7 +170,8 @@ fn a_file_past_the_limit_or_in_another_encoding_is_refused() {
 #[test]
 fn every_runbook_in_the_repository_parses() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("runbooks");
-    let names = ["ENV", "DEMO_DIR", "RELEASE", "DB_PASSWORD"].map(|name| (name, "x"));
+    let names = ["ENV", "DEMO_DIR", "RELEASE", "DB_PASSWORD", "FLINK_TOKEN", "KAFKA_PASSWORD"]
+        .map(|name| (name, "x"));
     let variables: Rc<Variables> =
         Rc::new(names.into_iter().chain([("FLINK_URL", "http://x")]).collect());
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

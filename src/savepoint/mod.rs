@@ -3,12 +3,14 @@
 //! A path goes to Flink exactly as it came. It is normalised only to be compared or read.
 
 mod format;
+mod kafka;
 mod paths;
 mod read;
 #[cfg(test)]
 mod tests;
 
 pub use format::head::State;
+pub use format::kafka::Position;
 pub use format::metadata::{Kind, Layout};
 pub use format::{Field, OperatorId, Serializer};
 pub use paths::{Sighting, find, is_local, is_of, look, metadata_file, same};

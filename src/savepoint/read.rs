@@ -1,28 +1,34 @@
-//! From a snapshot's files to what it holds. Only `_metadata` and the heads of streams are read.
+//! From a snapshot's files to what it holds. Only `_metadata`, the heads of streams and the state
+//! of sources and sinks are read.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
 use super::format::head::{self, State};
+use super::format::kafka::{KafkaState, Position};
 use super::format::metadata::{self, Head, Kind, Layout, Stream};
 use super::format::{OperatorId, Serializer};
+use super::kafka;
 use super::paths::{METADATA, folder};
 use crate::base::{Problem, Result, words};
 use crate::storage::{Error, Location, Storage};
 
 /// The JobManager holds all of it in memory too, so a real one stays far below this.
 const LARGEST_METADATA: u64 = 1 << 30;
-const LARGEST_HEAD: u64 = 16 << 20;
-const READS_AT_ONCE: usize = 32;
+pub(super) const LARGEST_HEAD: u64 = 16 << 20;
+pub(super) const READS_AT_ONCE: usize = 32;
 const CHECKPOINT_TRIES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
     /// `_metadata` alone: ids, parallelism and sizes.
     Operators,
-    /// Each state's name and serializers too.
+    /// Kafka's offsets and transactions too.
+    Positions,
+    /// And each state's name and serializers.
     States,
 }
 
@@ -50,7 +56,8 @@ pub struct SavedOperator {
     pub layout: Option<Layout>,
     pub key: Option<Serializer>,
     pub states: Vec<State>,
-    /// Why `key` and `states` may be incomplete.
+    pub kafka: Option<KafkaState>,
+    /// Why `key`, `states` and `kafka` may be incomplete.
     pub unread: Option<String>,
 }
 
@@ -69,6 +76,14 @@ impl Snapshot {
     /// Why a state file could not be read.
     pub fn unread(&self) -> Option<&str> {
         self.operators.iter().find_map(|operator| operator.unread.as_deref())
+    }
+
+    pub fn kafka(&self) -> impl Iterator<Item = (&SavedOperator, &KafkaState)> {
+        self.operators.iter().filter_map(|operator| Some((operator, operator.kafka.as_ref()?)))
+    }
+
+    pub fn positions(&self) -> impl Iterator<Item = &Position> {
+        self.kafka().flat_map(|(_, state)| &state.offsets)
     }
 
     /// The job's parallelism is not saved. Most of its operators ran at it, as a rule.
@@ -110,6 +125,9 @@ pub async fn read(storage: &Storage, path: &str, depth: Depth) -> Result<Snapsho
     let mut operators: Vec<_> = metadata.operators.iter().map(outline).collect();
     if depth == Depth::States {
         add_states(storage, &folder, &metadata.operators, &mut operators).await;
+    }
+    if depth != Depth::Operators {
+        kafka::add(storage, &folder, &metadata.operators, &mut operators).await;
     }
     operators.sort_by_key(|operator| (std::cmp::Reverse(operator.bytes), operator.id));
     Ok(Snapshot {
@@ -160,6 +178,7 @@ fn outline(operator: &metadata::Operator) -> SavedOperator {
         layout: operator.layout,
         key: None,
         states: Vec::new(),
+        kafka: None,
         unread: None,
     }
 }
@@ -198,27 +217,34 @@ async fn read_head(
     folder: &Location,
     head: &Head<'_>,
 ) -> Result<head::Head, String> {
-    let (file, start, size) = match &head.stream {
+    let (place, bytes) = read_start(storage, folder, &head.stream, head.length).await?;
+    head::parse(&bytes, head.is_keyed).map_err(|error| format!("cannot read {place}: {error}"))
+}
+
+/// A stream's first bytes, and where they lie.
+pub(super) async fn read_start<'a>(
+    storage: &Storage,
+    folder: &Location,
+    stream: &Stream<'a>,
+    length: u64,
+) -> Result<(String, Cow<'a, [u8]>), String> {
+    let (file, start, size) = match stream {
         Stream::Inline(bytes) => {
-            return head::parse(&bytes[..head.length as usize], head.is_keyed)
-                .map_err(|error| format!("cannot read the state inside {METADATA}: {error}"));
+            return Ok((format!("the state inside {METADATA}"), bytes[..length as usize].into()));
         }
         Stream::File { path, is_relative: true, start, size } => (folder.join(path), start, size),
         Stream::File { path, start, size, .. } => (Location::parse(path), start, size),
     };
     let refuse = |cause: String| format!("cannot read {file}: {cause}");
-    if head.length > LARGEST_HEAD {
+    if length > LARGEST_HEAD {
         return Err(refuse(format!("its head is over the limit of {}", words::size(LARGEST_HEAD))));
     }
     // Neither number is above `i64::MAX`, so no sum of two overflows.
-    let part = storage.read(&file, *start..start + head.length).await;
+    let part = storage.read(&file, *start..start + length).await;
     let part = part.map_err(|error| refuse(error.to_string()))?;
     if part.file_bytes < start + size {
-        return Err(refuse(format!(
-            "it is cut short, at {} of {} bytes",
-            part.file_bytes,
-            start + size
-        )));
+        let (found, expected) = (part.file_bytes, start + size);
+        return Err(refuse(format!("it is cut short, at {found} of {expected} bytes")));
     }
-    head::parse(&part.bytes, head.is_keyed).map_err(|error| refuse(error.to_string()))
+    Ok((file.to_string(), part.bytes.into()))
 }

@@ -8,6 +8,8 @@ mod failover;
 mod finding_the_job;
 mod harness;
 mod interrupted;
+mod kafka;
+mod kafka_rollback;
 mod lifecycle;
 mod moves;
 mod network;

@@ -11,35 +11,37 @@ import java.util.Properties;
 import java.util.stream.Collectors;
 
 /** What this build is, from its jar, and how it was started, from its arguments. */
-final class Settings implements Serializable {
+public final class Settings implements Serializable {
   private static final long serialVersionUID = 1L;
 
   private final Properties build = new Properties();
   private final String[] args;
 
-  Settings(String[] args) throws IOException {
+  /** Reads the build from the jar that this class is in. */
+  public Settings(String[] args) throws IOException {
     this.args = args.clone();
     try (InputStream in = Settings.class.getResourceAsStream("/build.properties")) {
       build.load(in);
     }
   }
 
-  String build() {
+  public String build() {
     return build.getProperty("name");
   }
 
   /** Whether this build has a fault or an optional part. */
-  boolean has(String trait) {
+  public boolean has(String trait) {
     return Arrays.asList(build.getProperty("traits").split(" ")).contains(trait);
   }
 
-  String arg(String flag, String otherwise) {
+  /** The value after the first such flag. */
+  public String arg(String flag, String otherwise) {
     int at = Arrays.asList(args).indexOf(flag);
     return at < 0 ? otherwise : args[at + 1];
   }
 
   /** A test breaks or slows the running job by creating a file under {@code --switches}. */
-  boolean switchedOn(String name) {
+  public boolean switchedOn(String name) {
     String folder = arg("--switches", null);
     return folder != null && new File(folder, name).exists();
   }

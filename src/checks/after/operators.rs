@@ -33,7 +33,7 @@ pub fn sizes(inheritance: &Inheritance, now: Result<&Snapshot, &str>) -> Vec<Fin
             .about(*label)
     });
     let compared = words::count(pairs.len() as u64, "operator");
-    or(found.collect(), check.pass(format!("{compared} with state, and none near zero")))
+    check.unless(found.collect(), format!("{compared} with state, and none near zero"))
 }
 
 /// A renamed descriptor starts empty with no error, and the old state is carried along unused.
@@ -69,13 +69,9 @@ pub fn names(
                 )
         })
     });
-    or(found.collect(), check.pass("no operator has a state name that the savepoint lacked"))
+    check.unless(found.collect(), "no operator has a state name that the savepoint lacked")
 }
 
 fn state_names(operator: &SavedOperator) -> impl Iterator<Item = &str> {
     operator.states.iter().filter(|state| !state.is_timers()).map(|state| state.name.as_str())
-}
-
-fn or(found: Vec<Finding>, pass: Finding) -> Vec<Finding> {
-    if found.is_empty() { vec![pass] } else { found }
 }

@@ -24,13 +24,13 @@ fn judge_entry(handover: &Handover, entry: &str) -> Finding {
         Some((Some(heir), _)) => check
             .fail(format!("`{}` is still in the graph, so Flink would restore it", heir.label()))
             .hint("to start the operator empty, give it a new uid")
-            .hint(format!("to keep its state, take `{entry}` out of `{side}.drop-state`")),
+            .hint(format!("to keep its state, take `{entry}` out of `{side}`")),
         Some((None, bytes)) => {
             let size = bytes.map(|bytes| format!(", {},", words::size(bytes))).unwrap_or_default();
             check.pass(format!("the state of `{entry}`{size} is left behind"))
         }
         None => check
             .warn(format!("`{entry}` no longer applies: no operator with that uid or id has state"))
-            .hint(format!("take it out of `{side}.drop-state`")),
+            .hint(format!("take it out of `{side}`")),
     }
 }

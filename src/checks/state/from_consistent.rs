@@ -20,8 +20,8 @@ pub fn judge(
 ) -> Finding {
     let hint = "make `from` the jar and the arguments that run now: a rollback would start it";
     let evidence = Evidence { old: None, ..evidence };
-    let findings =
-        blueprint.map(|from| super::restores(&Handover::new(evidence, from, drops, "from")));
+    let findings = blueprint
+        .map(|from| super::restores(&Handover::new(evidence, from, drops, "from.drop-state")));
     if let Some(failure) = findings.iter().flatten().find(|finding| finding.failed()) {
         let message = format!("{jar} cannot restore the job's state: {}", failure.message);
         return CHECK.fail(message).hint(hint);

@@ -25,7 +25,7 @@ pub struct Handover<'a> {
     pub new: &'a Blueprint,
     /// The build's `drop-state`.
     pub drops: &'a [String],
-    /// `to` or `from`, for hints.
+    /// Where `drops` come from, for hints: `to.drop-state`, say.
     pub side: &'static str,
     pub(super) held: Vec<Held<'a>>,
 }
@@ -81,6 +81,11 @@ impl<'a> Handover<'a> {
         }
     }
 
+    /// As `drop-state` would name them.
+    pub fn orphan_names(&self) -> Vec<String> {
+        self.orphans().map(Held::entry).collect()
+    }
+
     /// Whether every operator is known. REST shows only the head of each chain.
     pub(super) fn is_complete(&self) -> bool {
         self.evidence.snapshot.is_ok() || self.evidence.old.is_some()
@@ -121,6 +126,11 @@ impl<'a> Held<'a> {
     /// As `accept` names it.
     pub fn label(&self) -> String {
         self.uid.or(self.name).map_or_else(|| self.id.to_string(), Into::into)
+    }
+
+    /// As `drop-state` names it.
+    pub fn entry(&self) -> String {
+        self.uid.map_or_else(|| self.id.to_string(), Into::into)
     }
 
     /// Each serializer that its state was written with, and the place for which.

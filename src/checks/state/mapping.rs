@@ -44,11 +44,8 @@ fn orphan(handover: &Handover, held: &Held, successor: Option<&Operator>) -> Fin
         (_, None) => "holds state".to_owned(),
     };
     let mut message = format!("operator {who} {holds}, and ");
-    let entry = held.uid.map_or_else(|| id.to_string(), Into::into);
-    let to_drop = format!(
-        "to abandon that state on purpose, add `{entry}` to `{}.drop-state`",
-        handover.side
-    );
+    let (entry, side) = (held.entry(), handover.side);
+    let to_drop = format!("to abandon that state on purpose, add `{entry}` to `{side}`");
 
     if let Some(Operator { uid_hash: Some(hash), .. }) =
         handover.new.operators.iter().find(|operator| operator.id == id)

@@ -6,6 +6,7 @@
 mod avro;
 mod classes;
 mod drop_state;
+pub mod empty;
 mod fit;
 pub mod from_consistent;
 mod handover;
@@ -21,6 +22,7 @@ mod tests;
 mod uids;
 
 pub use self::classes::named_in;
+pub use self::drop_state::judge as dropped;
 pub use self::handover::{Evidence, Handover};
 pub use self::inheritance::{Heir, Inheritance};
 use super::{Check, Finding};

@@ -25,25 +25,8 @@ fn cart(fields: &[(&str, Serializer)]) -> Serializer {
     Serializer::Pojo { class: "Cart".into(), fields: fields.collect(), subclasses: Vec::new() }
 }
 
-/// A keyed operator with state, in a chain of its own.
 fn operator(uid: &str) -> Operator {
-    Operator {
-        id: OperatorId::of_uid(uid),
-        uid: Some(uid.into()),
-        uid_hash: None,
-        name: uid.into(),
-        chain: uid.into(),
-        parallelism: 2,
-        max_parallelism: None,
-        is_keyed: true,
-        key: Some(long()),
-        output: None,
-        inputs: Vec::new(),
-        class: uid.into(),
-        states: Vec::new(),
-        holds_state: Holds::Yes,
-        is_sql: false,
-    }
+    Operator { key: Some(long()), ..crate::checks::samples::operator(uid) }
 }
 
 fn build(operators: &[Operator]) -> Blueprint {
@@ -71,6 +54,7 @@ fn snapshot(operators: &[(&str, Serializer)]) -> Snapshot {
             map_key: None,
             namespace: None,
         }],
+        kafka: None,
         unread: None,
     };
     let operators = operators.iter().map(saved).collect();
@@ -86,7 +70,7 @@ fn finding(
 ) -> Finding {
     let evidence = Evidence { snapshot: saved.ok_or("unread"), old, ..Evidence::none("") };
     let drops: Vec<_> = drops.iter().map(|entry| entry.to_string()).collect();
-    let findings = all(&Handover::new(evidence, new, &drops, "to"), false);
+    let findings = all(&Handover::new(evidence, new, &drops, "to.drop-state"), false);
     findings.into_iter().find(|finding| finding.id == check).unwrap()
 }
 
@@ -120,7 +104,7 @@ fn flink_may_drop_state_only_if_there_are_orphans_and_all_are_named() {
     ] {
         let new = build(&Vec::from_iter(kept.iter().copied().map(operator)));
         let drops = Vec::from_iter(drops.iter().map(|entry| entry.to_string()));
-        let inheritance = Handover::new(evidence, &new, &drops, "to").inheritance();
+        let inheritance = Handover::new(evidence, &new, &drops, "to.drop-state").inheritance();
         assert_eq!([inheritance.may_drop, inheritance.allows_dropping(&saved).0], [expected; 2]);
     }
 }

@@ -1,12 +1,14 @@
 //! `deploy`: a job's first start.
 
+use std::time::Duration;
+
 use super::Proposal;
 use super::build::read_build;
 use super::preflight::{Preflight, read_plan};
 use super::state::{against_savepoint, evidence, hand_over};
 use crate::base::Result;
 use crate::checks::before::{checkpointing, graph, job, plain_secret, slots};
-use crate::checks::state::{self, Handover, Inheritance};
+use crate::checks::state::{self, Handover};
 use crate::checks::{Check, accept};
 use crate::engine::Summary;
 use crate::engine::site::Site;
@@ -17,6 +19,7 @@ use crate::savepoint::Depth;
 
 pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
     let spec = site.context.runbook.to()?;
+    site.context.runbook.brokers()?;
     let build = read_build(site.context, &spec).await?;
     let plan = read_plan(site, &[Moment::AfterStart, Moment::Validate, Moment::OnSuccess])?;
     let mut preflight = Preflight::begin(site, plan).await?;
@@ -47,16 +50,10 @@ pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
     preflight.home = site.context.runbook.flink_home()?.map(Home::open).transpose()?;
 
     let contested = site.history.contested(&preflight.there.jobs);
-    let mut new = Incoming {
-        job: contested.cloned().unwrap_or_else(|| preflight.next_job(None)),
-        is_contested: contested.is_some(),
-        build: build.inheriting(site.history.last_build().map_or(1, |last| last.parallelism)),
-        origin,
-        claim_mode: spec.claim_mode,
-        expected_size: None,
-        inheritance: Inheritance::default(),
-        replays: None,
-    };
+    let job = contested.cloned().unwrap_or_else(|| preflight.next_job(None));
+    let build = build.inheriting(site.history.last_build().map_or(1, |last| last.parallelism));
+    let (is_contested, claim_mode) = (contested.is_some(), spec.claim_mode);
+    let mut new = Incoming { is_contested, claim_mode, ..Incoming::new(job, build, origin) };
     check(&mut preflight, &spec, &mut new, path).await?;
     preflight.add_all(plain_secret::judge("to", &spec.options));
     preflight.commands();
@@ -90,10 +87,14 @@ async fn check(
         Some(_) => (&spec.drop_state, against_savepoint),
         None => (&[], |handover| state::habits(handover, false)),
     };
-    let (findings, inheritance) = hand_over(evidence(&saved), &reading, (drops, "to"), checks);
+    let (findings, inheritance) =
+        hand_over(evidence(&saved), &reading, (drops, "to.drop-state"), checks);
     new.inheritance = inheritance;
     preflight.add_all(findings);
-    preflight
-        .add_all(reading.blueprint.iter().map(|new| checkpointing::judge(None, &new.settings)));
+    if let Ok(blueprint) = &reading.blueprint {
+        preflight.add(checkpointing::judge(None, &blueprint.settings));
+        let saved = path.map(|_| evidence(&saved).snapshot);
+        (new.streams, _) = preflight.ask_broker(saved, blueprint, Duration::ZERO).await;
+    }
     Ok(())
 }

@@ -5,6 +5,8 @@
 
 mod build;
 mod deploy;
+mod kafka;
+mod keep_progress;
 mod preflight;
 mod reading;
 mod release;
@@ -17,6 +19,7 @@ pub(super) mod way_back;
 
 use std::time::Duration;
 
+pub use self::keep_progress::{Allowance, KeepProgress};
 pub use self::rollback::RollbackOptions;
 pub(super) use self::trial::trial;
 pub use self::upgrade::UpgradeOptions;

@@ -13,7 +13,7 @@ use crate::checks::before::{job, savepoint};
 use crate::checks::{Check, Finding, accept};
 use crate::engine::cluster::{Cluster, Examined, examine};
 use crate::engine::site::Site;
-use crate::flink::{ClusterFacts, JobSummary, SavepointMode};
+use crate::flink::{ClusterFacts, JobSummary, SavepointMode, StateSize};
 use crate::graph::{Home, Question};
 use crate::journal::{Build, Course, Crossing, End, Incoming, Outgoing, Plan};
 use crate::runbook::{Address, Moment, RunValues};
@@ -200,6 +200,13 @@ impl<'a> Preflight<'a> {
         Ok(reading)
     }
 
+    /// Of the job's last checkpoint.
+    pub async fn state_size(&self, old: &Examined) -> Result<Option<StateSize>> {
+        let Some(latest) = &old.checkpoints.latest else { return Ok(None) };
+        let flink = self.here.cluster.flink();
+        Ok(Some(flink.state_size(&old.job.id, latest, &old.details.graph).await?))
+    }
+
     /// How the job is to end: with a savepoint in this run's own subdirectory, or by a cancel.
     pub fn outgoing(&mut self, old: &Examined, mode: Option<SavepointMode>) -> Outgoing {
         let end = mode.map_or(End::Cancel, |mode| {
@@ -282,7 +289,7 @@ impl<'a> Preflight<'a> {
 }
 
 /// A second to stop and start, and the state written once and read once. A guide, not a promise.
-fn estimate_downtime(old: &Examined) -> Duration {
+pub fn estimate_downtime(old: &Examined) -> Duration {
     const BYTES_PER_MS_AND_SUBTASK: u64 = 50_000;
     let transfer_ms = old.checkpoints.latest.as_ref().map_or(0, |checkpoint| {
         let rate = BYTES_PER_MS_AND_SUBTASK * u64::from(old.details.parallelism.max(1));

@@ -1,7 +1,7 @@
 //! An upgrade's checks, in the order in which their evidence comes in.
 
 use super::Draft;
-use super::preflight::Preflight;
+use super::preflight::{Preflight, estimate_downtime};
 use super::reading::Reading;
 use super::state::{evidence, hand_over};
 use crate::base::{JobId, Result};
@@ -11,6 +11,7 @@ use crate::checks::before::rollback_ready::{self, Knowledge};
 use crate::checks::before::{
     checkpoint_retained, checkpointing, graph, job_healthy, plain_secret, slots, state_backend,
 };
+use crate::checks::kafka::{self, Streams};
 use crate::checks::state::{self, Evidence, Inheritance, from_consistent};
 use crate::checks::{Check, Verdict, accept, duplicates};
 use crate::engine::cluster::Examined;
@@ -61,10 +62,16 @@ pub async fn check(
         check_graph(&mut preflight, old, built, &new.origin);
         let writer = Writer::Cluster(&here.facts.version);
         let crosses_major = flink_version::crosses_major(writer, &there.facts.version);
-        let drops = (&new.inheritance.drops[..], "to");
+        let drops = (&new.inheritance.drops[..], "to.drop-state");
         let (findings, inheritance) =
             hand_over(evidence, built, drops, |handover| state::all(handover, crosses_major));
         preflight.add_all(findings);
+        if let Ok(blueprint) = &built.blueprint {
+            preflight.learn_sinks(blueprint);
+            preflight.add_all(kafka::handover(evidence, &Streams::of(blueprint)));
+            let saved = Some(evidence.snapshot);
+            (new.streams, _) = preflight.ask_broker(saved, blueprint, estimate_downtime(old)).await;
+        }
         changes = compare(&mut preflight, old, evidence, built, &new.build).await?;
         let backends = old.settings.as_ref().zip(built.blueprint.as_ref().ok());
         let changes_backend =

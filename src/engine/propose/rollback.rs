@@ -2,6 +2,7 @@
 
 use super::Proposal;
 use super::build::read_build;
+use super::keep_progress::{self, KeepProgress};
 use super::preflight::{Preflight, read_plan};
 use super::way_back::{self, Destination, Manner};
 use crate::base::{JobId, Problem, Result};
@@ -22,6 +23,7 @@ pub struct RollbackOptions {
     pub accept_replay: bool,
     pub cancel: bool,
     pub take_over: bool,
+    pub keep_progress: Option<KeepProgress>,
 }
 
 enum Choice<'a> {
@@ -31,6 +33,12 @@ enum Choice<'a> {
 }
 
 pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Proposal> {
+    if let Some(run) = site.history.unfinished().filter(|_| options.keep_progress.is_some())
+        && run.keeps_progress()
+        && run.has_acted()
+    {
+        return Ok(Proposal::Resume);
+    }
     let destination = match choose(site, options).await? {
         Choice::Go(destination) => destination,
         Choice::Stay(reason) => return stay(site, reason).await.map(Into::into),
@@ -59,6 +67,9 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     if let Some(recorded) = destination.undoes.and_then(|run| run.plan.as_ref()) {
         let dir = &mut preflight.plan.savepoints.dir;
         *dir = dir.take().or(recorded.savepoints.dir.clone());
+        for (name, kind) in &recorded.sinks {
+            preflight.plan.sinks.entry(name.clone()).or_insert(*kind);
+        }
         preflight.plan.bystanders.clone_from(&recorded.bystanders);
         candidates.retain(|job| !recorded.bystanders.contains(&job.id));
     }
@@ -82,6 +93,9 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     let manner = Manner { accepts_replay: options.accept_replay, cancels: options.cancel };
     let since = site.history.runs().iter().filter(|run| destination.is_before(run));
     preflight.head_for(cluster_for(site, &destination)?.as_ref()).await?;
+    if let Some(keep) = &options.keep_progress {
+        return keep_progress::check(preflight, &destination, old.as_ref(), keep).await;
+    }
     let contested = site.history.contested(&site.all_jobs().await.0);
     let draft = way_back::check(preflight, &destination, old.as_ref(), since, contested, manner);
     Ok(Proposal::New(draft.await?))
@@ -102,7 +116,7 @@ async fn choose<'a>(site: &'a Site<'_>, options: &RollbackOptions) -> Result<Cho
         }
         (None, Some(run)) if run.kind == Kind::Upgrade && run.has_acted() => run,
         (None, Some(run)) if run.kind == Kind::Rollback => {
-            return Ok(Choice::Go(Box::new(Destination::of_rollback(run, history))));
+            return Ok(Choice::Go(Box::new(Destination::of_rollback(run, history)?)));
         }
         (None, _) => latest_attempt.ok_or_else(|| no_record(site))?,
     };

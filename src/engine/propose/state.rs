@@ -5,6 +5,7 @@ use super::reading::Reading;
 use crate::base::{Result, TriggerId, words};
 use crate::checks::before::flink_version::{self, Writer};
 use crate::checks::before::{savepoint as savepoint_checks, state_backend};
+use crate::checks::kafka::{self, Streams};
 use crate::checks::state::{self, Evidence, Handover, Inheritance};
 use crate::checks::{Check, Finding};
 use crate::engine::cluster::Examined;
@@ -130,11 +131,14 @@ pub fn hand_over(
 
 /// Every check of a build against a savepoint that someone has named.
 pub fn against_savepoint(handover: &Handover) -> Vec<Finding> {
-    let Ok(snapshot) = handover.evidence.snapshot else { return state::all(handover, false) };
+    let streams = kafka::handover(handover.evidence, &Streams::of(handover.new));
+    let Ok(snapshot) = handover.evidence.snapshot else {
+        return [state::all(handover, false), streams].concat();
+    };
     let (writer, new) = (Writer::Of(snapshot), handover.new);
     let mut findings =
         state::all(handover, flink_version::crosses_major(writer, &new.flink_version));
     findings.push(flink_version::judge(writer, &new.flink_version));
     findings.push(state_backend::judge_snapshot(snapshot, &new.settings.state_backend));
-    findings
+    [findings, streams].concat()
 }

@@ -5,6 +5,7 @@ use super::reading::Reader;
 use super::state::{against_savepoint, hand_over};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::before::checkpointing;
+use crate::checks::kafka::{Streams, timeout};
 use crate::checks::state::{self, Evidence, from_consistent};
 use crate::checks::{Check, Finding, accept};
 use crate::engine::Context;
@@ -72,9 +73,16 @@ async fn judge(
         evidence.old = blueprint.filter(|_| !finding.failed());
         findings.push(finding.softened());
     }
-    findings.extend(hand_over(evidence, &new, (&to.drop_state, "to"), against_savepoint).0);
-    let old_settings = evidence.old.map(|old| &old.settings);
     findings
-        .extend(new.blueprint.iter().map(|new| checkpointing::judge(old_settings, &new.settings)));
+        .extend(hand_over(evidence, &new, (&to.drop_state, "to.drop-state"), against_savepoint).0);
+    let old_settings = evidence.old.map(|old| &old.settings);
+    if let Ok(new) = &new.blueprint {
+        findings.push(checkpointing::judge(old_settings, &new.settings));
+        findings.extend(timeout::judge(
+            &Streams::of(new),
+            new.settings.interval.unwrap_or_default(),
+            None,
+        ));
+    }
     Ok(findings)
 }

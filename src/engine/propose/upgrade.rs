@@ -28,6 +28,7 @@ pub struct UpgradeOptions {
 pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Proposal> {
     let runbook = site.context.runbook;
     let (spec, destination) = (runbook.to()?, runbook.destination()?);
+    runbook.brokers()?;
     let new = read_build(site.context, &spec).await?;
     let mut preflight = Preflight::begin(site, read_plan(site, Moment::ALL)?).await?;
     let origin = if options.from_checkpoint { Origin::LastCheckpoint } else { Origin::Stop };
@@ -65,19 +66,14 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
 
     preflight.home = runbook.flink_home()?.map(Home::open).transpose()?;
     preflight.plan.dropped_on_return = runbook.dropped_on_return()?;
-    let flink = site.here.flink();
+    let (job, build) =
+        (preflight.next_job(Some(&old.job.id)), new.inheriting(old.details.parallelism));
     let incoming = Incoming {
-        job: preflight.next_job(Some(&old.job.id)),
-        is_contested: false,
-        build: new.inheriting(old.details.parallelism),
         replays: options.from_checkpoint.then_some(Written::Uncommitted),
-        origin,
         claim_mode: spec.claim_mode,
-        expected_size: match &old.checkpoints.latest {
-            Some(latest) => Some(flink.state_size(&old.job.id, latest, &old.details.graph).await?),
-            None => None,
-        },
+        expected_size: preflight.state_size(&old).await?,
         inheritance: Inheritance { drops: spec.drop_state, ..Inheritance::default() },
+        ..Incoming::new(job, build, origin)
     };
     check(preflight, &old, current, incoming).await.map(Proposal::New)
 }

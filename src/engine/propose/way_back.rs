@@ -1,21 +1,25 @@
 //! The preflight of every rollback, asked for or not.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::Draft;
 use super::preflight::Preflight;
 use super::reading::Reading;
-use super::state::{against_savepoint, evidence, hand_over};
+use super::state::{Read, against_savepoint, evidence, hand_over};
 use crate::base::{JobId, Problem, Result, words};
 use crate::checks::before::{job_healthy, savepoint, slots};
-use crate::checks::duplicates::{self, Written};
+use crate::checks::duplicates::{self, Replay, Written};
+use crate::checks::kafka::{Bookmark, offsets, replay};
 use crate::checks::state::{self, Handover, Inheritance};
 use crate::checks::{Check, Finding, Verdict};
 use crate::engine::cluster::{Examined, examine};
+use crate::engine::kafka::committed;
 use crate::engine::site::Site;
 use crate::flink::{JobSummary, SavepointMode};
+use crate::graph::Blueprint;
 use crate::journal::{Build, History, Incoming, Origin, Run, Start};
-use crate::runbook::ClaimMode;
 use crate::savepoint::{Depth, Sighting};
 
 /// The build and the state to go back to.
@@ -53,18 +57,23 @@ impl<'a> Destination<'a> {
         Ok(Self { build, savepoint, taken: Some(taken), undoes: Some(upgrade), is_recorded: true })
     }
 
-    /// Where an unfinished rollback was going.
-    pub fn of_rollback(rollback: &Run, history: &'a History) -> Self {
+    /// Where an unfinished rollback was going, or would have without `--keep-progress`.
+    pub fn of_rollback(rollback: &Run, history: &'a History) -> Result<Self> {
         let undone = rollback.plan.as_ref().and_then(|plan| plan.undoes.as_ref());
         let undoes = undone.and_then(|id| history.get(&id.to_string()));
+        if rollback.keeps_progress() {
+            return Self::before(
+                undoes.ok_or(Problem::new("the upgrade to undo is not on record"))?,
+            );
+        }
         let savepoint = rollback.savepoint().expect("a rollback has a savepoint");
-        Self {
+        Ok(Self {
             build: rollback.first.new_build().expect("a rollback has a build").clone(),
             savepoint: savepoint.to_owned(),
             taken: history.taken_at(savepoint),
             undoes,
             is_recorded: undoes.is_some_and(|run| run.savepoint() == Some(savepoint)),
-        }
+        })
     }
 
     /// Whether this run came after the savepoint, or took it.
@@ -125,20 +134,27 @@ pub(super) async fn check<'r>(
         (None, Some(old)) => destination.build.clone().inheriting(old.details.parallelism),
         _ => destination.build.clone(),
     };
+    let job = contested.cloned().unwrap_or_else(|| preflight.next_job(old.map(|old| &old.job.id)));
     let mut new = Incoming {
-        job: contested.cloned().unwrap_or_else(|| preflight.next_job(old.map(|old| &old.job.id))),
         is_contested: contested.is_some(),
-        build,
-        origin: Origin::Savepoint(path.clone()),
-        claim_mode: ClaimMode::NoClaim,
         expected_size: recorded
             .and_then(|run| run.first.course.new.as_ref()?.expected_size.clone()),
-        inheritance: Inheritance::default(),
         replays: Some(written),
+        ..Incoming::new(job, build, Origin::Savepoint(path.clone()))
     };
+    let written =
+        written.max(old.map_or(Written::Nothing, |old| Written::by(&old.job, &old.checkpoints)));
 
-    let graph =
-        check_build(&mut preflight, destination, &sighting, &mut new).await?.map(|r| r.graph);
+    let depth = if recorded.is_some() { Depth::Positions } else { Depth::States };
+    let saved = preflight.read_sighted(path, &sighting, depth).await;
+    let reading = check_build(&mut preflight, destination, &saved, &mut new).await?;
+    if let Some(Reading { blueprint: Ok(blueprint), .. }) = &reading {
+        preflight.add_all(duplicates::table_commits(written, blueprint));
+        let bookmark = saved.as_ref().ok().map(Bookmark::from);
+        let bookmark = bookmark.or(recorded.and_then(|run| run.first.bookmark.clone()));
+        check_kafka(&mut preflight, (&saved, bookmark, taken), blueprint, old, &mut new).await;
+    }
+    let graph = reading.map(|reading| reading.graph);
     // With no job to end there is nothing to lose by trying, and its slots may not show as free yet.
     if let (Some(graph), Some(live)) = (&graph, old.filter(|old| old.job.is_live())) {
         let freed = Some(&live.details.graph).filter(|_| !preflight.is_move());
@@ -150,9 +166,9 @@ pub(super) async fn check<'r>(
     });
     let outgoing = old.map(|old| preflight.outgoing(old, saves.then_some(SavepointMode::Stop)));
 
-    let seen = old.map_or(Written::Nothing, |old| Written::by(&old.job, &old.checkpoints));
     let sinks = old.map(|old| &old.details.graph).or(graph.as_ref()).map_or(&[][..], |g| &g.sinks);
-    let replay = duplicates::judge(written.max(seen), sinks, &preflight.plan.sinks);
+    let replay = duplicates::judge(written, sinks, &preflight.plan.sinks);
+    let replay = Replay { ranges: new.ranges.clone(), ..replay };
     Ok(preflight.draft(old, outgoing, Some(new)).showing(Some(replay), Vec::new()))
 }
 
@@ -160,30 +176,54 @@ pub(super) async fn check<'r>(
 async fn check_build(
     preflight: &mut Preflight<'_>,
     destination: &Destination<'_>,
-    sighting: &Sighting,
+    saved: &Read,
     new: &mut Incoming,
 ) -> Result<Option<Reading>> {
     let (path, recorded) = (&destination.savepoint, destination.recorded());
-    let (depth, checks): (_, fn(&Handover) -> _) = match recorded {
-        Some(_) => (Depth::Operators, state::places),
-        None => (Depth::States, against_savepoint),
-    };
-    let saved = preflight.read_sighted(path, sighting, depth).await;
+    let checks: fn(&Handover) -> _ =
+        if recorded.is_some() { state::places } else { against_savepoint };
     let (there, classes) = (preflight.there.clone(), state::named_in(saved.as_ref().ok()));
     let values = (&new.job, Some(path.as_str()));
     let reading = preflight.read(Check::OldGraph, &there, &new.build, values, &classes).await?;
     // Where that is out of sight, the upgrade's own preflight has said all that can be said.
     if let Some(reading) = reading.as_ref().filter(|_| recorded.is_none() || saved.is_ok()) {
-        let drops = (&preflight.plan.dropped_on_return[..], "from");
-        let (findings, inheritance) = hand_over(evidence(&saved), reading, drops, checks);
-        // A `drop-state` that cannot be honoured drops nothing, and must not block the way back.
-        let soften = |f: Finding| if f.id == Check::DropState { f.softened() } else { f };
+        let drops = (&preflight.plan.dropped_on_return[..], "from.drop-state");
+        let (findings, inheritance) = hand_over(evidence(saved), reading, drops, checks);
+        // Neither of these loses anything here, so neither may block the way back.
+        let soften = |f: Finding| {
+            if matches!(f.id, Check::DropState | Check::TransactionalPrefix) {
+                f.softened()
+            } else {
+                f
+            }
+        };
         preflight.add_all(findings.into_iter().map(soften));
         let before = recorded.and_then(|run| run.first.course.new.as_ref());
         let sizes = before.map_or(inheritance.sizes, |new| new.inheritance.sizes.clone());
         new.inheritance = Inheritance { sizes, ..inheritance };
     }
     Ok(reading)
+}
+
+/// Whether the broker still has what the savepoint needs, and which input will be read again.
+async fn check_kafka(
+    preflight: &mut Preflight<'_>,
+    (saved, bookmark, taken): (&Read, Option<Bookmark>, Option<Timestamp>),
+    blueprint: &Blueprint,
+    old: Option<&Examined>,
+    new: &mut Incoming,
+) {
+    let survey;
+    (new.streams, survey) =
+        preflight.ask_broker(Some(evidence(saved).snapshot), blueprint, Duration::ZERO).await;
+    let Some((survey, bookmark)) = survey.zip(bookmark) else { return };
+    preflight.add_all(taken.into_iter().flat_map(|taken| survey.rollback_point(&bookmark, taken)));
+    let storage = &preflight.site.context.storage;
+    if let Some(old) = old
+        && let Some(until) = committed(storage, &old.checkpoints, None).await
+    {
+        new.ranges = replay::ranges(&offsets(&bookmark.offsets), &until);
+    }
 }
 
 fn is_own(preflight: &Preflight, recorded: Option<&Run>, job: &JobId) -> bool {

@@ -171,7 +171,10 @@ impl Bucket {
         sleep(Duration::from_millis(5)).await;
         match self.faults.draw(STORE, changes) {
             Some(Fault::Dropped | Fault::Outage) => Err(unreachable()),
-            Some(Fault::Late(ms)) => Ok(sleep(Duration::from_millis(ms)).await).map(|()| None),
+            Some(Fault::Late(ms)) => {
+                sleep(Duration::from_millis(ms)).await;
+                Ok(None)
+            }
             fault => Ok(fault),
         }
     }

@@ -117,6 +117,7 @@ async fn command(context: &Context<'_>, line: &str) -> Summary {
         "rollback" => {
             let (cancel, take_over) = (has("--cancel"), has("--take-over"));
             Request::Rollback(RollbackOptions {
+                keep_progress: None,
                 job,
                 run: value("--run"),
                 savepoint,

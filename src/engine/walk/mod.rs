@@ -7,6 +7,7 @@ mod account;
 mod commands;
 mod declare;
 mod fence;
+mod replay;
 mod revival;
 mod start;
 mod stop;
@@ -106,9 +107,12 @@ impl<'a> Walker<'a> {
                 break;
             }
         }
-        self.validate().await?;
-        self.judge_replay().await;
-        Ok(())
+        let validated = self.validate().await;
+        // Output is written again whether or not the job is healthy.
+        if validated.is_ok() || self.run().is_going_back() {
+            self.judge_replay().await;
+        }
+        validated
     }
 
     fn may_turn_back(&self) -> bool {

@@ -1,21 +1,23 @@
-//! Proving that the started job is healthy, and saying what it writes twice.
+//! Proving that the started job is healthy.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use super::watch::Watch;
 use super::{Halt, Walk, Walker};
 use crate::base::{JobId, words};
 use crate::checks::after::{operators, state_size};
-use crate::checks::duplicates::{self, Written};
+use crate::checks::flow::{self, Sample, visibility};
+use crate::checks::kafka::{self, continuity};
 use crate::checks::{Check, Finding, accept};
-use crate::flink::{self, Checkpoints, StateSize};
-use crate::journal::{Incoming, Leg, Origin, Record};
+use crate::engine::gauge::Gauge;
+use crate::flink::{self, Checkpoints, ClusterFacts, StateSize};
+use crate::journal::{Incoming, Leg, Record};
+use crate::kafka::Offsets;
 use crate::runbook::Moment;
 use crate::savepoint::{self, Depth};
 
 const HEALTHY: [Check; 3] = [Check::TasksRunning, Check::Checkpoint, Check::Restarts];
-/// Flink's default, for when the cluster cannot be asked.
-const STALENESS: Duration = Duration::from_secs(3);
 
 impl Walker<'_> {
     pub(super) async fn validate(&self) -> Walk {
@@ -23,12 +25,25 @@ impl Walker<'_> {
         let (Some(new), Some(job)) = (&run.leg().course.new, run.leg().job()) else {
             return Ok(());
         };
-        let staleness =
-            self.destination().flink().cluster().await.map_or(STALENESS, |facts| facts.staleness);
-        let timeout = self.timeout(run.leg(), new);
-        let mut watch = Watch::new(self, job, timeout, staleness);
+        let flink = self.destination().flink();
+        let facts = flink.cluster().await.unwrap_or_else(|_| ClusterFacts::usual());
+        let gauge = Gauge {
+            flink,
+            job,
+            broker: self.site.broker().filter(|_| new.streams.asks_broker),
+            streams: &new.streams,
+            restored: self.bookmark(run.leg(), new).await,
+            samples: RefCell::default(),
+        };
+        let mut watch = Watch::new(self, &gauge, self.timeout(run.leg(), new), facts.staleness);
         let mut commands = Vec::new();
-        self.observe(&mut watch, &mut commands).await;
+        tokio::select! {
+            biased;
+            _ = self.observe(&mut watch, &mut commands) => {}
+            never = gauge.run(facts.metrics_interval) => match never {},
+        }
+        let samples = gauge.samples.take();
+        self.note(Record::Measured { points: samples.iter().map(|it| it.point.clone()).collect() });
 
         let mut findings = vec![Check::Submitted.pass(format!("as job {job}"))];
         findings.append(&mut watch.findings);
@@ -40,11 +55,17 @@ impl Walker<'_> {
                 new.inheritance.changes_backend,
             ));
         }
-        findings.extend(self.operators(run.leg(), new, &watch.checkpoints).await);
+        findings.extend(self.operators(run.leg(), new, &watch.checkpoints, &samples).await);
+        let repeated = self.run().leg().bookmark.as_ref().map_or(0, |bookmark| bookmark.pending);
+        findings.extend(
+            visibility::commits(&samples, repeated).filter(|_| !new.streams.sinks.is_empty()),
+        );
         findings.extend(self.not_run(&commands));
         findings.append(&mut commands);
-        let findings: Vec<_> =
-            findings.into_iter().map(|f| accept::apply(&self.plan.accepted, f)).collect();
+        let findings: Vec<_> = findings
+            .into_iter()
+            .map(|f| accept::apply(&self.plan.accepted, kafka::explained(f)))
+            .collect();
         self.record_findings(findings.clone());
 
         let jar = new.build.jar.name();
@@ -77,6 +98,13 @@ impl Walker<'_> {
         let step =
             self.site.step(format!("Observe for {}", words::duration(self.plan.limits.observe)));
         watch.until(&step, &HEALTHY).await.then(|| step.done(""))?;
+        if watch.findings.iter().any(|finding| flow::CHECKS.contains(&finding.id)) {
+            let step = self.site.step("See data flow");
+            watch
+                .until(&step, &[&HEALTHY[..], &flow::CHECKS].concat())
+                .await
+                .then(|| step.done(""))?;
+        }
         if self.commands_at(Moment::Validate).next().is_some() {
             watch.during(self.run_until_failure(Moment::Validate, commands)).await??;
             let step = self.site.step("Check on the job once more");
@@ -112,6 +140,7 @@ impl Walker<'_> {
         leg: &Leg,
         new: &Incoming,
         checkpoints: &Checkpoints,
+        samples: &[Sample],
     ) -> Vec<Finding> {
         let (storage, inheritance) = (&self.site.context.storage, &new.inheritance);
         let latest = checkpoints.latest.as_ref().and_then(|latest| latest.path());
@@ -124,31 +153,23 @@ impl Walker<'_> {
             savepoint::read_latest(storage, latest),
         );
         let [restored, now] = [&restored, &now].map(|read| read.as_ref().map_err(|p| &*p.message));
-        [operators::sizes(inheritance, now), operators::names(inheritance, restored, now)].concat()
-    }
-
-    /// Judged only now, since the outgoing job could checkpoint until its very end.
-    pub(super) async fn judge_replay(&self) {
-        let run = self.run();
-        let leg = run.leg();
-        let Some(Incoming { replays, origin, .. }) = &leg.course.new else { return };
-        let Some(known) = (*replays).max(leg.revived) else { return };
-        let (seen, sinks) = match leg.old_job() {
-            Some(job) => self.written_by(job).await.unwrap_or((Written::Unknown, Vec::new())),
-            None => (Written::Nothing, Vec::new()),
-        };
-        // A job's own last snapshot has committed all that came before it.
-        let written = if matches!(origin, Origin::Savepoint(_)) { seen.max(known) } else { known };
-        self.note(Record::Replayed {
-            replay: duplicates::judge(written, &sinks, &self.plan.sinks),
+        let offsets = (!new.streams.sources.is_empty()).then(|| match (restored, now) {
+            (Ok(restored), Ok(now)) => continuity::judge(&new.streams, restored, now, samples),
+            (Err(cause), _) | (_, Err(cause)) => Check::OffsetsContinue.skipped(cause),
         });
+        let names = operators::names(inheritance, restored, now);
+        [operators::sizes(inheritance, now), names, Vec::from_iter(offsets)].concat()
     }
 
-    async fn written_by(&self, job: &JobId) -> flink::Result<(Written, Vec<String>)> {
-        let Some(listed) = self.source().listed(job).await? else {
-            return Ok((Written::Unknown, Vec::new()));
+    /// Records where in Kafka the savepoint stands, for those who cannot read it later. Returns the
+    /// offsets that the job has restored.
+    async fn bookmark(&self, leg: &Leg, new: &Incoming) -> Offsets {
+        let Some(path) = leg.origin().filter(|_| !new.streams.is_empty()) else {
+            return Offsets::new();
         };
-        let written = Written::by(&listed, &self.final_checkpoints(job).await?);
-        Ok((written, self.source().flink().job_details(job).await?.graph.sinks))
+        let read = savepoint::read(&self.site.context.storage, path, Depth::Positions).await;
+        let Ok(snapshot) = read else { return Offsets::new() };
+        self.note(Record::Positioned { bookmark: (&snapshot).into() });
+        new.streams.restored(&snapshot)
     }
 }

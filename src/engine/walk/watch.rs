@@ -9,8 +9,9 @@ use super::Walker;
 use crate::base::{JobId, TriggerId};
 use crate::checks::after::restarts::{self, Tally};
 use crate::checks::after::{checkpoint, restored, tasks_running};
-use crate::checks::{Check, Finding, Verdict, accept};
+use crate::checks::{Check, Finding, Verdict, accept, flow};
 use crate::engine::events::Step;
+use crate::engine::gauge::Gauge;
 use crate::engine::pace::{CALM, Pace};
 use crate::flink::{self, Checkpoints, Error, JobState, JobSummary};
 use crate::journal::Record;
@@ -20,6 +21,7 @@ const ABSENCE: Duration = Duration::from_secs(60);
 
 pub struct Watch<'a> {
     walker: &'a Walker<'a>,
+    gauge: &'a Gauge<'a>,
     job: &'a JobId,
     pace: Pace,
     staleness: Duration,
@@ -41,10 +43,11 @@ pub struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub fn new(
         walker: &'a Walker<'a>,
-        job: &'a JobId,
+        gauge: &'a Gauge<'a>,
         timeout: Duration,
         staleness: Duration,
     ) -> Self {
+        let job = gauge.job;
         // Whoever resumes a run that paused for its restarts has seen them, and asks about now.
         let forgives_restarts = walker.inherited.as_ref().is_some_and(|run| {
             run.ending.is_some()
@@ -53,6 +56,7 @@ impl<'a> Watch<'a> {
         });
         Self {
             walker,
+            gauge,
             job,
             pace: Pace::new(timeout + staleness, CALM),
             staleness,
@@ -82,6 +86,7 @@ impl<'a> Watch<'a> {
                 (None, None) => return true,
             }
         }
+        self.judge_flow(true);
         false
     }
 
@@ -161,13 +166,22 @@ impl<'a> Watch<'a> {
         // Accepting "not yet" would cut the observation short.
         let settle = |f: Finding| if f.failed() { accept::apply(&plan.accepted, f) } else { f };
         self.findings = findings.map(settle).into();
+        self.judge_flow(false);
 
-        if steady >= Some(plan.limits.observe)
-            && self.checkpoints.completed < plan.limits.checkpoints
-        {
+        // An exactly-once sink shows nothing until a checkpoint after its first record.
+        let is_unseen = |f: &Finding| f.id == Check::OutputVisible && f.is_against();
+        let wanted = plan.limits.checkpoints + u32::from(self.findings.iter().any(is_unseen));
+        if steady >= Some(plan.limits.observe) && self.checkpoints.completed < wanted {
             self.trigger_checkpoint().await?;
         }
         Ok(())
+    }
+
+    fn judge_flow(&mut self, is_late: bool) {
+        let (plan, samples) = (&self.walker.plan, self.gauge.samples.borrow());
+        let found = flow::judge(&samples, self.gauge.streams, &plan.limits, is_late);
+        self.findings.retain(|old| found.iter().all(|new| new.id != old.id));
+        self.findings.extend(found.into_iter().map(|found| accept::apply(&plan.accepted, found)));
     }
 
     /// A pass is recorded at once, since the next restart destroys its evidence.

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::OperatorId;
 use super::input::{Input, Malformed, Result};
+use super::kafka::List;
 
 pub const MAGIC: [u8; 4] = [0x49, 0x60, 0x67, 0x2d];
 const MASTER_STATE_MAGIC: [u8; 4] = [0xc9, 0x6b, 0x16, 0x96];
@@ -72,6 +73,13 @@ pub struct Operator<'a> {
     pub in_flight_bytes: u64,
     pub layout: Option<Layout>,
     pub heads: Vec<Head<'a>>,
+    pub connectors: Vec<Elements<'a>>,
+}
+
+/// Where in a stream each element of a source's or a sink's state begins.
+pub struct Elements<'a> {
+    pub stream: Stream<'a>,
+    pub starts: Vec<(List, u64)>,
 }
 
 /// The start of a stream, which names its states and their serializers.
@@ -81,13 +89,14 @@ pub struct Head<'a> {
     pub length: u64,
 }
 
+#[derive(Clone)]
 pub enum Stream<'a> {
     Inline(&'a [u8]),
     File { path: String, is_relative: bool, start: u64, size: u64 },
 }
 
 impl Stream<'_> {
-    fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         match self {
             Self::Inline(bytes) => bytes.len() as u64,
             Self::File { size, .. } => *size,
@@ -160,6 +169,7 @@ impl<'a> Operator<'a> {
             in_flight_bytes: 0,
             layout: None,
             heads: Vec::new(),
+            connectors: Vec::new(),
         };
         operator.has_coordinator = operator.own_stream(input)?.is_some();
         let subtasks = input.int()?;
@@ -193,17 +203,23 @@ impl<'a> Operator<'a> {
             tag @ (OPERATOR_STATE | MERGED_OPERATOR_STATE) => tag,
             tag => return Err(unknown("operator state", tag)),
         };
-        let mut first = u64::MAX;
+        let (mut first, mut starts) = (u64::MAX, Vec::new());
         input.each(|input| {
-            let (_name, _mode) = (input.short_frame()?, input.byte()?);
+            let (list, _mode) = (List::named(input.short_frame()?), input.byte()?);
+            if let Some(list) = list {
+                input.clone().each(|input| input.size().map(|start| starts.push((list, start))))?;
+            }
             first_offset(input).map(|offset| first = first.min(offset))
         })?;
         if tag == MERGED_OPERATOR_STATE {
             let (_own, _shared, _is_empty) =
                 (input.short_frame()?, input.short_frame()?, input.byte()?);
         }
-        let stream = self.own_stream(input)?;
-        self.add_head(stream.filter(|_| is_managed), false, first);
+        let stream = self.own_stream(input)?.filter(|_| is_managed);
+        if let Some(stream) = stream.as_ref().filter(|_| !starts.is_empty()) {
+            self.connectors.push(Elements { stream: stream.clone(), starts });
+        }
+        self.add_head(stream, false, first);
         Ok(())
     }
 
@@ -335,10 +351,8 @@ fn stream<'a>(input: &mut Input<'a>) -> Result<Option<Stream<'a>>> {
 /// The lowest of a list of offsets. An empty key group has 0, which is no offset.
 fn first_offset(input: &mut Input) -> Result<u64> {
     let mut first = u64::MAX;
-    input.each(|input| match input.size()? {
-        0 => Ok(()),
-        offset => Ok(first = first.min(offset)),
-    })?;
+    input
+        .each(|input| input.size().map(|at| first = if at == 0 { first } else { first.min(at) }))?;
     Ok(first)
 }
 

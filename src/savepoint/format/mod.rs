@@ -6,6 +6,7 @@
 pub mod head;
 mod id;
 mod input;
+pub mod kafka;
 pub mod metadata;
 mod serializer;
 

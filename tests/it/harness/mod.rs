@@ -2,6 +2,7 @@
 
 mod gate;
 mod process;
+mod relay;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -15,11 +16,14 @@ use tempfile::TempDir;
 
 pub use self::gate::{Gate, When};
 pub use self::process::{Ran, Running, flinkup};
+pub use self::relay::{Relay, broker};
 
 type Settings = &'static [(&'static str, &'static str)];
 
 /// Flink caches its replies for 3 s, and validation waits that out. `versions` keeps the default.
 pub const QUICK: (&str, &str) = ("web.refresh-interval", "200");
+/// And its metrics for 10 s.
+pub const FRESH: (&str, &str) = ("metrics.fetcher.update-interval", "200");
 
 /// Tests that run at the same time share a cluster. The last one to let go of it ends it.
 pub fn shared(version: &'static str, settings: Settings) -> Arc<Cluster> {
@@ -155,13 +159,15 @@ impl Project {
 
     /// Waits for a checkpoint that was taken after every operator had handled records.
     pub fn await_full_checkpoint(&self, job: &str) {
-        let latest = || {
-            self.cluster.get(&format!("/jobs/{job}/checkpoints"))["latest"]["completed"]["id"]
-                .as_u64()
-        };
         wait_until("records of every key", || self.output().records() >= 20);
-        let seen = latest();
-        wait_until("a later checkpoint", || latest() > seen);
+        self.await_checkpoints(job, 1);
+    }
+
+    pub fn await_checkpoints(&self, job: &str, more: u64) {
+        let path = format!("/jobs/{job}/checkpoints");
+        let completed = || self.cluster.get(&path)["counts"]["completed"].as_u64().unwrap();
+        let wanted = completed() + more;
+        wait_until("later checkpoints", || completed() >= wanted);
     }
 
     /// `line` is the command and its flags. The runbook goes in between.

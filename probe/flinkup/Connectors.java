@@ -1,0 +1,108 @@
+package flinkup;
+
+import java.lang.reflect.Field;
+import java.util.Collection;
+import java.util.Collections;
+import java.util.Properties;
+import java.util.TreeSet;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ArrayNode;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
+
+/**
+ * Where a source reads and a sink writes. No connector is on the probe's class path, so their
+ * fields are read by name. One that is not found is unknown. No credential is read.
+ */
+final class Connectors {
+  private Connectors() {}
+
+  static void describe(String operator, Object code, ObjectNode out) {
+    // SQL's upsert sink wraps the plain one.
+    Object connector = field(code, "wrappedSink") == null ? code : field(code, "wrappedSink");
+    out.put("is_sink", operator.matches("SinkWriterOperatorFactory|StreamSink|SinkOperator"));
+    if (Types.is(connector.getClass(), "KafkaSource")) {
+      source(connector, out.putObject("kafka_source"));
+    } else if (Types.is(connector.getClass(), "KafkaSink")) {
+      sink(connector, out.putObject("kafka_sink"));
+    } else if (Types.is(connector.getClass(), "FileSink")) {
+      out.put("folder", text(field(field(connector, "bucketsBuilder"), "basePath")));
+    }
+  }
+
+  private static void source(Object source, ObjectNode out) {
+    Object subscriber = field(source, "subscriber");
+    TreeSet<String> topics = new TreeSet<>();
+    items(field(subscriber, "topics")).forEach(topic -> topics.add(text(topic)));
+    items(field(subscriber, "subscribedPartitions"))
+        .forEach(partition -> topics.add(text(field(partition, "topic"))));
+    topics.forEach(out.putArray("topics")::add);
+    Object options = field(source, "props");
+    out.put("pattern", text(field(subscriber, "topicPattern")))
+        .put("group", option(options, "group.id"))
+        .put("reads_committed", "read_committed".equals(option(options, "isolation.level")))
+        .put("start", start(field(source, "startingOffsetsInitializer")));
+  }
+
+  private static String start(Object initializer) {
+    String type = initializer == null ? "" : initializer.getClass().getSimpleName();
+    Object placeholder = field(initializer, "startingOffset");
+    if (type.equals("LatestOffsetsInitializer") || Long.valueOf(-1).equals(placeholder)) {
+      return "latest";
+    }
+    if (type.equals("ReaderHandledOffsetsInitializer")) {
+      return Long.valueOf(-2).equals(placeholder) ? "earliest" : "committed";
+    }
+    return type.equals("TimestampOffsetsInitializer") ? "timestamp" : "given";
+  }
+
+  private static void sink(Object sink, ObjectNode out) {
+    Object schema = field(sink, "recordSerializer");
+    Object selector = field(schema, "topicSelector");
+    // Older connectors keep a fixed topic in a lambda of their own.
+    Object lambda = field(selector, "topicSelector");
+    boolean isFixed = lambda != null && lambda.getClass().getName().contains("SchemaBuilder$$");
+    Object[] places = {
+      field(schema, "topics"),
+      field(schema, "topic"),
+      field(selector, "topic"),
+      isFixed ? field(lambda, "arg$1") : null
+    };
+    ArrayNode topics = out.putArray("topics");
+    for (Object place : places) {
+      items(place).forEach(topic -> topics.add(text(topic)));
+    }
+    Object guarantee = field(sink, "deliveryGuarantee");
+    out.put("guarantee", guarantee == null ? "none" : guarantee.toString())
+        .put("prefix", text(field(sink, "transactionalIdPrefix")))
+        .put("timeout_ms", option(field(sink, "kafkaProducerConfig"), "transaction.timeout.ms"));
+  }
+
+  private static Object field(Object owner, String name) {
+    for (Field field : Types.fields(owner == null ? null : owner.getClass())) {
+      if (field.getName().equals(name)) {
+        try {
+          field.setAccessible(true);
+          return field.get(owner);
+        } catch (IllegalAccessException | RuntimeException e) {
+          return null;
+        }
+      }
+    }
+    return null;
+  }
+
+  private static Collection<?> items(Object value) {
+    if (value instanceof Collection) {
+      return (Collection<?>) value;
+    }
+    return value == null ? Collections.emptyList() : Collections.singleton(value);
+  }
+
+  /** A value need not be a string, and {@code getProperty} would then hide it. */
+  private static String option(Object options, String key) {
+    return options instanceof Properties ? text(((Properties) options).get(key)) : null;
+  }
+
+  private static String text(Object value) {
+    return value == null ? null : value.toString();
+  }
+}

@@ -1,0 +1,15 @@
+# yaml-language-server: $schema=../docs/runbook.schema.json
+# CI upgrades with this, and whoever is on call rolls back with nothing but this file and a token.
+version: 1
+job: orders
+cluster:
+  url: https://ingress.example.com/flink/orders
+  ca-file: certs/ca.pem
+  headers:
+    Authorization: Bearer ${secret:FLINK_TOKEN}
+state: s3://flink-state/flinkup
+savepoints:
+  dir: s3://flink-state/savepoints/orders
+to:
+  jar: https://repo.example.com/orders/orders-${RELEASE}.jar
+  args: [--topic, orders]

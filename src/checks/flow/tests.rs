@@ -1,0 +1,53 @@
+use super::*;
+use crate::checks::Verdict::{self, Fail, Inconclusive, Pass, Warn};
+
+/// Ten seconds apart, in which the job reads a thousand records.
+fn samples<T: Copy>(figures: &[T], set: impl Fn(&mut Point, T)) -> Vec<Sample> {
+    let sample = |(index, figure): (u64, &T)| {
+        let at = Timestamp::from_second(index as i64 * 10).unwrap();
+        let mut point =
+            Point { at, read: Some(index * 1000), written: Some(0), ..Point::default() };
+        set(&mut point, *figure);
+        Sample { point, ..Sample::default() }
+    };
+    (0..).zip(figures).map(sample).collect()
+}
+
+/// While there is time, and at the deadline.
+fn lag(lags: &[Option<u64>], limit: Option<u64>) -> [Verdict; 2] {
+    let samples = samples(lags, |point, lag| point.lag = lag);
+    [false, true].map(|is_late| lag::judge(&samples, limit, is_late).verdict)
+}
+
+#[test]
+fn lag_has_to_fall_or_stay_small() {
+    assert_eq!(lag(&[Some(90_000), Some(89_000)], Some(10)), [Pass; 2]);
+    assert_eq!(lag(&[Some(100), Some(150)], None), [Pass; 2]);
+    assert_eq!(lag(&[Some(100), Some(150)], Some(120)), [Inconclusive, Fail]);
+    assert_eq!(lag(&[Some(500), Some(3000), Some(2900)], None), [Inconclusive, Fail]);
+    assert_eq!(lag(&[Some(500)], None), [Inconclusive; 2]);
+}
+
+#[test]
+fn a_missing_metric_is_never_zero_lag() {
+    assert_eq!(lag(&[None; 2], None), [Inconclusive; 2]);
+    assert_eq!(lag(&[None; 3], None), [Warn; 2]);
+    assert_eq!(lag(&[None; 9], Some(10)), [Inconclusive; 2]);
+}
+
+#[test]
+fn output_that_stands_still_fails_unless_no_input_came() {
+    let verdict = |written: &[u64], is_idle: bool| {
+        let samples = samples(written, |point, written| {
+            point.written = Some(written);
+            if is_idle {
+                (point.read, point.lag) = (Some(0), Some(0));
+            }
+        });
+        progress::output(&samples, Duration::from_secs(15)).verdict
+    };
+    assert_eq!(verdict(&[5, 6, 6], false), Pass);
+    assert_eq!(verdict(&[5, 6, 6, 6], false), Fail);
+    assert_eq!(verdict(&[0, 0], false), Inconclusive);
+    assert_eq!([false, true].map(|is_idle| verdict(&[0, 0, 0], is_idle)), [Fail, Warn]);
+}

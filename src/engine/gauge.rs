@@ -1,0 +1,113 @@
+//! Samples of a running job: its metrics, and the broker's view of its topics at the same moment.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use crate::base::JobId;
+use crate::checks::flow::{Point, Sample, lag, visibility};
+use crate::checks::kafka::Streams;
+use crate::flink::{self, Client, Graph, Metrics};
+use crate::kafka::{Broker, Extents, Offsets, Partition};
+
+/// For the JobManager to hear from its TaskManagers.
+const COLLECTION: Duration = Duration::from_millis(400);
+const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
+/// A backlog of more offsets than this is taken to hold records, with no look.
+const FEW: i64 = 1000;
+
+pub struct Gauge<'a> {
+    pub flink: &'a Client,
+    pub job: &'a JobId,
+    pub broker: Option<Result<&'a dyn Broker, String>>,
+    pub streams: &'a Streams,
+    pub restored: Offsets,
+    pub samples: RefCell<Vec<Sample>>,
+}
+
+impl Gauge<'_> {
+    /// `interval` is how often the JobManager collects metrics.
+    pub async fn run(&self, interval: Duration) -> Infallible {
+        let mut graph = Graph::default();
+        loop {
+            let began = Instant::now();
+            if graph.vertices.is_empty() {
+                graph = self.flink.job_details(self.job).await.unwrap_or_default().graph;
+            }
+            // Whoever watches the job reports a cluster that does not answer.
+            if let Ok(sample) = self.sample(&graph).await {
+                self.samples.borrow_mut().push(sample);
+            }
+            sleep_until(began + (interval + COLLECTION).max(SHORTEST_PERIOD)).await;
+        }
+    }
+
+    async fn sample(&self, graph: &Graph) -> flink::Result<Sample> {
+        let ask = async {
+            let topics = self.streams.topics(&self.restored);
+            let broker = self.broker.clone()?;
+            Some(async { broker?.extents(&topics).await }.await)
+        };
+        // The broker goes first, so that records which come in between do not count as lag.
+        let extents = ask.await;
+        self.flink.refresh_metrics().await?;
+        let at = Timestamp::now();
+        sleep(COLLECTION).await;
+        let metrics = self.flink.metrics(self.job, graph).await?;
+
+        let (mut lag, mut transactions) = (None, None);
+        if let (Some(Ok(broker)), Some(Ok(now))) = (&self.broker, &extents) {
+            let earlier = self.samples.borrow().iter().find_map(|it| it.extents.clone()?.ok());
+            let first = earlier.as_ref().unwrap_or(now);
+            lag = self.lag(*broker, &metrics, (first, now)).await;
+            if earlier.is_some() && !visibility::blocked(self.streams, first, now).is_empty() {
+                transactions = Some(broker.open_transactions().await);
+            }
+        }
+        let point = Point {
+            lag: lag.or(metrics.pending),
+            lag_is_the_brokers: lag.is_some(),
+            cpu: self.flink.cpu_load().await.unwrap_or_default(),
+            ..point(at, &metrics)
+        };
+        Ok(Sample { point, metrics, extents, transactions })
+    }
+
+    async fn lag(
+        &self,
+        broker: &dyn Broker,
+        metrics: &Metrics,
+        extents: (&Extents, &Extents),
+    ) -> Option<u64> {
+        let before = self.samples.borrow().last().map(|sample| sample.metrics.clone());
+        let mut lag = 0;
+        for (partition, position, end) in
+            lag::backlog(self.streams, &self.restored, metrics, extents)?
+        {
+            let at = |metrics: &Metrics| metrics.position(&partition.topic, partition.number);
+            let stands_still = before.as_ref().is_some_and(|before| at(before) == at(metrics));
+            let behind = (end - position).max(0);
+            if !(stands_still
+                && (1..FEW).contains(&behind)
+                && is_hollow(broker, &partition, position, end).await)
+            {
+                lag += behind as u64;
+            }
+        }
+        Some(lag)
+    }
+}
+
+pub fn point(at: Timestamp, metrics: &Metrics) -> Point {
+    let Metrics { read, written, watermark, busy, pending: lag, .. } = *metrics;
+    Point { at, read, written, watermark, busy, lag, cpu: None, lag_is_the_brokers: false }
+}
+
+/// Transaction markers and aborted records take offsets that no job ever reads.
+async fn is_hollow(broker: &dyn Broker, partition: &Partition, from: i64, end: i64) -> bool {
+    let batch = broker.fetch(partition, from).await;
+    batch.is_ok_and(|batch| batch.next >= end && batch.messages.iter().all(|m| m.offset >= end))
+}

@@ -1,0 +1,79 @@
+//! Evidence about Kafka that several commands need.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::site::Site;
+use crate::base::words;
+use crate::checks::kafka::{Bookmark, offsets, retention};
+use crate::checks::{Check, Finding};
+use crate::flink::Checkpoints;
+use crate::kafka::{Extents, Offsets, Policies};
+use crate::savepoint::{self, Depth};
+use crate::storage::Storage;
+
+pub struct Survey {
+    /// Missing where the broker is not asked, or gives no answer.
+    pub extents: Option<Extents>,
+    pub policies: Policies,
+    pub finding: Finding,
+}
+
+impl Site<'_> {
+    pub async fn survey(&self, topics: &BTreeSet<String>) -> Survey {
+        let unanswered = |finding| Survey { extents: None, policies: Policies::default(), finding };
+        let Some(broker) = self.broker() else {
+            return unanswered(Check::KafkaBroker.skipped("the runbook has no `kafka`"));
+        };
+        let step = self.step("Ask the Kafka broker");
+        let extents = match async { broker?.extents(topics).await }.await {
+            Ok(extents) => extents,
+            Err(cause) => return unanswered(Check::KafkaBroker.inconclusive(cause)),
+        };
+        // Many clusters let only their operators see these.
+        let policies = async { self.broker()?.ok()?.policies(topics).await.ok() }.await;
+        step.done("");
+        let partitions = words::count(extents.len() as u64, "partition");
+        let finding = Check::KafkaBroker.pass(format!("it shows the job's {partitions}"));
+        Survey { extents: Some(extents), policies: policies.unwrap_or_default(), finding }
+    }
+
+    /// How much longer the last upgrade can be undone.
+    pub async fn rollback_point(&self) -> Vec<Finding> {
+        let leg = self.history.last_standing_upgrade().map(|run| &run.first);
+        let Some((bookmark, (_, taken))) =
+            leg.and_then(|leg| leg.bookmark.as_ref().zip(leg.saved.as_ref()))
+        else {
+            return Vec::new();
+        };
+        let survey =
+            self.survey(&bookmark.offsets.iter().map(|at| at.topic.clone()).collect()).await;
+        let mut findings = survey.rollback_point(bookmark, *taken);
+        findings.insert(0, survey.finding);
+        findings
+    }
+}
+
+impl Survey {
+    pub fn rollback_point(&self, bookmark: &Bookmark, taken: Timestamp) -> Vec<Finding> {
+        let age = words::between(taken, Timestamp::now());
+        retention::rollback_point(bookmark, age, self.extents.as_ref(), &self.policies)
+    }
+}
+
+/// Up to where a job has committed its output. `stop` is the savepoint that it ended with.
+pub async fn committed(
+    storage: &Storage,
+    checkpoints: &Checkpoints,
+    stop: Option<&str>,
+) -> Option<Offsets> {
+    let snapshot = match (stop, &checkpoints.latest) {
+        (Some(path), _) => savepoint::read(storage, path, Depth::Positions).await,
+        (None, Some(latest)) => savepoint::read_latest(storage, latest.path()?).await,
+        (None, None) => {
+            savepoint::read(storage, checkpoints.restored.as_ref()?.path()?, Depth::Positions).await
+        }
+    };
+    snapshot.ok().filter(|read| read.unread().is_none()).map(|read| offsets(read.positions()))
+}

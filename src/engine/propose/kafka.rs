@@ -1,0 +1,53 @@
+//! Preflight's questions about Kafka: to the state and the graphs, and then to the broker.
+
+use std::time::Duration;
+
+use super::preflight::Preflight;
+use crate::checks::Check;
+use crate::checks::kafka::{Streams, retention, timeout};
+use crate::engine::kafka::Survey;
+use crate::graph::Blueprint;
+use crate::runbook::SinkKind;
+use crate::savepoint::Snapshot;
+
+impl Preflight<'_> {
+    /// A Kafka sink shows its own guarantee, so `sinks` need not declare it.
+    pub fn learn_sinks(&mut self, blueprint: &Blueprint) {
+        for operator in &blueprint.operators {
+            let Some(sink) = &operator.connector.kafka_sink else { continue };
+            let kind =
+                if sink.is_exactly_once() { SinkKind::Transactional } else { SinkKind::AppendOnly };
+            self.plan.sinks.entry(operator.sink_name().to_owned()).or_insert(kind);
+        }
+    }
+
+    /// `saved` is what the build will restore, or why that cannot be read. It is missing for a job
+    /// that starts empty. Returns what the broker said too, if the build uses Kafka at all.
+    pub async fn ask_broker(
+        &mut self,
+        saved: Option<Result<&Snapshot, &str>>,
+        new: &Blueprint,
+        downtime: Duration,
+    ) -> (Streams, Option<Survey>) {
+        let mut streams = Streams::of(new);
+        if streams.is_empty() {
+            return (streams, None);
+        }
+        let restored = saved.map(|saved| saved.map(|snapshot| streams.restored(snapshot)));
+        let topics = streams.topics(&restored.clone().and_then(Result::ok).unwrap_or_default());
+        let survey = self.site.survey(&topics).await;
+        streams.asks_broker = survey.extents.is_some();
+        self.add(survey.finding.clone());
+        let restored = restored.filter(|_| !streams.sources.is_empty());
+        self.add_all(restored.map(|restored| match (restored, &survey.extents) {
+            (_, None) => {
+                Check::OffsetsRetained.finds(survey.finding.verdict, "it takes the broker")
+            }
+            (Err(cause), _) => Check::OffsetsRetained.inconclusive(cause),
+            (Ok(restored), Some(extents)) => retention::retained(&restored, extents),
+        }));
+        let open_for = new.settings.interval.unwrap_or_default() + downtime;
+        self.add_all(timeout::judge(&streams, open_for, survey.policies.longest_transaction));
+        (streams, Some(survey))
+    }
+}

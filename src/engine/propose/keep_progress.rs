@@ -1,0 +1,117 @@
+//! `rollback --keep-progress`: the old build goes on from a fresh savepoint of the new job.
+//!
+//! Nothing is read twice. But the state is the new build's, so it is checked both ways.
+
+use super::Proposal;
+use super::preflight::{Preflight, estimate_downtime};
+use super::state::{evidence, hand_over};
+use super::way_back::Destination;
+use crate::base::{JobId, Result};
+use crate::checks::before::flink_version::{self, Writer};
+use crate::checks::before::{job_healthy, slots};
+use crate::checks::duplicates::{self, Written};
+use crate::checks::kafka::{self, Streams};
+use crate::checks::state::{self, Evidence, Handover, empty};
+use crate::checks::{Check, Finding};
+use crate::engine::cluster::Examined;
+use crate::flink::SavepointMode;
+use crate::journal::{Incoming, Origin};
+
+const SIDE: &str = "--drop-state";
+
+pub struct KeepProgress {
+    pub drop_state: Allowance,
+    pub start_empty: Allowance,
+}
+
+pub enum Allowance {
+    Named(Vec<String>),
+    /// Those that preflight finds, and the plan lists.
+    Found,
+}
+
+pub(super) async fn check(
+    mut preflight: Preflight<'_>,
+    destination: &Destination<'_>,
+    old: Option<&Examined>,
+    keep: &KeepProgress,
+) -> Result<Proposal> {
+    let plain = "without `--keep-progress`, a rollback needs no savepoint of this job";
+    let Some(old) = old.filter(|old| old.job.is_live()) else {
+        preflight.add(Check::JobFound.fail("no job runs whose progress could be kept").hint(plain));
+        return Ok(preflight.refuse(None));
+    };
+    let health = job_healthy::judge(&old.job, &old.failures, &old.checkpoints);
+    let is_sick = health.failed();
+    preflight.add(if is_sick { health.hint(plain) } else { health });
+    let outgoing = preflight.outgoing(old, Some(SavepointMode::Stop));
+    let may_save = preflight.try_directory().await && !is_sick;
+    let saved = preflight.running_state(old, may_save).await?;
+
+    let (here, there) = (preflight.here.clone(), preflight.there.clone());
+    let job = preflight.next_job(Some(&old.job.id));
+    let mut new = Incoming {
+        expected_size: preflight.state_size(old).await?,
+        replays: Some(Written::Nothing),
+        ..Incoming::new(job, destination.build.clone(), Origin::Stop)
+    };
+    let classes = state::named_in(saved.as_ref().ok());
+    let running = match &outgoing.build {
+        Some(build) => {
+            preflight
+                .read(Check::NewGraph, &here, build, (&JobId::random(), None), &classes)
+                .await?
+        }
+        None => None,
+    };
+    // It only lends names to the state, so it cannot stand in the way.
+    preflight.findings.retain(|finding| finding.id != Check::NewGraph);
+    let read = preflight.read(Check::OldGraph, &there, &new.build, (&new.job, None), &classes);
+    let Some(reading) = read.await? else { return Ok(preflight.refuse(Some(old.job.id.clone()))) };
+    let evidence = Evidence {
+        old: running.as_ref().and_then(|running| running.blueprint.as_ref().ok()),
+        running: Some(&old.details.graph),
+        ..evidence(&saved)
+    };
+
+    let mut drops = preflight.plan.dropped_on_return.clone();
+    match (&keep.drop_state, &reading.blueprint) {
+        (Allowance::Named(named), _) => drops.extend(named.iter().cloned()),
+        (Allowance::Found, Ok(build)) => {
+            drops = Handover::new(evidence, build, &[], SIDE).orphan_names()
+        }
+        (Allowance::Found, Err(_)) => {}
+    }
+    let before = destination.recorded().and_then(|run| run.first.course.new.as_ref());
+    let had_state = |id| before.is_some_and(|it| it.inheritance.sizes.get(&id) > Some(&0));
+    let allowed = match &keep.start_empty {
+        Allowance::Named(named) => Some(&named[..]),
+        Allowance::Found => None,
+    };
+    let writer = Writer::Cluster(&here.facts.version);
+    let (findings, inheritance) = hand_over(evidence, &reading, (&drops, SIDE), |handover| {
+        let streams = kafka::handover(evidence, &Streams::of(handover.new));
+        // The sink restores the new prefix too, and so aborts what is open under it.
+        let streams = streams.into_iter().map(Finding::softened).collect();
+        [
+            state::restores(handover),
+            state::dropped(handover),
+            empty::judge(handover, had_state, allowed),
+            streams,
+        ]
+        .concat()
+    });
+    new.inheritance = inheritance;
+    preflight.add_all(findings);
+    preflight.add(flink_version::judge(writer, &there.facts.version));
+    let freed = Some(&old.details.graph).filter(|_| !preflight.is_move());
+    preflight.add(slots::judge(&there.facts, freed, &reading.graph));
+    if let Ok(build) = &reading.blueprint {
+        let saved = Some(evidence.snapshot);
+        (new.streams, _) = preflight.ask_broker(saved, build, estimate_downtime(old)).await;
+    }
+
+    let replay = duplicates::judge(Written::Nothing, &[], &preflight.plan.sinks);
+    let draft = preflight.draft(Some(old), Some(outgoing), Some(new));
+    Ok(Proposal::New(draft.showing(Some(replay), Vec::new())))
+}

@@ -1,0 +1,266 @@
+//! Which broker to ask, and what its answer means.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::select_ok;
+use jiff::Timestamp;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{
+    DescribeConfigsRequest, DescribeTransactionsRequest, FetchRequest, ListOffsetsRequest,
+    ListTransactionsRequest, MetadataRequest, TopicName,
+};
+use kafka_protocol::protocol::Request;
+use tokio_rustls::TlsConnector;
+
+use super::connection::{self, Connection, check};
+use super::{Batch, Broker, Extent, Extents, Partition, Policies, Result, Transaction, records};
+use crate::base::{Variables, words};
+use crate::runbook::Brokers;
+
+/// For one call, with its second try.
+const DEADLINE: Duration = Duration::from_secs(10);
+const FETCH_BYTES: i32 = 1 << 20;
+const READ_COMMITTED: i8 = 1;
+const EARLIEST: i64 = -2;
+const LATEST: i64 = -1;
+const TOPIC: i8 = 2;
+const BROKER: i8 = 4;
+
+type Server = (String, u16);
+
+pub struct Client {
+    brokers: Brokers,
+    tls: Option<TlsConnector>,
+    variables: Rc<Variables>,
+    /// One that is in use, or that a call has left half read, is not here.
+    idle: RefCell<HashMap<Server, Connection>>,
+    leaders: RefCell<BTreeMap<Partition, Server>>,
+}
+
+struct Layout {
+    nodes: BTreeMap<i32, Server>,
+    leaders: BTreeMap<Partition, Server>,
+}
+
+impl Client {
+    pub fn new(brokers: Brokers, variables: Rc<Variables>) -> Result<Self> {
+        let tls = connection::tls(&brokers)?;
+        Ok(Self { brokers, tls, variables, idle: RefCell::default(), leaders: RefCell::default() })
+    }
+
+    /// Tries twice, since a leader moves and an idle connection is closed.
+    async fn in_time<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let twice = async {
+            if let Ok(answer) = attempt().await {
+                return Ok(answer);
+            }
+            drop((self.idle.take(), self.leaders.take()));
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            attempt().await
+        };
+        let late = |_| {
+            let (host, port) = &self.brokers.servers[0];
+            let limit = words::duration(DEADLINE);
+            Err(format!("no answer in {limit} from {host}:{port}, or from a broker that it names"))
+        };
+        let answer = tokio::time::timeout(DEADLINE, twice).await.unwrap_or_else(late);
+        answer.map_err(|cause| self.variables.mask(&cause))
+    }
+
+    async fn ask<R: Request>(
+        &self,
+        server: &Server,
+        request: &R,
+        versions: RangeInclusive<i16>,
+    ) -> Result<R::Response> {
+        let exchange = async {
+            let idle = self.idle.borrow_mut().remove(server);
+            let mut connection = match idle {
+                Some(connection) => connection,
+                None => Connection::open(server, self.tls.as_ref(), &self.brokers).await?,
+            };
+            let reply = connection.ask(request, versions).await?;
+            self.idle.borrow_mut().insert(server.clone(), connection);
+            Result::Ok(reply)
+        };
+        exchange.await.map_err(|cause| format!("{}:{}: {cause}", server.0, server.1))
+    }
+
+    async fn layout(&self, topics: &BTreeSet<String>) -> Result<Layout> {
+        let topic = |topic: &String| MetadataRequestTopic::default().with_name(Some(name(topic)));
+        let request = MetadataRequest::default()
+            .with_topics(Some(topics.iter().map(topic).collect()))
+            .with_allow_auto_topic_creation(false);
+        let asks = self.brokers.servers.iter().map(|at| Box::pin(self.ask(at, &request, 4..=9)));
+        let (reply, _) = select_ok(asks).await?;
+        let nodes: BTreeMap<_, _> = (reply.brokers.iter())
+            .map(|node| (node.node_id.0, (node.host.to_string(), node.port as u16)))
+            .collect();
+        let mut leaders = BTreeMap::new();
+        for listed in reply.topics {
+            let topic = listed.name.unwrap_or_default().to_string();
+            check(listed.error_code).map_err(|error| format!("topic `{topic}`: {error}"))?;
+            for listed in listed.partitions {
+                let partition = Partition { topic: topic.clone(), number: listed.partition_index };
+                let leader = nodes.get(&listed.leader_id.0);
+                let leader = leader.ok_or_else(|| format!("{partition} has no leader"))?;
+                leaders.insert(partition, leader.clone());
+            }
+        }
+        self.leaders.borrow_mut().extend(leaders.clone());
+        Ok(Layout { nodes, leaders })
+    }
+
+    async fn offsets(
+        &self,
+        layout: &Layout,
+        (timestamp, isolation): (i64, i8),
+    ) -> Result<BTreeMap<Partition, i64>> {
+        let mut wanted: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
+        for (Partition { topic, number }, leader) in &layout.leaders {
+            let entry = ListOffsetsPartition::default().with_partition_index(*number);
+            let topics = wanted.entry(leader).or_default();
+            topics.entry(topic).or_default().push(entry.with_timestamp(timestamp));
+        }
+        let mut offsets = BTreeMap::new();
+        for (leader, topics) in wanted {
+            let topics = topics.into_iter().map(|(topic, partitions)| {
+                ListOffsetsTopic::default().with_name(name(topic)).with_partitions(partitions)
+            });
+            let request = ListOffsetsRequest::default()
+                .with_replica_id((-1).into())
+                .with_isolation_level(isolation)
+                .with_topics(topics.collect());
+            for topic in self.ask(leader, &request, 2..=7).await?.topics {
+                for listed in topic.partitions {
+                    let (topic, number) = (topic.name.to_string(), listed.partition_index);
+                    let partition = Partition { topic, number };
+                    check(listed.error_code).map_err(|error| format!("{partition}: {error}"))?;
+                    offsets.insert(partition, listed.offset);
+                }
+            }
+        }
+        Ok(offsets)
+    }
+}
+
+#[async_trait(?Send)]
+impl Broker for Client {
+    async fn extents(&self, topics: &BTreeSet<String>) -> Result<Extents> {
+        self.in_time(async || {
+            let layout = self.layout(topics).await?;
+            // In this order, since each only grows and none passes the next.
+            let starts = self.offsets(&layout, (EARLIEST, 0)).await?;
+            let stables = self.offsets(&layout, (LATEST, READ_COMMITTED)).await?;
+            let ends = self.offsets(&layout, (LATEST, 0)).await?;
+            let extent = |(partition, start): (Partition, i64)| {
+                let (&stable, &end) = stables.get(&partition).zip(ends.get(&partition))?;
+                Some((partition, Extent { start, stable, end }))
+            };
+            let extents: Option<_> = starts.into_iter().map(extent).collect();
+            extents.ok_or_else(|| "a broker has left a partition out".to_owned())
+        })
+        .await
+    }
+
+    async fn policies(&self, topics: &BTreeSet<String>) -> Result<Policies> {
+        self.in_time(async || {
+            let (id, node) = self.layout(topics).await?.nodes.pop_first().ok_or("no brokers")?;
+            let resources = topics.iter().map(|topic| (TOPIC, topic.clone()));
+            let resources = resources.chain([(BROKER, id.to_string())]).map(|(kind, name)| {
+                let resource = DescribeConfigsResource::default().with_configuration_keys(None);
+                resource.with_resource_type(kind).with_resource_name(name.into())
+            });
+            let request = DescribeConfigsRequest::default().with_resources(resources.collect());
+            let mut policies = Policies::default();
+            for result in self.ask(&node, &request, 1..=4).await?.results {
+                let option = |key: &str| {
+                    result.configs.iter().find(|option| &*option.name == key)?.value.as_deref()
+                };
+                // "For ever" is -1.
+                let time = |key| option(key)?.parse().ok().map(Duration::from_millis);
+                if result.resource_type == BROKER {
+                    policies.id_expiry = time("transactional.id.expiration.ms");
+                    policies.longest_transaction = time("transaction.max.timeout.ms");
+                } else if option("cleanup.policy").is_some_and(|how| how.contains("delete")) {
+                    let topic = result.resource_name.to_string();
+                    policies.retention.extend(time("retention.ms").map(|time| (topic, time)));
+                }
+            }
+            Ok(policies)
+        })
+        .await
+    }
+
+    async fn open_transactions(&self) -> Result<Vec<Transaction>> {
+        self.in_time(async || {
+            let mut open = Vec::new();
+            // Each broker lists those that it coordinates.
+            for node in self.layout(&BTreeSet::new()).await?.nodes.values() {
+                let list =
+                    ListTransactionsRequest::default().with_state_filters(vec!["Ongoing".into()]);
+                let listed = self.ask(node, &list, 0..=0).await?;
+                check(listed.error_code)?;
+                let ids = listed.transaction_states.into_iter().map(|one| one.transactional_id);
+                let describe =
+                    DescribeTransactionsRequest::default().with_transactional_ids(ids.collect());
+                let described = self.ask(node, &describe, 0..=0).await?.transaction_states;
+                open.extend(described.into_iter().filter_map(|one| {
+                    let began = Some(one.transaction_start_time_ms).filter(|at| *at > 0)?;
+                    let expires = began.checked_add(one.transaction_timeout_ms.into())?;
+                    let partitions = one.topics.iter().flat_map(|listed| {
+                        let topic = listed.topic.to_string();
+                        let partition = move |&number| Partition { topic: topic.clone(), number };
+                        listed.partitions.iter().map(partition)
+                    });
+                    Some(Transaction {
+                        id: one.transactional_id.to_string(),
+                        began: Timestamp::from_millisecond(began).ok()?,
+                        expires: Timestamp::from_millisecond(expires).ok()?,
+                        partitions: partitions.collect(),
+                    })
+                }));
+            }
+            Ok(open)
+        })
+        .await
+    }
+
+    async fn fetch(&self, partition: &Partition, offset: i64) -> Result<Batch> {
+        self.in_time(async || {
+            if !self.leaders.borrow().contains_key(partition) {
+                self.layout(&[partition.topic.clone()].into()).await?;
+            }
+            let leader = self.leaders.borrow().get(partition).cloned();
+            let leader = leader.ok_or_else(|| format!("there is no partition {partition}"))?;
+            let wanted = FetchPartition::default()
+                .with_partition(partition.number)
+                .with_fetch_offset(offset)
+                .with_partition_max_bytes(FETCH_BYTES);
+            let topic = FetchTopic::default().with_topic(name(&partition.topic));
+            let request = FetchRequest::default()
+                .with_isolation_level(READ_COMMITTED)
+                .with_topics(vec![topic.with_partitions(vec![wanted])]);
+            // Later versions name a topic by its id.
+            let reply = self.ask(&leader, &request, 4..=12).await?;
+            check(reply.error_code)?;
+            let data = reply.responses.into_iter().flat_map(|topic| topic.partitions).next();
+            let data = data.ok_or("the broker's reply is empty")?;
+            (check(data.error_code).and_then(|()| records::committed(data, offset)))
+                .map_err(|error| format!("{partition} at offset {offset}: {error}"))
+        })
+        .await
+    }
+}
+
+fn name(topic: &str) -> TopicName {
+    TopicName(topic.to_owned().into())
+}

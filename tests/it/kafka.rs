@@ -1,0 +1,235 @@
+//! Upgrades of a job that reads and writes a real broker.
+
+use std::net::TcpListener;
+
+use lab::{FLINK_2_2, Kafka, certificates};
+use serde_json::{Value, json};
+
+use crate::harness::{FRESH, Project, QUICK, Ran, Relay, broker, flinkup};
+
+fn upgrades_exactly_once(mut relay: Relay) {
+    let limits =
+        json!({"max-watermark-lag": "1m", "max-watermark-stall": "1m", "max-output-age": "1m"});
+    relay.set(json!({"validate": limits}));
+    relay.start();
+    let upgrade = relay.expect("done", &["upgrade"]);
+    upgrade.found("transactional-prefix", "pass", &format!("keeps `{}`", relay.name));
+    upgrade.found("transaction-timeout", "pass", "10 min").found("offsets-known", "pass", "2 part");
+    upgrade.found("offsets-retained", "pass", "2 part").found("offsets-continue", "pass", "2 part");
+    upgrade.found("lag", "pass", "by the broker").found("output-visible", "pass", "have moved");
+    upgrade.found("watermark", "pass", "behind the clock").found("output-fresh", "pass", "moved");
+    upgrade.found("commits", "pass", "");
+    assert_eq!(relay.prove("v2"), [] as [Value; 0]);
+
+    // The savepoint's offsets are exactly those up to which the old build wrote.
+    let inspect = ["inspect", &upgrade.text("savepoint"), "--output", "json"];
+    let inspected = Ran::of(flinkup(&relay.path("")).args(inspect)).expect("done");
+    let states = inspected.json["operators"].as_array().unwrap().iter().map(|op| &op["kafka"]);
+    let all = |list| states.clone().filter_map(move |state| state[list].as_array()).flatten();
+    let old = relay.kafka.read(&relay.output).into_iter().filter(|it| it["build"] == "v1").count();
+    assert_eq!(all("offsets").map(|at| at["offset"].as_u64().unwrap()).sum::<u64>(), old as u64);
+    assert_eq!(Vec::from_iter(all("prefixes")), [&json!(relay.name)]);
+    assert!(all("pending").next().unwrap().as_str().unwrap().starts_with(&relay.name));
+
+    let init = ["init", "--url", &relay.cluster.url, "--job", &relay.name];
+    let runbook = Ran::of(flinkup(&relay.path("")).args(init)).stdout;
+    assert!(runbook.contains(&format!("transactional prefix: {}", relay.name)), "{runbook}");
+    assert!(runbook.contains(&format!("offset of {}-1: ", relay.input)), "{runbook}");
+}
+
+#[test]
+fn connector_3_on_flink_1_20_writes_each_record_once() {
+    upgrades_exactly_once(Relay::new());
+}
+
+/// With the connector inside the jar, compressed snapshots, and metrics that are 10 s old.
+#[test]
+fn connector_5_on_flink_2_2_writes_each_record_once() {
+    let settings = &[QUICK, ("execution.checkpointing.snapshot-compression", "true")];
+    upgrades_exactly_once(Relay::on(FLINK_2_2, settings, broker()));
+}
+
+#[test]
+fn the_jar_and_the_state_need_no_kafka_block() {
+    let mut relay = Relay::new();
+    let idle = format!("{}.idle", relay.name);
+    relay.kafka.create(&idle, 1, -1);
+    let both = format!("{},{idle}", relay.input);
+    relay.set_args("from", &["--in", &both]);
+    relay.set(json!({"kafka": null}));
+    let job = relay.start();
+
+    relay.set_args("to", &["--prefix", "another", "--timeout-ms", "60000"]);
+    let refused = relay.expect("refused", &["upgrade"]);
+    refused.found("transactional-prefix", "fail", "to `another`");
+    refused.found("transaction-timeout", "warn", "expire after 1 min");
+    refused.found("source-topics", "warn", &format!("no longer names `{idle}`"));
+    refused.found("offsets-known", "warn", &format!("{idle}-0 (earliest)"));
+    refused.found("offsets-retained", "skipped", "");
+    relay.assert_untouched(&job);
+
+    relay.set(json!({"accept": {"transactional-prefix/totals": "it is shared with another job"}}));
+    let upgrade = relay.expect("done", &["upgrade"]);
+    upgrade.found("lag", "pass", "by Flink's metrics").found("output-visible", "skipped", "");
+    assert!(relay.prove("v2").is_empty());
+}
+
+#[test]
+fn what_the_broker_rules_out_is_refused() {
+    let mut relay = Relay::new();
+    let job = relay.start();
+    let saved = relay.expect("done", &["savepoint"]).text("savepoint");
+    relay.set_args("to", &["--timeout-ms", "3600000"]);
+    relay.expect("refused", &["plan"]).found("transaction-timeout", "fail", "allows 15 min");
+
+    relay.cluster.cancel(&job);
+    relay.kafka.cut(&relay.input);
+    relay.set_args("to", &[]);
+    for command in ["deploy", "rollback"] {
+        let refused = relay.expect("refused", &[command, "--savepoint", &saved]);
+        refused.found("offsets-retained", "fail", &format!("{}-0 is saved at", relay.input));
+    }
+}
+
+#[test]
+fn a_source_that_loses_its_state_is_caught_jumping() {
+    let mut relay = Relay::new();
+    relay.start();
+    relay.set(json!({"to": {"drop-state": ["numbers"]}}));
+    for (start, words) in [("latest", "it has skipped some"), ("earliest", "")] {
+        relay.set_args("to", &["--source-uid", "numbers-2", "--start", start]);
+        let upgrade = relay.expect("rolled-back", &["upgrade"]);
+        upgrade.found("source-topics", "warn", start).found("offsets-continue", "fail", words);
+    }
+    // A stop does not wait for its offsets to be committed, so only an idle job's group is current.
+    relay.kafka.starve(&relay.input);
+    relay.await_checkpoints(&relay.live_jobs()[0], 3);
+    relay.set_args("to", &["--source-uid", "numbers-2", "--start", "committed"]);
+    relay.expect("done", &["upgrade"]).found("offsets-continue", "pass", "read 0 records");
+}
+
+#[test]
+fn a_build_that_falls_behind_or_goes_silent_is_rolled_back() {
+    let mut relay = Relay::new();
+    relay.start();
+    relay.build("v2", "mute");
+    relay.set(json!({"validate": {"max-output-age": "3s"}}));
+    relay.expect("rolled-back", &["upgrade"]).found("output-fresh", "fail", "(limit: 3 s)");
+
+    relay.build("v2", "slow");
+    relay.set(json!({"validate": {"max-output-age": null, "max-lag": 50, "timeout": "20s"}}));
+    relay.expect("rolled-back", &["upgrade"]).found("lag", "fail", "not falling");
+}
+
+#[test]
+fn an_idle_topic_is_no_stuck_job_and_a_missing_metric_is_no_zero() {
+    let mut relay = Relay::new();
+    relay.start();
+    relay.kafka.starve(&relay.input);
+    // Offsets at the end of the topic that no job will ever read.
+    relay.kafka.transact(&relay.input, "abort", "none", "1\n2\n3");
+    relay.set(json!({"validate": {"max-lag": 0}}));
+    relay.expect("done", &["upgrade"]).found("lag", "pass", "0 records behind, by the broker");
+
+    relay.set(json!({"kafka": null, "validate": {"max-lag": null}}));
+    relay.expect("done", &["upgrade", "--force"]).found("lag", "warn", "it is unknown");
+}
+
+#[test]
+fn a_transaction_left_open_is_named_with_its_expiry() {
+    let mut relay = Relay::new();
+    relay.start();
+    let began = jiff::Timestamp::now();
+    relay.kafka.transact(&relay.output, "open", "none", "{}");
+    relay.set(json!({"validate": {"timeout": "15s"}}));
+    let upgrade = relay.expect("needs-attention", &["upgrade"]);
+    upgrade.found("output-visible", "inconclusive", &format!("`open-{}`", relay.output));
+    let expiry = upgrade.stderr.rsplit_once("expires at ").unwrap().1[..19].replace(' ', "T");
+    let expiry: jiff::Timestamp = format!("{expiry}Z").parse().unwrap();
+    assert!((899..960).contains(&expiry.duration_since(began).as_secs()), "{expiry}");
+}
+
+#[test]
+fn tls_and_sasl_let_flinkup_in_and_it_leaves_no_trace() {
+    let mut relay = Relay::new();
+    relay.start();
+    relay.variables.push(("KAFKA_PASSWORD", Kafka::PASSWORD.into()));
+    let [ca, cert, key] = ["ca.pem", "client.pem", "client.key"].map(|it| certificates().join(it));
+    let login = |mechanism, password| json!({"sasl.mechanism": mechanism, "sasl.username": "lab", "sasl.password": password});
+    let jaas = r#"a.ScramLoginModule required username="lab" password="${secret:KAFKA_PASSWORD}";"#;
+    let tls =
+        json!({"ssl.ca.location": ca, "ssl.certificate.location": cert, "ssl.key.location": key});
+    let cases = [
+        ("SSL", "SSL", tls, ""),
+        ("SASL_PLAINTEXT", "SASL_PLAINTEXT", login("PLAIN", Kafka::PASSWORD), ""),
+        ("SASL_PLAINTEXT", "SASL_PLAINTEXT", login("SCRAM-SHA-256", Kafka::PASSWORD), ""),
+        (
+            "SASL_SSL",
+            "SASL_SSL",
+            json!({"ssl.ca.location": ca, "sasl.mechanism": "SCRAM-SHA-512", "sasl.jaas.config": jaas}),
+            "",
+        ),
+        (
+            "SASL_PLAINTEXT",
+            "SASL_PLAINTEXT",
+            login("PLAIN", "wrong"),
+            "Invalid username or password",
+        ),
+        (
+            "SASL_PLAINTEXT",
+            "SASL_PLAINTEXT",
+            login("SCRAM-SHA-512", "wrong"),
+            "The listener offers",
+        ),
+        ("SSL", "SSL", json!({"ssl.ca.location": cert}), "TLS: invalid peer certificate"),
+        ("SSL", "PLAINTEXT", json!({}), "check `security.protocol`"),
+    ];
+    for (listener, protocol, mut properties, complaint) in cases {
+        properties["security.protocol"] = json!(protocol);
+        let kafka =
+            json!({"bootstrap-servers": relay.kafka.listener(listener), "properties": properties});
+        relay.set(json!({"kafka": null}));
+        relay.set(json!({"kafka": kafka}));
+        let plan = relay.expect("done", &["plan"]);
+        plan.found(
+            "kafka-broker",
+            if complaint.is_empty() { "pass" } else { "inconclusive" },
+            complaint,
+        );
+        assert!(!(plan.stdout + &plan.stderr).contains(Kafka::PASSWORD));
+    }
+
+    let address = relay.kafka.address.clone();
+    relay.set(json!({"kafka": {"bootstrap-servers": address, "properties": null}}));
+    relay.set_args("to", &["--out", "mistyped", "--group", "unjoined"]);
+    relay.expect("done", &["plan"]).found("kafka-broker", "inconclusive", "topic `mistyped`");
+    assert!(!relay.kafka.list("topics").contains("mistyped"));
+    assert!(!relay.kafka.list("groups").contains("unjoined"));
+}
+
+#[test]
+fn a_silent_broker_is_found_before_the_stop_and_holds_nothing_up() {
+    let mut relay = Relay::new();
+    relay.start();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    relay.set(json!({"kafka": {"bootstrap-servers": silent.local_addr().unwrap()}}));
+    let upgrade = relay.expect("done", &["upgrade"]);
+    upgrade.found("kafka-broker", "inconclusive", "no answer in 10 s");
+    upgrade.found("offsets-retained", "inconclusive", "").found("lag", "pass", "Flink's metrics");
+    assert!(upgrade.stderr.find("no answer in") < upgrade.stderr.find("Stop job"));
+}
+
+#[test]
+fn watermarks_and_output_are_judged_for_any_source() {
+    let mut project = Project::on(lab::FLINK_1_17, &[QUICK, FRESH]);
+    project.start_by_hand(json!({}));
+    project.set(json!({"validate": {"max-watermark-stall": "1m", "max-output-age": "1m"}}));
+    let upgrade = project.expect("done", &["upgrade"]);
+    upgrade.found("watermark", "pass", "moved").found("output-fresh", "pass", "moved");
+
+    // Its event time is a record's number, and so lies in 1970.
+    project.set(
+        json!({"validate": {"max-watermark-lag": "1h", "timeout": "10s"}, "on-failure": "pause"}),
+    );
+    project.expect("needs-attention", &["upgrade", "--force"]).found("watermark", "fail", "1970");
+}
