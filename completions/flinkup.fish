@@ -43,6 +43,7 @@ complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "history" -d 'List e
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "unlock" -d 'Free the lock of a run that has died'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. Needs no JVM'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "diff" -d 'Compare two outputs by business key: CSV, JSON Lines, Parquet or Kafka'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "completions" -d 'Print a shell\'s completions'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
@@ -146,6 +147,39 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s o -l output 
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s h -l help -d 'Print help'
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l key -d 'The fields that identify a record. A dot leads into a nested object' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l ignore -d 'Fields that are not compared' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l tolerance -d 'How far a number may differ: amount=0.01, or amount=0.1%' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l explain -d 'A difference that is intended. It is counted and shown, and does not fail' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l last-by -d 'Compare only each key\'s last version, by this number or time' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l group-by -d 'Also compare the number of records in each group' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l sum -d 'Also compare the totals of these fields, in each group' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l differences -d 'Write every difference to this file, as JSON Lines' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l interval-field -d 'Compare only what both sides cover of this time or number' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l from -d 'Its first value' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l until -d 'The first value that is left out' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l warm-up -d 'Leave out this much at the start: a duration, or a number' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l settle -d 'And this much at the end' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l format -d 'Of every file. Default: by its name, or its first bytes' -r -f -a "csv\t''
+jsonl\t''
+parquet\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l columns -d 'The columns of CSV files that have no header' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l null -d 'The CSV cell that means null. Default: none does' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l kafka-property -d 'A security setting of the brokers. `${secret:VARIABLE}` keeps it off the command line' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l memory -d 'Spill to TMPDIR beyond this. Default: 1GiB' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l engine -d 'Where to compare. `flink` runs a batch job on the cluster at --url' -r -f -a "local\t''
+flink\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l parallelism -d 'Of that job. Default: every free slot' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l header -d 'Send this with every request. `${secret:VARIABLE}` keeps a token off the command line' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l ca-file -d 'PEM certificates to trust, in place of the machine\'s own' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l client-cert -d 'A PEM certificate chain, for a cluster that asks for one' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l client-key -d 'Its PEM key, unencrypted' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l url -d 'The JobManager\'s REST address. It can hold `user:password@`' -r -f
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+json\t''"
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l last-by-offset -d 'The same, by Kafka offset. A tombstone removes its key'
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
@@ -154,20 +188,21 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s o -l output -
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators, max parallelism and Kafka positions'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "status" -d 'Show the live job and its last run'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "history" -d 'List every recorded run'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "unlock" -d 'Free the lock of a run that has died'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. Needs no JVM'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect completions schema help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators, max parallelism and Kafka positions'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "status" -d 'Show the live job and its last run'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "history" -d 'List every recorded run'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "unlock" -d 'Free the lock of a run that has died'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. Needs no JVM'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "diff" -d 'Compare two outputs by business key: CSV, JSON Lines, Parquet or Kafka'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -15,6 +15,7 @@ mod checks;
 
 mod target;
 
+mod diff;
 mod graph;
 
 mod flink;

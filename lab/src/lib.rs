@@ -6,6 +6,7 @@
 mod certificates;
 mod cluster;
 mod distribution;
+mod duckdb;
 mod jar;
 mod java;
 mod kafka;
@@ -21,6 +22,7 @@ pub use cluster::Cluster;
 pub use distribution::{
     FLINK_1_17, FLINK_1_20, FLINK_2_0, FLINK_2_1, FLINK_2_2, FLINK_2_3, home as flink_home,
 };
+pub use duckdb::duckdb;
 pub use jar::Jar;
 pub use kafka::Kafka;
 pub use oracle::flinks_reader;

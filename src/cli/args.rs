@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
+use super::diff::Diff;
 use crate::base::{JobId, Problem, Variables};
 use crate::engine::{Allowance, KeepProgress, Request, RollbackOptions, UpgradeOptions};
 use crate::runbook::{Address, Template};
@@ -117,6 +118,8 @@ pub enum Command {
         #[arg(value_parser = readable_path, value_hint = ValueHint::DirPath)]
         savepoint: String,
     },
+    /// Compare two outputs by business key: CSV, JSON Lines, Parquet or Kafka
+    Diff(Box<Diff>),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Print the runbook's JSON Schema
@@ -287,8 +290,8 @@ fn savepoint_path(path: &str) -> Result<String, &'static str> {
         .ok_or("give an absolute path or a URI, as the cluster sees it")
 }
 
-/// For a savepoint that only this machine reads.
-fn readable_path(path: &str) -> std::io::Result<String> {
+/// For a file that only this machine reads.
+pub fn readable_path(path: &str) -> std::io::Result<String> {
     match Location::is_absolute(path) {
         true => Ok(path.to_owned()),
         false => std::path::absolute(path).map(|path| path.display().to_string()),

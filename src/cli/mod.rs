@@ -1,6 +1,7 @@
 //! Arguments, prompts, output and exit codes. The only place that prints or reads the environment.
 
 mod args;
+mod diff;
 #[cfg(test)]
 mod generated;
 mod progress;
@@ -24,6 +25,7 @@ use self::args::{Cli, Command, Format, Plan, RollbackFlags};
 use self::progress::Progress;
 use self::text::{to_stderr, to_stdout};
 use crate::base::{Problem, RunId, Variables};
+use crate::diff::{Access, Rules};
 use crate::engine::{self, Context, Interrupt, Request, Summary};
 use crate::flink::Client;
 use crate::journal::Outcome;
@@ -137,6 +139,11 @@ impl App {
             Command::Inspect { savepoint } => {
                 self.look(engine::inspect(&savepoint, &self.variables), snapshot::show).await
             }
+            Command::Diff(diff) => {
+                let summary =
+                    self.diff(*diff).await.unwrap_or_else(|it| Summary::of(Outcome::Error, it));
+                self.show(&summary, None, diff::show)
+            }
             Command::Plan(plan) => self.plan(plan).await,
             Command::Upgrade { target, flags } => {
                 self.execute(&target.runbook.path, flags.request(target.job_id)).await
@@ -196,6 +203,14 @@ impl App {
             None,
             as_text,
         )
+    }
+
+    async fn diff(&self, diff: diff::Diff) -> Result<Summary, Problem> {
+        let (comparison, kafka_properties, batch) = diff.read(&self.variables)?;
+        let (storage, variables) = (&Storage::new(self.variables.clone()), &self.variables);
+        let access = Access { storage, variables, brokers: None, kafka_properties };
+        engine::diff(Rules::new(comparison)?, &access, batch, (&self.progress, &self.interrupt))
+            .await
     }
 
     async fn plan(

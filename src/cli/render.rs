@@ -203,7 +203,7 @@ fn is_good(summary: &Summary) -> bool {
 }
 
 /// A bad outcome's message comes with the error, so here it has only its name.
-fn headline(summary: &Summary) -> String {
+pub fn headline(summary: &Summary) -> String {
     let style = Stream::Out.style().bold();
     if !is_good(summary) {
         return format!("{}\n", style.yellow().apply_to(summary.outcome));

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use jiff::{SignedDuration, Timestamp};
+use tempfile::NamedTempFile;
 
 use super::{Context, Event};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
@@ -50,6 +51,12 @@ pub async fn examine(flink: &Client, job: &JobSummary) -> Result<Examined> {
         flink.failures(&job.id),
     )?;
     Ok(Examined { job: job.clone(), details, checkpoints, settings, failures })
+}
+
+pub fn probe_file() -> flink::Result<NamedTempFile> {
+    NamedTempFile::new()
+        .and_then(|file| std::fs::write(&file, graph::probe_jar()).map(|()| file))
+        .map_err(|error| flink::Error::Local(format!("cannot write the probe: {error}")))
 }
 
 impl Cluster {
@@ -100,10 +107,7 @@ impl Cluster {
         if let Some(jar) = self.uploads.borrow().get(PROBE).cloned() {
             return Ok(Launch { jar, program });
         }
-        let file = tempfile::NamedTempFile::new()
-            .and_then(|file| std::fs::write(&file, graph::probe_jar()).map(|()| file))
-            .map_err(|error| flink::Error::Local(format!("cannot write the probe: {error}")))?;
-        let jar = self.send(file.path(), PROBE, &drop).await?;
+        let jar = self.send(probe_file()?.path(), PROBE, &drop).await?;
         self.uploads.borrow_mut().insert(PROBE.to_owned(), jar.clone());
         Ok(Launch { jar, program })
     }

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod context;
+mod diff;
 mod events;
 mod gauge;
 mod inspect;
@@ -23,6 +24,7 @@ mod summary;
 mod walk;
 
 pub use self::context::Context;
+pub use self::diff::{Batch, diff};
 pub use self::events::{Event, Observer};
 pub use self::inspect::{Outline, inspect, outline};
 pub use self::interrupt::Interrupt;
@@ -207,18 +209,18 @@ pub async fn could_not_start(context: &Context<'_>, problem: Problem) -> Summary
 /// "Nothing changed" is no comfort while an unfinished run may have left the job stopped.
 async fn finish(context: &Context<'_>, result: Result<Summary>) -> Summary {
     let name = context.runbook.name().ok();
-    let problem = match result {
-        Ok(summary) => return Summary { name, ..summary },
-        Err(problem) => problem,
-    };
+    let summary = result.unwrap_or_else(|problem| Summary::of(Outcome::Error, problem));
+    if summary.outcome != Outcome::Error {
+        return Summary { name, ..summary };
+    }
     let history = async { context.store()?.history().await }.await.unwrap_or_default();
     match history.unfinished().filter(|run| run.has_acted()) {
-        None => Summary { name, ..Summary::of(Outcome::Error, problem) },
+        None => Summary { name, ..summary },
         Some(run) => Summary {
             name,
             state: Some(format!("Run {} is unfinished, and may have left the job stopped", run.id)),
             job_id: None,
-            ..Summary::of_run(context, run, Outcome::NeedsAttention, problem, true)
+            ..Summary::of_run(context, run, Outcome::NeedsAttention, summary.account, true)
         },
     }
 }

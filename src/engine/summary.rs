@@ -7,6 +7,7 @@ use crate::base::{JobId, Problem, RunId};
 use crate::checks::Finding;
 use crate::checks::duplicates::Duplicates;
 use crate::checks::kafka::replay::Range;
+use crate::diff::Report;
 use crate::journal::{Kind, Outcome, Run, Stop};
 use crate::savepoint::Snapshot;
 
@@ -45,6 +46,8 @@ pub struct Summary {
     pub yaml: Option<String>,
     #[serde(flatten)]
     pub snapshot: Option<Snapshot>,
+    #[serde(flatten)]
+    pub diff: Option<Box<Report>>,
 }
 
 impl Summary {

@@ -1,6 +1,6 @@
 //! Jobs: their list, state, shape and failures.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Display};
 use std::time::Duration;
 
@@ -184,6 +184,20 @@ impl Client {
         let reply: Value = self.get(&["jobs", &job.to_string(), "execution-result"]).await?;
         let trace = reply["job-execution-result"]["failure-cause"]["stack-trace"].as_str();
         Ok(trace.map(|trace| self.root_cause(trace)))
+    }
+
+    /// Its accumulators that are whole numbers. They can be as old as `ClusterFacts::staleness`.
+    pub async fn counters(&self, job: &JobId) -> Result<BTreeMap<String, u64>> {
+        let reply: Value = self.get(&["jobs", &job.to_string(), "accumulators"]).await?;
+        let counter = |entry: &Value| {
+            Some((self.mask(entry["name"].as_str()?), entry["value"].as_str()?.parse().ok()?))
+        };
+        Ok(reply["user-task-accumulators"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(counter)
+            .collect())
     }
 
     pub async fn cancel(&self, job: &JobId) -> Result<()> {

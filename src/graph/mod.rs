@@ -54,7 +54,19 @@ pub enum Touch {
 /// The same bytes every time.
 pub fn probe_jar() -> Vec<u8> {
     let manifest: &[u8] = b"Manifest-Version: 1.0\nMain-Class: flinkup.Probe\n";
-    let classes = classes!["Connectors", "Graphs", "Libraries", "Operators", "Probe", "Types"];
+    let classes = classes![
+        "Connectors",
+        "Diff",
+        "Graphs",
+        "Libraries",
+        "Lines",
+        "Operators",
+        "Probe",
+        "Rules",
+        "Splits",
+        "Types",
+        "Verdicts"
+    ];
     let write = || {
         let mut jar = zip::ZipWriter::new(Cursor::new(Vec::new()));
         for (name, bytes) in [("META-INF/MANIFEST.MF", manifest)].into_iter().chain(classes) {
@@ -111,6 +123,15 @@ pub fn touching(file: &str, action: Touch) -> Program {
 /// The probe's launch as a job that does nothing, under this name.
 pub fn idling(name: &str) -> Program {
     asking(&json!({"name": name}))
+}
+
+/// The launch of the batch job that compares two outputs, which lies in the probe's jar.
+pub fn comparing(task: &Value, parallelism: u32) -> Program {
+    // A file that cannot be read will not get better, whatever the cluster's own strategy is.
+    let config =
+        [("restart-strategy.type", "fixed-delay"), ("restart-strategy.fixed-delay.attempts", "1")];
+    let config = config.map(|(key, value)| (key.into(), value.into())).into();
+    Program { entry_class: Some("flinkup.Diff".into()), config, parallelism, ..asking(task) }
 }
 
 /// Whether the thing that the probe was asked to do failed, and why.

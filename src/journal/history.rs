@@ -27,11 +27,12 @@ impl History {
         self.runs.iter().find(|run| run.id.to_string() == id)
     }
 
-    /// The run that `resume` continues. A later run that set out to change the job replaces it.
+    /// The run that `resume` continues. A later one replaces it, unless that has ended with no act.
     pub fn unfinished(&self) -> Option<&Run> {
-        let last =
-            self.newest_first().find(|run| run.plan.is_some() && run.kind != Kind::Savepoint)?;
-        matches!(last.outcome(), None | Some(Outcome::NeedsAttention)).then_some(last)
+        let counts = |run: &&Run| {
+            run.plan.is_some() && run.kind != Kind::Savepoint && (run.is_open() || run.has_acted())
+        };
+        self.newest_first().find(counts).filter(|run| run.is_open())
     }
 
     /// The latest run that may have stopped or started a job.

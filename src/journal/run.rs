@@ -128,6 +128,10 @@ impl Run {
         self.ending.as_ref().map(|(outcome, _)| *outcome)
     }
 
+    pub fn is_open(&self) -> bool {
+        matches!(self.outcome(), None | Some(Outcome::NeedsAttention))
+    }
+
     pub fn is_going_back(&self) -> bool {
         self.kind == Kind::Rollback || self.back.is_some()
     }

@@ -6,6 +6,7 @@
 mod address;
 mod brokers;
 mod build;
+mod comparison;
 mod file;
 mod scalar;
 mod secrets;
@@ -23,6 +24,7 @@ use std::time::Duration;
 
 pub use self::address::{Address, header, rest_url};
 pub use self::brokers::Brokers;
+pub use self::comparison::{Comparison, FileFormat};
 use self::file::File;
 use self::scalar::{Kind, Scalar};
 pub use self::secrets::is_credential;

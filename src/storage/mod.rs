@@ -3,6 +3,7 @@
 mod location;
 mod objects;
 mod remote;
+mod tree;
 mod web;
 
 use std::cell::{OnceCell, RefCell};
@@ -21,6 +22,7 @@ use tempfile::TempDir;
 
 pub use self::location::Location;
 pub use self::objects::{Condition, Version};
+pub use self::tree::Listed;
 use crate::base::{Problem, Variables, words};
 
 /// For one request with its retries. HDFS's client has no deadline of its own.

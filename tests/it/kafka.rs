@@ -101,11 +101,15 @@ fn a_source_that_loses_its_state_is_caught_jumping() {
         let upgrade = relay.expect("rolled-back", &["upgrade"]);
         upgrade.found("source-topics", "warn", start).found("offsets-continue", "fail", words);
     }
-    // A stop does not wait for its offsets to be committed, so only an idle job's group is current.
+    // With no record arriving, there is none to skip.
     relay.kafka.starve(&relay.input);
-    relay.await_checkpoints(&relay.live_jobs()[0], 3);
-    relay.set_args("to", &["--source-uid", "numbers-2", "--start", "committed"]);
-    relay.expect("done", &["upgrade"]).found("offsets-continue", "pass", "read 0 records");
+    relay.await_checkpoints(&relay.live_jobs()[0], 2);
+    relay.set_args("to", &["--source-uid", "numbers-2", "--start", "latest"]);
+    relay.expect("done", &["upgrade", "--retry"]).found(
+        "offsets-continue",
+        "pass",
+        "read 0 records",
+    );
 }
 
 #[test]

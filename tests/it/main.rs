@@ -3,6 +3,8 @@
 mod commands;
 mod crashes;
 mod damage;
+mod diff;
+mod diff_sources;
 mod drop_state;
 mod failover;
 mod finding_the_job;

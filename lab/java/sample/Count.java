@@ -45,7 +45,9 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
     long now = System.currentTimeMillis();
     if (startedAt == 0) {
       startedAt = now;
-      out.collect("args," + settings.build() + "," + settings.encodedArgs());
+      if (settings.arg("--only", null) == null) {
+        out.collect("args," + settings.build() + "," + settings.encodedArgs());
+      }
     }
     if (settings.switchedOn("crash")
         || settings.switchOff("crash-once")

@@ -44,6 +44,9 @@ impl Preflight<'_> {
                 Check::OffsetsRetained.finds(survey.finding.verdict, "it takes the broker")
             }
             (Err(cause), _) => Check::OffsetsRetained.inconclusive(cause),
+            (Ok(restored), _) if restored.is_empty() => {
+                Check::OffsetsRetained.skipped("no offset is restored")
+            }
             (Ok(restored), Some(extents)) => retention::retained(&restored, extents),
         }));
         let open_for = new.settings.interval.unwrap_or_default() + downtime;

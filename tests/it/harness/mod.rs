@@ -1,5 +1,6 @@
 //! A folder with a runbook and jars, on a real cluster.
 
+mod files;
 mod gate;
 mod process;
 mod relay;
@@ -14,6 +15,7 @@ use lab::{Cluster, FLINK_1_20, Jar, Output, wait_until};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use self::files::Files;
 pub use self::gate::{Gate, When};
 pub use self::process::{Ran, Running, flinkup};
 pub use self::relay::{Relay, broker};

@@ -1,0 +1,120 @@
+//! A comparison's report as text, in the order in which its questions have to be answered.
+
+mod args;
+
+pub use self::args::Diff;
+use super::render::{facts, headline};
+use super::tables::{or_dash, table};
+use super::text::Stream;
+use crate::base::words;
+use crate::diff::Report;
+use crate::diff::report::{Account, Category, Difference, Example, Group, Pair, Source};
+use crate::engine::Summary;
+use crate::journal::Outcome;
+
+/// The JSON has them all.
+const SHOWN: usize = 20;
+
+pub fn show(summary: &Summary) -> String {
+    let Some(report) = &summary.diff else { return String::new() };
+    let mut parts = vec![scope(report), accounts(&report.accounts), keys(report)];
+    if !report.fields.is_empty() {
+        let rows = report.fields.iter().take(SHOWN);
+        let rows =
+            rows.map(|it| [it.field.clone(), it.keys.to_string(), or_dash(it.explained.as_ref())]);
+        parts.push(table(["FIELD", "KEYS", "EXPLAINED"], rows));
+    }
+    if !report.examples.is_empty() {
+        parts.push(table(["EXAMPLE", "KEY", "DIFFERENCE"], report.examples.iter().map(example)));
+    }
+    parts.extend((!report.groups.is_empty()).then(|| groups(&report.groups)));
+    parts.extend((summary.outcome == Outcome::Done).then(|| headline(summary)));
+    parts.join("\n")
+}
+
+fn scope(report: &Report) -> String {
+    let mut rows = Vec::new();
+    for (side, sources) in [("left", &report.inputs.left), ("right", &report.inputs.right)] {
+        let more =
+            sources.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
+        let lines = sources.iter().take(SHOWN).map(source).chain(more);
+        let lines = lines.chain(sources.is_empty().then(|| "no files".to_owned()));
+        rows.extend([side].into_iter().chain(std::iter::repeat("")).zip(lines.map(Some)));
+    }
+    let tolerances = report.tolerances.iter().map(|(field, limit)| format!("{field}={limit}"));
+    rows.push(("interval", report.interval.as_ref().map(|interval| interval.sentence())));
+    for (label, list) in
+        [("ignored", words::quoted(&report.ignored)), ("tolerance", words::quoted(tolerances))]
+    {
+        rows.push((label, Some(list).filter(|list| !list.is_empty())));
+    }
+    facts(Stream::Out, rows)
+}
+
+fn source(source: &Source) -> String {
+    match source {
+        Source::File { path, format, bytes, version } => {
+            let format = format.map_or("empty".into(), words::name_of);
+            let version = version.as_ref().map(|version| format!(", version {version}"));
+            format!("{path} ({format}, {}{})", words::size(*bytes), version.unwrap_or_default())
+        }
+        Source::Partition { topic, partition, from, until } => {
+            format!("{topic}-{partition} (from offset {from} until {until})")
+        }
+    }
+}
+
+fn accounts(Pair { left, right }: &Pair<Account>) -> String {
+    let row = |(side, it): (&str, &Account)| {
+        let parts = [it.outside_interval, it.unreadable, it.superseded, it.compared];
+        let [outside, unreadable, superseded, compared] = parts.map(|part| part.to_string());
+        [side.to_owned(), it.read.to_string(), outside, unreadable, superseded, compared]
+    };
+    let header = ["RECORDS", "READ", "= OUTSIDE", "+ UNREADABLE", "+ SUPERSEDED", "+ COMPARED"];
+    table(header, [("left", left), ("right", right)].into_iter().map(row))
+}
+
+fn keys(Report { counts, .. }: &Report) -> String {
+    let explained = (counts.explained > 0)
+        .then(|| format!(" ({} with explained differences)", counts.explained));
+    let rows = [
+        ("duplicate", counts.duplicate),
+        ("left_only", counts.left_only),
+        ("right_only", counts.right_only),
+        ("field_diff", counts.field_diff),
+    ];
+    let rows = rows.map(|(category, keys)| [category.to_owned(), keys.to_string()]);
+    let matched =
+        ["matched".to_owned(), format!("{}{}", counts.matched, explained.unwrap_or_default())];
+    table(["CATEGORY", "KEYS"], rows.into_iter().chain([matched]))
+}
+
+fn example(Example { category, key, records, fields }: &Example) -> [String; 3] {
+    let difference = |Difference { field, left, right }: &Difference| {
+        let [left, right] = [left, right].map(|value| value.as_deref().unwrap_or("missing"));
+        format!("{field}: {left} -> {right}")
+    };
+    let detail = match category {
+        Category::Duplicate => {
+            format!("{} on the left, {} on the right", records.left, records.right)
+        }
+        _ => fields.iter().map(difference).collect::<Vec<_>>().join(", "),
+    };
+    [words::name_of(category), key.clone(), detail]
+}
+
+/// Those that differ come first.
+fn groups(groups: &[Group]) -> String {
+    let (different, same): (Vec<_>, Vec<_>) = groups.iter().partition(|group| group.differs);
+    let rows = different.into_iter().chain(same).take(SHOWN).map(|group| {
+        let sums =
+            group.sums.iter().map(|(field, sum)| format!("{field}: {} -> {}", sum.left, sum.right));
+        [
+            group.group.clone(),
+            if group.differs { "differs" } else { "same" }.to_owned(),
+            format!("{} -> {}", group.records.left, group.records.right),
+            sums.collect::<Vec<_>>().join(", "),
+        ]
+    });
+    table(["GROUP", "TOTALS", "RECORDS", "SUMS"], rows)
+}

@@ -1,0 +1,153 @@
+//! JSON straight to canonical bytes, in one pass. A general parser would round the numbers.
+
+use std::borrow::Cow;
+
+use super::number;
+use super::value::{self, DEEPEST, FALSE, LIST, NULL, Reading, TRUE};
+
+type Result<T = ()> = std::result::Result<T, String>;
+
+/// Over valid UTF-8.
+pub struct Parser<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+pub fn put_whole(out: &mut Vec<u8>, text: &[u8], reading: Reading) -> Result {
+    let mut parser = Parser::new(text);
+    parser.put(out, reading, 1).and_then(|()| parser.end())
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(text: &'a [u8]) -> Self {
+        Self { text, at: 0 }
+    }
+
+    /// Calls `member` with each name of an object. It has to read the value.
+    #[inline]
+    pub fn members(&mut self, mut member: impl FnMut(&[u8], &mut Self) -> Result) -> Result {
+        self.sequence([b'{', b'}'], |parser| {
+            let name = parser.string()?;
+            parser.expect(b':')?;
+            member(&name, parser)
+        })
+    }
+
+    #[inline]
+    pub fn put(&mut self, out: &mut Vec<u8>, reading: Reading, depth: usize) -> Result {
+        match self.peek() {
+            Some(b'"') => match self.string()? {
+                Cow::Borrowed(text) => reading.put_text(out, text),
+                Cow::Owned(text) => reading.put_lines(out, &String::from_utf8_lossy(&text)),
+            },
+            Some(b'{' | b'[') => self.put_nested(out, reading.nested(), depth)?,
+            _ => {
+                let rest = &self.text[self.at..];
+                let length =
+                    rest.iter().position(|byte| matches!(byte, b',' | b'}' | b']' | ..=b' '));
+                let word = &rest[..length.unwrap_or(rest.len())];
+                match word {
+                    b"null" => out.push(NULL),
+                    b"true" => out.push(TRUE),
+                    b"false" => out.push(FALSE),
+                    // Python and Gson write these bare.
+                    b"NaN" | b"Infinity" | b"-Infinity" => Reading::default().put_text(out, word),
+                    _ if number::put(out, word) => {}
+                    _ => return Err(self.expected("a value")),
+                }
+                self.at += word.len();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn end(&mut self) -> Result {
+        self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the line")))
+    }
+
+    fn put_nested(&mut self, out: &mut Vec<u8>, reading: Reading, depth: usize) -> Result {
+        if depth > DEEPEST {
+            return Err(format!("it is nested deeper than the limit of {DEEPEST}"));
+        }
+        if self.peek() == Some(b'[') {
+            out.push(LIST);
+            return self.sequence([b'[', b']'], |parser| {
+                value::framed(out, |out| parser.put(out, reading, depth + 1)).map(drop)
+            });
+        }
+        let mut members = Vec::new();
+        self.members(|name, parser| {
+            let mut value = Vec::new();
+            parser.put(&mut value, reading, depth + 1)?;
+            members.push((String::from_utf8_lossy(name).into_owned(), value));
+            Ok(())
+        })?;
+        value::put_object(out, members)
+    }
+
+    #[inline]
+    fn sequence(
+        &mut self,
+        [open, close]: [u8; 2],
+        mut item: impl FnMut(&mut Self) -> Result,
+    ) -> Result {
+        self.expect(open)?;
+        if self.peek() != Some(close) {
+            loop {
+                item(self)?;
+                if self.peek() != Some(b',') {
+                    break;
+                }
+                self.at += 1;
+            }
+        }
+        self.expect(close)
+    }
+
+    #[inline]
+    fn string(&mut self) -> Result<Cow<'a, [u8]>> {
+        self.expect(b'"')?;
+        let rest = &self.text[self.at..];
+        match rest.iter().position(|byte| matches!(byte, b'"' | b'\\')) {
+            Some(end) if rest[end] == b'"' => {
+                self.at += end + 1;
+                Ok(rest[..end].into())
+            }
+            _ => self.escaped().map(Cow::Owned),
+        }
+    }
+
+    #[cold]
+    fn escaped(&mut self) -> Result<Vec<u8>> {
+        let mut strings =
+            serde_json::Deserializer::from_slice(&self.text[self.at - 1..]).into_iter();
+        let text: String =
+            strings.next().and_then(|it| it.ok()).ok_or_else(|| self.expected("a whole string"))?;
+        self.at += strings.byte_offset() - 1;
+        Ok(text.into())
+    }
+
+    #[inline]
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.get(self.at)? {
+                b' ' | b'\t' | b'\r' | b'\n' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    #[inline]
+    fn expect(&mut self, byte: u8) -> Result {
+        if self.peek() != Some(byte) {
+            return Err(self.expected(&format!("`{}`", char::from(byte))));
+        }
+        self.at += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn expected(&self, what: &str) -> String {
+        format!("it is not one JSON object: {what} is expected at byte {}", self.at + 1)
+    }
+}

@@ -1,0 +1,197 @@
+//! What a comparison found. Its fields are the JSON output, and a rehearsal records it.
+//!
+//! A key or a value is JSON in a string, so that no reader rounds it.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::base::words;
+use crate::runbook::FileFormat;
+
+/// Of each category.
+pub const EXAMPLES: usize = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub accounts: Pair<Account>,
+    pub counts: Counts,
+    pub interval: Option<Interval>,
+    pub fields: Vec<FieldCount>,
+    pub ignored: Vec<String>,
+    pub tolerances: BTreeMap<String, String>,
+    pub examples: Vec<Example>,
+    pub unreadable: Vec<String>,
+    pub groups: Vec<Group>,
+    pub inputs: Pair<Vec<Source>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pair<T> {
+    pub left: T,
+    pub right: T,
+}
+
+/// `read` is the sum of the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Account {
+    pub read: u64,
+    pub outside_interval: u64,
+    pub unreadable: u64,
+    /// By a later version of the same key.
+    pub superseded: u64,
+    pub compared: u64,
+}
+
+/// The first two are records, and the rest are keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub left_rows: u64,
+    pub right_rows: u64,
+    pub matched: u64,
+    pub field_diff: u64,
+    pub left_only: u64,
+    pub right_only: u64,
+    pub duplicate: u64,
+    /// Those of `matched` that differ in explained fields.
+    pub explained: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interval {
+    pub field: String,
+    pub from: String,
+    pub until: String,
+    pub includes_until: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FieldCount {
+    pub field: String,
+    pub keys: u64,
+    pub explained: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Category {
+    Duplicate,
+    LeftOnly,
+    RightOnly,
+    FieldDiff,
+    Explained,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Example {
+    pub category: Category,
+    pub key: String,
+    pub records: Pair<u64>,
+    pub fields: Vec<Difference>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Difference {
+    pub field: String,
+    /// `None` where the record lacks the field.
+    pub left: Option<String>,
+    pub right: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Group {
+    pub group: String,
+    pub records: Pair<u64>,
+    pub sums: BTreeMap<String, Pair<String>>,
+    pub differs: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Source {
+    File { path: String, format: Option<FileFormat>, bytes: u64, version: Option<String> },
+    Partition { topic: String, partition: i32, from: i64, until: i64 },
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Conclusion {
+    Same,
+    Different,
+    /// Nothing was compared, which proves nothing.
+    Empty,
+    Unreadable,
+}
+
+impl Report {
+    pub fn conclusion(&self) -> (Conclusion, String) {
+        let (Pair { left, right }, counts) = (&self.accounts, &self.counts);
+        let groups = self.groups.iter().filter(|group| group.differs).count() as u64;
+        let found = [
+            (counts.duplicate, "duplicate"),
+            (counts.left_only, "left_only"),
+            (counts.right_only, "right_only"),
+            (counts.field_diff, "field_diff"),
+            (groups, "in totals"),
+        ];
+        let found = found.iter().filter(|(count, _)| *count > 0);
+        let found: Vec<_> = found.map(|(count, what)| format!("{count} {what}")).collect();
+        match left.unreadable + right.unreadable {
+            0 if left.compared + right.compared == 0 => {
+                (Conclusion::Empty, "no record was compared".into())
+            }
+            0 if found.is_empty() => (
+                Conclusion::Same,
+                format!("the outputs match in {}", words::count(counts.matched, "key")),
+            ),
+            0 => (Conclusion::Different, format!("the outputs differ: {}", found.join(", "))),
+            records => (
+                Conclusion::Unreadable,
+                format!("{} could not be read", words::count(records, "record")),
+            ),
+        }
+    }
+}
+
+impl Source {
+    /// Its bytes or its offsets, to show progress by.
+    pub(super) fn amount(&self) -> u64 {
+        match self {
+            Self::File { bytes, .. } => *bytes,
+            Self::Partition { from, until, .. } => (until - from).max(0) as u64,
+        }
+    }
+
+    pub(super) fn place(&self, at: u64) -> String {
+        match self {
+            Self::File { path, format: Some(FileFormat::Parquet), .. } => {
+                format!("{path}, row {at}")
+            }
+            Self::File { path, .. } => format!("{path}:{at}"),
+            Self::Partition { topic, partition, .. } => format!("{topic}-{partition}, offset {at}"),
+        }
+    }
+}
+
+impl Interval {
+    pub fn sentence(&self) -> String {
+        let sign = if self.includes_until { "<=" } else { "<" };
+        format!("{} <= {} {sign} {}", self.from, self.field, self.until)
+    }
+}
+
+impl<T> From<[T; 2]> for Pair<T> {
+    fn from([left, right]: [T; 2]) -> Self {
+        Self { left, right }
+    }
+}
+
+impl AddAssign for Account {
+    fn add_assign(&mut self, other: Self) {
+        self.read += other.read;
+        self.outside_interval += other.outside_interval;
+        self.unreadable += other.unreadable;
+        self.superseded += other.superseded;
+        self.compared += other.compared;
+    }
+}

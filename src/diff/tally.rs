@@ -1,0 +1,185 @@
+//! The verdict on each key, counted. Merging tallies in any order gives the same one.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use super::compare::{self, Gap};
+use super::fields::cells;
+use super::report::{Account, Category, Difference, EXAMPLES, Example, FieldCount, Report};
+use super::rules::Rules;
+use super::totals::Totals;
+use super::value::{self, Value};
+use crate::base::{Result, words};
+
+/// Objects that are used as maps have no end of paths. The first in the alphabet are kept.
+const MOST_PATHS: usize = 1000;
+const SHOWN_CHARACTERS: usize = 200;
+
+/// All of one key's records: on each side how many, and the fields of one.
+pub struct Key<'a> {
+    pub key: &'a [u8],
+    pub records: [u64; 2],
+    pub bodies: [&'a [u8]; 2],
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub accounts: [Account; 2],
+    pub totals: Totals,
+    matched: u64,
+    /// With the examples that have the lowest keys.
+    categories: BTreeMap<Category, (u64, BTreeMap<Vec<u8>, Example>)>,
+    paths: BTreeMap<String, u64>,
+}
+
+impl Tally {
+    /// `lines` gets a line of JSON for a key that does not match.
+    #[inline]
+    pub fn judge(
+        &mut self,
+        rules: &Rules,
+        names: &[String],
+        key: &Key,
+        lines: Option<&mut Vec<u8>>,
+    ) {
+        let mut gaps = Vec::new();
+        let category = match key.records {
+            [0, 0] => return,
+            [1, 0] => Category::LeftOnly,
+            [0, 1] => Category::RightOnly,
+            [1, 1] => {
+                if key.bodies[0] != key.bodies[1] {
+                    gaps = compare::gaps(rules, names, key.bodies);
+                }
+                if gaps.is_empty() {
+                    self.matched += 1;
+                    return;
+                }
+                let is_explained = gaps.iter().all(|(path, _)| rules.explanation(path).is_some());
+                if is_explained { Category::Explained } else { Category::FieldDiff }
+            }
+            _ => Category::Duplicate,
+        };
+        gaps.chunk_by(|a, b| a.0 == b.0).for_each(|alike| self.count_path(&alike[0].0, 1));
+        let shown = || {
+            let names = rules.asked.key.iter().map(String::as_str);
+            value::object(names.zip(value::frames(key.key).map(Value)))
+        };
+        if let Some(lines) = lines {
+            write_line(lines, category, &shown(), key, &gaps, names);
+        }
+        let (count, examples) = self.categories.entry(category).or_default();
+        *count += 1;
+        if examples.len() < EXAMPLES
+            || examples.last_key_value().is_some_and(|(last, _)| key.key < &last[..])
+        {
+            let clipped = |json: String| words::clipped(&json, SHOWN_CHARACTERS);
+            let fields = gaps.into_iter().take(2 * EXAMPLES).map(|(field, values)| {
+                let [left, right] = values.map(|value| value.map(Value::json).map(clipped));
+                Difference { field, left, right }
+            });
+            let (records, fields) = (key.records.into(), fields.collect());
+            examples.insert(
+                key.key.into(),
+                Example { category, key: clipped(shown()), records, fields },
+            );
+            keep_first(examples, EXAMPLES);
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) -> Result<()> {
+        (0..2).for_each(|side| self.accounts[side] += other.accounts[side]);
+        self.matched += other.matched;
+        for (category, (count, examples)) in other.categories {
+            let own = self.categories.entry(category).or_default();
+            own.0 += count;
+            own.1.extend(examples);
+            keep_first(&mut own.1, EXAMPLES);
+        }
+        other.paths.iter().for_each(|(path, keys)| self.count_path(path, *keys));
+        self.totals.merge(other.totals)
+    }
+
+    pub fn report(self, rules: &Rules) -> Result<Report> {
+        let mut report = Report { groups: self.totals.report(rules)?, ..Report::default() };
+        let (counts, count) =
+            (&mut report.counts, |category| self.categories.get(&category).map_or(0, |it| it.0));
+        [counts.left_rows, counts.right_rows] = self.accounts.map(|account| account.read);
+        [counts.left_only, counts.right_only] =
+            [Category::LeftOnly, Category::RightOnly].map(count);
+        [counts.duplicate, counts.field_diff, counts.explained] =
+            [Category::Duplicate, Category::FieldDiff, Category::Explained].map(count);
+        counts.matched = self.matched + counts.explained;
+        report.accounts = self.accounts.into();
+        report.examples = self.categories.into_values().flat_map(|it| it.1.into_values()).collect();
+        report.fields = fields(rules, self.paths);
+        (report.ignored, report.tolerances) =
+            (rules.asked.ignore.clone(), rules.asked.tolerance.clone());
+        Ok(report)
+    }
+
+    fn count_path(&mut self, path: &str, keys: u64) {
+        match self.paths.get_mut(path) {
+            Some(count) => *count += keys,
+            None => drop(self.paths.insert(path.to_owned(), keys)),
+        }
+        keep_first(&mut self.paths, MOST_PATHS);
+    }
+}
+
+/// The most frequent first. An explained field is shown even if it never differed.
+pub fn fields(rules: &Rules, mut paths: BTreeMap<String, u64>) -> Vec<FieldCount> {
+    for field in rules.asked.explain.keys() {
+        if paths.keys().all(|path| rules.inside(field, path).is_none()) {
+            paths.insert(field.clone(), 0);
+        }
+    }
+    let count = |(field, keys): (String, _)| FieldCount {
+        explained: rules.explanation(&field).cloned(),
+        field,
+        keys,
+    };
+    let mut fields: Vec<_> = paths.into_iter().map(count).collect();
+    fields.sort_by_key(|field| std::cmp::Reverse(field.keys));
+    fields
+}
+
+fn keep_first<K: Ord, V>(map: &mut BTreeMap<K, V>, most: usize) {
+    while map.len() > most {
+        map.pop_last();
+    }
+}
+
+/// Written by hand, since a JSON library would round the numbers.
+fn write_line(
+    out: &mut Vec<u8>,
+    category: Category,
+    shown: &str,
+    key: &Key,
+    gaps: &[Gap],
+    names: &[String],
+) {
+    let record = |side: usize| {
+        let mut members: Vec<_> =
+            cells(key.bodies[side]).map(|(number, value)| (&*names[number], value)).collect();
+        members.sort_by_key(|(name, _)| *name);
+        format!(r#""record":{}"#, value::object(members.into_iter()))
+    };
+    let gap = |(path, values): &Gap| {
+        let sides = ["left", "right"].iter().zip(values);
+        let sides =
+            sides.filter_map(|(side, value)| Some(format!(r#","{side}":{}"#, (*value)?.json())));
+        format!(r#"{{"field":{}{}}}"#, value::quoted(path), sides.collect::<String>())
+    };
+    let detail = match (category, key.records) {
+        (Category::Duplicate, [left, right]) => {
+            format!(r#""records":{{"left":{left},"right":{right}}}"#)
+        }
+        (Category::LeftOnly, _) => record(0),
+        (Category::RightOnly, _) => record(1),
+        _ => format!(r#""fields":[{}]"#, gaps.iter().map(gap).collect::<Vec<_>>().join(",")),
+    };
+    let category = words::name_of(category);
+    writeln!(out, r#"{{"category":"{category}","key":{shown},{detail}}}"#)
+        .expect("memory takes any write");
+}
