@@ -16,6 +16,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let _ = KafkaState::default().add(list, bytes);
     }
     let Ok(metadata) = metadata::parse(bytes) else { return };
+    if let Ok(copy) = format::copy::without(&metadata, &[], "/a") {
+        assert_eq!(metadata::parse(&copy).unwrap().operators.len(), metadata.operators.len());
+    }
     for head in metadata.operators.iter().flat_map(|operator| &operator.heads) {
         if let Stream::Inline(bytes) = head.stream {
             describe(&bytes[..head.length as usize], head.is_keyed);

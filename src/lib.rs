@@ -9,6 +9,8 @@ mod cli;
 
 mod engine;
 
+mod report;
+
 mod journal;
 
 mod checks;

@@ -84,9 +84,29 @@ pub fn clipped(text: &str, characters: usize) -> String {
     }
 }
 
+/// A job's name or an error's text must not move the cursor, reorder a line or forge one.
+pub fn inert(text: &str) -> String {
+    let mut inert = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control()
+            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            inert.extend(character.escape_default());
+        } else {
+            inert.push(character);
+        }
+    }
+    inert
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn control_characters_are_shown_and_not_obeyed() {
+        assert_eq!(inert("a\x1b[2J\nerror: ß\u{202e}"), r"a\u{1b}[2J\nerror: ß\u{202e}");
+    }
 
     #[test]
     fn durations_keep_two_units() {

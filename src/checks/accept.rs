@@ -14,6 +14,10 @@ const NEVER: &[Check] = &[
     Check::SavepointDir,
     Check::CheckpointRetained,
     Check::DropState,
+    Check::PrefixApart,
+    Check::Overlap,
+    Check::SavepointCopy,
+    Check::Promotion,
     Check::Submitted,
     Check::Restored,
     Check::TasksRunning,
@@ -22,6 +26,12 @@ const NEVER: &[Check] = &[
 /// An upgrade's preflight does not make these, so it cannot tell when their entry is not needed.
 const ELSEWHERE: &[Check] = &[
     Check::StartEmpty,
+    Check::StateLimit,
+    Check::Performance,
+    Check::CaughtUp,
+    Check::Recovery,
+    Check::RecordCounts,
+    Check::OutputDiff,
     Check::RollbackPoint,
     Check::TableCommits,
     Check::OffsetsContinue,

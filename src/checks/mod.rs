@@ -5,10 +5,12 @@
 pub mod accept;
 pub mod after;
 pub mod before;
+pub mod beside;
 pub mod duplicates;
 mod finding;
 pub mod flow;
 pub mod kafka;
+pub mod performance;
 #[cfg(test)]
 mod samples;
 pub mod state;

@@ -41,6 +41,14 @@ pub enum Format {
     Json,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    Md,
+    Html,
+    Json,
+    Junit,
+}
+
 #[derive(Subcommand)]
 pub enum Command {
     /// List a cluster's jobs
@@ -72,6 +80,18 @@ pub enum Command {
         #[command(flatten)]
         flags: UpgradeFlags,
     },
+    /// Try `to` beside the running job, cut off from its output, and remove it again
+    ///
+    /// Validates it, makes it fail and recover, and compares the outputs if the runbook has a `diff`.
+    Rehearse {
+        #[command(flatten)]
+        target: Target,
+        /// Start from this savepoint. With `rehearsal.flink-home`, no cluster is needed
+        #[arg(long, value_name = "PATH", value_parser = readable_path)]
+        savepoint: Option<String>,
+    },
+    /// Stop blue with a savepoint, for a green job that awaits it. `rollback` gives green up
+    Promote(Runbook),
     /// Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint
     Rollback {
         #[command(flatten)]
@@ -102,6 +122,17 @@ pub enum Command {
     Status(Targets),
     /// List every recorded run
     History(Runbook),
+    /// Print a run's acceptance report, from the journal alone
+    Report {
+        #[command(flatten)]
+        runbook: Runbook,
+        /// Default: the latest that started a job, or set out to
+        #[arg(long, value_name = "ID")]
+        run: Option<String>,
+        /// Markdown for a ticket, one HTML page, JSON, or JUnit for CI
+        #[arg(long, default_value = "md")]
+        format: ReportFormat,
+    },
     /// Free the lock of a run that has died
     Unlock(Runbook),
     /// Remove old runs and their jars, but none that the way back needs, and no savepoint

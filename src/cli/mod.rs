@@ -26,7 +26,7 @@ use self::progress::Progress;
 use self::text::{to_stderr, to_stdout};
 use crate::base::{Problem, RunId, Variables};
 use crate::diff::{Access, Rules};
-use crate::engine::{self, Context, Interrupt, Request, Summary};
+use crate::engine::{self, Context, Interrupt, RehearseOptions, Request, Summary};
 use crate::flink::Client;
 use crate::journal::Outcome;
 use crate::runbook::{self, Runbook};
@@ -52,7 +52,7 @@ pub fn main() -> ExitCode {
 
 fn exit_code(outcome: Outcome) -> u8 {
     match outcome {
-        Outcome::Done | Outcome::Unchanged => 0,
+        Outcome::Done | Outcome::Unchanged | Outcome::AwaitingPromotion => 0,
         Outcome::Refused => 1,
         Outcome::Error => 2,
         Outcome::RolledBack => 3,
@@ -162,6 +162,18 @@ impl App {
                 self.execute(&target.runbook.path, Request::Retire { job: target.job_id }).await
             }
             Command::Resume(runbook) => self.change(&runbook.path, true, engine::resume).await,
+            Command::Promote(runbook) => self.change(&runbook.path, true, engine::promote).await,
+            Command::Rehearse { target, savepoint } => {
+                let options = RehearseOptions { job: target.job_id, savepoint };
+                let rehearse = async |context: &Context| engine::rehearse(context, &options).await;
+                self.change(&target.runbook.path, true, rehearse).await
+            }
+            Command::Report { runbook, run, format } => {
+                let report =
+                    async |context: &Context| engine::report(context, run.as_deref()).await;
+                let summary = self.with(&runbook.path, report).await;
+                self.show(&summary, Some(&runbook.path), |summary| render::report(summary, format))
+            }
             Command::Status(targets) => {
                 let status = async |context: &Context| {
                     engine::status(context, targets.job_id.as_ref()).await
@@ -304,7 +316,7 @@ impl App {
         &self,
         summary: &Summary,
         runbook: Option<&Path>,
-        as_text: fn(&Summary) -> String,
+        as_text: impl FnOnce(&Summary) -> String,
     ) -> u8 {
         let result = match self.format {
             Format::Json => render::json(summary, runbook),

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::render;
-use super::text::{Stream, inert, to_stderr};
-use crate::base::words;
+use super::text::{Stream, to_stderr};
+use crate::base::words::{self, inert};
 use crate::engine::{Event, Observer};
 
 /// How often a log hears from a step that is waiting.

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::text::{Stream, inert};
-use crate::base::words;
+use super::args::ReportFormat;
+use super::text::Stream;
+use crate::base::words::{self, inert};
 use crate::checks::before::changes::{Change, Kind};
 use crate::checks::kafka::replay::Range;
 use crate::checks::{Finding, Verdict};
 use crate::engine::{BuildView, Preview, Summary};
 use crate::journal::Outcome;
+use crate::report;
 
 /// One object on one line.
 pub fn json(summary: &Summary, runbook: Option<&Path>) -> String {
@@ -64,7 +66,15 @@ pub fn run(summary: &Summary) -> String {
         ("downtime", summary.downtime_ms.map(milliseconds)),
         ("duplicates", duplicates.map(|(kind, why)| format!("{}: {why}", words::name_of(kind)))),
     ];
+    let overlap =
+        summary.overlap.as_ref().map(|it| words::duration(words::between(it.from, it.until)));
     let trail = [
+        ("overlap", overlap),
+        (
+            "recovery",
+            summary.recovery.as_ref().and_then(|drill| drill.recovery_ms).map(milliseconds),
+        ),
+        ("rehearsal", summary.rehearsal.as_ref().map(ToString::to_string)),
         ("abandoned", summary.abandoned_savepoint.clone()),
         ("run", summary.run.as_ref().map(ToString::to_string)),
         ("roll back", summary.rollback_command.clone()),
@@ -72,12 +82,27 @@ pub fn run(summary: &Summary) -> String {
     let replayed = ranges("replayed", &summary.replayed, is_whole);
     let facts = facts(Stream::Out, what.into_iter().chain(replayed).chain(trail));
     match summary.outcome {
-        Outcome::Done => account(summary) + &facts + &ending(Stream::Out, summary),
+        Outcome::Done | Outcome::AwaitingPromotion => {
+            account(summary) + &facts + &ending(Stream::Out, summary)
+        }
         Outcome::Unchanged => good_news(summary),
+        Outcome::Refused => super::diff::show(summary),
         Outcome::RolledBack | Outcome::NeedsAttention if summary.run.is_some() => {
             headline(summary) + &facts
         }
         _ => String::new(),
+    }
+}
+
+pub fn report(summary: &Summary, format: ReportFormat) -> String {
+    let Some(document) = &summary.report else { return String::new() };
+    match format {
+        ReportFormat::Md => report::markdown(document),
+        ReportFormat::Html => report::html(document),
+        ReportFormat::Junit => report::junit(document),
+        ReportFormat::Json => {
+            serde_json::to_string(document).expect("a report is plain data") + "\n"
+        }
     }
 }
 
@@ -115,7 +140,8 @@ pub fn status(summary: &Summary) -> String {
         ));
     }
     rows.push(("savepoint", summary.savepoint.clone()));
-    headline(summary) + &facts(Stream::Out, rows)
+    let hints = if is_good(summary) { ending(Stream::Out, summary) } else { String::new() };
+    headline(summary) + &facts(Stream::Out, rows) + &hints
 }
 
 pub fn findings(stream: Stream, findings: &[Finding]) -> String {
@@ -154,7 +180,7 @@ pub fn preview(stream: Stream, preview: &Preview) -> String {
     let version = preview.flink_version.as_ref().map(|version| format!(" (Flink {version})"));
     let mut rows = vec![
         ("cluster", Some(format!("{}{}", preview.cluster, version.unwrap_or_default()))),
-        ("moves to", preview.to_cluster.clone()),
+        ("starts on", preview.to_cluster.clone()),
         ("job", preview.old_job_id.as_ref().map(ToString::to_string)),
     ];
     for (label, view) in [("runs now", &preview.from), ("will run", &preview.to)] {
@@ -199,7 +225,7 @@ pub fn milliseconds(ms: u64) -> String {
 }
 
 fn is_good(summary: &Summary) -> bool {
-    matches!(summary.outcome, Outcome::Done | Outcome::Unchanged)
+    matches!(summary.outcome, Outcome::Done | Outcome::Unchanged | Outcome::AwaitingPromotion)
 }
 
 /// A bad outcome's message comes with the error, so here it has only its name.

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::text::inert;
-use crate::base::words;
+use crate::base::words::{self, inert};
 use crate::engine::Outline;
 use crate::flink::Graph;
 use crate::runbook::{Address, Template};

@@ -5,8 +5,8 @@ use std::path::Path;
 use console::{Alignment, measure_text_width, pad_str};
 
 use super::render::milliseconds;
-use super::text::{Stream, inert};
-use crate::base::words;
+use super::text::Stream;
+use crate::base::words::{self, inert};
 use crate::checks::Verdict;
 use crate::engine::{BuildView, RunView, Summary};
 

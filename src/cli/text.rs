@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use console::{Style, Term, measure_text_width};
 
+use crate::base::words::inert;
+
 /// Where text is going, which decides its colours and its width.
 #[derive(Clone, Copy)]
 pub enum Stream {
@@ -35,21 +37,6 @@ impl Stream {
     }
 }
 
-/// A job's name or an error's text must not move the cursor, reorder a line or forge one.
-pub fn inert(text: &str) -> String {
-    let mut inert = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control()
-            || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        {
-            inert.extend(character.escape_default());
-        } else {
-            inert.push(character);
-        }
-    }
-    inert
-}
-
 // Errors are dropped: a closed pipe or terminal must not end a run.
 
 pub fn to_stdout(text: &str) {
@@ -58,14 +45,4 @@ pub fn to_stdout(text: &str) {
 
 pub fn to_stderr(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn control_characters_are_shown_and_not_obeyed() {
-        assert_eq!(inert("a\x1b[2J\nerror: ß\u{202e}"), r"a\u{1b}[2J\nerror: ß\u{202e}");
-    }
 }

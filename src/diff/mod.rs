@@ -39,10 +39,8 @@ pub use self::rules::Rules;
 use self::runs::Budget;
 use self::shared::{Pulse, Shared};
 use self::value::Reading;
-use crate::base::{Problem, Result, words};
+use crate::base::{Problem, Result};
 use crate::runbook::FileFormat;
-
-const MEMORY: u64 = 1 << 30;
 
 #[derive(Clone, Copy)]
 pub enum Stage {
@@ -57,19 +55,8 @@ pub async fn compare(
     progress: &dyn Fn(Stage, f64),
 ) -> Result<Report> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let budget = Budget::of(memory(&rules)?, cores);
+    let budget = Budget::of(rules.memory, cores);
     compare_within(rules, budget, access, progress).await
-}
-
-pub fn memory(rules: &Rules) -> Result<u64> {
-    let Some(text) = &rules.asked.memory else { return Ok(MEMORY) };
-    let bytes = text.parse::<bytesize::ByteSize>().ok().map(|size| size.0);
-    bytes.filter(|bytes| *bytes >= Budget::LEAST).ok_or_else(|| {
-        Problem::new(format!(
-            "`memory` takes a size of at least {}, like 256MiB",
-            words::size(Budget::LEAST)
-        ))
-    })
 }
 
 async fn compare_within(

@@ -6,8 +6,9 @@ use bigdecimal::{BigDecimal, Signed};
 
 use super::interval::Bounds;
 use super::number;
+use super::runs::Budget;
 use super::value::Reading;
-use crate::base::{Problem, Result};
+use crate::base::{Problem, Result, words};
 use crate::runbook::Comparison;
 
 /// Each has a bit of its own in a column.
@@ -17,6 +18,7 @@ pub struct Rules {
     pub asked: Comparison,
     pub reading: Reading,
     pub bounds: Bounds,
+    pub memory: u64,
     tolerances: BTreeMap<String, Tolerance>,
 }
 
@@ -37,7 +39,21 @@ impl Rules {
         let tolerance =
             |(field, text): (&String, &String)| Ok((field.clone(), Tolerance::parse(text)?));
         let tolerances = asked.tolerance.iter().map(tolerance).collect::<Result<_>>()?;
-        Ok(Self { bounds: Bounds::new(&asked)?, reading: Reading::default(), tolerances, asked })
+        let memory = asked.memory.as_deref().unwrap_or("1GiB").parse::<bytesize::ByteSize>().ok();
+        let memory =
+            memory.map(|size| size.0).filter(|bytes| *bytes >= Budget::LEAST).ok_or_else(|| {
+                Problem::new(format!(
+                    "`memory` takes a size of at least {}, like 256MiB",
+                    words::size(Budget::LEAST)
+                ))
+            })?;
+        Ok(Self {
+            bounds: Bounds::new(&asked)?,
+            reading: Reading::default(),
+            memory,
+            tolerances,
+            asked,
+        })
     }
 
     /// The fields that each record has to have: the key, then the interval's, then the version's.

@@ -135,7 +135,7 @@ proptest! {
             differences: Some(path("differences")),
             ..Comparison::default()
         };
-        let (report, lines) = run(&asked, Budget::of(MEMORY, 1));
+        let (report, lines) = run(&asked, Budget::of(1 << 30, 1));
         prop_assert_eq!(report.counts, naive([&left, &right], keeps_last, from));
         for it in [report.accounts.left, report.accounts.right] {
             prop_assert_eq!(it.read, it.outside_interval + it.unreadable + it.superseded + it.compared);

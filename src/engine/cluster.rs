@@ -4,22 +4,26 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use tempfile::NamedTempFile;
 
+use super::pace::{CALM, Pace, URGENT};
 use super::{Context, Event};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 use crate::checks::before::savepoint::Attempt;
 use crate::flink::{
-    self, Checkpoints, Client, Failure, JarId, JobDetails, JobSummary, Launch, Program, Settings,
+    self, Checkpoints, Client, Failure, JarId, JobDetails, JobSummary, Launch, Operation, Program,
+    Restore, SavepointRequest, Settings, Submission,
 };
 use crate::graph::{self, Touch};
 use crate::journal::Jar;
-use crate::runbook::Address;
+use crate::runbook::{Address, ClaimMode};
 use crate::target::{self, Target};
 
 const PROBE: &str = "probe";
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(60);
 /// No run still needs an upload of this age, and one that does sends it again.
 const ABANDONED: SignedDuration = SignedDuration::from_hours(24);
 
@@ -79,6 +83,49 @@ impl Cluster {
 
     pub async fn listed(&self, job: &JobId) -> flink::Result<Option<JobSummary>> {
         Ok(self.flink().jobs().await?.into_iter().find(|listed| listed.id == *job))
+    }
+
+    /// A savepoint with which the job runs on. The inner error is why there is none.
+    pub async fn save(
+        &self,
+        request: &SavepointRequest,
+        timeout: Duration,
+    ) -> flink::Result<Result<String, String>> {
+        self.target.request_savepoint(request).await?;
+        let pace = Pace::new(timeout, URGENT);
+        while pace.wait().await {
+            match self.target.savepoint_result(request).await? {
+                Operation::InProgress | Operation::Unknown => {}
+                Operation::Written(path) | Operation::WrittenThenFailed { path, .. } => {
+                    return Ok(Ok(path));
+                }
+                Operation::Failed(cause) => return Ok(Err(cause)),
+            }
+        }
+        Ok(Err(format!("it did not complete in {}", words::duration(timeout))))
+    }
+
+    /// For a job that is no production's. Returns once it has ended.
+    pub async fn discard(&self, job: &JobId) -> Result<()> {
+        let pace = Pace::new(DISCARD_TIMEOUT, CALM);
+        while let Some(state) = self.flink().job_state(job).await?.filter(|it| !it.has_ended()) {
+            // It may have ended just now.
+            let _ = self.target.cancel(job).await;
+            if !pace.wait().await {
+                return Err(Problem::new(format!("job {job} is still {state}")));
+            }
+        }
+        Ok(())
+    }
+
+    /// Has a job that fails before it has a task take this id, so that no submit under way can.
+    pub async fn use_up(&self, job: &JobId, run: &RunId) -> Result<Submission> {
+        let launch = self.probe(graph::idling(&format!("flinkup fence of run {run}"))).await?;
+        let path = &format!("/flinkup-fence-{job}");
+        let restore = Restore { path, claim_mode: ClaimMode::NoClaim, drops_state: false };
+        let answer = self.target.submit(&launch, job, Some(restore)).await?;
+        let state = self.flink().job_state(job).await?;
+        state.map(|_| answer).ok_or_else(|| Problem::new(format!("job {job} may still start")))
     }
 
     /// Uploads the jar, once. `file` finds its content.

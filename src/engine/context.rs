@@ -10,6 +10,7 @@ use crate::journal::{Build, Store};
 use crate::runbook::{Address, RunValues, Runbook, Template};
 use crate::storage::Storage;
 
+#[derive(Clone)]
 pub struct Context<'a> {
     pub runbook: &'a Runbook,
     pub variables: Rc<Variables>,
@@ -40,6 +41,7 @@ impl<'a> Context<'a> {
 
     /// How `main()` is called, with secrets and the run's values filled in.
     pub(super) fn program(&self, build: &Build, values: RunValues) -> Result<Program> {
+        let values = RunValues { colour: build.colour, ..values };
         let fill = |template: &Template| template.fill(&self.variables, values);
         let entry = |(key, value): (&String, _)| Ok((key.clone(), fill(value)?));
         Ok(Program {

@@ -7,11 +7,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use super::cluster::Examined;
 use crate::base::JobId;
 use crate::checks::flow::{Point, Sample, lag, visibility};
 use crate::checks::kafka::Streams;
+use crate::checks::performance::Measurement;
 use crate::flink::{self, Client, Graph, Metrics};
 use crate::kafka::{Broker, Extents, Offsets, Partition};
+use crate::runbook::Measure;
 
 /// For the JobManager to hear from its TaskManagers.
 const COLLECTION: Duration = Duration::from_millis(400);
@@ -22,6 +25,8 @@ const FEW: i64 = 1000;
 pub struct Gauge<'a> {
     pub flink: &'a Client,
     pub job: &'a JobId,
+    /// The live job, where this one runs beside it.
+    pub peer: Option<(&'a Client, &'a JobId)>,
     pub broker: Option<Result<&'a dyn Broker, String>>,
     pub streams: &'a Streams,
     pub restored: Offsets,
@@ -31,21 +36,37 @@ pub struct Gauge<'a> {
 impl Gauge<'_> {
     /// `interval` is how often the JobManager collects metrics.
     pub async fn run(&self, interval: Duration) -> Infallible {
-        let mut graph = Graph::default();
+        let (mut graph, mut peers) = (Graph::default(), Graph::default());
         loop {
             let began = Instant::now();
-            if graph.vertices.is_empty() {
-                graph = self.flink.job_details(self.job).await.unwrap_or_default().graph;
+            let jobs = [(Some((self.flink, self.job)), &mut graph), (self.peer, &mut peers)];
+            for (job, graph) in jobs {
+                if let Some((flink, job)) = job.filter(|_| graph.vertices.is_empty()) {
+                    *graph = flink.job_details(job).await.unwrap_or_default().graph;
+                }
             }
             // Whoever watches the job reports a cluster that does not answer.
-            if let Ok(sample) = self.sample(&graph).await {
+            if let Ok(sample) = self.sample(&graph, &peers).await {
                 self.samples.borrow_mut().push(sample);
             }
             sleep_until(began + (interval + COLLECTION).max(SHORTEST_PERIOD)).await;
         }
     }
 
-    async fn sample(&self, graph: &Graph) -> flink::Result<Sample> {
+    /// Resolves once a rate can be told, or it is clear that none will come.
+    pub async fn settled(&self) {
+        let is_enough = |samples: &[Sample]| {
+            samples.len() > 3 || samples.iter().filter(|it| it.point.read.is_some()).count() > 1
+        };
+        for _ in 0..600 {
+            if is_enough(&self.samples.borrow()) {
+                break;
+            }
+            sleep(COLLECTION / 4).await;
+        }
+    }
+
+    async fn sample(&self, graph: &Graph, peers: &Graph) -> flink::Result<Sample> {
         let ask = async {
             let topics = self.streams.topics(&self.restored);
             let broker = self.broker.clone()?;
@@ -55,7 +76,11 @@ impl Gauge<'_> {
         let extents = ask.await;
         self.flink.refresh_metrics().await?;
         let at = Timestamp::now();
-        sleep(COLLECTION).await;
+        let peer = async {
+            let (flink, job) = self.peer?;
+            glance(flink, job, peers).await.ok()
+        };
+        let (peer, ()) = tokio::join!(peer, sleep(COLLECTION));
         let metrics = self.flink.metrics(self.job, graph).await?;
 
         let (mut lag, mut transactions) = (None, None);
@@ -73,7 +98,7 @@ impl Gauge<'_> {
             cpu: self.flink.cpu_load().await.unwrap_or_default(),
             ..point(at, &metrics)
         };
-        Ok(Sample { point, metrics, extents, transactions })
+        Ok(Sample { point, metrics, peer, extents, transactions })
     }
 
     async fn lag(
@@ -101,7 +126,34 @@ impl Gauge<'_> {
     }
 }
 
-pub fn point(at: Timestamp, metrics: &Metrics) -> Point {
+/// One point of a job, from metrics that are as fresh as Flink will make them.
+pub async fn glance(flink: &Client, job: &JobId, graph: &Graph) -> flink::Result<Point> {
+    flink.refresh_metrics().await?;
+    let at = Timestamp::now();
+    sleep(COLLECTION).await;
+    Ok(point(at, &flink.metrics(job, graph).await?))
+}
+
+/// The running job, for the new one to be set beside. Examining it has had its metrics collected.
+pub async fn baseline(flink: &Client, old: &Examined) -> Measurement {
+    let read = async || flink.metrics(&old.job.id, &old.details.graph).await.unwrap_or_default();
+    let mut metrics = read().await;
+    if metrics.read.is_none() {
+        sleep(COLLECTION).await;
+        metrics = read().await;
+    }
+    let cpu = flink.cpu_load().await.unwrap_or_default();
+    let points = vec![Point { cpu, ..point(Timestamp::now(), &metrics) }];
+    let mut measurement = Measurement::of(points, old.checkpoints.history.iter().rev());
+    // Flink's rate is over a minute, of which a young job has not had all.
+    let age = old.job.since(old.job.last_modification).as_secs_f64();
+    let rate =
+        if age > 65.0 { metrics.rate } else { metrics.read.map(|read| read as f64 / age.max(1.0)) };
+    measurement.figures.extend(rate.map(|rate| (Measure::Throughput, rate)));
+    measurement
+}
+
+fn point(at: Timestamp, metrics: &Metrics) -> Point {
     let Metrics { read, written, watermark, busy, pending: lag, .. } = *metrics;
     Point { at, read, written, watermark, busy, lag, cpu: None, lag_is_the_brokers: false }
 }

@@ -16,6 +16,7 @@ mod pace;
 mod preview;
 mod propose;
 mod prune;
+mod rehearse;
 #[cfg(test)]
 mod simulation;
 mod site;
@@ -31,16 +32,18 @@ pub use self::interrupt::Interrupt;
 use self::lock::locked;
 pub use self::lock::unlock;
 pub use self::preview::{BuildView, Preview};
-use self::propose::Proposal;
+pub use self::propose::rehearsal::RehearseOptions;
 pub use self::propose::{Allowance, KeepProgress, Request, RollbackOptions, UpgradeOptions};
+use self::propose::{Draft, Proposal, Route};
 pub use self::prune::prune;
+pub use self::rehearse::rehearse;
 use self::site::Site;
-pub use self::status::{JobView, RunView, history, jobs, status};
+pub use self::status::{JobView, RunView, history, jobs, report, status};
 pub use self::summary::Summary;
-use self::walk::Walker;
+use self::walk::{Walker, Wish};
 use crate::base::{Problem, Result};
 use crate::checks::{Check, Finding, Verdict};
-use crate::journal::{Kind, Outcome, Record};
+use crate::journal::{Journal, Kind, Outcome, Record, Run};
 
 /// Runs the request's preflight, and records nothing.
 pub async fn plan(context: &Context<'_>, request: &Request, is_strict: bool) -> Summary {
@@ -51,6 +54,10 @@ pub async fn plan(context: &Context<'_>, request: &Request, is_strict: bool) -> 
         Ok(match proposal? {
             Proposal::Settled(summary) => *summary,
             Proposal::Resume => status::unfinished(&site).await,
+            Proposal::Abandon => Summary::says(
+                Outcome::Done,
+                "the rollback would cancel green, and leave blue alone",
+            ),
             Proposal::New(draft) => {
                 let (kind, plan) = (request.kind(), Preview::of(&site, request.kind(), &draft));
                 let fine = format!("the {kind} can go ahead");
@@ -101,6 +108,7 @@ pub async fn execute(context: &Context<'_>, request: &Request) -> Summary {
     locked(context, takes_over, async |lock| {
         let mut site = context.interrupt.unless_raised(Site::locate(context, Some(lock))).await?;
         let summary = async {
+            walk::clear_leftovers(&site).await;
             if request.kind() == Kind::Rollback && site.history.unfinished().is_some() {
                 context.interrupt.unless_raised(walk::settle(&site)).await?;
                 site.history = site.store.history().await?;
@@ -116,10 +124,12 @@ pub async fn execute(context: &Context<'_>, request: &Request) -> Summary {
 
 async fn carry_out(site: &Site<'_>, request: &Request) -> Result<Summary> {
     let (context, kind) = (site.context, request.kind());
-    let mut draft = match context.interrupt.unless_raised(propose::propose(site, request)).await {
+    let draft = match context.interrupt.unless_raised(propose::propose(site, request)).await {
         Ok(Proposal::Settled(summary)) => return Ok(*summary),
-        Ok(Proposal::Resume) => {
-            let mut summary = continue_unfinished(site).await?;
+        Ok(proposal @ (Proposal::Resume | Proposal::Abandon)) => {
+            let wish =
+                if matches!(proposal, Proposal::Abandon) { Wish::Abandon } else { Wish::Continue };
+            let mut summary = continue_unfinished(site, wish).await?;
             if kind == Kind::Rollback && summary.outcome == Outcome::RolledBack {
                 summary.outcome = Outcome::Done;
             }
@@ -133,7 +143,27 @@ async fn carry_out(site: &Site<'_>, request: &Request) -> Result<Summary> {
         }
         Err(problem) => return Err(problem),
     };
-    if context.is_ci && site.store.root().on_disk().is_some() {
+    let (rehearses, running) = (draft.rehearses, draft.running.clone());
+    let (journal, route) = match approve(site, kind, draft, kind != Kind::Savepoint).await? {
+        Ok(approved) => approved,
+        Err(refusal) => return Ok(*refusal),
+    };
+    if rehearses && let Some(refusal) = rehearse::before_upgrade(site, &journal, running).await? {
+        return Ok(refusal);
+    }
+    route.record(&journal)?;
+    Ok(Walker::new(site, journal)?.walk().await)
+}
+
+/// Shows the findings and the plan, and has them confirmed if it `asks`. Either way it is recorded.
+async fn approve(
+    site: &Site<'_>,
+    kind: Kind,
+    mut draft: Draft,
+    asks: bool,
+) -> Result<Result<(Journal, Box<Route>), Box<Summary>>> {
+    let context = site.context;
+    if context.is_ci && kind.changes_the_job() && site.store.root().on_disk().is_some() {
         let folder = site.store.root();
         let message =
             format!("this is a CI runner: {folder} is lost with it, and so is the way back");
@@ -148,20 +178,19 @@ async fn carry_out(site: &Site<'_>, request: &Request) -> Result<Summary> {
         let problem = Finding::problem(&format!("the {kind} is refused"), failures);
         let summary = Summary::untouched(problem, draft.running, draft.findings);
         record_refusal(site, kind, &summary).await;
-        return Ok(Summary { run: Some(context.run.clone()), ..summary });
+        return Ok(Err(Summary { run: Some(context.run.clone()), ..summary }.into()));
     };
     context.observer.event(Event::Preview(&preview));
-    if kind != Kind::Savepoint && !context.confirm(&format!("Go ahead with the {kind}?")).await {
+    if asks && !context.confirm(&format!("Go ahead with the {kind}?")).await {
         let problem = Problem::new(format!("the {kind} was not confirmed"));
         let summary = Summary::untouched(problem, draft.running, draft.findings);
         record_refusal(site, kind, &summary).await;
-        return Ok(summary);
+        return Ok(Err(summary.into()));
     }
 
     let journal = site.journal(kind).await?;
     journal.write(Record::Checked { findings: draft.findings })?;
-    journal.write(Record::Planned { plan: route.plan.into(), course: route.course.into() })?;
-    Ok(Walker::new(site, journal)?.walk().await)
+    Ok(Ok((journal, route)))
 }
 
 /// The refusal stands whether or not the store takes it.
@@ -179,26 +208,45 @@ async fn record_refusal(site: &Site<'_>, kind: Kind, summary: &Summary) {
 
 /// Continues the unfinished run from its recorded plan.
 pub async fn resume(context: &Context<'_>) -> Summary {
+    take_up(context, Wish::Continue).await
+}
+
+/// Has the unfinished run stop blue, once green has shown itself healthy again.
+pub async fn promote(context: &Context<'_>) -> Summary {
+    take_up(context, Wish::Promote).await
+}
+
+async fn take_up(context: &Context<'_>, wish: Wish) -> Summary {
     locked(context, false, async |lock| {
-        let Some(site) =
-            context.interrupt.unless_raised(Site::of_unfinished(context, lock)).await?
-        else {
-            return Ok(Summary::says(Outcome::Unchanged, "there is no unfinished run"));
+        let site = context.interrupt.unless_raised(Site::of_unfinished(context, lock)).await?;
+        let is_green = |run: &Run| run.first.course.beside.is_some() && run.back.is_none();
+        let Some(site) = site.filter(|site| {
+            wish != Wish::Promote || site.history.unfinished().is_some_and(is_green)
+        }) else {
+            return rehearse::clear_only(context, lock, wish).await;
         };
-        let summary = continue_unfinished(&site).await;
+        walk::clear_leftovers(&site).await;
+        let summary = continue_unfinished(&site, wish).await;
         site.unstage().await;
         summary
     })
     .await
 }
 
-async fn continue_unfinished(site: &Site<'_>) -> Result<Summary> {
+async fn continue_unfinished(site: &Site<'_>, wish: Wish) -> Result<Summary> {
     let run = site.history.unfinished().expect("only proposed where there is one");
-    site.context.observer.event(Event::Preview(&Preview::of_unfinished(site, run)));
-    if !site.context.confirm(&format!("Continue this {}?", run.kind)).await {
-        return Err(Problem::new(format!("continuing the {} was not confirmed", run.kind)));
+    site.context.observer.event(Event::Preview(&Preview::of_unfinished(site, run, wish)));
+    let (question, what) = match wish {
+        Wish::Continue => {
+            (format!("Continue this {}?", run.kind), format!("continuing the {}", run.kind))
+        }
+        Wish::Promote => ("Stop blue?".into(), "the promotion".into()),
+        Wish::Abandon => ("Give green up?".into(), "the rollback".into()),
+    };
+    if !site.context.confirm(&question).await {
+        return Err(Problem::new(format!("{what} was not confirmed")));
     }
-    Ok(Walker::resuming(site, site.store.reopen(&run.id).await?)?.walk().await)
+    Ok(Walker::resuming(site, site.store.reopen(&run.id).await?, wish)?.walk().await)
 }
 
 /// The answer to a command that could not start.
@@ -214,7 +262,7 @@ async fn finish(context: &Context<'_>, result: Result<Summary>) -> Summary {
         return Summary { name, ..summary };
     }
     let history = async { context.store()?.history().await }.await.unwrap_or_default();
-    match history.unfinished().filter(|run| run.has_acted()) {
+    match history.unfinished().filter(|run| run.has_acted() && !run.has_candidate()) {
         None => Summary { name, ..summary },
         Some(run) => Summary {
             name,

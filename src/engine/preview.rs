@@ -6,12 +6,13 @@ use serde::Serialize;
 
 use super::propose::Draft;
 use super::site::Site;
+use super::walk::Wish;
 use crate::base::{JobId, Variables, words};
 use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
 use crate::flink::SavepointMode;
-use crate::journal::{Build, Course, End, Kind, Origin, Plan, Run, Stop};
-use crate::runbook::{ClaimMode, Moment, OnFailure, Template};
+use crate::journal::{Beside, Build, Course, End, Kind, Origin, Plan, Purpose, Run, Stop};
+use crate::runbook::{ClaimMode, Moment, OnFailure, Promote, Template};
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -43,7 +44,7 @@ pub struct BuildView {
 }
 
 impl From<&Build> for BuildView {
-    fn from(Build { jar, options, parallelism }: &Build) -> Self {
+    fn from(Build { jar, options, parallelism, .. }: &Build) -> Self {
         let plain = Variables::default();
         options.plain_secrets().iter().for_each(|(_, secret)| plain.hide(secret));
         let shown = |value: &Template| plain.mask(&value.to_string());
@@ -66,20 +67,36 @@ impl Preview {
             Some(run) => format!("{kind} of {name}, undoing run {run}"),
             None => format!("{kind} of {name}"),
         };
-        Some(Self {
+        let mut preview = Self {
             flink_version: Some(route.flink_version.clone()),
             estimated_downtime_ms: route.downtime.map(|downtime| downtime.as_millis() as u64),
             replay: route.replay.clone(),
             changes: route.changes.clone(),
             ..Self::new(site, title, kind, &route.plan, &route.course)
-        })
+        };
+        if draft.rehearses {
+            preview.steps.insert(0, "Rehearse the new build, and go on only if it passes".into());
+        }
+        Some(preview)
     }
 
-    pub(super) fn of_unfinished(site: &Site, run: &Run) -> Self {
+    pub(super) fn of_unfinished(site: &Site, run: &Run, wish: Wish) -> Self {
         let kind = if run.is_going_back() { Kind::Rollback } else { run.kind };
         let title = format!("the rest of run {}, begun by {}", run.id, run.by);
         let (plan, leg) = (run.plan.as_ref().expect("an unfinished run has a plan"), run.leg());
         let mut rest = leg.course.clone();
+        if leg.course.beside.is_some() {
+            let mut preview = Self::new(site, title, kind, plan, &rest);
+            if wish == Wish::Abandon {
+                preview.steps = vec!["Cancel green, and leave blue alone".into()];
+            } else if leg.job().is_some() {
+                preview.steps.drain(..2);
+                preview
+                    .steps
+                    .retain(|step| wish != Wish::Promote || !step.contains("`flinkup promote`"));
+            }
+            return preview;
+        }
         if let (Stop::Done, Some(new), Some(path)) = (&leg.stop, &mut rest.new, leg.origin()) {
             (rest.old, new.origin) = (None, Origin::Savepoint(path.to_owned()));
         }
@@ -100,7 +117,9 @@ impl Preview {
             to_cluster: crossing.and_then(|crossing| address(&crossing.to)),
             changes: Vec::new(),
             flink_version: None,
-            old_job_id: old.map(|old| old.job.clone()),
+            old_job_id: old
+                .map(|old| old.job.clone())
+                .or(course.beside.as_ref().and_then(|it| it.live.clone())),
             from: old.and_then(|old| old.build.as_ref()).map(Into::into),
             to: new.map(|new| (&new.build).into()),
             estimated_downtime_ms: None,
@@ -135,12 +154,20 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
             },
         });
     }
+    // Beside a new job, the old one is stopped last.
+    let mut last = Vec::new();
+    if let Some(Beside { savepoint, purpose, .. }) = &course.beside {
+        last = [after_validation(purpose), std::mem::take(&mut steps)].concat();
+        let savepoint = savepoint.as_deref().unwrap_or("a new savepoint of the running job");
+        steps.push(format!("Copy {savepoint} without the sinks' state"));
+    }
     if let Some(new) = &course.new {
         let claim = if new.claim_mode == ClaimMode::Claim { "CLAIM" } else { "NO_CLAIM" };
         let origin = match &new.origin {
             Origin::Stop => format!("from that savepoint, with {claim}"),
             Origin::LastCheckpoint => format!("from that job's last checkpoint, with {claim}"),
             Origin::Savepoint(path) => format!("from {path}, with {claim}"),
+            Origin::Copy => format!("from that copy, with {claim}"),
             Origin::Empty => "with no state".to_owned(),
         };
         let place = if course.crossing.is_some() { " on the other cluster," } else { "" };
@@ -162,14 +189,38 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
         }
         steps.extend(commands(Moment::Validate));
     }
+    steps.append(&mut last);
     if kind == Kind::Upgrade {
         let can_return = course.old.as_ref().is_none_or(|old| old.build.is_some())
             && course.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::NoClaim);
         steps.push(match plan.on_failure {
+            OnFailure::Rollback if course.beside.is_some() => {
+                "If the new job fails, cancel it and leave the old one alone".to_owned()
+            }
             OnFailure::Rollback if can_return => "If that fails, roll back".to_owned(),
             _ => "If that fails, pause for a person".to_owned(),
         });
     }
     steps.extend(commands(Moment::OnSuccess).chain(commands(Moment::OnRollback)));
     steps
+}
+
+fn after_validation(purpose: &Purpose) -> Vec<String> {
+    let steps = match purpose {
+        Purpose::Green { switchover, .. } => [
+            Some("Wait for it to catch up".into()),
+            (!switchover.delay.is_zero())
+                .then(|| format!("Let both run for {}", words::duration(switchover.delay))),
+            (switchover.promote == Promote::Manual).then(|| "Wait for `flinkup promote`".into()),
+        ],
+        Purpose::Rehearsal { diff, private } => [
+            Some(match private {
+                Some(_) => "Kill its TaskManager, and time its recovery".into(),
+                None => "Cancel it, restore it from its checkpoint, and time that".into(),
+            }),
+            diff.as_ref().map(|diff| format!("Compare {} with {}", diff.sides[0], diff.sides[1])),
+            Some("Remove the job, and the files that were made for it".into()),
+        ],
+    };
+    steps.into_iter().flatten().collect()
 }

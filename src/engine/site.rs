@@ -86,6 +86,13 @@ impl<'a> Site<'a> {
         Ok(site)
     }
 
+    /// For a rehearsal that needs no cluster but its own.
+    pub async fn at(context: &'a Context<'a>, lock: &'a Lock, address: &Address) -> Result<Self> {
+        let store = context.store()?;
+        let history = store.history().await?;
+        Ok(Self::new(context, Some(lock), (store, history), Cluster::open(context, address)?))
+    }
+
     /// On the cluster of the unfinished run, if there is one. The runbook's address is used if the
     /// run's jobs are there, since a JobManager can move. Otherwise the recorded one is, since a
     /// runbook can change.
@@ -187,7 +194,9 @@ impl<'a> Site<'a> {
         jobs: &'j [JobSummary],
     ) -> Vec<&'j JobSummary> {
         let is_ours = |job: &JobSummary| selector.matches(&job.name) || self.history.knows(&job.id);
-        jobs.iter().filter(|job| job.is_live() && is_ours(job)).collect()
+        jobs.iter()
+            .filter(|job| job.is_live() && is_ours(job) && !self.history.is_rehearsal(&job.id))
+            .collect()
     }
 
     /// Live jobs that someone has started behind this run's back.

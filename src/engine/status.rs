@@ -1,4 +1,4 @@
-//! The commands that only look: `jobs`, `status` and `history`.
+//! The commands that only look: `jobs`, `status`, `history` and `report`.
 
 use std::rc::Rc;
 
@@ -9,12 +9,13 @@ use super::cluster::examine;
 use super::site::Site;
 use super::{BuildView, Context, Summary, finish};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
-use crate::checks::Finding;
 use crate::checks::before::{job, job_healthy};
 use crate::checks::duplicates::Duplicates;
 use crate::checks::kafka::replay::Range;
+use crate::checks::{Check, Finding};
 use crate::flink::{Client, JobState, JobSummary};
 use crate::journal::{History, Kind, Outcome, Run};
+use crate::report::Document;
 use crate::runbook::{Address, Selector};
 
 #[derive(Serialize)]
@@ -103,6 +104,35 @@ pub async fn history(context: &Context<'_>) -> Summary {
     finish(context, result).await
 }
 
+/// Reads only the journal. By default, the latest run that started a job or set out to.
+pub async fn report(context: &Context<'_>, run: Option<&str>) -> Summary {
+    let result = async {
+        let store = context.store()?;
+        let history = store.history().await?;
+        let run = match run {
+            Some(id) => history.get(id),
+            None => history.latest(|run| !matches!(run.kind, Kind::Savepoint | Kind::Retire)),
+        };
+        let run = run.ok_or_else(|| {
+            Problem::new(format!("there is no such run in {}", store.root()))
+                .hint(format!("to list the runs: {}", context.command("history", &[])))
+        })?;
+        let rehearsal = match run.rehearsal.as_ref().and_then(|id| history.get(&id.to_string())) {
+            Some(rehearsal) => Some(store.transcript(&rehearsal.id).await?),
+            None => None,
+        };
+        let document = Document::of(
+            &context.runbook.name()?,
+            &store.transcript(&run.id).await?,
+            rehearsal.as_ref(),
+        );
+        let summary = Summary::says(Outcome::Done, "wrote a report");
+        Ok(Summary { run: Some(run.id.clone()), report: Some(document.into()), ..summary })
+    };
+    // Not `finish`: this command has not been asked about the job as it is now.
+    result.await.unwrap_or_else(|problem| Summary::of(Outcome::Error, problem))
+}
+
 pub async fn status(context: &Context<'_>, wanted: Option<&JobId>) -> Summary {
     finish(context, context.interrupt.unless_raised(look(context, wanted)).await).await
 }
@@ -111,7 +141,10 @@ async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> 
     let site = Site::locate(context, None).await?;
     let (selector, all) = (context.runbook.selector()?, site.here.flink().jobs().await?);
     let candidates = site.candidates(&selector, &all);
-    let (job, found) = job::found(&selector, &candidates, &all, wanted);
+    let green =
+        site.history.unfinished().filter(|run| run.has_candidate()).and_then(|run| run.leg().job());
+    let green = green.filter(|id| candidates.iter().any(|job| job.id == **id));
+    let (job, found) = job::found(&selector, &candidates, &all, wanted.or(green));
     let mut checks = vec![found];
     checks.extend(site.silence.as_deref().map(job::elsewhere));
     if let Some(job) = job {
@@ -119,9 +152,22 @@ async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> 
         checks.push(job_healthy::judge(job, &seen.failures, &seen.checkpoints));
     }
     checks.extend(site.rollback_point().await);
+    checks.extend(site.history.uncleared().map(|run| {
+        let hint =
+            format!("unless it is under way, this removes it: {}", context.command("resume", &[]));
+        Check::Isolation
+            .warn(format!("rehearsal {} has not been removed", run.id))
+            .about("leftover")
+            .hint(hint)
+    }));
     let failures: Vec<_> = checks.iter().filter(|finding| finding.failed()).collect();
-    let last = site.history.runs().last();
-    let summary = if site.history.unfinished().is_some() {
+    let last = site.history.latest(|_| true);
+    let awaiting =
+        site.history.unfinished().filter(|run| run.outcome() == Some(Outcome::AwaitingPromotion));
+    let summary = if let Some(run) = awaiting.filter(|_| green.is_some() && failures.is_empty()) {
+        let account = Problem::new("blue and green both run");
+        Summary::of_run(context, run, Outcome::AwaitingPromotion, account, true)
+    } else if site.history.unfinished().is_some() {
         unfinished(&site).await
     } else {
         let (outcome, account) = if candidates.is_empty() && site.history.is_retired() {
@@ -134,7 +180,9 @@ async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> 
         };
         Summary {
             run: last.map(|run| run.id.clone()),
-            savepoint: site.history.newest_first().find_map(Run::savepoint).map(Into::into),
+            savepoint: (site.history.newest_first().filter(|run| run.kind != Kind::Rehearsal))
+                .find_map(Run::savepoint)
+                .map(Into::into),
             ..Summary::of(outcome, account)
         }
     };

@@ -8,7 +8,8 @@ use crate::checks::Finding;
 use crate::checks::duplicates::Duplicates;
 use crate::checks::kafka::replay::Range;
 use crate::diff::Report;
-use crate::journal::{Kind, Outcome, Run, Stop};
+use crate::journal::{Drill, Kind, Outcome, Overlap, Run, Stop};
+use crate::report::Document;
 use crate::savepoint::Snapshot;
 
 #[derive(Default, Serialize)]
@@ -32,6 +33,9 @@ pub struct Summary {
     /// The last state of the job that a rollback stopped.
     pub abandoned_savepoint: Option<String>,
     pub rollback_command: Option<String>,
+    pub rehearsal: Option<RunId>,
+    pub recovery: Option<Drill>,
+    pub overlap: Option<Overlap>,
     pub checks: Vec<Finding>,
     /// Those of an upgrade's own rollback, apart so that each id in `checks` is about the new job.
     pub rollback_checks: Vec<Finding>,
@@ -41,6 +45,8 @@ pub struct Summary {
     pub jobs: Option<Vec<JobView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs: Option<Vec<RunView>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<Box<Document>>,
     /// The runbook that `init` has written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub yaml: Option<String>,
@@ -77,7 +83,12 @@ impl Summary {
     ) -> Self {
         let leg = run.leg();
         let has_way_back = run.kind == Kind::Upgrade && run.first.old_build().is_some();
-        if outcome == Outcome::NeedsAttention && !matches!(leg.stop, Stop::Failed(_)) {
+        if outcome == Outcome::AwaitingPromotion {
+            account.hints.push(format!("to stop blue: {}", context.command("promote", &[])));
+            account.hints.push(format!("to give green up: {}", context.command("rollback", &[])));
+        } else if outcome == Outcome::NeedsAttention
+            && (run.has_candidate() || !matches!(leg.stop, Stop::Failed(_)))
+        {
             account.hints.extend(ways_on(context, run, has_way_back, can_resume));
         }
         Self {
@@ -92,6 +103,10 @@ impl Summary {
             abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
             rollback_command: (has_way_back && outcome == Outcome::Done && !run.first.claims())
                 .then(|| context.command("rollback", &[])),
+            rehearsal: run.rehearsal.clone(),
+            recovery: run.fork.drill.clone(),
+            overlap: run.fork.overlap.clone(),
+            diff: run.fork.diff.clone(),
             checks: run.first.findings.clone(),
             rollback_checks: run.back.iter().flat_map(|back| back.findings.clone()).collect(),
             ..Self::of(outcome, account)
@@ -119,7 +134,9 @@ fn ways_on(context: &Context, run: &Run, has_way_back: bool, can_resume: bool) -
     } else {
         let resume = context.command("resume", &[]);
         hints.extend(can_resume.then(|| format!("to continue the {}: {resume}", run.kind)));
-        if has_way_back && !run.first.claims() && (can_resume || run.savepoint().is_some()) {
+        if run.has_candidate() {
+            hints.push(format!("to give green up: {rollback}"));
+        } else if has_way_back && !run.first.claims() && (can_resume || run.savepoint().is_some()) {
             hints.push(format!("to bring the old version back: {rollback}"));
         }
     }

@@ -23,9 +23,11 @@ pub use jars::{JarId, Launch, MAIN_TIMEOUT, Program, Restore, Submission};
 pub use jobs::{Failure, JobDetails, JobState, JobSummary, Tasks};
 pub use metrics::Metrics;
 pub use settings::{Backend, Settings};
-pub use snapshots::{Checkpoints, Operation, SavepointMode, SavepointRequest, StateSize};
 #[cfg(test)]
-pub use snapshots::{Restored, VertexSize};
+pub use snapshots::Restored;
+pub use snapshots::{
+    Checkpoint, Checkpoints, Operation, SavepointMode, SavepointRequest, StateSize, VertexSize,
+};
 pub use trace::root_cause;
 pub use version::Version;
 #[cfg(test)]

@@ -24,6 +24,8 @@ pub struct Checkpoints {
     pub restores: u32,
     pub latest: Option<Checkpoint>,
     pub latest_savepoint: Option<Checkpoint>,
+    /// The last few that completed, newest first, with no savepoint among them.
+    pub history: Vec<Checkpoint>,
     /// Why the newest attempt failed, if none has completed since.
     pub failing: Option<String>,
     /// A restart overwrites this.
@@ -136,6 +138,15 @@ impl Client {
         struct Statistics {
             counts: Counts,
             latest: Latest,
+            #[serde(default)]
+            history: Vec<Attempt>,
+        }
+        #[derive(Deserialize)]
+        struct Attempt {
+            status: String,
+            is_savepoint: bool,
+            #[serde(flatten)]
+            checkpoint: Checkpoint,
         }
         #[derive(Deserialize)]
         struct Counts {
@@ -157,7 +168,7 @@ impl Client {
             failure_message: Option<String>,
         }
         // A job with no graph yet, or with no checkpoint coordinator, answers 404.
-        let Some(Statistics { counts, latest }) =
+        let Some(Statistics { counts, latest, history }) =
             self.find(&["jobs", &job.to_string(), "checkpoints"]).await?
         else {
             return Ok(Checkpoints::default());
@@ -170,6 +181,10 @@ impl Client {
             restores: counts.restored,
             latest: latest.completed,
             latest_savepoint: latest.savepoint,
+            history: (history.into_iter())
+                .filter(|attempt| attempt.status == "COMPLETED" && !attempt.is_savepoint)
+                .map(|attempt| attempt.checkpoint)
+                .collect(),
             failing: failed.map(|f| self.root_cause(&f.failure_message.unwrap_or_default())),
             restored: latest.restored,
         })

@@ -7,6 +7,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
 
 use super::{Answer, Question, probe_jar};
 use crate::base::{Problem, Result, Variables, words};
@@ -37,6 +38,29 @@ impl Home {
         Ok(Self { folder, version })
     }
 
+    /// A JVM with this Flink and the probe on its class path. It keeps its files in `scratch`.
+    pub fn java(&self, scratch: &Path, variables: &Variables) -> Result<Command> {
+        let java = variables.get("JAVA_HOME").filter(|home| !home.is_empty());
+        let java = java.map_or("java".into(), |home| Path::new(home).join("bin/java"));
+        let probe = scratch.join("probe.jar");
+        if !probe.exists() {
+            fs::write(&probe, probe_jar()).map_err(Problem::io("write", &probe))?;
+        }
+        let class_path = std::env::join_paths([probe, self.folder.join("lib/*")])
+            .map_err(|_| Problem::new("Java takes no `:` in the path of `flink-home`"))?;
+        let mut command = Command::new(java);
+        command
+            .args(["-XX:+IgnoreUnrecognizedVMOptions", "-Xshare:auto"])
+            .args(OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED")))
+            // Flink unpacks its planner there, and a halted JVM removes nothing.
+            .arg(format!("-Djava.io.tmpdir={}", scratch.display()))
+            .arg("-cp")
+            .arg(class_path)
+            .env("FLINK_PLUGINS_DIR", self.folder.join("plugins"))
+            .kill_on_drop(true);
+        Ok(command)
+    }
+
     /// `defaults` are the cluster's options. Without them, the home's `conf` folder is read.
     pub async fn describe(
         &self,
@@ -45,16 +69,8 @@ impl Home {
         defaults: Option<&BTreeMap<String, String>>,
         variables: &Variables,
     ) -> Result<Answer> {
-        let java = variables.get("JAVA_HOME").filter(|home| !home.is_empty());
-        let java = java.map_or("java".into(), |home| Path::new(home).join("bin/java"));
-        let cannot_run = |error| {
-            Problem::io("run", &java)(error)
-                .hint("`flink-home` needs Java, on PATH or in JAVA_HOME")
-        };
         let scratch = tempfile::tempdir().map_err(cannot_run)?;
-        let [probe, answer] = ["probe.jar", "answer.json"].map(|name| scratch.path().join(name));
-        fs::write(&probe, probe_jar()).map_err(Problem::io("write", &probe))?;
-
+        let answer = scratch.path().join("answer.json");
         let mut input = question.about(&jar.to_string_lossy());
         let conf =
             Some(self.folder.join("conf")).filter(|conf| defaults.is_none() && conf.is_dir());
@@ -63,20 +79,11 @@ impl Home {
         for (key, value) in defaults.into_iter().flatten() {
             input["config"][key] = json!(question.program.config.get(key).unwrap_or(value));
         }
-        let class_path = std::env::join_paths([probe, self.folder.join("lib/*")])
-            .map_err(|_| Problem::new("Java takes no `:` in the path of `flink-home`"))?;
-        let mut child = tokio::process::Command::new(&java)
-            .args(["-XX:+IgnoreUnrecognizedVMOptions", "-XX:TieredStopAtLevel=1", "-Xshare:auto"])
-            .args(OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED")))
-            // Flink unpacks its planner there, and a halted JVM removes nothing.
-            .arg(format!("-Djava.io.tmpdir={}", scratch.path().display()))
-            .arg("-cp")
-            .arg(class_path)
-            .arg("flinkup.Probe")
+        let mut child = (self.java(scratch.path(), variables)?)
+            .args(["-XX:TieredStopAtLevel=1", "flinkup.Probe"])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
-            .kill_on_drop(true)
             .spawn()
             .map_err(cannot_run)?;
         // Not an argument, which any user of this machine could read. If Java has already ended,
@@ -102,4 +109,9 @@ impl Home {
             }
         })
     }
+}
+
+pub fn cannot_run(error: std::io::Error) -> Problem {
+    Problem::new(format!("cannot run Java: {error}"))
+        .hint("`flink-home` needs it, on PATH or in JAVA_HOME")
 }

@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 #[cfg(test)]
 pub use self::blueprint::Declared;
 pub use self::blueprint::{Blueprint, Class, Holds, Operator};
-pub use self::connector::{KafkaSink, KafkaSource, Start};
-pub use self::home::Home;
+pub use self::connector::{Connector, KafkaSink, KafkaSource, Start};
+pub use self::home::{Home, cannot_run};
 use crate::base::Variables;
 use crate::flink::{self, Program};
 
@@ -60,6 +60,7 @@ pub fn probe_jar() -> Vec<u8> {
         "Graphs",
         "Libraries",
         "Lines",
+        "Node",
         "Operators",
         "Probe",
         "Rules",

@@ -30,9 +30,27 @@ impl History {
     /// The run that `resume` continues. A later one replaces it, unless that has ended with no act.
     pub fn unfinished(&self) -> Option<&Run> {
         let counts = |run: &&Run| {
-            run.plan.is_some() && run.kind != Kind::Savepoint && (run.is_open() || run.has_acted())
+            run.plan.is_some() && run.kind.changes_the_job() && (run.is_open() || run.has_acted())
         };
         self.newest_first().find(counts).filter(|run| run.is_open())
+    }
+
+    /// An upgrade's own rehearsal is part of that upgrade, although it began later.
+    pub fn latest(&self, is_wanted: impl Fn(&Run) -> bool) -> Option<&Run> {
+        let is_part = |run: &Run| self.runs.iter().any(|it| it.rehearsal.as_ref() == Some(&run.id));
+        self.newest_first().find(|run| is_wanted(run) && !is_part(run))
+    }
+
+    /// The rehearsals that may have left a job or files behind, oldest first.
+    pub fn uncleared(&self) -> impl Iterator<Item = &Run> {
+        self.runs
+            .iter()
+            .filter(|run| run.kind == Kind::Rehearsal && run.plan.is_some() && !run.fork.is_cleared)
+    }
+
+    /// Such a job may well have the live one's name.
+    pub fn is_rehearsal(&self, job: &JobId) -> bool {
+        self.runs.iter().flat_map(Run::rehearsal_jobs).any(|own| own == job)
     }
 
     /// The latest run that may have stopped or started a job.
@@ -109,9 +127,9 @@ impl History {
         self.undoing(last).filter(|_| last.kind == Kind::Upgrade)
     }
 
-    /// Newest first.
+    /// Newest first, and none of a rehearsal.
     fn legs(&self) -> impl Iterator<Item = (&Run, &Leg)> {
-        self.newest_first()
+        (self.newest_first().filter(|run| run.kind != Kind::Rehearsal))
             .flat_map(|run| run.back.iter().chain([&run.first]).map(move |leg| (run, leg)))
     }
 }

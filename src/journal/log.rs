@@ -177,6 +177,15 @@ fn line(value: &impl Serialize) -> std::io::Result<Vec<u8>> {
 /// The run, and the length of its whole records. A last line with no end was torn by a crash, and
 /// so was never acted on.
 pub(super) fn parse(bytes: &[u8], file: &Location) -> Result<(Run, usize)> {
+    parse_each(bytes, file, |_, _| {})
+}
+
+/// `visit` gets each record, with its line's number.
+pub(super) fn parse_each(
+    bytes: &[u8],
+    file: &Location,
+    mut visit: impl FnMut(usize, &Entry),
+) -> Result<(Run, usize)> {
     #[derive(Deserialize)]
     struct Version {
         format: u32,
@@ -200,7 +209,9 @@ pub(super) fn parse(bytes: &[u8], file: &Location) -> Result<(Run, usize)> {
     }
     let mut run = Run::new(serde_json::from_slice(first).map_err(damaged(1))?);
     for (number, line) in lines.filter(|(_, line)| !line.trim_ascii().is_empty()) {
-        run.apply(serde_json::from_slice(line).map_err(damaged(number))?);
+        let entry = serde_json::from_slice(line).map_err(damaged(number))?;
+        visit(number, &entry);
+        run.apply(entry);
     }
     Ok((run, length))
 }

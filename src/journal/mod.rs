@@ -21,7 +21,9 @@ pub use history::History;
 pub use jars::Jar;
 pub use lock::{Holder, Lock, RENEWAL, Standing};
 pub use log::Journal;
-pub use plan::{Build, Course, Crossing, End, Incoming, Origin, Outgoing, Plan};
-pub use record::{Kind, Outcome, Record};
+pub use plan::{
+    Beside, Build, Course, Crossing, End, Incoming, Origin, Outgoing, Plan, PrivateCluster, Purpose,
+};
+pub use record::{Drill, Entry, Kind, Outcome, Overlap, Record};
 pub use run::{Leg, Run, Start, Stop};
-pub use store::Store;
+pub use store::{Store, Transcript};

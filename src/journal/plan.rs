@@ -10,12 +10,14 @@ use crate::base::{JobId, RunId, Variables};
 use crate::checks::duplicates::Written;
 use crate::checks::kafka::Streams;
 use crate::checks::kafka::replay::Range;
+use crate::checks::performance::Measurement;
 use crate::checks::state::Inheritance;
 use crate::flink::{SavepointMode, StateSize};
 use crate::runbook::{
-    Accepted, Address, BuildOptions, ClaimMode, Command, Limits, OnFailure, Savepoints, Selector,
-    Sinks, Template,
+    Accepted, Address, BuildOptions, ClaimMode, Colour, Command, Comparison, Limits, OnFailure,
+    Savepoints, Selector, Sinks, Switchover, Template,
 };
+use crate::savepoint::OperatorId;
 
 /// The settings that hold for a whole run.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +46,39 @@ pub struct Course {
     pub new: Option<Incoming>,
     /// Missing where both jobs are on the plan's cluster.
     pub crossing: Option<Crossing>,
+    pub beside: Option<Beside>,
+    /// The running job, as preflight measured it.
+    pub baseline: Option<Measurement>,
+}
+
+/// The incoming job starts beside the running one, from a copy of a savepoint without sink state.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Beside {
+    /// Only a rehearsal can have none.
+    pub live: Option<JobId>,
+    /// Without one, the live job takes one.
+    pub savepoint: Option<String>,
+    /// The run's own, for that savepoint and a rehearsal's checkpoints.
+    pub directory: String,
+    /// The copy's folder. It is apart from that one, which Flink's own user may have made.
+    pub copy: String,
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    pub sinks: Vec<OperatorId>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    Green { switchover: Switchover, shares_output: bool },
+    Rehearsal { diff: Option<Box<Comparison>>, private: Option<PrivateCluster> },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PrivateCluster {
+    pub folder: PathBuf,
+    pub slots: u32,
 }
 
 /// The outgoing job is on one cluster, and the incoming one starts on another.
@@ -101,6 +136,8 @@ pub enum Origin {
     /// The outgoing job's latest checkpoint, once it has been cancelled.
     LastCheckpoint,
     Savepoint(String),
+    /// That of `Course::beside`.
+    Copy,
     Empty,
 }
 
@@ -110,6 +147,7 @@ pub struct Build {
     pub options: BuildOptions,
     /// The stated parallelism, or else the one taken over from the job before.
     pub parallelism: u32,
+    pub colour: Colour,
 }
 
 impl Incoming {

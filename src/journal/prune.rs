@@ -19,7 +19,9 @@ impl History {
         let needed = [
             self.newest_first().take(keep.max(1)).last(),
             self.newest_first().find(|run| run.kind == Kind::Upgrade),
-            self.newest_first().find(|run| run.legs().any(|leg| leg.job().is_some())),
+            self.newest_first()
+                .find(|run| run.has_acted() && run.legs().any(|leg| leg.job().is_some())),
+            self.uncleared().next(),
             self.last_standing_upgrade(),
             self.last_change(),
             self.unfinished(),

@@ -9,9 +9,12 @@ use super::{Course, Plan};
 use crate::base::{JobId, RunId, words};
 use crate::checks::Finding;
 use crate::checks::duplicates::{Replay, Written};
-use crate::checks::flow::Point;
 use crate::checks::kafka::Bookmark;
+use crate::checks::kafka::replay::Range;
+use crate::checks::performance::{Holding, Measurement};
+use crate::diff::Report;
 use crate::flink::SavepointRequest;
+use crate::savepoint::OperatorId;
 
 /// Goes up whenever an older flinkup would misread a journal.
 pub const FORMAT: u32 = 1;
@@ -39,8 +42,9 @@ pub struct Entry {
 
 /// The `Will` records are intents. Those up to `TurnedBack` are about the first leg, and those after
 /// it about the way back.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, strum::Display)]
 #[serde(tag = "record", rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum Record {
     Checked {
         findings: Vec<Finding>,
@@ -82,8 +86,44 @@ pub enum Record {
     Positioned {
         bookmark: Bookmark,
     },
+    /// `peer` is the live job, where this one runs beside it.
     Measured {
-        points: Vec<Point>,
+        job: Measurement,
+        peer: Option<Measurement>,
+        holdings: Vec<Holding>,
+    },
+    /// The failures of a job that is given up, newest first.
+    Diagnosed {
+        failures: Vec<String>,
+    },
+    /// An upgrade's rehearsal is a run of its own.
+    Rehearsed {
+        run: RunId,
+    },
+    WillFork {
+        request: SavepointRequest,
+    },
+    Forked {
+        savepoint: String,
+        left_out: Vec<OperatorId>,
+    },
+    /// `job` is to take over from the rehearsal's first, unless a TaskManager is killed instead.
+    WillDrill {
+        job: Option<JobId>,
+    },
+    Drilled {
+        drill: Drill,
+    },
+    Compared {
+        report: Box<Report>,
+    },
+    /// Nothing of the rehearsal is left.
+    Cleared,
+    Promoted {
+        by: String,
+    },
+    Overlapped {
+        overlap: Overlap,
     },
     Replayed {
         replay: Replay,
@@ -100,9 +140,28 @@ pub enum Record {
     },
 }
 
+/// A failure that a rehearsal was made to have.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Drill {
+    pub failure: String,
+    /// Until every task ran again.
+    pub recovery_ms: Option<u64>,
+}
+
+/// The input that both blue and green have worked on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Overlap {
+    /// From the savepoint that green started from, until one of the two had ended.
+    pub from: Timestamp,
+    pub until: Timestamp,
+    pub ranges: Vec<Range>,
+    pub shares_output: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
+    Rehearsal,
     Upgrade,
     Rollback,
     Deploy,
@@ -115,6 +174,8 @@ pub enum Kind {
 pub enum Outcome {
     Done,
     Unchanged,
+    /// Blue and green both run.
+    AwaitingPromotion,
     /// The answer is no, and the job runs as before.
     Refused,
     /// It could not start, and nothing changed.
@@ -123,6 +184,12 @@ pub enum Outcome {
     /// The job is not known to be healthy. Such a run can be resumed.
     #[default]
     NeedsAttention,
+}
+
+impl Kind {
+    pub fn changes_the_job(self) -> bool {
+        !matches!(self, Self::Savepoint | Self::Rehearsal)
+    }
 }
 
 impl Display for Kind {

@@ -3,12 +3,13 @@
 use jiff::Timestamp;
 
 use super::record::{Entry, Header};
-use super::{Build, Course, End, Kind, Origin, Outcome, Plan, Record};
+use super::{Build, Course, Drill, End, Kind, Origin, Outcome, Overlap, Plan, Record};
 use crate::base::{JobId, RunId, words};
 use crate::checks::duplicates::{Replay, Written};
-use crate::checks::flow::Point;
 use crate::checks::kafka::Bookmark;
+use crate::checks::performance::Measurement;
 use crate::checks::{Check, Finding, Verdict};
+use crate::diff::Report;
 use crate::flink::SavepointRequest;
 use crate::runbook::ClaimMode;
 
@@ -24,7 +25,23 @@ pub struct Run {
     pub first: Leg,
     /// An upgrade's own rollback.
     pub back: Option<Leg>,
+    pub fork: Fork,
+    pub rehearsal: Option<RunId>,
     pub ending: Option<(Outcome, String)>,
+}
+
+/// What has become of a job that starts beside the live one.
+#[derive(Clone, Debug, Default)]
+pub struct Fork {
+    pub request: Option<SavepointRequest>,
+    /// Set once its copy is written.
+    pub saved: Option<(String, Timestamp)>,
+    pub second_job: Option<JobId>,
+    pub drill: Option<Drill>,
+    pub diff: Option<Box<Report>>,
+    pub is_cleared: bool,
+    pub is_promoted: bool,
+    pub overlap: Option<Overlap>,
 }
 
 /// How far a course has got.
@@ -43,7 +60,8 @@ pub struct Leg {
     pub up_at: Option<Timestamp>,
     pub findings: Vec<Finding>,
     pub bookmark: Option<Bookmark>,
-    pub points: Vec<Point>,
+    /// The incoming job, and the live one if it ran beside that.
+    pub measured: Option<(Measurement, Option<Measurement>)>,
     pub replay: Option<Replay>,
 }
 
@@ -72,8 +90,8 @@ pub enum Start {
 impl Run {
     pub(super) fn new(header: Header) -> Self {
         let Header { run: id, sequence, kind, at: began, by, .. } = header;
-        let first = Leg::default();
-        Self { id, sequence, kind, began, by, plan: None, first, back: None, ending: None }
+        let (plan, first, back, fork, rehearsal, ending) = Default::default();
+        Self { id, sequence, kind, began, by, plan, first, back, fork, rehearsal, ending }
     }
 
     pub(super) fn apply(&mut self, Entry { at, record }: Entry) {
@@ -94,7 +112,11 @@ impl Run {
                 }
             }
             Record::StopFailed { cause } => {
-                (leg.stop, leg.start) = (Stop::Failed(cause), Start::NotAsked);
+                leg.stop = Stop::Failed(cause);
+                // Otherwise the start waits for the stop, and is now off.
+                if leg.course.beside.is_none() {
+                    leg.start = Start::NotAsked;
+                }
             }
             Record::Stopped => (leg.stop, leg.stopped_at) = (Stop::Done, Some(at)),
             Record::Revived { written } => leg.revived = leg.revived.max(Some(written)),
@@ -105,7 +127,17 @@ impl Run {
             }
             Record::CameUp { since } => leg.up_at = Some(since),
             Record::Positioned { bookmark } => leg.bookmark = Some(bookmark),
-            Record::Measured { points } => leg.points.extend(points),
+            Record::Measured { job, peer, .. } => leg.measured = Some((job, peer)),
+            Record::Diagnosed { .. } => {}
+            Record::Rehearsed { run } => self.rehearsal = Some(run),
+            Record::WillFork { request } => self.fork.request = Some(request),
+            Record::Forked { savepoint, .. } => self.fork.saved = Some((savepoint, at)),
+            Record::WillDrill { job } => self.fork.second_job = job,
+            Record::Drilled { drill } => self.fork.drill = Some(drill),
+            Record::Compared { report } => self.fork.diff = Some(report),
+            Record::Cleared => self.fork.is_cleared = true,
+            Record::Promoted { .. } => self.fork.is_promoted = true,
+            Record::Overlapped { overlap } => self.fork.overlap = Some(overlap),
             Record::Replayed { replay } => leg.replay = Some(replay),
             Record::TurnedBack { course } => {
                 self.back = Some(Leg { course: *course, ..Leg::default() });
@@ -129,7 +161,7 @@ impl Run {
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.outcome(), None | Some(Outcome::NeedsAttention))
+        matches!(self.outcome(), None | Some(Outcome::NeedsAttention | Outcome::AwaitingPromotion))
     }
 
     pub fn is_going_back(&self) -> bool {
@@ -145,7 +177,19 @@ impl Run {
     /// Whether it may have stopped or started a job.
     pub fn has_acted(&self) -> bool {
         let has_stopped = !matches!(self.first.stop, Stop::NotAsked | Stop::Failed(_));
-        self.kind != Kind::Savepoint && (has_stopped || self.first.start != Start::NotAsked)
+        self.kind.changes_the_job() && (has_stopped || self.first.start != Start::NotAsked)
+    }
+
+    /// Whether green may be running, with blue not yet stopped for it.
+    pub fn has_candidate(&self) -> bool {
+        let is_blue_alone = matches!(self.first.stop, Stop::NotAsked | Stop::Failed(_));
+        self.has_acted() && self.first.course.beside.is_some() && is_blue_alone
+    }
+
+    /// A rehearsal's jobs, whether or not they have started.
+    pub fn rehearsal_jobs(&self) -> impl Iterator<Item = &JobId> {
+        let first = self.first.course.new.as_ref().filter(|_| self.kind == Kind::Rehearsal);
+        first.map(|new| &new.job).into_iter().chain(&self.fork.second_job)
     }
 
     /// Whether it may have taken the job to another cluster.
@@ -156,12 +200,18 @@ impl Run {
     /// Whether it may have left no job running at all.
     pub fn is_in_mid_air(&self) -> bool {
         let leg = self.leg();
-        self.has_acted() && leg.job().is_none() && !matches!(leg.stop, Stop::Failed(_))
+        self.has_acted()
+            && !self.has_candidate()
+            && leg.job().is_none()
+            && !matches!(leg.stop, Stop::Failed(_))
     }
 
     /// The savepoint that matters: the one that the job starts from, or else the one that it took.
     pub fn savepoint(&self) -> Option<&str> {
-        self.first.origin().or(self.first.saved_path())
+        match &self.first.course.beside {
+            Some(beside) => self.first.saved_path().or(beside.savepoint.as_deref()),
+            None => self.first.origin().or(self.first.saved_path()),
+        }
     }
 
     /// The last state of the job that a rollback stopped.
@@ -182,6 +232,7 @@ impl Run {
         };
         let first = &self.first;
         match &self.back {
+            _ if first.course.beside.is_some() => self.has_acted().then_some(0),
             None => span(first, first),
             Some(back) if back.course.old.as_ref().is_some_and(|old| old.end != End::Cancel) => {
                 Some(span(first, first)? + span(back, back)?)
@@ -224,6 +275,11 @@ impl Leg {
         Some(&self.course.old.as_ref()?.job)
     }
 
+    /// The live job beside which its own starts.
+    pub fn parent(&self) -> Option<&JobId> {
+        self.course.beside.as_ref()?.live.as_ref()
+    }
+
     pub fn old_build(&self) -> Option<&Build> {
         self.course.old.as_ref()?.build.as_ref()
     }
@@ -241,6 +297,7 @@ impl Leg {
         match &self.course.new.as_ref()?.origin {
             Origin::Stop | Origin::LastCheckpoint => self.saved_path(),
             Origin::Savepoint(path) => Some(path),
+            Origin::Copy => Some(&self.course.beside.as_ref()?.copy),
             Origin::Empty => None,
         }
     }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::record::{FORMAT, Header};
-use super::{History, Journal, Kind, log};
+use super::{Entry, History, Journal, Kind, Run, log};
 use crate::base::{Problem, Result, RunId};
 use crate::storage::{Error, Location, Storage};
 
@@ -23,6 +23,13 @@ pub struct Store {
     pub(super) storage: Rc<Storage>,
     /// The jars that this process has seen to be in the object store, by SHA-256.
     pub(super) kept: RefCell<HashSet<String>>,
+}
+
+/// A run, with each of its records and the line that it is on.
+pub struct Transcript {
+    pub run: Run,
+    pub file: String,
+    pub entries: Vec<(usize, Entry)>,
 }
 
 impl Store {
@@ -50,6 +57,14 @@ impl Store {
             stream::iter(names).map(read).buffered(READS_AT_ONCE).try_collect().await?;
         runs.sort_by_key(|run| (run.sequence, run.began));
         Ok(History { runs })
+    }
+
+    pub async fn transcript(&self, run: &RunId) -> Result<Transcript> {
+        let (file, mut entries) = (self.run_file(run), Vec::new());
+        let bytes = self.storage.read_whole(&file).await.map_err(Error::of("read", &file))?;
+        let (run, _) =
+            log::parse_each(&bytes, &file, |line, entry| entries.push((line, entry.clone())))?;
+        Ok(Transcript { run, file: file.to_string(), entries })
     }
 
     pub async fn begin(

@@ -29,7 +29,7 @@ fn path_of(store: &Store, run: &RunId) -> PathBuf {
 
 fn build(name: &str) -> Build {
     let jar = Jar { path: name.into(), sha256: name.to_owned(), bytes: 1 };
-    Build { jar, options: Default::default(), parallelism: 1 }
+    Build { jar, options: Default::default(), parallelism: 1, colour: Default::default() }
 }
 
 /// Records a whole run that replaces the running job with `to`.
@@ -53,7 +53,7 @@ async fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> 
     let course = Course {
         old: Some(Outgoing { job: old.clone(), build: None, end, timeout: Duration::from_secs(1) }),
         new: Some(Incoming::new(new.clone(), build(to), Origin::Stop)),
-        crossing: None,
+        ..Course::default()
     };
     let (trigger, format) = (TriggerId::random(), Default::default());
     let history = store.history().await.unwrap();

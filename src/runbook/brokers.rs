@@ -90,12 +90,18 @@ impl Brokers {
                 return Err(Problem::new(format!("`security.protocol` has to be {known}")));
             }
         };
+        Self { servers: Vec::new(), tls: protocol.ends_with("SSL").then_some(tls), login }
+            .at(servers)
+    }
+
+    /// The same way in, to these servers.
+    pub fn at(self, servers: &str) -> Result<Self> {
         let servers = servers.split(',').map(str::trim).filter(|server| !server.is_empty());
         let servers: Vec<_> = servers.map(server).collect::<Result<_>>()?;
         if servers.is_empty() {
             return Err(Problem::new("this names no broker"));
         }
-        Ok(Self { servers, tls: protocol.ends_with("SSL").then_some(tls), login })
+        Ok(Self { servers, ..self })
     }
 }
 

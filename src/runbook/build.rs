@@ -1,8 +1,9 @@
 //! `from` and `to`.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
-use super::scalar::Kind;
+use super::scalar::{Kind, Scalar};
 use super::{
     Address, BuildOptions, BuildSpec, ClaimMode, JarSource, RunValues, Runbook, Template, file,
 };
@@ -67,14 +68,22 @@ impl Runbook {
         }
     }
 
+    pub(super) fn config(
+        &self,
+        keys: &Option<BTreeMap<String, Scalar<Template>>>,
+    ) -> Result<BTreeMap<String, Template>> {
+        match keys.iter().flatten().find(|(key, _)| OWN_OPTIONS.contains(&key.as_str())) {
+            Some((key, scalar)) => {
+                Err(self.at(scalar, Problem::new(format!("flinkup sets `{key}` itself"))))
+            }
+            None => self.map(keys),
+        }
+    }
+
     fn build(&self, keys: &file::Build) -> Result<BuildSpec> {
-        let config = self.map(&keys.config)?;
+        let config = self.config(&keys.config)?;
         let mut parallelism = self.optional(&keys.parallelism)?;
         for (key, scalar) in keys.config.iter().flatten() {
-            if OWN_OPTIONS.contains(&key.as_str()) {
-                let message = format!("flinkup sets `{key}` itself");
-                return Err(self.at(scalar, Problem::new(message)));
-            }
             // The request's parallelism would silently beat this option.
             if key == "parallelism.default" {
                 let stated = NonZeroU32::from_template(config[key].clone())
@@ -92,7 +101,7 @@ impl Runbook {
         }
         let options = BuildOptions {
             entry_class: self.optional(&keys.entry_class)?,
-            args: self.list(keys.args.as_deref().unwrap_or_default())?,
+            args: self.listed(&keys.args)?,
             config,
             parallelism: parallelism.map(Into::into),
         };
@@ -104,7 +113,7 @@ impl Runbook {
             sha256,
             options,
             claim_mode: self.optional(&keys.claim_mode)?.unwrap_or_default(),
-            drop_state: self.list(keys.drop_state.as_deref().unwrap_or_default())?,
+            drop_state: self.listed(&keys.drop_state)?,
         })
     }
 }

@@ -6,6 +6,40 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::scalar::{Choice, Scalar};
+use super::{Runbook, Template};
+use crate::base::Result;
+use crate::storage::Location;
+
+type Text = Option<Scalar<String>>;
+type Names = Option<Vec<Scalar<String>>>;
+
+/// Each key is the option of `flinkup diff` that has its name.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Diff {
+    left: Scalar<String>,
+    right: Scalar<String>,
+    key: Vec<Scalar<String>>,
+    ignore: Names,
+    tolerance: Option<BTreeMap<String, Scalar<String>>>,
+    explain: Option<BTreeMap<String, Scalar<String>>>,
+    columns: Names,
+    format: Option<Scalar<FileFormat>>,
+    null: Option<Scalar<Template>>,
+    memory: Text,
+    interval_field: Text,
+    from: Text,
+    until: Text,
+    warm_up: Text,
+    settle: Text,
+    last_by: Text,
+    last_by_offset: Option<Scalar<bool>>,
+    group_by: Names,
+    sum: Names,
+    differences: Text,
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Comparison {
     /// Each an absolute path, or a URL.
@@ -36,4 +70,36 @@ pub enum FileFormat {
     Csv,
     Jsonl,
     Parquet,
+}
+
+impl Choice for FileFormat {}
+
+impl Runbook {
+    pub(super) fn comparison(&self, keys: &Diff) -> Result<Comparison> {
+        let side = |scalar: &Scalar<String>| match self.read(scalar)? {
+            place if Location::is_absolute(&place) => Ok(place),
+            _ => self.local_path(scalar).map(|path| path.display().to_string()),
+        };
+        Ok(Comparison {
+            sides: [side(&keys.left)?, side(&keys.right)?],
+            key: self.list(&keys.key)?,
+            ignore: self.listed(&keys.ignore)?,
+            tolerance: self.map(&keys.tolerance)?,
+            explain: self.map(&keys.explain)?,
+            columns: self.listed(&keys.columns)?,
+            format: self.optional(&keys.format)?,
+            null: self.optional(&keys.null)?.map(|text| text.to_string()),
+            memory: self.optional(&keys.memory)?,
+            interval_field: self.optional(&keys.interval_field)?,
+            from: self.optional(&keys.from)?,
+            until: self.optional(&keys.until)?,
+            warm_up: self.optional(&keys.warm_up)?,
+            settle: self.optional(&keys.settle)?,
+            last_by: self.optional(&keys.last_by)?,
+            last_by_offset: self.optional(&keys.last_by_offset)?.unwrap_or_default(),
+            group_by: self.listed(&keys.group_by)?,
+            sum: self.listed(&keys.sum)?,
+            differences: keys.differences.as_ref().map(|path| self.local_path(path)).transpose()?,
+        })
+    }
 }

@@ -10,6 +10,8 @@ use serde::de::IgnoredAny;
 use serde_saphyr::{Location, Spanned};
 
 use super::Template;
+use super::beside::{BlueGreen, Rehearsal};
+use super::limits::Validate;
 use super::scalar::{Choice, Scalar};
 use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
 
@@ -53,10 +55,10 @@ pub struct File {
     pub hooks: Option<Hooks>,
     /// Where runs, jars and the lock are kept: a folder, or s3://, gs:// or az://. Default: .flinkup beside the runbook.
     pub state: Option<Scalar<String>>,
-    #[schemars(skip)]
-    blue_green: Reserved,
-    #[schemars(skip)]
-    rehearsal: Reserved,
+    /// How `strategy: blue-green` goes about it.
+    pub blue_green: Option<BlueGreen>,
+    /// Has each upgrade tried first, beside the running job and cut off from its output.
+    pub rehearsal: Option<Rehearsal>,
     /// The brokers of the job's topics, for the checks that ask them.
     pub kafka: Option<Kafka>,
 }
@@ -136,29 +138,6 @@ pub struct Build {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Validate {
-    /// How many checkpoints the new job has to complete. Default: 1.
-    pub checkpoints: Option<Scalar<NonZeroU32>>,
-    /// How long it has to stay healthy. Default: 30s.
-    pub observe: Option<Scalar<Duration>>,
-    /// Default: 0. A restart after a lost TaskManager or JobManager does not count.
-    pub max_restarts: Option<Scalar<u32>>,
-    /// Default: scaled to the state's size and the time that the savepoint took.
-    pub timeout: Option<Scalar<Duration>>,
-    /// Records that Kafka sources may be behind by. Above it, their lag has to fall.
-    pub max_lag: Option<Scalar<u64>>,
-    /// How far the watermark at the sinks may be behind the clock.
-    pub max_watermark_lag: Option<Scalar<Duration>>,
-    /// How long that watermark may stand still.
-    pub max_watermark_stall: Option<Scalar<Duration>>,
-    /// How long the sinks may go without a record.
-    pub max_output_age: Option<Scalar<Duration>>,
-    /// Business checks of the new build. Exit status 0 passes.
-    pub commands: Option<Vec<Command>>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Hooks {
     /// A failure refuses the upgrade.
     pub before_stop: Option<Vec<Command>>,
@@ -185,6 +164,7 @@ pub struct Command {
 #[serde(rename_all = "kebab-case")]
 pub enum Strategy {
     StopRestore,
+    BlueGreen,
 }
 
 impl Choice for Strategy {}
@@ -192,8 +172,13 @@ impl Choice for Strategy {}
 impl File {
     /// The first reserved key that the runbook uses.
     pub fn reserved_key(&self) -> Option<(String, Location)> {
-        let plain = [("blue-green", &self.blue_green), ("rehearsal", &self.rehearsal)];
-        let mut keys: Vec<_> = plain.map(|(key, value)| (key.to_owned(), value)).into();
+        let mut keys = Vec::new();
+        keys.extend(
+            self.rehearsal
+                .iter()
+                .flat_map(|it| &it.cluster)
+                .flat_map(|it| it.reserved("rehearsal.cluster")),
+        );
         keys.extend(self.cluster.iter().flat_map(|cluster| cluster.reserved("cluster")));
         for (side, build) in [("from", &self.from), ("to", &self.to)] {
             let Some(Build { cluster, launch, .. }) = build else { continue };

@@ -4,10 +4,12 @@
 //! so that a variable which only `to` needs cannot stand in the way of a rollback.
 
 mod address;
+mod beside;
 mod brokers;
 mod build;
 mod comparison;
 mod file;
+mod limits;
 mod scalar;
 mod secrets;
 mod template;
@@ -23,9 +25,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use self::address::{Address, header, rest_url};
+pub use self::beside::{Colour, Promote, RehearsalSpec, Switchover};
 pub use self::brokers::Brokers;
 pub use self::comparison::{Comparison, FileFormat};
 use self::file::File;
+pub use self::limits::{Limit, Limits, Measure, Unit};
 use self::scalar::{Kind, Scalar};
 pub use self::secrets::is_credential;
 pub use self::template::{RunValues, Template};
@@ -147,32 +151,7 @@ impl Runbook {
         Ok(Savepoints { dir, format, timeout: self.optional(&keys.timeout)? })
     }
 
-    pub fn limits(&self) -> Result<Limits> {
-        let default = Limits::default();
-        let Some(keys) = &self.file.validate else { return Ok(default) };
-        let limits = Limits {
-            checkpoints: self.optional(&keys.checkpoints)?.map_or(default.checkpoints, Into::into),
-            observe: self.optional(&keys.observe)?.unwrap_or(default.observe),
-            max_restarts: self.optional(&keys.max_restarts)?.unwrap_or(default.max_restarts),
-            timeout: self.optional(&keys.timeout)?,
-            max_lag: self.optional(&keys.max_lag)?,
-            max_watermark_lag: self.optional(&keys.max_watermark_lag)?,
-            max_watermark_stall: self.optional(&keys.max_watermark_stall)?,
-            max_output_age: self.optional(&keys.max_output_age)?,
-        };
-        if let Some(timeout) = &keys.timeout
-            && limits.timeout <= Some(limits.observe)
-        {
-            let observe = words::duration(limits.observe);
-            let message = format!("`timeout` has to be longer than `observe` ({observe})");
-            return Err(self.at(timeout, Problem::new(message)));
-        }
-        Ok(limits)
-    }
-
     pub fn on_failure(&self) -> Result<OnFailure> {
-        // There is one strategy, so it only has to be valid.
-        self.optional(&self.file.strategy)?;
         Ok(self.optional(&self.file.on_failure)?.unwrap_or_default())
     }
 
@@ -248,6 +227,10 @@ impl Runbook {
 
     fn list<T: Kind>(&self, scalars: &[Scalar<T>]) -> Result<Vec<T>> {
         scalars.iter().map(|scalar| self.read(scalar)).collect()
+    }
+
+    fn listed<T: Kind>(&self, scalars: &Option<Vec<Scalar<T>>>) -> Result<Vec<T>> {
+        self.list(scalars.as_deref().unwrap_or_default())
     }
 
     fn map<T: Kind>(

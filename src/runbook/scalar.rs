@@ -104,6 +104,15 @@ impl Kind for Pattern {
     }
 }
 
+impl Kind for bool {
+    fn from_text(text: &str) -> Result<Self> {
+        text.trim()
+            .to_lowercase()
+            .parse()
+            .map_err(|_| Problem::new("this has to be `true` or `false`"))
+    }
+}
+
 impl Kind for u32 {
     fn from_text(text: &str) -> Result<Self> {
         whole(text)

@@ -7,7 +7,8 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::base::{JobId, Problem, Result, RunId, Variables};
+use super::Colour;
+use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Stored", into = "Stored")]
@@ -27,6 +28,7 @@ enum RunValue {
     Id,
     JobId,
     Savepoint,
+    Colour,
 }
 
 /// What `${run:...}` stands for. A value that does not exist yet is empty.
@@ -35,6 +37,14 @@ pub struct RunValues<'a> {
     pub id: Option<&'a RunId>,
     pub job: Option<&'a JobId>,
     pub savepoint: Option<&'a str>,
+    pub colour: Colour,
+}
+
+impl<'a> RunValues<'a> {
+    /// A build's own colour is filled in where it is started.
+    pub fn new(id: &'a RunId, job: &'a JobId, savepoint: Option<&'a str>) -> Self {
+        Self { id: Some(id), job: Some(job), savepoint, ..Self::default() }
+    }
 }
 
 impl Template {
@@ -98,6 +108,7 @@ impl Template {
                 Part::Secret { secret } => secret_value(secret, variables).map(str::to_owned),
                 Part::Run { run: RunValue::Id } => Ok(text(values.id.map(|id| id as _))),
                 Part::Run { run: RunValue::JobId } => Ok(text(values.job.map(|job| job as _))),
+                Part::Run { run: RunValue::Colour } => Ok(words::name_of(values.colour)),
                 Part::Run { run: RunValue::Savepoint } => {
                     Ok(values.savepoint.unwrap_or_default().to_owned())
                 }
@@ -122,8 +133,9 @@ fn resolve(reference: &str, variables: &Variables) -> Result<Part> {
         Ok(Part::Secret { secret: name.to_owned() })
     } else if let Some(name) = reference.strip_prefix("run:") {
         serde_plain::from_str(name).map(|run| Part::Run { run }).map_err(|_| {
-            Problem::new(format!("there is no `${{run:{name}}}`"))
-                .hint("flinkup fills in `${run:id}`, `${run:job-id}` and `${run:savepoint}`")
+            Problem::new(format!("there is no `${{run:{name}}}`")).hint(
+                "there are `${run:id}`, `${run:job-id}`, `${run:savepoint}` and `${run:colour}`",
+            )
         })
     } else {
         let value = variables.get(checked(reference)?).ok_or_else(|| {
@@ -154,7 +166,7 @@ impl Display for Template {
         self.0.iter().try_for_each(|part| match part {
             Part::Text(text) => f.write_str(text),
             Part::Secret { secret } => write!(f, "${{secret:{secret}}}"),
-            Part::Run { run } => write!(f, "${{run:{}}}", crate::base::words::name_of(run)),
+            Part::Run { run } => write!(f, "${{run:{}}}", words::name_of(run)),
         })
     }
 }
@@ -237,7 +249,7 @@ mod tests {
             ("${NONE:-${ENV}}", "a default cannot hold another `${...}`"),
             ("${ENV", "`${` has no closing `}`"),
             ("${table.name}", "`table.name` is not the name of a variable"),
-            ("${run:colour}", "there is no `${run:colour}`"),
+            ("${run:color}", "there is no `${run:color}`"),
         ] {
             assert_eq!(filled(text).unwrap_err(), expected);
         }

@@ -18,7 +18,7 @@ fn read_all(runbook: &Runbook) -> Result<String> {
     let builds = (runbook.from()?, runbook.to()?, runbook.savepoints()?, runbook.sinks()?);
     let checks = (runbook.limits()?, runbook.accepted()?, runbook.commands(Moment::ALL)?);
     let rest = (runbook.on_failure()?, runbook.destination()?, runbook.flink_home()?);
-    runbook.brokers()?;
+    drop((runbook.brokers()?, runbook.switchover()?, runbook.rehearsal()?));
     Ok(format!("{place:?} {builds:?} {checks:?} {rest:?}"))
 }
 
@@ -97,7 +97,9 @@ fn each_mistake_gets_its_place_and_its_cause() {
         "+accept: {slots: }",
         "+job-pattern: orders.*",
         "+---\nversion: 1",
-        "+strategy: blue-green",
+        "+strategy: canary",
+        "+validate: {performance: {max-cpu: 80}}",
+        "+rehearsal: {diff: {left: a, right: b, key: [id], tolerence: {a: 1}}}",
         "+kafka: {bootstrap-servers: kafka}",
         "+kafka: {bootstrap-servers: 'kafka:9092', properties: {security.protocol: SASL_SSL}}",
         "+kafka: {bootstrap-servers: 'kafka:9092', properties: {ssl.keystore.location: a.jks}}",
@@ -170,8 +172,16 @@ fn a_file_past_the_limit_or_in_another_encoding_is_refused() {
 #[test]
 fn every_runbook_in_the_repository_parses() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("runbooks");
-    let names = ["ENV", "DEMO_DIR", "RELEASE", "DB_PASSWORD", "FLINK_TOKEN", "KAFKA_PASSWORD"]
-        .map(|name| (name, "x"));
+    let names = [
+        "ENV",
+        "DEMO_DIR",
+        "RELEASE",
+        "DB_PASSWORD",
+        "FLINK_TOKEN",
+        "KAFKA_PASSWORD",
+        "FLINK_HOME",
+    ]
+    .map(|name| (name, "x"));
     let variables: Rc<Variables> =
         Rc::new(names.into_iter().chain([("FLINK_URL", "http://x")]).collect());
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -98,40 +98,6 @@ pub struct Savepoints {
     pub timeout: Option<Duration>,
 }
 
-/// What a started job has to show.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Limits {
-    pub checkpoints: u32,
-    #[serde(with = "humantime_serde")]
-    pub observe: Duration,
-    pub max_restarts: u32,
-    #[serde(with = "humantime_serde")]
-    pub timeout: Option<Duration>,
-    /// In records.
-    pub max_lag: Option<u64>,
-    #[serde(with = "humantime_serde")]
-    pub max_watermark_lag: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub max_watermark_stall: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub max_output_age: Option<Duration>,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            checkpoints: 1,
-            observe: Duration::from_secs(30),
-            max_restarts: 0,
-            timeout: None,
-            max_lag: None,
-            max_watermark_lag: None,
-            max_watermark_stall: None,
-            max_output_age: None,
-        }
-    }
-}
-
 /// A business check or a hook.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {

@@ -2,6 +2,7 @@
 //!
 //! A path goes to Flink exactly as it came. It is normalised only to be compared or read.
 
+mod copy;
 mod format;
 mod kafka;
 mod paths;
@@ -9,6 +10,7 @@ mod read;
 #[cfg(test)]
 mod tests;
 
+pub use copy::copy_without_sinks;
 pub use format::head::State;
 pub use format::kafka::Position;
 pub use format::metadata::{Kind, Layout};

@@ -101,27 +101,27 @@ impl SavedOperator {
     }
 }
 
+pub(super) async fn read_metadata(storage: &Storage, file: &Location) -> Result<Vec<u8>> {
+    let refuse = Error::of("read", file);
+    match storage.stat(file).await {
+        Ok(stat) if stat.bytes > LARGEST_METADATA => {
+            let limit = words::size(LARGEST_METADATA);
+            Err(refuse(Error::Unreachable(format!("it is over the limit of {limit}"))))
+        }
+        Ok(stat) if stat.bytes == 0 => Ok(Vec::new()),
+        Ok(stat) => Ok(storage.read(file, 0..stat.bytes).await.map_err(refuse)?.bytes),
+        Err(error @ Error::Missing) => {
+            Err(refuse(error).hint("give the folder whose name starts with `savepoint-` or `chk-`"))
+        }
+        Err(error) => Err(refuse(error)),
+    }
+}
+
 pub async fn read(storage: &Storage, path: &str, depth: Depth) -> Result<Snapshot> {
     let (folder, file) = (folder(path), folder(path).join(METADATA));
-    let refuse = |cause: String| Problem::new(format!("cannot read {file}: {cause}"));
-    let bytes = match storage.stat(&file).await {
-        Ok(stat) if stat.bytes > LARGEST_METADATA => {
-            return Err(refuse(format!(
-                "it is over the limit of {}",
-                words::size(LARGEST_METADATA)
-            )));
-        }
-        Ok(stat) if stat.bytes == 0 => Vec::new(),
-        Ok(stat) => {
-            storage.read(&file, 0..stat.bytes).await.map_err(|e| refuse(e.to_string()))?.bytes
-        }
-        Err(error @ Error::Missing) => {
-            let hint = "give the folder whose name starts with `savepoint-` or `chk-`";
-            return Err(refuse(error.to_string()).hint(hint));
-        }
-        Err(error) => return Err(refuse(error.to_string())),
-    };
-    let metadata = metadata::parse(&bytes).map_err(|error| refuse(error.to_string()))?;
+    let bytes = read_metadata(storage, &file).await?;
+    let metadata = metadata::parse(&bytes)
+        .map_err(|error| Problem::new(format!("cannot read {file}: {error}")))?;
     let mut operators: Vec<_> = metadata.operators.iter().map(outline).collect();
     if depth == Depth::States {
         add_states(storage, &folder, &metadata.operators, &mut operators).await;

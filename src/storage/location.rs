@@ -67,6 +67,13 @@ impl Location {
             && agree(&self.authority, &other.authority)
     }
 
+    /// Whether one of the two lies in the other, or is it.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let depth = self.segments.len().min(other.segments.len());
+        let cut = |own: &Self| Self { segments: own.segments[..depth].into(), ..own.clone() };
+        cut(self).is(&cut(other))
+    }
+
     pub fn on_disk(&self) -> Option<PathBuf> {
         matches!(&*self.scheme, "" | "file").then(|| format!("/{}", self.segments.join("/")).into())
     }

@@ -38,7 +38,10 @@ impl Storage {
 
     pub async fn write(&self, file: &Location, bytes: Vec<u8>) -> Result<()> {
         match file.on_disk() {
-            Some(path) => Ok(std::fs::write(path, bytes)?),
+            Some(path) => {
+                path.parent().map(std::fs::create_dir_all).transpose()?;
+                Ok(std::fs::write(path, bytes)?)
+            }
             None => {
                 self.ask(file, async |store, key| store.put(key, bytes.into()).await.map(drop))
                     .await

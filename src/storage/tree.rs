@@ -1,6 +1,6 @@
-//! The files that a sink has finished.
+//! Whole folders.
 
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::{Error, Location, Result, Storage};
@@ -45,6 +45,20 @@ impl Storage {
         }
         files.sort_by(|a, b| a.file.segments.cmp(&b.file.segments));
         Ok(files)
+    }
+
+    /// With all that is in it. One that is not there counts as deleted.
+    pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
+        let delete = async |store: &dyn object_store::ObjectStore, key: &_| {
+            let objects: Vec<ObjectMeta> = store.list(Some(key)).try_collect().await?;
+            let keys = futures_util::stream::iter(objects).map(|object| Ok(object.location));
+            store.delete_stream(keys.boxed()).try_for_each(async |_| Ok(())).await
+        };
+        let deleted = match folder.on_disk() {
+            Some(path) => std::fs::remove_dir_all(path).map_err(Error::from),
+            None => self.ask(folder, delete).await,
+        };
+        deleted.or_else(|error| if matches!(error, Error::Missing) { Ok(()) } else { Err(error) })
     }
 }
 

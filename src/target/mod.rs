@@ -3,12 +3,14 @@
 //! A target does the things that change a job. Each call is one attempt: waiting, repeating and
 //! judging are the engine's. Reading is the same everywhere, through Flink's REST API.
 
+mod private;
 mod session;
 
 use std::path::Path;
 
 use async_trait::async_trait;
 
+pub use self::private::Private;
 use crate::base::JobId;
 use crate::flink::{
     Client, Graph, JarId, Launch, Operation, Restore, Result, SavepointRequest, Submission,

@@ -4,11 +4,11 @@ use std::fs;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-use lab::{Jar, Proxy, Reply, Request};
+use lab::{FLINK_1_20, Jar, Proxy, Reply, Request};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::{Value, json};
 
-use crate::harness::{Gate, Project, When};
+use crate::harness::{FRESH, Gate, Project, QUICK, When};
 
 #[derive(Clone, Copy, Debug)]
 enum Moment {
@@ -34,6 +34,7 @@ struct Sweep {
     project: Project,
     trap: Arc<Mutex<Option<Trap>>>,
     releases: usize,
+    share: (usize, usize),
     _proxy: Proxy,
 }
 
@@ -51,8 +52,8 @@ impl Trap {
         let kill = move || kill_process(victim, Signal::KILL).unwrap();
         // Every finisher meets a kill at the job's own requests. The others leave the same journal
         // whichever it is, so the finishers share them out.
-        let is_the_job_s =
-            request.is("POST", "/stop") || request.is("POST", "/run") || request.method == "PATCH";
+        let is_the_job_s = request.method == "PATCH"
+            || ["/stop", "/savepoints", "/run"].iter().any(|end| request.is("POST", end));
         let (own, all) = self.share;
         let is_ours = is_the_job_s || request.path.len() % all == own;
         self.changes += usize::from(request.method != "GET" && is_ours);
@@ -79,8 +80,7 @@ impl Trap {
 }
 
 impl Sweep {
-    fn new() -> Self {
-        let mut project = Project::new();
+    fn on(mut project: Project, share: (usize, usize)) -> Self {
         project.hurry();
         project.start_by_hand(json!({}));
         let (trap, runs) = (Arc::<Mutex<Option<Trap>>>::default(), project.runs_folder());
@@ -93,25 +93,30 @@ impl Sweep {
             }
         });
         project.set(json!({"cluster": {"url": proxy.url}}));
-        Self { project, trap, releases: 0, _proxy: proxy }
+        Self { project, trap, releases: 0, share, _proxy: proxy }
     }
 
-    /// Kills `command` at each moment in turn, and finishes with the one of `finishers` at `index`.
-    /// Returns the build that runs in the end.
-    fn run(&mut self, command: &str, finishers: &[&str], index: usize) -> String {
+    /// Kills `command` at each moment in turn, and finishes with each of `finishers` in turn.
+    fn run(&mut self, command: &str, finishers: &[&str]) {
         let kinds: [fn(usize) -> Moment; 3] = [Moment::Record, Moment::Before, Moment::After];
         for kind in kinds {
-            let kills =
-                (1..).take_while(|&n| self.case(command, kind(n), finishers, index)).count();
+            let case = |&n: &usize| self.case(command, kind(n), finishers[n % finishers.len()]);
+            let kills = (1..).take_while(case).count();
             println!("{kills} kills of {command} like {:?}", kind(1));
             assert!(kills >= 2, "only {kills} moments like {:?}", kind(0));
         }
+    }
+
+    fn prove(&self) -> lab::Output {
         let status = self.project.expect("done", &["status"]);
-        status.json["jobs"][0]["build"]["jar"].as_str().unwrap().trim_end_matches(".jar").to_owned()
+        let jar = status.json["jobs"][0]["build"]["jar"].as_str().unwrap();
+        let output = self.project.prove(jar.trim_end_matches(".jar"));
+        assert!(output.miscounting_builds().is_empty());
+        output
     }
 
     /// False if the command ended before that moment came.
-    fn case(&mut self, command: &str, moment: Moment, finishers: &[&str], index: usize) -> bool {
+    fn case(&mut self, command: &str, moment: Moment, finisher: &str) -> bool {
         self.releases += 1;
         let release = format!("r{}", self.releases);
         let (project, jar) = (&mut self.project, format!("{release}.jar"));
@@ -124,7 +129,7 @@ impl Sweep {
         let victim = {
             let mut trap = self.trap.lock().unwrap();
             let victim = project.spawn(&[command]);
-            let share = (index, finishers.len());
+            let share = self.share;
             *trap = Some(Trap { moment, victim: victim.pid(), earlier_runs, changes: 0, share });
             victim
         };
@@ -134,7 +139,6 @@ impl Sweep {
             return false;
         }
 
-        let finisher = finishers[index];
         let first = project.spawn(&[finisher]).finish();
         let context = format!("{command} killed at {moment:?}, then {finisher}:\n{}", first.stderr);
         // An `upgrade` is no way to finish a rollback, but it has to name one.
@@ -157,11 +161,28 @@ impl Sweep {
 const FINISHERS: &[&str] = &["upgrade", "resume", "rollback"];
 
 fn sweep(command: &str, finisher: usize) -> lab::Output {
-    let mut sweep = Sweep::new();
-    let build = sweep.run(command, FINISHERS, finisher);
-    let output = sweep.project.prove(&build);
-    assert!(output.miscounting_builds().is_empty());
-    output
+    let mut sweep = Sweep::on(Project::new(), (finisher, FINISHERS.len()));
+    sweep.run(command, &[FINISHERS[finisher]]);
+    sweep.prove()
+}
+
+#[test]
+fn a_killed_blue_green_upgrade_ends_with_one_job() {
+    let mut project = Project::on(FLINK_1_20, &[QUICK, FRESH]);
+    project.set(json!({"strategy": "blue-green", "blue-green": {"duplicates": "accept"}}));
+    let mut sweep = Sweep::on(project, (0, FINISHERS.len()));
+    sweep.run("upgrade", FINISHERS);
+    sweep.prove();
+}
+
+#[test]
+fn a_killed_rehearsal_is_removed() {
+    let mut sweep = Sweep::on(Project::new(), (0, FINISHERS.len()));
+    let job = sweep.project.live_jobs().remove(0);
+    sweep.project.add_rehearsal();
+    sweep.run("rehearse", &["resume"]);
+    sweep.project.assert_only_rehearsed(&job);
+    sweep.project.prove_exactly_once(&["v1"]);
 }
 
 #[test]

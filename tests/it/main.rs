@@ -1,5 +1,6 @@
 //! The real binary, as users run it. All but `offline` run against real Flink.
 
+mod blue_green;
 mod commands;
 mod crashes;
 mod damage;
@@ -18,6 +19,8 @@ mod network;
 mod offline;
 mod preflight;
 mod reader;
+mod rehearsal;
+mod report;
 mod rollback;
 mod secured;
 mod state;

@@ -45,11 +45,8 @@ fn a_usage_error_is_json_too() {
 }
 
 #[test]
-fn what_this_version_cannot_do_is_refused() {
-    for line in ["rehearse orders.yaml", "rollback orders.yaml --keep-progress"] {
-        let ran = run(RUNBOOK, &format!("{line} -y --output=json")).expect("error");
-        assert!(!ran.stderr.contains("no answer"), "{line} went on to the cluster");
-    }
+fn a_rehearsal_has_to_be_in_the_runbook() {
+    run(RUNBOOK, "rehearse orders.yaml -y -o json").expect("error").said("has no `rehearsal`");
 }
 
 #[test]

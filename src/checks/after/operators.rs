@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::state_size::{HAS_STATE, OTHER_BACKEND, is_emptied};
 use crate::base::words::{self, size};
+use crate::checks::performance::Holding;
 use crate::checks::state::{Heir, Inheritance};
 use crate::checks::{Check, Finding};
 use crate::savepoint::{SavedOperator, Snapshot};
@@ -70,6 +71,26 @@ pub fn names(
         })
     });
     check.unless(found.collect(), "no operator has a state name that the savepoint lacked")
+}
+
+/// Each operator that has had state or has some now. `before` goes by a checkpoint if one was read.
+pub fn holdings(
+    inheritance: &Inheritance,
+    restored: Option<&Snapshot>,
+    now: &Snapshot,
+) -> Vec<Holding> {
+    let saved = restored.map(|restored| inheritance.shares(restored)).unwrap_or_default();
+    let holding = |heir: &Heir| {
+        let after = now.operators.iter().find(|operator| operator.id == heir.id);
+        let saved = saved.iter().find(|(own, _)| own.id == heir.id).map(|(_, saved)| *saved);
+        let before =
+            saved.map(|saved| inheritance.sizes.get(&saved.id).copied().unwrap_or(saved.bytes));
+        let states =
+            after.into_iter().flat_map(state_names).filter(|name| !FLINKS_OWN.contains(name));
+        let (operator, states) = (heir.label.clone(), states.map(Into::into).collect());
+        Holding { operator, before, after: after.map(|it| it.bytes), states }
+    };
+    inheritance.heirs.iter().map(holding).filter(|it| it.before.max(it.after) > Some(0)).collect()
 }
 
 fn state_names(operator: &SavedOperator) -> impl Iterator<Item = &str> {

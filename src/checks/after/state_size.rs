@@ -5,8 +5,9 @@
 use std::collections::HashMap;
 
 use crate::base::words::{self, size};
+use crate::checks::performance::Holding;
 use crate::checks::{Check, Finding};
-use crate::flink::StateSize;
+use crate::flink::{StateSize, VertexSize};
 
 /// Below this, a checkpoint is mostly offsets and serializer snapshots, and a ratio means nothing.
 const NOISE: u64 = 64 << 10;
@@ -27,6 +28,15 @@ pub fn judge(old: &StateSize, new: Option<&StateSize>, changes_backend: bool) ->
     let mut findings = vec![total(old.bytes, new.bytes)];
     findings.extend(vertices(old, new));
     findings
+}
+
+pub fn holdings(old: Option<&StateSize>, new: &StateSize) -> Vec<Holding> {
+    let holding = |vertex: &VertexSize| {
+        let before = old.and_then(|old| old.vertices.iter().find(|old| old.id == vertex.id));
+        let (before, after) = (before.map(|old| old.bytes), Some(vertex.bytes));
+        Holding { operator: vertex.name.clone(), before, after, states: Default::default() }
+    };
+    new.vertices.iter().map(holding).collect()
 }
 
 fn total(old: u64, new: u64) -> Finding {
@@ -66,7 +76,6 @@ fn vertices(old: &StateSize, new: &StateSize) -> Vec<Finding> {
 mod tests {
     use super::*;
     use crate::checks::Verdict;
-    use crate::flink::VertexSize;
 
     fn sized(count: u64, window: u64) -> StateSize {
         let vertex = |name: &str, bytes| VertexSize { id: name.into(), name: name.into(), bytes };

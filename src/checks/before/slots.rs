@@ -29,7 +29,7 @@ pub fn judge(cluster: &ClusterFacts, freed: Option<&Graph>, new: &Graph) -> Find
 
 /// Each slot sharing group needs as many slots as its widest vertex. A plain plan shows no groups,
 /// and nor does a running job before 1.19, so they are then taken from the `other` graph.
-fn slots(graph: &Graph, other: Option<&Graph>) -> u32 {
+pub fn slots(graph: &Graph, other: Option<&Graph>) -> u32 {
     let shows_groups = |graph: &&Graph| graph.vertices.iter().any(|v| v.slot_group.is_some());
     let known = Some(graph).filter(shows_groups).or(other).map_or(&[][..], |g| &g.vertices);
     let group_of: HashMap<_, _> = known.iter().map(|v| (&v.id, &v.slot_group)).collect();

@@ -27,6 +27,8 @@ pub const CHECKS: [Check; 4] =
 pub struct Sample {
     pub point: Point,
     pub metrics: Metrics,
+    /// The live job, where this one runs beside it.
+    pub peer: Option<Point>,
     /// Missing where the broker is not asked.
     pub extents: Option<kafka::Result<Extents>>,
     /// Asked for only once a partition looks blocked.

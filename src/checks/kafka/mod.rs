@@ -7,7 +7,7 @@ pub mod retention;
 pub mod timeout;
 pub mod topics;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,8 @@ pub struct Streams {
     pub sinks: Vec<Wired<KafkaSink>>,
     /// The broker answered before the stop, so validation counts on it.
     pub asks_broker: bool,
+    /// By input topic, for those that remove records by age.
+    pub retention_seconds: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,7 +51,7 @@ impl Streams {
         Self {
             sources: wired(&blueprint.operators, |operator| &operator.connector.kafka_source),
             sinks: wired(&blueprint.operators, |operator| &operator.connector.kafka_sink),
-            asks_broker: false,
+            ..Self::default()
         }
     }
 

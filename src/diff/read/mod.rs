@@ -31,9 +31,9 @@ pub type Piece = Box<dyn FnOnce(&mut Intake) -> Result<()> + Send>;
 pub struct Access<'a> {
     pub storage: &'a Storage,
     pub variables: &'a Rc<Variables>,
-    /// For a topic that names no broker.
+    /// The runbook's.
     pub brokers: Option<Brokers>,
-    /// For one that does.
+    /// Or those of the command line.
     pub kafka_properties: BTreeMap<String, String>,
 }
 

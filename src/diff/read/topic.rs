@@ -27,6 +27,7 @@ impl Topic {
                 return Err(Problem::new("a topic is written as kafka://host:port/topic"));
             }
             ("", Some(brokers)) => brokers.clone(),
+            (_, Some(brokers)) => brokers.clone().at(servers)?,
             _ => Brokers::new(
                 servers,
                 access.kafka_properties.clone(),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::base::{Problem, Result, http, words};
 use crate::engine::Context;
 use crate::journal::{Build, Jar};
-use crate::runbook::{BuildSpec, JarSource};
+use crate::runbook::{BuildSpec, Colour, JarSource};
 
 /// Flink reads a jar into one Java array.
 const LARGEST_DOWNLOAD: u64 = 2 << 30;
@@ -21,6 +21,7 @@ pub async fn read_build(context: &Context<'_>, spec: &BuildSpec) -> Result<Build
         jar: Jar::read(&path, spec.sha256.as_deref()).await?,
         options: spec.options.clone(),
         parallelism: spec.options.parallelism.unwrap_or(1),
+        colour: Colour::default(),
     })
 }
 

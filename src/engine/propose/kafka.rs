@@ -37,6 +37,11 @@ impl Preflight<'_> {
         let topics = streams.topics(&restored.clone().and_then(Result::ok).unwrap_or_default());
         let survey = self.site.survey(&topics).await;
         streams.asks_broker = survey.extents.is_some();
+        let is_input =
+            |topic| streams.sources.iter().any(|it| it.settings.subscribes_to(topic) == Some(true));
+        let retention = survey.policies.retention.iter().filter(|(topic, _)| is_input(topic));
+        streams.retention_seconds =
+            retention.map(|(topic, time)| (topic.clone(), time.as_secs())).collect();
         self.add(survey.finding.clone());
         let restored = restored.filter(|_| !streams.sources.is_empty());
         self.add_all(restored.map(|restored| match (restored, &survey.extents) {

@@ -3,12 +3,14 @@
 //! Nothing here touches a job. Jars are uploaded and planned now, so that none of that happens
 //! while the job is down.
 
+mod beside;
 mod build;
 mod deploy;
 mod kafka;
 mod keep_progress;
 mod preflight;
 mod reading;
+pub(super) mod rehearsal;
 mod release;
 mod rollback;
 mod snapshot;
@@ -30,7 +32,7 @@ use crate::checks::Finding;
 use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
 use crate::flink::SavepointMode;
-use crate::journal::{Course, Kind, Plan};
+use crate::journal::{Course, Journal, Kind, Plan, Record};
 
 pub enum Request {
     Upgrade(UpgradeOptions),
@@ -52,6 +54,8 @@ pub(super) enum Proposal {
     Settled(Box<Summary>),
     /// The unfinished run is this very request.
     Resume,
+    /// The request is to give up the unfinished run's green job.
+    Abandon,
     New(Draft),
 }
 
@@ -60,6 +64,8 @@ pub(super) struct Draft {
     pub running: Option<JobId>,
     /// Missing where a failed check leaves nothing to plan for.
     pub route: Option<Box<Route>>,
+    /// A rehearsal has to pass first.
+    pub rehearses: bool,
 }
 
 pub(super) struct Route {
@@ -80,6 +86,12 @@ impl Request {
             Self::Savepoint { .. } => Kind::Savepoint,
             Self::Retire { .. } => Kind::Retire,
         }
+    }
+}
+
+impl Route {
+    pub fn record(self, journal: &Journal) -> Result<()> {
+        journal.write(Record::Planned { plan: self.plan.into(), course: self.course.into() })
     }
 }
 

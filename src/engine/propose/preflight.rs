@@ -10,16 +10,18 @@ use super::reading::{Reader, Reading};
 use super::{Draft, Proposal, Route};
 use crate::base::{JobId, Result, RunId, words};
 use crate::checks::before::{job, savepoint};
+use crate::checks::performance::Measurement;
 use crate::checks::{Check, Finding, accept};
 use crate::engine::cluster::{Cluster, Examined, examine};
+use crate::engine::gauge;
 use crate::engine::site::Site;
 use crate::flink::{ClusterFacts, JobSummary, SavepointMode, StateSize};
 use crate::graph::{Home, Question};
-use crate::journal::{Build, Course, Crossing, End, Incoming, Outgoing, Plan};
+use crate::journal::{Beside, Build, Course, Crossing, End, Incoming, Outgoing, Plan};
 use crate::runbook::{Address, Moment, RunValues};
 
 /// Flink's default, for a job that shows none.
-const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
+pub const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Preflight<'a> {
     pub site: &'a Site<'a>,
@@ -31,6 +33,8 @@ pub struct Preflight<'a> {
     pub there: Side,
     pub home: Option<Home>,
     pub findings: Vec<Finding>,
+    pub beside: Option<Beside>,
+    pub baseline: Option<Measurement>,
 }
 
 /// A cluster, as it was when preflight began.
@@ -42,8 +46,10 @@ pub struct Side {
 }
 
 impl Side {
-    async fn survey(cluster: Rc<Cluster>) -> Result<Self> {
-        let (facts, jobs) = tokio::try_join!(cluster.flink().cluster(), cluster.flink().jobs())?;
+    async fn survey(site: &Site<'_>, cluster: Rc<Cluster>) -> Result<Self> {
+        let (facts, mut jobs) =
+            tokio::try_join!(cluster.flink().cluster(), cluster.flink().jobs())?;
+        jobs.retain(|job| !site.history.is_rehearsal(&job.id));
         Ok(Self { cluster, facts, jobs })
     }
 }
@@ -80,8 +86,9 @@ impl<'a> Preflight<'a> {
         plan: Plan,
         cluster: Rc<Cluster>,
     ) -> Result<Self> {
-        let (here, run) = (Side::survey(cluster).await?, run.clone());
-        Ok(Self { site, run, plan, there: here.clone(), here, home: None, findings: Vec::new() })
+        let (here, run) = (Side::survey(site, cluster).await?, run.clone());
+        let (home, findings, beside, baseline) = Default::default();
+        Ok(Self { site, run, plan, there: here.clone(), here, home, findings, beside, baseline })
     }
 
     /// Has the incoming job start on this cluster.
@@ -89,7 +96,7 @@ impl<'a> Preflight<'a> {
         let Some(address) = address.filter(|to| **to != self.here.cluster.address) else {
             return Ok(());
         };
-        let there = Side::survey(self.site.cluster(address)?).await?;
+        let there = Side::survey(self.site, self.site.cluster(address)?).await?;
         let is_here = |job: &JobSummary| {
             self.here.jobs.iter().any(|own| own.id == job.id && own.start_time == job.start_time)
         };
@@ -174,7 +181,7 @@ impl<'a> Preflight<'a> {
         classes: &BTreeSet<String>,
     ) -> Result<Option<Reading>> {
         let (site, jar) = (self.site, &build.jar);
-        let values = RunValues { id: Some(&self.run), job: Some(job), savepoint };
+        let values = RunValues::new(&self.run, job, savepoint);
         let question = Question { program: &site.context.program(build, values)?, classes };
         let reader = match &self.home {
             Some(home) if home.version.line() == side.facts.version.line() => {
@@ -198,6 +205,13 @@ impl<'a> Preflight<'a> {
         let (reading, finding) = reader.read(site.context, check, file, &question).await?;
         self.add(finding);
         Ok(reading)
+    }
+
+    /// Only a run has a use for it.
+    pub async fn measure(&mut self, old: &Examined) {
+        if self.site.lock.is_some() && old.job.is_live() {
+            self.baseline = Some(gauge::baseline(self.here.cluster.flink(), old).await);
+        }
     }
 
     /// Of the job's last checkpoint.
@@ -260,7 +274,7 @@ impl<'a> Preflight<'a> {
     }
 
     pub fn refuse(self, running: Option<JobId>) -> Proposal {
-        Proposal::New(Draft { findings: self.findings, running, route: None })
+        Proposal::New(Draft { findings: self.findings, running, route: None, rehearses: false })
     }
 
     pub fn draft(
@@ -274,17 +288,18 @@ impl<'a> Preflight<'a> {
             to: self.there.cluster.address.clone(),
             landmark: self.there.facts.landmark,
         });
-        let downtime = seen.filter(|_| new.is_some()).map(estimate_downtime);
+        let downtime =
+            seen.filter(|_| new.is_some() && self.beside.is_none()).map(estimate_downtime);
         let running = seen.filter(|seen| seen.job.is_live()).map(|seen| seen.job.id.clone());
         let route = Route {
             plan: self.plan,
-            course: Course { old, new, crossing },
+            course: Course { old, new, crossing, beside: self.beside, baseline: self.baseline },
             flink_version: self.here.facts.version.to_string(),
             downtime,
             replay: None,
             changes: Vec::new(),
         };
-        Draft { findings: self.findings, running, route: Some(Box::new(route)) }
+        Draft { findings: self.findings, running, route: Some(Box::new(route)), rehearses: false }
     }
 }
 

@@ -17,7 +17,14 @@ use crate::checks::{Check, Verdict, accept, duplicates};
 use crate::engine::cluster::Examined;
 use crate::flink::{Backend, SavepointMode};
 use crate::journal::{Build, End, Incoming, Origin, Outgoing};
-use crate::runbook::{ClaimMode, SavepointFormat};
+use crate::runbook::{ClaimMode, RehearsalSpec, SavepointFormat, Switchover};
+
+/// The jobs that an upgrade starts beside the running one.
+#[derive(Default)]
+pub struct Extras {
+    pub switchover: Option<Switchover>,
+    pub rehearsal: Option<RehearsalSpec>,
+}
 
 /// `current` is the build that runs now, if anything says which.
 pub async fn check(
@@ -25,6 +32,7 @@ pub async fn check(
     old: &Examined,
     current: Option<Build>,
     mut new: Incoming,
+    extras: Extras,
 ) -> Result<Draft> {
     let (here, there) = (preflight.here.clone(), preflight.there.clone());
     let (mut outgoing, may_save) = check_stop(&mut preflight, old, &new.origin).await;
@@ -66,9 +74,13 @@ pub async fn check(
         let (findings, inheritance) =
             hand_over(evidence, built, drops, |handover| state::all(handover, crosses_major));
         preflight.add_all(findings);
+        preflight.check_beside(&extras, old, (&new.build, built), evidence).await?;
         if let Ok(blueprint) = &built.blueprint {
             preflight.learn_sinks(blueprint);
-            preflight.add_all(kafka::handover(evidence, &Streams::of(blueprint)));
+            let mut findings = kafka::handover(evidence, &Streams::of(blueprint));
+            // Green has to change its prefix.
+            findings.retain(|it| it.id != Check::TransactionalPrefix || new.origin != Origin::Copy);
+            preflight.add_all(findings);
             let saved = Some(evidence.snapshot);
             (new.streams, _) = preflight.ask_broker(saved, blueprint, estimate_downtime(old)).await;
         }
@@ -81,6 +93,7 @@ pub async fn check(
     preflight.add(flink_version::judge(Writer::Cluster(&here.facts.version), &there.facts.version));
     preflight.add_all(plain_secret::judge("to", &new.build.options));
     preflight.commands();
+    preflight.measure(old).await;
     if built.is_some() {
         preflight.findings.extend(accept::unused(&preflight.plan.accepted, &preflight.findings));
     }
@@ -88,7 +101,8 @@ pub async fn check(
     let sinks = &old.details.graph.sinks;
     let replay =
         new.replays.map(|written| duplicates::judge(written, sinks, &preflight.plan.sinks));
-    Ok(preflight.draft(Some(old), Some(outgoing), Some(new)).showing(replay, changes))
+    let draft = preflight.draft(Some(old), Some(outgoing), Some(new)).showing(replay, changes);
+    Ok(Draft { rehearses: extras.rehearsal.is_some(), ..draft })
 }
 
 /// Also returns whether the job could take a savepoint that this machine can read.
@@ -167,11 +181,12 @@ fn is_what_runs(
 
 fn check_graph(preflight: &mut Preflight, old: &Examined, new: &Reading, origin: &Origin) {
     preflight.add(graph::name(&preflight.plan.selector, &new.graph));
-    let freed = Some(&old.details.graph).filter(|_| old.job.is_live() && !preflight.is_move());
+    let frees_slots = old.job.is_live() && !preflight.is_move() && *origin != Origin::Copy;
+    let freed = Some(&old.details.graph).filter(|_| frees_slots);
     preflight.add(slots::judge(&preflight.there.facts, freed, &new.graph));
     preflight.findings.extend(accept::unused_sinks(&preflight.plan.sinks, &new.graph.sinks));
     if let Ok(new) = &new.blueprint {
-        let is_canonical = *origin == Origin::Stop
+        let is_canonical = *origin != Origin::LastCheckpoint
             && preflight.plan.savepoints.format == SavepointFormat::Canonical;
         let backend = old.settings.as_ref().map(|old| &old.state_backend);
         preflight.add(checkpointing::judge(old.settings.as_ref(), &new.settings));

@@ -39,6 +39,15 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     {
         return Ok(Proposal::Resume);
     }
+    if let Some(run) = site.history.unfinished().filter(|run| run.has_candidate()) {
+        let is_for_it = options.savepoint.is_none()
+            && options.run.as_ref().is_none_or(|id| *id == run.id.to_string());
+        return Ok(if is_for_it {
+            Proposal::Abandon
+        } else {
+            status::unfinished(site).await.into()
+        });
+    }
     let destination = match choose(site, options).await? {
         Choice::Go(destination) => destination,
         Choice::Stay(reason) => return stay(site, reason).await.map(Into::into),

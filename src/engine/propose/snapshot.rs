@@ -20,7 +20,7 @@ pub async fn propose(
     let mut preflight = Preflight::begin(site, read_plan(site, moments)?).await?;
 
     if let Some(run) = site.history.unfinished()
-        && run.is_in_mid_air()
+        && (run.is_in_mid_air() || retires && run.has_candidate())
         && site.strangers(run, &preflight.here.jobs).is_empty()
     {
         let is_same = retires && run.kind == Kind::Retire;

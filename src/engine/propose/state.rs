@@ -10,8 +10,7 @@ use crate::checks::state::{self, Evidence, Handover, Inheritance};
 use crate::checks::{Check, Finding};
 use crate::engine::cluster::Examined;
 use crate::engine::inspect::latest_state;
-use crate::engine::pace::{Pace, URGENT};
-use crate::flink::{Operation, SavepointMode, SavepointRequest};
+use crate::flink::{SavepointMode, SavepointRequest};
 use crate::graph::Touch;
 use crate::savepoint::{self, Depth, Sighting, Snapshot};
 use crate::storage::Location;
@@ -66,24 +65,17 @@ impl Preflight<'_> {
             format: self.plan.savepoints.format,
             mode: SavepointMode::KeepRunning,
         };
-        let cluster = self.here.cluster.clone();
-        cluster.target.request_savepoint(&request).await?;
-        let pace = Pace::new(self.savepoint_timeout(old), URGENT);
-        while pace.wait().await {
-            match cluster.target.savepoint_result(&request).await? {
-                Operation::InProgress | Operation::Unknown => {}
-                Operation::Written(path) | Operation::WrittenThenFailed { path, .. } => {
-                    self.site.warn(format!("the job had no checkpoint to read, so it took {path}"));
-                    return Ok(self.read_snapshot(&path, Depth::States).await);
-                }
-                Operation::Failed(cause) => {
-                    let message = format!("the job cannot take a savepoint: {cause}");
-                    self.add(Check::JobHealthy.fail(message).about("savepoint"));
-                    break;
-                }
+        match self.here.cluster.save(&request, self.savepoint_timeout(old)).await? {
+            Ok(path) => {
+                self.site.warn(format!("the job had no checkpoint to read, so it took {path}"));
+                Ok(self.read_snapshot(&path, Depth::States).await)
+            }
+            Err(cause) => {
+                let message = format!("the job cannot take a savepoint: {cause}");
+                self.add(Check::JobHealthy.fail(message).about("savepoint"));
+                Ok(Err("the job has no checkpoint, and its savepoint did not complete".to_owned()))
             }
         }
-        Ok(Err("the job has no checkpoint, and its savepoint did not complete".to_owned()))
     }
 
     /// Whether the savepoint is there, for this machine and for the cluster that will restore it.

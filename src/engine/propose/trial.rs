@@ -48,7 +48,7 @@ async fn judge(
     let read = async |reader: &Reader, check, spec: &BuildSpec| {
         let build =
             read_build(context, spec).await?.inheriting(snapshot.usual_parallelism().unwrap_or(1));
-        let values = RunValues { id: Some(&context.run), job: Some(&job), savepoint: Some(path) };
+        let values = RunValues::new(&context.run, &job, Some(path));
         let question = Question { program: &context.program(&build, values)?, classes: &classes };
         let file = (&build.jar, async { Ok(build.jar.path.clone()) });
         let (reading, finding) = reader.read(context, check, file, &question).await?;

@@ -3,7 +3,7 @@
 use super::Proposal;
 use super::build::read_build;
 use super::preflight::{Preflight, read_plan};
-use super::release::check;
+use super::release::{Extras, check};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
 use crate::checks::before::job_healthy;
@@ -31,16 +31,25 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
     runbook.brokers()?;
     let new = read_build(site.context, &spec).await?;
     let mut preflight = Preflight::begin(site, read_plan(site, Moment::ALL)?).await?;
-    let origin = if options.from_checkpoint { Origin::LastCheckpoint } else { Origin::Stop };
+    // A job that cannot take a savepoint can have no other start beside it.
+    let extras = match options.from_checkpoint {
+        true => Extras::default(),
+        false => Extras { switchover: runbook.switchover()?, rehearsal: runbook.rehearsal()? },
+    };
+    let origin = match &extras.switchover {
+        _ if options.from_checkpoint => Origin::LastCheckpoint,
+        Some(_) => Origin::Copy,
+        None => Origin::Stop,
+    };
 
     if let Some(run) = site.history.unfinished()
-        && !matches!(run.leg().stop, Stop::Failed(_))
+        && (run.has_candidate() || !matches!(run.leg().stop, Stop::Failed(_)))
         && site.strangers(run, &preflight.here.jobs).is_empty()
     {
         if is_same_change(run, &new, &origin) {
             return Ok(Proposal::Resume);
         }
-        if run.is_in_mid_air() {
+        if run.is_in_mid_air() || run.has_candidate() {
             return Ok(status::unfinished(site).await.into());
         }
     }
@@ -68,6 +77,9 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
     preflight.plan.dropped_on_return = runbook.dropped_on_return()?;
     let (job, build) =
         (preflight.next_job(Some(&old.job.id)), new.inheriting(old.details.parallelism));
+    let colour = current.as_ref().map(|build| build.colour).unwrap_or_default();
+    let build =
+        Build { colour: if origin == Origin::Copy { colour.other() } else { colour }, ..build };
     let incoming = Incoming {
         replays: options.from_checkpoint.then_some(Written::Uncommitted),
         claim_mode: spec.claim_mode,
@@ -75,7 +87,7 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
         inheritance: Inheritance { drops: spec.drop_state, ..Inheritance::default() },
         ..Incoming::new(job, build, origin)
     };
-    check(preflight, &old, current, incoming).await.map(Proposal::New)
+    check(preflight, &old, current, incoming, extras).await.map(Proposal::New)
 }
 
 /// The journal wins over `from`, which may be releases out of date and is then not even read.

@@ -107,6 +107,7 @@ impl Schedule<'_> {
             (Outcome::Refused | Outcome::Error | Outcome::Unchanged, _) => {
                 self.bystanders.borrow_mut().push(process);
             }
+            (Outcome::AwaitingPromotion, _) => self.assert(false, "nothing runs beside the job"),
             (Outcome::Done | Outcome::RolledBack, _) => {
                 let message = &summary.account.message;
                 let is_back = summary.outcome == Outcome::RolledBack

@@ -24,7 +24,10 @@ impl Walker<'_> {
                 .hints
                 .push(format!("to complete the record, once the store is back: {resume}"));
         }
-        if run.kind == Kind::Savepoint && outcome == Outcome::Done {
+        if run.kind == Kind::Rehearsal {
+            summary.job_id = run.first.parent().cloned();
+            summary.state = summary.job_id.as_ref().map(|job| format!("Job {job} was not touched"));
+        } else if run.kind == Kind::Savepoint && outcome == Outcome::Done {
             summary.job_id = run.first.old_job().cloned();
         } else if outcome != Outcome::Done {
             let own = run.leg().job().or(run.leg().old_job());
@@ -43,6 +46,9 @@ impl Walker<'_> {
 
 fn success(run: &Run) -> (Outcome, Problem) {
     let jar = run.leg().new_build().map(|build| build.jar.name()).unwrap_or_default();
+    if run.has_candidate() {
+        return (Outcome::RolledBack, why_turned_back(run, "the old job still runs"));
+    }
     if run.back.is_some() {
         return (Outcome::RolledBack, why_turned_back(run, &format!("{jar} runs again")));
     }
@@ -50,6 +56,7 @@ fn success(run: &Run) -> (Outcome, Problem) {
         Kind::Upgrade => format!("upgraded to {jar}"),
         Kind::Rollback => format!("rolled back to {jar}"),
         Kind::Deploy => format!("deployed {jar}"),
+        Kind::Rehearsal => format!("{jar} has passed its rehearsal"),
         Kind::Savepoint => "took a savepoint".to_owned(),
         Kind::Retire => "drained and stopped the job".to_owned(),
     };
@@ -59,6 +66,14 @@ fn success(run: &Run) -> (Outcome, Problem) {
 fn failure(run: &Run, halt: Halt) -> (Outcome, Problem) {
     let is_stillborn = run.kind == Kind::Deploy && matches!(run.first.start, Start::Rejected(_));
     match halt {
+        Halt::Waiting => {
+            (Outcome::AwaitingPromotion, Problem::new("green is healthy and has caught up"))
+        }
+        Halt::Failed(problem) | Halt::Unsure(problem) | Halt::Stuck(problem)
+            if run.kind == Kind::Rehearsal =>
+        {
+            (Outcome::Refused, problem.under("the rehearsal failed"))
+        }
         Halt::Refused(problem) if !run.has_acted() => (Outcome::Refused, problem),
         Halt::Broken(problem) if !run.has_acted() => (Outcome::Error, problem),
         // A plain savepoint stops nothing, and nobody has to resume it.
@@ -89,5 +104,10 @@ fn why_turned_back(run: &Run, ending: &str) -> Problem {
     let any_failed = findings.iter().any(Finding::failed);
     let reasons = findings.iter().filter(|f| if any_failed { f.failed() } else { f.is_against() });
     let jar = run.first.new_build().map(|build| build.jar.name()).unwrap_or_default();
-    Finding::problem(&format!("{jar} failed, and {ending}"), reasons)
+    let fate = if run.has_candidate() && !findings.iter().any(Finding::is_against) {
+        "was given up"
+    } else {
+        "failed"
+    };
+    Finding::problem(&format!("{jar} {fate}, and {ending}"), reasons)
 }

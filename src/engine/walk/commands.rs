@@ -90,9 +90,11 @@ impl Walker<'_> {
     async fn execute(&self, command: &Command) -> Result<(bool, String)> {
         let (run, variables) = (self.run(), &self.site.context.variables);
         let leg = run.leg();
-        let old_job = leg.old_job().or(run.first.old_job());
+        let old_job = leg.old_job().or(run.first.old_job()).or(leg.parent());
         let new_job = leg.job().or(leg.course.new.as_ref().map(|new| &new.job));
-        let values = RunValues { id: Some(&run.id), job: new_job, savepoint: run.savepoint() };
+        let colour = leg.new_build().map(|build| build.colour).unwrap_or_default();
+        let values =
+            RunValues { id: Some(&run.id), job: new_job, savepoint: run.savepoint(), colour };
         let args: Vec<_> =
             command.args.iter().map(|arg| arg.fill(variables, values)).collect::<Result<_>>()?;
         let id = |job: Option<&JobId>| job.map(JobId::to_string).unwrap_or_default();
@@ -111,6 +113,7 @@ impl Walker<'_> {
             .current_dir(&command.folder)
             .env("FLINKUP_RUN", run.id.to_string())
             .env("FLINKUP_URL", cluster.address.url.fill(variables, values)?)
+            .env("FLINKUP_COLOUR", words::name_of(colour))
             .env("FLINKUP_OLD_JOB_ID", id(old_job))
             .env("FLINKUP_NEW_JOB_ID", id(new_job))
             .env("FLINKUP_SAVEPOINT", run.savepoint().unwrap_or_default())

@@ -12,16 +12,25 @@ use crate::journal::{End, Outgoing, Record, Start, Stop};
 const GRACE: Duration = Duration::from_secs(1);
 const STOP_ATTEMPTS: u32 = 100;
 
+/// A job that starts beside another does so long before that one stops.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Acts {
+    Start,
+    Stop,
+    Both,
+}
+
 impl Walker<'_> {
     /// Syncs both intents before the stop, so that a slow store cannot keep the job down.
-    pub(super) async fn declare(&self) -> Walk {
+    pub(super) async fn declare(&self, acts: Acts) -> Walk {
         let run = self.run();
         let (leg, mut intents) = (run.leg(), Vec::new());
-        if let (Some(old), Stop::NotAsked) = (&leg.course.old, &leg.stop) {
+        let old = leg.course.old.as_ref().filter(|_| acts != Acts::Start);
+        if let (Some(old), Stop::NotAsked) = (old, &leg.stop) {
             intents.push(self.intent_to_end(old).await?);
         }
         match (&leg.course.new, &leg.start) {
-            _ if matches!(leg.stop, Stop::Failed(_)) => {}
+            _ if acts == Acts::Stop || matches!(leg.stop, Stop::Failed(_)) => {}
             (Some(new), Start::NotAsked) => {
                 intents.push(Record::WillSubmit { job: new.job.clone() })
             }
@@ -45,7 +54,7 @@ impl Walker<'_> {
         self.journal.sync().await.map_err(|problem| {
             // Takes the intents back, in case the store accepts them later.
             let cause = "the intent could not be recorded".to_owned();
-            let _ = self.journal.write(match leg.course.old {
+            let _ = self.journal.write(match old {
                 Some(_) => Record::StopFailed { cause },
                 None => Record::Rejected { cause },
             });

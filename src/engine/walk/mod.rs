@@ -4,9 +4,15 @@
 //! resumed one are the same code.
 
 mod account;
+mod clear;
 mod commands;
 mod declare;
+mod drill;
 mod fence;
+mod fork;
+mod green;
+mod measure;
+mod rehearsal;
 mod replay;
 mod revival;
 mod start;
@@ -17,6 +23,8 @@ mod watch;
 use std::rc::Rc;
 use std::time::Duration;
 
+pub use self::clear::clear_leftovers;
+use self::declare::Acts;
 use super::cluster::Cluster;
 use super::propose::way_back;
 use super::site::Site;
@@ -24,8 +32,9 @@ use super::{Event, Summary};
 use crate::base::{Problem, Result};
 use crate::checks::Finding;
 use crate::flink;
-use crate::journal::{Journal, Kind, Outcome, Plan, Record, Run, Stop};
+use crate::journal::{Journal, Kind, Outcome, Plan, Purpose, Record, Run, Stop};
 use crate::runbook::{Address, Moment, OnFailure};
+use crate::target::Private;
 
 pub struct Walker<'a> {
     site: &'a Site<'a>,
@@ -35,6 +44,16 @@ pub struct Walker<'a> {
     clusters: Vec<Rc<Cluster>>,
     /// The run as another process left it. Whatever that intended, it may also have done.
     inherited: Option<Rc<Run>>,
+    wish: Wish,
+    private: Option<&'a Private>,
+}
+
+/// What is wanted of a run that is taken up again.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wish {
+    Continue,
+    Promote,
+    Abandon,
 }
 
 /// Why a leg ends before its end.
@@ -47,6 +66,8 @@ enum Halt {
     Unsure(Problem),
     /// As `Unsure`, and `resume` would come to the same.
     Stuck(Problem),
+    /// Green is ready, and a person is to promote it.
+    Waiting,
     /// flinkup itself cannot go on. What that means depends on how far it got.
     Broken(Problem),
 }
@@ -60,13 +81,28 @@ impl<'a> Walker<'a> {
         let crossings = run.legs().filter_map(|leg| leg.course.crossing.as_ref());
         let addresses = crossings.flat_map(|crossing| [&crossing.from, &crossing.to]);
         let clusters = addresses.map(|address| site.cluster(address)).collect::<Result<_>>()?;
-        Ok(Self { site, journal, plan, clusters, inherited: None })
+        Ok(Self {
+            site,
+            journal,
+            plan,
+            clusters,
+            inherited: None,
+            wish: Wish::Continue,
+            private: None,
+        })
     }
 
-    pub fn resuming(site: &'a Site<'a>, journal: Journal) -> Result<Self> {
-        let walker = Self { inherited: Some(journal.run()), ..Self::new(site, journal)? };
+    pub fn resuming(site: &'a Site<'a>, journal: Journal, wish: Wish) -> Result<Self> {
+        let walker = Self { inherited: Some(journal.run()), wish, ..Self::new(site, journal)? };
         walker.note(Record::Resumed { by: site.context.by.clone() });
+        if wish == Wish::Promote {
+            walker.note(Record::Promoted { by: site.context.by.clone() });
+        }
         Ok(walker)
+    }
+
+    pub fn on(self, private: Option<&'a Private>) -> Self {
+        Self { private, ..self }
     }
 
     pub async fn walk(self) -> Summary {
@@ -76,16 +112,30 @@ impl<'a> Walker<'a> {
             result = self.there_or_back() => result,
             never = self.journal.trail() => match never {},
         };
+        if self.run().kind == Kind::Rehearsal {
+            clear::clear(self.site, &self.journal).await;
+        }
         self.conclude(result).await
     }
 
     async fn there_or_back(&self) -> Walk {
-        let mut result = self.travel().await;
+        let mut result = match self.wish {
+            Wish::Abandon if self.run().back.is_none() => {
+                Err(Halt::Failed(Problem::new("green is not wanted")))
+            }
+            _ => self.travel().await,
+        };
         if let Err(Halt::Failed(failure)) = &result
             && self.may_turn_back()
         {
-            self.turn_back(failure).await?;
+            match self.run().has_candidate() {
+                true => self.give_green_up().await?,
+                false => self.turn_back(failure).await?,
+            }
             result = self.travel().await;
+        }
+        if result.is_ok() {
+            self.record_overlap().await;
         }
         if self.run().is_going_back() && self.run().has_acted() {
             self.notify(Moment::OnRollback).await;
@@ -95,12 +145,23 @@ impl<'a> Walker<'a> {
         result
     }
 
-    /// The order of a run.
     async fn travel(&self) -> Walk {
+        let run = self.run();
+        match run.leg().course.beside.as_ref().map(|beside| &beside.purpose) {
+            None => self.replace().await,
+            Some(Purpose::Green { switchover, .. }) => Box::pin(self.blue_green(switchover)).await,
+            Some(Purpose::Rehearsal { diff, private }) => {
+                Box::pin(self.rehearse(diff.as_deref(), private.as_ref())).await
+            }
+        }
+    }
+
+    /// The order of a run.
+    async fn replace(&self) -> Walk {
         self.prepare().await?;
         self.before_stop().await?;
         loop {
-            self.declare().await?;
+            self.declare(Acts::Both).await?;
             // The job is down from here until it is started, so nothing else happens in between.
             self.stop(true).await?;
             if self.start().await? == start::Progress::Started {
@@ -119,8 +180,8 @@ impl<'a> Walker<'a> {
         let run = self.run();
         run.kind == Kind::Upgrade
             && run.back.is_none()
-            && self.plan.on_failure == OnFailure::Rollback
-            && run.first.old_build().is_some()
+            && (self.plan.on_failure == OnFailure::Rollback || self.wish == Wish::Abandon)
+            && (run.first.old_build().is_some() || run.has_candidate())
             && !run.first.claims()
     }
 

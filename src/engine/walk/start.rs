@@ -18,7 +18,7 @@ use crate::savepoint::{self, Depth};
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(300);
 /// The job is down meanwhile.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(300);
+pub(super) const CANCEL_TIMEOUT: Duration = Duration::from_secs(300);
 
 #[derive(PartialEq)]
 pub(super) enum Progress {
@@ -169,7 +169,10 @@ impl Walker<'_> {
             return Ok(Some(Progress::SetBack));
         }
         // Only the run whose stop Flink has carried out goes on to submit.
-        if self.run().leg().course.old.as_ref().is_some_and(|old| old.end != End::Cancel) {
+        let run = self.run();
+        if run.leg().course.old.as_ref().is_some_and(|old| old.end != End::Cancel)
+            && !run.has_candidate()
+        {
             self.site
                 .warn("Flink got this job twice: if main() starts several, only the first runs");
             return Ok(None);
@@ -183,8 +186,8 @@ impl Walker<'_> {
         ))
     }
 
-    async fn launch(&self, run: &Run, new: &Incoming, job: &JobId) -> Walk<Launch> {
-        let values = RunValues { id: Some(&run.id), job: Some(job), savepoint: run.leg().origin() };
+    pub(super) async fn launch(&self, run: &Run, new: &Incoming, job: &JobId) -> Walk<Launch> {
+        let values = RunValues::new(&run.id, job, run.leg().origin());
         Ok(self.site.launch(self.destination(), &new.build, values).await?)
     }
 
@@ -245,7 +248,8 @@ impl Walker<'_> {
         let new = Incoming { job: job.next(), is_contested: false, ..new.clone() };
         let crossing = self.run().leg().course.crossing.clone();
         let crossing = crossing.map(|crossing| Crossing { from: crossing.to.clone(), ..crossing });
-        let course = Box::new(Course { old: Some(old), new: Some(new), crossing });
+        let course =
+            Box::new(Course { old: Some(old), new: Some(new), crossing, ..Course::default() });
         self.note(Record::Overtaken { course });
         Progress::SetBack
     }

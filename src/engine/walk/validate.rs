@@ -5,14 +5,11 @@ use std::time::Duration;
 
 use super::watch::Watch;
 use super::{Halt, Walk, Walker};
-use crate::base::{JobId, words};
-use crate::checks::after::{operators, state_size};
-use crate::checks::flow::{self, Sample, visibility};
-use crate::checks::kafka::{self, continuity};
-use crate::checks::{Check, Finding, accept};
+use crate::base::words;
+use crate::checks::{Check, Finding, accept, flow, kafka};
 use crate::engine::gauge::Gauge;
-use crate::flink::{self, Checkpoints, ClusterFacts, StateSize};
-use crate::journal::{Incoming, Leg, Record};
+use crate::flink::ClusterFacts;
+use crate::journal::{Incoming, Leg, Purpose, Record};
 use crate::kafka::Offsets;
 use crate::runbook::Moment;
 use crate::savepoint::{self, Depth};
@@ -30,6 +27,7 @@ impl Walker<'_> {
         let gauge = Gauge {
             flink,
             job,
+            peer: run.leg().parent().map(|live| (self.source().flink(), live)),
             broker: self.site.broker().filter(|_| new.streams.asks_broker),
             streams: &new.streams,
             restored: self.bookmark(run.leg(), new).await,
@@ -39,27 +37,12 @@ impl Walker<'_> {
         let mut commands = Vec::new();
         tokio::select! {
             biased;
-            _ = self.observe(&mut watch, &mut commands) => {}
+            _ = self.observe(&gauge, &mut watch, &mut commands) => {}
             never = gauge.run(facts.metrics_interval) => match never {},
         }
-        let samples = gauge.samples.take();
-        self.note(Record::Measured { points: samples.iter().map(|it| it.point.clone()).collect() });
-
         let mut findings = vec![Check::Submitted.pass(format!("as job {job}"))];
         findings.append(&mut watch.findings);
-        if let Some(expected) = &new.expected_size {
-            let size = self.size(job, &watch.checkpoints).await.ok().flatten();
-            findings.extend(state_size::judge(
-                expected,
-                size.as_ref(),
-                new.inheritance.changes_backend,
-            ));
-        }
-        findings.extend(self.operators(run.leg(), new, &watch.checkpoints, &samples).await);
-        let repeated = self.run().leg().bookmark.as_ref().map_or(0, |bookmark| bookmark.pending);
-        findings.extend(
-            visibility::commits(&samples, repeated).filter(|_| !new.streams.sinks.is_empty()),
-        );
+        findings.extend(self.measure(new, job, &watch, &gauge.samples.take()).await);
         findings.extend(self.not_run(&commands));
         findings.append(&mut commands);
         let findings: Vec<_> = findings
@@ -84,13 +67,20 @@ impl Walker<'_> {
             Some(error) => Err(Halt::Unsure(problem.detail(error.to_string()))),
             None if problem.details.is_empty() => Ok(()),
             // Going back is cheap until a checkpoint has committed output. After that it takes a fail.
-            None if watch.checkpoints.completed == 0 => Err(Halt::Failed(problem)),
+            None if watch.checkpoints.completed == 0 || run.has_candidate() => {
+                Err(Halt::Failed(problem))
+            }
             None => Err(Halt::Unsure(problem)),
         }
     }
 
     /// Stops at the first failure. `commands` gets the findings of those that ran.
-    async fn observe(&self, watch: &mut Watch<'_>, commands: &mut Vec<Finding>) -> Option<()> {
+    async fn observe(
+        &self,
+        gauge: &Gauge<'_>,
+        watch: &mut Watch<'_>,
+        commands: &mut Vec<Finding>,
+    ) -> Option<()> {
         let step = self.site.step("Wait for every task to run");
         watch.until(&step, &[Check::TasksRunning]).await.then(|| step.done(""))?;
         watch.during(self.run_until_failure(Moment::AfterStart, commands)).await??;
@@ -105,16 +95,41 @@ impl Walker<'_> {
                 .await
                 .then(|| step.done(""))?;
         }
+        if !self.plan.limits.performance.is_empty() {
+            watch.during(gauge.settled()).await?;
+        }
         if self.commands_at(Moment::Validate).next().is_some() {
             watch.during(self.run_until_failure(Moment::Validate, commands)).await??;
             let step = self.site.step("Check on the job once more");
             watch.until(&step, &HEALTHY).await.then(|| step.done(""))?;
         }
+        self.catch_up(watch).await
+    }
+
+    async fn catch_up(&self, watch: &mut Watch<'_>) -> Option<()> {
+        let run = self.run();
+        let Some(Purpose::Green { switchover, .. }) =
+            run.leg().course.beside.as_ref().map(|it| &it.purpose)
+        else {
+            return Some(());
+        };
+        let (step, goal) = (
+            self.site.step("Wait for green to catch up"),
+            [&HEALTHY[..], &[Check::CaughtUp]].concat(),
+        );
+        watch.judges_catching_up = true;
+        watch.until(&step, &goal).await.then(|| step.done(""))?;
+        if !switchover.delay.is_zero() && !run.fork.is_promoted {
+            let step =
+                self.site.step(format!("Let both run for {}", words::duration(switchover.delay)));
+            watch.during(tokio::time::sleep(switchover.delay)).await?;
+            watch.until(&step, &goal).await.then(|| step.done(""))?;
+        }
         Some(())
     }
 
     /// The restore and the first checkpoint each move all of the state, as the savepoint did.
-    fn timeout(&self, leg: &Leg, new: &Incoming) -> Duration {
+    pub(super) fn timeout(&self, leg: &Leg, new: &Incoming) -> Duration {
         const SLOW_BYTES_PER_SECOND: u64 = 10_000_000;
         let saving =
             leg.down_at.zip(leg.saved.as_ref()).map(|(asked, (_, at))| words::between(asked, *at));
@@ -122,43 +137,6 @@ impl Walker<'_> {
         let scaled = Duration::from_secs(300 + bytes / SLOW_BYTES_PER_SECOND)
             + 3 * saving.unwrap_or_default().min(Duration::from_secs(3600));
         self.plan.limits.timeout.unwrap_or(self.plan.limits.observe + scaled)
-    }
-
-    async fn size(
-        &self,
-        job: &JobId,
-        checkpoints: &Checkpoints,
-    ) -> flink::Result<Option<StateSize>> {
-        let Some(latest) = &checkpoints.latest else { return Ok(None) };
-        let graph = self.destination().flink().job_details(job).await?.graph;
-        self.destination().flink().state_size(job, latest, &graph).await.map(Some)
-    }
-
-    /// Reads the job's own checkpoint, which alone shows the state that it registers at run time.
-    async fn operators(
-        &self,
-        leg: &Leg,
-        new: &Incoming,
-        checkpoints: &Checkpoints,
-        samples: &[Sample],
-    ) -> Vec<Finding> {
-        let (storage, inheritance) = (&self.site.context.storage, &new.inheritance);
-        let latest = checkpoints.latest.as_ref().and_then(|latest| latest.path());
-        let Some((origin, latest)) = leg.origin().zip(latest) else { return Vec::new() };
-        if inheritance.heirs.is_empty() {
-            return Vec::new();
-        }
-        let (restored, now) = tokio::join!(
-            savepoint::read(storage, origin, Depth::States),
-            savepoint::read_latest(storage, latest),
-        );
-        let [restored, now] = [&restored, &now].map(|read| read.as_ref().map_err(|p| &*p.message));
-        let offsets = (!new.streams.sources.is_empty()).then(|| match (restored, now) {
-            (Ok(restored), Ok(now)) => continuity::judge(&new.streams, restored, now, samples),
-            (Err(cause), _) | (_, Err(cause)) => Check::OffsetsContinue.skipped(cause),
-        });
-        let names = operators::names(inheritance, restored, now);
-        [operators::sizes(inheritance, now), names, Vec::from_iter(offsets)].concat()
     }
 
     /// Records where in Kafka the savepoint stands, for those who cannot read it later. Returns the

@@ -1,5 +1,6 @@
 //! Watching a job that has just started: look, judge, and look again.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -9,11 +10,12 @@ use super::Walker;
 use crate::base::{JobId, TriggerId};
 use crate::checks::after::restarts::{self, Tally};
 use crate::checks::after::{checkpoint, restored, tasks_running};
+use crate::checks::beside::caught_up;
 use crate::checks::{Check, Finding, Verdict, accept, flow};
 use crate::engine::events::Step;
 use crate::engine::gauge::Gauge;
 use crate::engine::pace::{CALM, Pace};
-use crate::flink::{self, Checkpoints, Error, JobState, JobSummary};
+use crate::flink::{self, Checkpoint, Checkpoints, Error, JobState, JobSummary};
 use crate::journal::Record;
 
 /// Long enough for a new JobManager to recover the job.
@@ -33,7 +35,10 @@ pub struct Watch<'a> {
     trigger: Option<TriggerId>,
     next_trigger: Instant,
     refusals: Vec<String>,
+    pub judges_catching_up: bool,
     pub checkpoints: Checkpoints,
+    /// By id. Flink itself keeps only the last ten.
+    pub history: BTreeMap<i64, Checkpoint>,
     /// Empty until a look has succeeded.
     pub findings: Vec<Finding>,
     /// Why the last look failed. The findings are then out of date.
@@ -68,7 +73,9 @@ impl<'a> Watch<'a> {
             trigger: None,
             next_trigger: Instant::now(),
             refusals: Vec::new(),
+            judges_catching_up: false,
             checkpoints: Checkpoints::default(),
+            history: BTreeMap::new(),
             findings: Vec::new(),
             blindness: None,
         }
@@ -153,6 +160,7 @@ impl<'a> Watch<'a> {
         // The last moments do not count, since Flink's cache may still be hiding a restart.
         let steady =
             self.steady_since.and_then(|since| since.elapsed().checked_sub(self.staleness));
+        self.history.extend(checkpoints.history.iter().map(|it| (it.id, it.clone())));
         self.checkpoints = checkpoints;
 
         let restarts = restarts::judge(&self.tally, steady, &plan.limits);
@@ -179,7 +187,11 @@ impl<'a> Watch<'a> {
 
     fn judge_flow(&mut self, is_late: bool) {
         let (plan, samples) = (&self.walker.plan, self.gauge.samples.borrow());
-        let found = flow::judge(&samples, self.gauge.streams, &plan.limits, is_late);
+        let mut found = flow::judge(&samples, self.gauge.streams, &plan.limits, is_late);
+        found.extend(
+            self.judges_catching_up
+                .then(|| caught_up::judge(&samples, plan.limits.max_lag, is_late)),
+        );
         self.findings.retain(|old| found.iter().all(|new| new.id != old.id));
         self.findings.extend(found.into_iter().map(|found| accept::apply(&plan.accepted, found)));
     }

@@ -15,7 +15,7 @@ const MASTER_STATE_MAGIC: [u8; 4] = [0xc9, 0x6b, 0x16, 0x96];
 // Flink's tags for its handles. Where two stand for one handle, the later has more fields.
 const NONE: u8 = 0;
 const INLINE: u8 = 1;
-const FILE: u8 = 2;
+pub(super) const FILE: u8 = 2;
 const KEY_GROUPS: u8 = 3;
 const OPERATOR_STATE: u8 = 4;
 const INCREMENTAL: u8 = 5;
@@ -37,6 +37,9 @@ pub struct Metadata<'a> {
     pub checkpoint_id: u64,
     pub kind: Kind,
     pub operators: Vec<Operator<'a>>,
+    /// The bytes before the number of operators, and those after the last operator.
+    pub head: &'a [u8],
+    pub trailer: &'a [u8],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -74,6 +77,10 @@ pub struct Operator<'a> {
     pub layout: Option<Layout>,
     pub heads: Vec<Head<'a>>,
     pub connectors: Vec<Elements<'a>>,
+    /// The rest of the file from where it begins, and its own length.
+    pub raw: (&'a [u8], usize),
+    /// Likewise, for what follows the tag of each handle that names a file by a relative path.
+    pub relative: Vec<(&'a [u8], usize)>,
 }
 
 /// Where in a stream each element of a source's or a sink's state begins.
@@ -123,10 +130,10 @@ pub fn parse(bytes: &[u8]) -> Result<Metadata<'_>> {
         MASTER_STATE_MAGIC => input.frame().map(drop),
         _ => Err(Malformed::Corrupt("a master state has no header".into())),
     })?;
-    let mut operators = Vec::new();
+    let (head, mut operators) = (&bytes[..bytes.len() - input.0.len()], Vec::new());
     input.each(|input| Operator::parse(input, version).map(|operator| operators.push(operator)))?;
     let kind = if version == 3 { Kind::Unknown } else { kind(input.0)? };
-    Ok(Metadata { version, checkpoint_id, kind, operators })
+    Ok(Metadata { version, checkpoint_id, kind, operators, head, trailer: input.0 })
 }
 
 /// The trailer is a serialized Java object. Its last string, an enum constant, says enough.
@@ -153,6 +160,7 @@ fn kind(trailer: &[u8]) -> Result<Kind> {
 
 impl<'a> Operator<'a> {
     fn parse(input: &mut Input<'a>, version: i32) -> Result<Self> {
+        let start = input.0;
         let mut label = || match version {
             ..5 => Ok(None),
             _ => input.text().map(|text| Some(text.into_owned()).filter(|text| !text.is_empty())),
@@ -170,6 +178,8 @@ impl<'a> Operator<'a> {
             layout: None,
             heads: Vec::new(),
             connectors: Vec::new(),
+            raw: (start, 0),
+            relative: Vec::new(),
         };
         operator.has_coordinator = operator.own_stream(input)?.is_some();
         let subtasks = input.int()?;
@@ -180,6 +190,7 @@ impl<'a> Operator<'a> {
                 operator.subtask(input, version)?;
             }
         }
+        operator.raw.1 = start.len() - input.0.len();
         Ok(operator)
     }
 
@@ -277,7 +288,7 @@ impl<'a> Operator<'a> {
             input.each(|input| input.int().and(input.frame()).map(|b| self.add(b.len() as u64)))?;
         } else {
             // Many operators share each file, so the handle has a size of its own.
-            input.each(|input| input.size().and(stream(input)).map(drop))?;
+            input.each(|input| input.size().and(self.stream(input)).map(drop))?;
             self.add(input.size()?);
             let _checkpointed_size = input.take(8)?;
         }
@@ -299,7 +310,7 @@ impl<'a> Operator<'a> {
             let (_channel, _offsets) = (input.take(8)?, first_offset(input)?);
         }
         self.in_flight_bytes = self.in_flight_bytes.saturating_add(input.size()?);
-        stream(input)?;
+        self.stream(input)?;
         if is_merged {
             let _offsets = input.frame()?;
         }
@@ -308,7 +319,7 @@ impl<'a> Operator<'a> {
 
     /// A stream that counts towards this operator's size.
     fn own_stream(&mut self, input: &mut Input<'a>) -> Result<Option<Stream<'a>>> {
-        Ok(stream(input)?.inspect(|stream| self.add(stream.size())))
+        Ok(self.stream(input)?.inspect(|stream| self.add(stream.size())))
     }
 
     fn add(&mut self, bytes: u64) {
@@ -321,31 +332,32 @@ impl<'a> Operator<'a> {
             self.heads.push(Head { is_keyed, length: first_offset.min(stream.size()), stream });
         }
     }
-}
 
-fn stream<'a>(input: &mut Input<'a>) -> Result<Option<Stream<'a>>> {
-    let mut tag = input.byte()?;
-    // An incremental checkpoint can hold a key groups handle in place of a plain stream.
-    while tag == KEY_GROUPS {
-        let (_first_group, _offsets) = (input.int()?, first_offset(input)?);
-        tag = input.byte()?;
+    fn stream(&mut self, input: &mut Input<'a>) -> Result<Option<Stream<'a>>> {
+        let mut tag = input.byte()?;
+        // An incremental checkpoint can hold a key groups handle in place of a plain stream.
+        while tag == KEY_GROUPS {
+            let (_first_group, _offsets) = (input.int()?, first_offset(input)?);
+            tag = input.byte()?;
+        }
+        let (start, size, path) = match tag {
+            NONE | EMPTY_SEGMENT => return Ok(None),
+            INLINE => return input.short_frame().and(input.frame()).map(Stream::Inline).map(Some),
+            FILE => (0, input.size()?, input.text()?),
+            RELATIVE_FILE => {
+                let (handle, path, size) = (input.0, input.text()?, input.size()?);
+                self.relative.push((handle, handle.len() - input.0.len()));
+                (0, size, path)
+            }
+            SEGMENT => {
+                let (start, size, _scope) = (input.size()?, input.size()?, input.int()?);
+                let (path, _logical_file) = (input.text()?, input.short_frame()?);
+                (start, size, path)
+            }
+            tag => return Err(unknown("stream", tag)),
+        };
+        Ok(Some(Stream::File { path: path.into(), is_relative: tag == RELATIVE_FILE, start, size }))
     }
-    let (start, size, path) = match tag {
-        NONE | EMPTY_SEGMENT => return Ok(None),
-        INLINE => return input.short_frame().and(input.frame()).map(Stream::Inline).map(Some),
-        FILE => (0, input.size()?, input.text()?),
-        RELATIVE_FILE => {
-            let path = input.text()?;
-            (0, input.size()?, path)
-        }
-        SEGMENT => {
-            let (start, size, _scope) = (input.size()?, input.size()?, input.int()?);
-            let (path, _logical_file) = (input.text()?, input.short_frame()?);
-            (start, size, path)
-        }
-        tag => return Err(unknown("stream", tag)),
-    };
-    Ok(Some(Stream::File { path: path.into(), is_relative: tag == RELATIVE_FILE, start, size }))
 }
 
 /// The lowest of a list of offsets. An empty key group has 0, which is no offset.

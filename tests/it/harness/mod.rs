@@ -223,6 +223,35 @@ impl Project {
         self.set(json!({"validate": {"observe": "0s"}}));
     }
 
+    /// Gives the runbook a rehearsal that writes to the folder `shadow`.
+    pub fn add_rehearsal(&mut self) {
+        let shadow = self.path("shadow").display().to_string();
+        let args = self.args(&["--out", &shadow, "--only", "records", "--checkpoint-ms", "200"]);
+        self.set(json!({"rehearsal": {"args": args}}));
+    }
+
+    /// And has it compare the outputs, which takes a live job that writes nothing but records.
+    pub fn add_diff(&mut self) {
+        self.set_args(&["--only", "records", "--checkpoint-ms", "200"]);
+        self.set(json!({"rehearsal": {"diff": {
+            "left": "out",
+            "right": "shadow",
+            "columns": ["kind", "build", "n", "count", "at"],
+            "key": ["n"],
+            "ignore": ["at"],
+            "explain": {"build": "each build signs its output"},
+        }}}));
+    }
+
+    /// Asserts that `job` alone runs, has never restarted, and that no savepoint is left.
+    #[track_caller]
+    pub fn assert_only_rehearsed(&self, job: &str) {
+        assert_eq!(self.live_jobs(), [job]);
+        assert_eq!(self.cluster.get(&format!("/jobs/{job}/checkpoints"))["counts"]["restored"], 0);
+        let left = fs::read_dir(self.path("savepoints")).into_iter().flatten().flatten();
+        assert_eq!(left.map(|entry| entry.path()).collect::<Vec<_>>(), [] as [PathBuf; 0]);
+    }
+
     /// Holds each upgrade in validation, until the file `go` exists.
     pub fn hold_validation(&mut self) {
         self.script(

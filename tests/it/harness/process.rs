@@ -99,7 +99,7 @@ impl Ran {
     #[track_caller]
     pub fn expect(self, outcome: &str) -> Self {
         let code = match outcome {
-            "done" | "unchanged" => 0,
+            "done" | "unchanged" | "awaiting-promotion" => 0,
             "refused" => 1,
             "error" => 2,
             "rolled-back" => 3,

@@ -1,0 +1,135 @@
+//! How a job performs, old beside new, and the runbook's limits on that.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::flow::{Point, rate};
+use super::{Check, Finding};
+use crate::base::words;
+use crate::flink::Checkpoint;
+use crate::runbook::{Limit, Limits, Measure, Unit};
+
+/// What a run records of one job. A figure that is missing was not measured.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Measurement {
+    pub figures: BTreeMap<Measure, f64>,
+    pub points: Vec<Point>,
+    pub checkpoints: Vec<Taken>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Taken {
+    pub at: Timestamp,
+    pub milliseconds: u64,
+    pub bytes: u64,
+}
+
+/// One operator's state. Where the snapshots cannot be read, it is a chain's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Holding {
+    pub operator: String,
+    pub before: Option<u64>,
+    pub after: Option<u64>,
+    pub states: BTreeSet<String>,
+}
+
+impl Measurement {
+    /// `checkpoints` come oldest first.
+    pub fn of<'a>(points: Vec<Point>, checkpoints: impl Iterator<Item = &'a Checkpoint>) -> Self {
+        let taken = |it: &Checkpoint| {
+            let at = Timestamp::from_millisecond(it.trigger_timestamp).ok()?;
+            Some(Taken { at, milliseconds: it.end_to_end_duration, bytes: it.state_size })
+        };
+        let checkpoints: Vec<_> = checkpoints.filter_map(taken).collect();
+        let counted = || points.iter().filter(|point| point.read.is_some());
+        let last = |of: fn(&Point) -> Option<f64>| points.iter().rev().find_map(of);
+        let latency = |point: &Point| {
+            Some(
+                words::between(Timestamp::from_millisecond(point.watermark?).ok()?, point.at)
+                    .as_secs_f64(),
+            )
+        };
+        let figures = [
+            (
+                Measure::Throughput,
+                counted().next().zip(counted().next_back()).and_then(|(a, b)| rate(a, b)),
+            ),
+            (Measure::Latency, last(latency)),
+            (Measure::Backlog, last(|point| point.lag.map(|lag| lag as f64))),
+            (Measure::Busy, median(points.iter().filter_map(|point| point.busy))),
+            (Measure::Cpu, median(points.iter().filter_map(|point| point.cpu))),
+            (Measure::StateSize, checkpoints.last().map(|it| it.bytes as f64)),
+            (
+                Measure::CheckpointTime,
+                median(checkpoints.iter().map(|it| it.milliseconds as f64 / 1e3)),
+            ),
+        ];
+        let figures =
+            figures.into_iter().filter_map(|(measure, figure)| Some((measure, figure?))).collect();
+        Self { figures, points, checkpoints }
+    }
+}
+
+fn median(figures: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut figures: Vec<_> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    figures.get(figures.len() / 2).copied()
+}
+
+pub fn judge(limits: &Limits, old: Option<&Measurement>, new: &Measurement) -> Vec<Finding> {
+    let judge = |(measure, limit): (&Measure, &Limit)| {
+        let figures = [old, Some(new)].map(|job| job?.figures.get(measure).copied());
+        let is_least = *measure == Measure::Throughput;
+        against(Check::Performance, figures, (*limit, is_least), measure.unit())
+            .about(words::name_of(measure))
+    };
+    limits.performance.iter().map(judge).collect()
+}
+
+/// Flink keeps no size for one state alone, so a state's name stands for the operators that hold it.
+pub fn state_limits(limits: &Limits, holdings: &[Holding]) -> Vec<Finding> {
+    let judge = |(name, bounds): (&String, &[Option<Limit>; 2])| {
+        let named =
+            || holdings.iter().filter(|it| it.operator == *name || it.states.contains(name));
+        let total = |of: fn(&Holding) -> Option<u64>| {
+            named().map(of).reduce(|a, b| Some(a? + b?))?.map(|it| it as f64)
+        };
+        let sizes = [total(|it| it.before), total(|it| it.after)];
+        let each = bounds.iter().zip([true, false]);
+        let each = each.filter_map(|(limit, is_least)| {
+            Some(against(Check::StateLimit, sizes, ((*limit)?, is_least), Unit::Bytes))
+        });
+        let finding = match named().next() {
+            Some(_) => each.max_by_key(|finding| (finding.failed(), finding.is_against()))?,
+            None => {
+                Check::StateLimit.inconclusive("no operator or state of that name could be read")
+            }
+        };
+        Some(finding.about(name))
+    };
+    limits.state_sizes.iter().filter_map(judge).collect()
+}
+
+fn against(
+    check: Check,
+    [old, new]: [Option<f64>; 2],
+    (limit, is_least): (Limit, bool),
+    unit: Unit,
+) -> Finding {
+    let (bound, origin) = match (limit, old) {
+        (Limit::Figure(figure), _) => (figure, String::new()),
+        (Limit::Times(times), Some(old)) => {
+            (times * old, format!(", {times} times {}", unit.show(old)))
+        }
+        (Limit::Times(_), None) => {
+            return check.inconclusive("the old job's figure was not measured");
+        }
+    };
+    let Some(new) = new else { return check.inconclusive("it was not measured") };
+    let side = if is_least { "least" } else { "most" };
+    let message = format!("{} (at {side}: {}{origin})", unit.show(new), unit.show(bound));
+    let is_within = if is_least { new >= bound } else { new <= bound };
+    if is_within { check.pass(message) } else { check.fail(message) }
+}

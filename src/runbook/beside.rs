@@ -1,0 +1,147 @@
+//! `rehearsal` and `blue-green`: the two ways in which a job starts beside the running one.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::comparison::Diff;
+use super::file::{Cluster, Strategy};
+use super::scalar::{Choice, Scalar};
+use super::{Address, BuildOptions, ClaimMode, Comparison, Runbook, Template};
+use crate::base::{Problem, Result};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct BlueGreen {
+    /// Required where both jobs write to the same place, or read as one consumer group.
+    duplicates: Option<Scalar<Duplicates>>,
+    /// Who stops blue. Default: auto.
+    promote: Option<Scalar<Promote>>,
+    /// How long both run on, once green has caught up. Default: 0s.
+    delay: Option<Scalar<Duration>>,
+    /// Sinks that flinkup cannot see into, and that write somewhere else than blue's.
+    isolated: Option<Vec<Scalar<String>>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Rehearsal {
+    /// In place of `to.args`, to isolate the sinks and to control the input.
+    args: Option<Vec<Scalar<Template>>>,
+    /// On top of `to.config`.
+    config: Option<BTreeMap<String, Scalar<Template>>>,
+    /// Default: that of `to`.
+    parallelism: Option<Scalar<NonZeroU32>>,
+    /// Default: `validate.observe`.
+    run_for: Option<Scalar<Duration>>,
+    /// Default: where `to` will run.
+    pub cluster: Option<Cluster>,
+    /// In place of `cluster`: a Flink distribution, from which a private cluster is started here.
+    flink_home: Option<Scalar<String>>,
+    /// Sinks that flinkup cannot see into, and that do not touch production with these arguments.
+    isolated: Option<Vec<Scalar<String>>>,
+    /// Compares the running job's output, on the left, with the rehearsal's.
+    diff: Option<Diff>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum Duplicates {
+    Accept,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Promote {
+    #[default]
+    Auto,
+    Manual,
+}
+
+impl Choice for Duplicates {}
+impl Choice for Promote {}
+
+/// What `${run:colour}` stands for. Each blue/green upgrade takes the one that the old job lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Colour {
+    #[default]
+    Blue,
+    Green,
+    Rehearsal,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Switchover {
+    pub accepts_duplicates: bool,
+    pub promote: Promote,
+    #[serde(with = "humantime_serde")]
+    pub delay: Duration,
+    pub isolated: Vec<String>,
+}
+
+pub struct RehearsalSpec {
+    /// Those of `to`, with the rehearsal's own.
+    pub options: BuildOptions,
+    pub run_for: Option<Duration>,
+    pub cluster: Option<Address>,
+    pub flink_home: Option<PathBuf>,
+    pub isolated: Vec<String>,
+    pub diff: Option<Comparison>,
+}
+
+impl Colour {
+    pub fn other(self) -> Self {
+        if self == Self::Green { Self::Blue } else { Self::Green }
+    }
+}
+
+impl Runbook {
+    /// `None` under the strategy `stop-restore`.
+    pub fn switchover(&self) -> Result<Option<Switchover>> {
+        let (Some(strategy), Some(Strategy::BlueGreen)) =
+            (&self.file.strategy, self.optional(&self.file.strategy)?)
+        else {
+            return Ok(None);
+        };
+        if self.to()?.claim_mode == ClaimMode::Claim {
+            return Err(self.at(strategy, Problem::new("a green job never claims its savepoint")));
+        }
+        let Some(keys) = &self.file.blue_green else { return Ok(Some(Switchover::default())) };
+        Ok(Some(Switchover {
+            accepts_duplicates: self.optional(&keys.duplicates)?.is_some(),
+            promote: self.optional(&keys.promote)?.unwrap_or_default(),
+            delay: self.optional(&keys.delay)?.unwrap_or_default(),
+            isolated: self.listed(&keys.isolated)?,
+        }))
+    }
+
+    pub fn rehearsal(&self) -> Result<Option<RehearsalSpec>> {
+        let Some(keys) = &self.file.rehearsal else { return Ok(None) };
+        if let (Some(_), Some(home)) = (&keys.cluster, &keys.flink_home) {
+            return Err(self.at(home, Problem::new("give `cluster` or `flink-home`, not both")));
+        }
+        let mut options = self.to()?.options;
+        if let Some(args) = &keys.args {
+            options.args = self.list(args)?;
+        }
+        options.config.extend(self.config(&keys.config)?);
+        options.parallelism =
+            self.optional(&keys.parallelism)?.map(Into::into).or(options.parallelism);
+        options.plain_secrets().iter().for_each(|(_, secret)| self.variables.hide(secret));
+        let cluster =
+            keys.cluster.as_ref().map(|keys| self.address(Some(keys), "rehearsal.cluster"));
+        Ok(Some(RehearsalSpec {
+            options,
+            run_for: self.optional(&keys.run_for)?,
+            cluster: cluster.transpose()?,
+            flink_home: keys.flink_home.as_ref().map(|home| self.local_path(home)).transpose()?,
+            isolated: self.listed(&keys.isolated)?,
+            diff: keys.diff.as_ref().map(|keys| self.comparison(keys)).transpose()?,
+        }))
+    }
+}

@@ -1,0 +1,49 @@
+//! A savepoint without its sinks' state.
+//!
+//! That state belongs to the live job. A sink that restored it would abort that job's transactions
+//! and write on in its files, whatever its own prefix and folder are.
+
+use super::format::{copy, metadata};
+use super::paths::{METADATA, metadata_file};
+use super::read::read_metadata;
+use super::{Depth, OperatorId, read};
+use crate::base::{Problem, Result};
+use crate::storage::{Error, Location, Storage};
+
+/// What only a sink keeps. SQL's file sink and Iceberg's are plain operators in a graph.
+const SINK_STATES: [&str; 5] = [
+    "writer_raw_states",
+    "streaming_committer_raw_states",
+    "bucket-states",
+    "iceberg-files-committer-state",
+    "commit_user_state",
+];
+
+/// Writes one file in `target`, which refers to the original's. Returns the operators left out.
+pub async fn copy_without_sinks(
+    storage: &Storage,
+    path: &str,
+    sinks: &[OperatorId],
+    target: &str,
+) -> Result<Vec<OperatorId>> {
+    let snapshot = read(storage, path, Depth::States).await?;
+    if let Some(cause) = snapshot.unread() {
+        return Err(Problem::new(cause));
+    }
+    let left_out = snapshot.operators.iter().filter(|operator| {
+        sinks.contains(&operator.id)
+            || operator.states.iter().any(|it| SINK_STATES.contains(&&*it.name))
+    });
+    let left_out: Vec<_> = left_out.map(|operator| operator.id).collect();
+
+    let original = metadata_file(path);
+    let bytes = read_metadata(storage, &Location::parse(&original)).await?;
+    let folder = original.trim_end_matches(METADATA).trim_end_matches('/');
+    let copied =
+        metadata::parse(&bytes).and_then(|parsed| copy::without(&parsed, &left_out, folder));
+    let copied =
+        copied.map_err(|error| Problem::new(format!("cannot copy {original}: {error}")))?;
+    let file = Location::parse(target).join(METADATA);
+    storage.write(&file, copied).await.map_err(Error::of("write", &file))?;
+    Ok(left_out)
+}
