@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use lab::{Cluster, FLINK_1_20, Jar, Output, wait_for};
-use serde_json::json;
+use serde_json::{Value, json};
 use wait4::Wait4;
 
 const ROUNDS: usize = 9;
@@ -44,11 +44,28 @@ fn main() {
             );
         }
     }
+    blue_green(&Bench::start(&cluster, "blue-green"));
+}
+
+/// The longest silence in the output, with and without an upgrade.
+fn blue_green(bench: &Bench) {
+    let (out, jar) = (bench.folder.join("out"), bench.jar("green", 0));
+    let steady = wait_for("output", || Some(Output::read(&out)).filter(|it| it.records() > 5000));
+    let keys = json!({"strategy": "blue-green", "blue-green": {"duplicates": "accept"}});
+    succeed(&mut bench.flinkup(&jar, keys));
+    let output = wait_for("green", || Some(Output::read(&out)).filter(|it| it.is_led_by("green")));
+    assert_eq!(output.lost(), 0);
+    println!(
+        "\nBlue/green: the longest silence is {} ms, and {} ms before it. None lost, {} written twice",
+        output.longest_silence_ms(steady.records()),
+        steady.longest_silence_ms(0),
+        output.duplicated()
+    );
 }
 
 fn memory(bench: &Bench) {
     let jar = bench.jar("large", 500);
-    let mut upgrade = bench.flinkup(&jar);
+    let mut upgrade = bench.flinkup(&jar, json!({}));
     let ended =
         upgrade.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap().wait4().unwrap();
     assert!(ended.status.success());
@@ -88,11 +105,11 @@ impl Bench {
     }
 
     fn with_flinkup(&self, _old: &str, jar: &Path) {
-        succeed(&mut self.flinkup(jar));
+        succeed(&mut self.flinkup(jar, json!({})));
     }
 
-    fn flinkup(&self, jar: &Path) -> Command {
-        let runbook = json!({
+    fn flinkup(&self, jar: &Path, mut runbook: Value) -> Command {
+        let Value::Object(usual) = json!({
             "version": 1,
             "job": "orders",
             "cluster": {"url": self.cluster.url},
@@ -100,7 +117,8 @@ impl Bench {
             "from": {"jar": "first.jar", "args": self.args()},
             "to": {"jar": jar, "args": self.args()},
             "validate": {"observe": "0s"},
-        });
+        }) else { unreachable!() };
+        runbook.as_object_mut().unwrap().extend(usual);
         let path = self.folder.join("runbook.yaml");
         fs::write(&path, runbook.to_string()).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_flinkup"));

@@ -131,6 +131,12 @@ impl Output {
             .collect()
     }
 
+    /// The longest time in which no build wrote a record, after the first `skipped`.
+    pub fn longest_silence_ms(&self, skipped: usize) -> u64 {
+        let pairs = self.records[skipped..].windows(2);
+        pairs.map(|pair| pair[1].written_ms - pair[0].written_ms).max().unwrap_or_default()
+    }
+
     fn numbers(&self) -> Vec<u64> {
         let mut numbers: Vec<_> = self.records.iter().map(|record| record.number).collect();
         numbers.sort_unstable();

@@ -1,0 +1,23 @@
+# yaml-language-server: $schema=../docs/runbook.schema.json
+# The upgrade goes ahead only if the new build computes what the old one does, from its state.
+version: 1
+job: orders
+cluster:
+  url: http://localhost:8081
+savepoints:
+  dir: s3://flink-state/savepoints/orders
+to:
+  jar: orders-${RELEASE}.jar
+  args: [--group, orders, --out, s3://lake/totals]
+rehearsal:
+  args: [--group, try-orders, --out, "s3://lake/shadow/${RELEASE}"]
+  run-for: 10m
+  diff:
+    left: s3://lake/totals
+    right: s3://lake/shadow/${RELEASE}
+    key: [shop, window_end]
+    interval-field: window_end
+    ignore: [written_at]
+validate:
+  state-sizes:
+    carts: {min: 0.9x}
