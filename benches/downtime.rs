@@ -117,7 +117,9 @@ impl Bench {
             "from": {"jar": "first.jar", "args": self.args()},
             "to": {"jar": jar, "args": self.args()},
             "validate": {"observe": "0s"},
-        }) else { unreachable!() };
+        }) else {
+            unreachable!()
+        };
         runbook.as_object_mut().unwrap().extend(usual);
         let path = self.folder.join("runbook.yaml");
         fs::write(&path, runbook.to_string()).unwrap();

@@ -19,6 +19,7 @@ mod target;
 
 mod diff;
 mod graph;
+mod kubernetes;
 
 mod flink;
 mod kafka;

@@ -43,6 +43,8 @@ const SETTINGS: &[(&str, &str)] = &[
 ];
 
 const JOB_MANAGER: &str = "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint";
+const APPLICATION: &str =
+    "org.apache.flink.container.entrypoint.StandaloneApplicationClusterEntryPoint";
 const TASK_MANAGER: &str = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner";
 
 /// A running cluster. Dropping it ends its processes and removes its files.
@@ -73,6 +75,27 @@ impl Cluster {
     }
 
     fn start_with(version: &'static str, settings: &[(&str, &str)], is_optimised: bool) -> Self {
+        let mut cluster = Self::vacant(version, settings);
+        cluster.is_optimised = is_optimised;
+        cluster.processes =
+            Mutex::new([JOB_MANAGER, TASK_MANAGER].map(|class| cluster.launch(class, &[])).into());
+        // The lab speaks no TLS, so there the caller does the waiting.
+        if cluster.url.starts_with("http:") {
+            cluster.await_slots();
+        }
+        cluster
+    }
+
+    /// An application cluster, which is not waited for. `args` are those of `standalone-job.sh`.
+    pub fn application(version: &'static str, settings: &[(&str, &str)], args: &[String]) -> Self {
+        let cluster = Self::vacant(version, settings);
+        let processes = [cluster.launch(APPLICATION, args), cluster.launch(TASK_MANAGER, &[])];
+        cluster.processes.lock().unwrap().extend(processes);
+        cluster
+    }
+
+    /// An address and a configuration, for a cluster that something else starts.
+    pub fn vacant(version: &'static str, settings: &[(&str, &str)]) -> Self {
         tools::require();
         // Before the ports are chosen: a download would leave them free for too long.
         home(version);
@@ -92,7 +115,7 @@ impl Cluster {
             http: http.build().into(),
             processes: Mutex::default(),
             zookeeper: None,
-            is_optimised,
+            is_optimised: false,
             folder: tempfile::Builder::new().prefix("flinkup-lab-").tempdir().unwrap(),
         };
         let address = format!("127.0.0.1:{quorum}");
@@ -111,12 +134,6 @@ impl Cluster {
         }
         if let Some(connector) = connector {
             std::os::unix::fs::symlink(connector, cluster.folder().join("lib")).unwrap();
-        }
-        cluster.processes =
-            Mutex::new([JOB_MANAGER, TASK_MANAGER].map(|class| cluster.launch(class)).into());
-        // The lab speaks no TLS, so there the caller does the waiting.
-        if !has_tls {
-            cluster.await_slots();
         }
         cluster
     }
@@ -143,14 +160,14 @@ impl Cluster {
     pub fn replace_job_manager(&self) {
         let mut processes = self.processes.lock().unwrap();
         processes.remove(0);
-        processes.insert(0, self.launch(JOB_MANAGER));
+        processes.insert(0, self.launch(JOB_MANAGER, &[]));
     }
 
     /// Kills the TaskManager, and starts another once Flink has noticed.
     pub fn replace_task_manager(&self) {
         self.processes.lock().unwrap().pop();
         self.await_overview("the loss", |overview| overview["taskmanagers"] == 0);
-        self.processes.lock().unwrap().push(self.launch(TASK_MANAGER));
+        self.processes.lock().unwrap().push(self.launch(TASK_MANAGER, &[]));
         self.await_slots();
     }
 
@@ -163,6 +180,7 @@ impl Cluster {
             ("high-availability.storageDir", &recovery),
             ("io.tmp.dirs", &folder),
             ("web.tmpdir", &folder),
+            ("user.artifacts.base-dir", &folder),
         ];
         let all: BTreeMap<_, _> = folders.iter().chain(settings).copied().collect();
         let lines: String = all.iter().map(|(key, value)| format!("{key}: {value}\n")).collect();
@@ -170,13 +188,13 @@ impl Cluster {
         fs::write(self.folder.path().join(name), lines).unwrap();
     }
 
-    fn launch(&self, class: &str) -> Server {
+    fn launch(&self, class: &str, args: &[String]) -> Server {
         let (libraries, folder) = (home(self.version).join("lib/*"), self.folder.path());
         // Flink looks for `plugins` in its working folder.
         Server::start(&[libraries, folder.join("lib/*")], folder, class, |java| {
             // This variable beats the command line.
             java.envs(self.is_optimised.then_some(("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")));
-            java.arg("--configDir").arg(folder)
+            java.arg("--configDir").arg(folder).args(args)
         })
     }
 
@@ -196,9 +214,21 @@ impl Cluster {
     /// Flink's own command-line client, pointed at this cluster.
     pub fn client(&self) -> Command {
         let mut command = Command::new(home(self.version).join("bin/flink"));
-        command.env("FLINK_CONF_DIR", self.folder.path()).env("FLINK_LOG_DIR", self.folder.path());
-        command.env("FLINK_ENV_JAVA_OPTS", opens().collect::<Vec<_>>().join(" "));
+        command.envs(self.script_variables());
         command
+    }
+
+    /// With which Flink's own scripts use this configuration, and keep their files in its folder.
+    pub fn script_variables(&self) -> Vec<(&'static str, String)> {
+        let folders = ["FLINK_CONF_DIR", "FLINK_LOG_DIR", "FLINK_PID_DIR"];
+        let mut all = Vec::from(folders.map(|name| (name, self.folder().display().to_string())));
+        all.push(("FLINK_ENV_JAVA_OPTS", opens().collect::<Vec<_>>().join(" ")));
+        all
+    }
+
+    /// `None` where nothing answers.
+    pub fn try_get(&self, path: &str) -> Option<Value> {
+        self.http.get(format!("{}{path}", self.url)).call().ok()?.body_mut().read_json().ok()
     }
 
     pub fn get(&self, path: &str) -> Value {
@@ -242,7 +272,7 @@ impl Cluster {
 
     /// The ids of the jobs whose name starts with `prefix`: all of them, or those not ended.
     pub fn jobs(&self, prefix: &str, live_only: bool) -> Vec<String> {
-        let overview = self.get("/jobs/overview");
+        let overview = self.try_get("/jobs/overview").unwrap_or(json!({"jobs": []}));
         let text = |job: &Value, key| job[key].as_str().unwrap().to_owned();
         (overview["jobs"].as_array().unwrap().iter())
             .filter(|job| text(job, "name").starts_with(prefix))

@@ -14,6 +14,9 @@ const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.n
                      java.text java.time java.util java.util.concurrent java.util.concurrent.atomic \
                      java.util.concurrent.locks";
 
+/// The options with which a JVM starts soonest.
+pub const QUICK_JVM: &str = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1";
+
 /// A text in a source file, and what replaces it.
 pub type Edit<'a> = (&'a str, &'a str);
 
@@ -86,7 +89,7 @@ pub fn opens() -> impl Iterator<Item = String> {
 /// A JVM that starts quickly, and keeps its temporary files in `folder`.
 pub fn command(class_path: &[PathBuf], folder: &Path) -> Command {
     let mut command = Command::new("java");
-    command.args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]).args(opens());
+    command.arg("-Xmx1g").args(QUICK_JVM.split(' ')).args(opens());
     command.arg(format!("-Djava.io.tmpdir={}", folder.display()));
     command.arg("-cp").arg(std::env::join_paths(class_path).unwrap()).current_dir(folder);
     // Or an AWS client could ask the machine's metadata service for a region.

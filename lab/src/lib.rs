@@ -5,29 +5,38 @@
 
 mod certificates;
 mod cluster;
+mod daemon;
 mod distribution;
 mod duckdb;
 mod jar;
 mod java;
 mod kafka;
+mod kubernetes;
+mod operator;
 mod oracle;
 mod output;
 mod proxy;
 mod stores;
 mod tools;
 mod wait;
+mod yarn;
 
 pub use certificates::certificates;
 pub use cluster::Cluster;
+pub use daemon::Daemon;
 pub use distribution::{
     FLINK_1_17, FLINK_1_20, FLINK_2_0, FLINK_2_1, FLINK_2_2, FLINK_2_3, home as flink_home,
 };
 pub use duckdb::duckdb;
 pub use jar::Jar;
+pub use java::QUICK_JVM;
 pub use kafka::Kafka;
+pub use kubernetes::Kubernetes;
+pub use operator::StandIn;
 pub use oracle::flinks_reader;
 pub use output::Output;
 pub use proxy::{Proxy, Reply, Request};
 pub use stores::{Hdfs, S3};
 pub use tools::require as require_tools;
 pub use wait::{wait_for, wait_until};
+pub use yarn::Yarn;

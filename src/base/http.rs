@@ -24,8 +24,9 @@ pub fn certificates(path: &Path) -> Result<Vec<Certificate>> {
 
 /// The outer layers of an HTTP error only say "error sending request".
 pub fn cause(error: reqwest::Error) -> String {
-    fn innermost(error: &dyn std::error::Error) -> String {
-        error.source().map_or_else(|| error.to_string(), innermost)
-    }
     innermost(&error.without_url())
+}
+
+pub fn innermost(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), innermost)
 }

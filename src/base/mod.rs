@@ -3,6 +3,7 @@
 pub mod http;
 mod ids;
 mod problem;
+pub mod process;
 mod variables;
 pub mod words;
 

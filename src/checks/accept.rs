@@ -18,6 +18,8 @@ const NEVER: &[Check] = &[
     Check::Overlap,
     Check::SavepointCopy,
     Check::Promotion,
+    Check::LaunchReady,
+    Check::ResourceReady,
     Check::Submitted,
     Check::Restored,
     Check::TasksRunning,
@@ -26,6 +28,7 @@ const NEVER: &[Check] = &[
 /// An upgrade's preflight does not make these, so it cannot tell when their entry is not needed.
 const ELSEWHERE: &[Check] = &[
     Check::StartEmpty,
+    Check::SameResource,
     Check::StateLimit,
     Check::Performance,
     Check::CaughtUp,

@@ -10,6 +10,7 @@ pub mod duplicates;
 mod finding;
 pub mod flow;
 pub mod kafka;
+pub mod operator;
 pub mod performance;
 #[cfg(test)]
 mod samples;

@@ -278,7 +278,7 @@ impl Cluster {
         });
         let (url, headers) =
             (Template::parse(&url, variables)?, header.collect::<Result<_, Problem>>()?);
-        Ok(Address { url, headers, basic_auth: None, ca_file, client_cert, client_key })
+        Ok(Address { url, headers, ca_file, client_cert, client_key, ..Address::default() })
     }
 }
 

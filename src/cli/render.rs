@@ -10,7 +10,7 @@ use super::text::Stream;
 use crate::base::words::{self, inert};
 use crate::checks::before::changes::{Change, Kind};
 use crate::checks::kafka::replay::Range;
-use crate::checks::{Finding, Verdict};
+use crate::checks::{Check, Finding, Verdict};
 use crate::engine::{BuildView, Preview, Summary};
 use crate::journal::Outcome;
 use crate::report;
@@ -80,7 +80,13 @@ pub fn run(summary: &Summary) -> String {
         ("roll back", summary.rollback_command.clone()),
     ];
     let replayed = ranges("replayed", &summary.replayed, is_whole);
-    let facts = facts(Stream::Out, what.into_iter().chain(replayed).chain(trail));
+    let mut facts = facts(Stream::Out, what.into_iter().chain(replayed).chain(trail));
+    if let Some(spec) =
+        summary.spec.as_ref().filter(|_| summary.checks.iter().any(|it| it.id == Check::Gitops))
+    {
+        facts += "\nCommit this, or the next sync undoes it:\n\nspec:\n";
+        facts.extend(spec.lines().map(|line| format!("  {}\n", inert(line))));
+    }
     match summary.outcome {
         Outcome::Done | Outcome::AwaitingPromotion => {
             account(summary) + &facts + &ending(Stream::Out, summary)
@@ -187,6 +193,8 @@ pub fn preview(stream: Stream, preview: &Preview) -> String {
         let Some(view) = view else { continue };
         let args: Vec<_> = view.args.iter().map(|arg| argument(arg)).collect();
         rows.push((label, Some(build(view))));
+        let launch: Vec<_> = view.launch.iter().map(|word| argument(word)).collect();
+        rows.push(("", (!launch.is_empty()).then(|| format!("launch: {}", launch.join(" ")))));
         rows.push(("", view.entry_class.as_ref().map(|class| format!("entry class: {class}"))));
         rows.push(("", (!args.is_empty()).then(|| format!("args: {}", args.join(" ")))));
         rows.extend(view.config.iter().map(|(key, value)| ("", Some(format!("{key}: {value}")))));
@@ -248,7 +256,8 @@ fn good_news(summary: &Summary) -> String {
 }
 
 fn build(view: &BuildView) -> String {
-    format!("{} (sha256 {:.12}), parallelism {}", view.jar, view.sha256, view.parallelism)
+    let hash = view.sha256.as_ref().map(|hash| format!(" (sha256 {hash:.12})")).unwrap_or_default();
+    format!("{}{hash}, parallelism {}", view.jar, view.parallelism)
 }
 
 fn change(Change { kind, subject, from, to }: &Change) -> String {

@@ -69,7 +69,12 @@ impl Cluster {
         let address = context.way_in(address);
         Ok(Self {
             variables: context.variables.clone(),
-            target: target::at((context.connect)(&address)?),
+            target: target::open(
+                &address,
+                context.connect,
+                &context.variables,
+                context.runbook.folder(),
+            )?,
             address: address.recordable(),
             uploads: RefCell::default(),
             run: context.run.clone(),
@@ -123,7 +128,7 @@ impl Cluster {
         let launch = self.probe(graph::idling(&format!("flinkup fence of run {run}"))).await?;
         let path = &format!("/flinkup-fence-{job}");
         let restore = Restore { path, claim_mode: ClaimMode::NoClaim, drops_state: false };
-        let answer = self.target.submit(&launch, job, Some(restore)).await?;
+        let answer = self.flink().run(&launch, job, Some(restore)).await?;
         let state = self.flink().job_state(job).await?;
         state.map(|_| answer).ok_or_else(|| Problem::new(format!("job {job} may still start")))
     }
@@ -160,13 +165,24 @@ impl Cluster {
     }
 
     async fn send(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> flink::Result<JarId> {
+        if self.target.starter().is_some() {
+            return Err(flink::Error::Local("this kind of cluster takes no jars".into()));
+        }
         self.has_uploaded.set(true);
-        self.target.stage(file, &format!("{}-{name}", self.run), progress).await
+        let uploaded = self.flink().upload(file, &format!("{}-{name}", self.run), progress).await;
+        uploaded.map_err(|error| match error {
+            flink::Error::Flink { status: 404, .. } => flink::Error::Local(
+                "this cluster takes no jars: a session needs `web.submit.enable: true`, and an \
+                 application needs `launch` or `cluster.yarn.mode`"
+                    .into(),
+            ),
+            other => other,
+        })
     }
 
     /// The probe's answer.
     pub async fn ask(&self, question: Program) -> flink::Result<String> {
-        Ok(self.target.graph(&self.probe(question).await?).await?.job_name)
+        Ok(self.flink().plan(&self.probe(question).await?).await?.job_name)
     }
 
     /// Has the JobManager touch a file, which this machine may have no way to reach.
@@ -184,7 +200,7 @@ impl Cluster {
     /// its jar. The cluster's list is what counts, since an upload can land with no reply.
     pub async fn unstage(&self, context: &Context<'_>, dead: Option<&RunId>) {
         self.forget_uploads();
-        if !self.has_uploaded.take() && dead.is_none() {
+        if !self.has_uploaded.take() && (dead.is_none() || self.target.starter().is_some()) {
             return;
         }
         let is_stale = |name: &str| {
@@ -193,8 +209,9 @@ impl Cluster {
                 || RunId::time_in(name).is_some_and(is_old)
         };
         let removed = async {
-            for (jar, _) in self.target.staged().await?.iter().filter(|(_, name)| is_stale(name)) {
-                self.target.unstage(jar).await?;
+            for (jar, _) in self.flink().uploads().await?.iter().filter(|(_, name)| is_stale(name))
+            {
+                self.flink().remove(jar).await?;
             }
             flink::Result::Ok(())
         };

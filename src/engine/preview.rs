@@ -36,7 +36,8 @@ pub struct Preview {
 #[derive(Serialize)]
 pub struct BuildView {
     pub jar: String,
-    pub sha256: String,
+    pub sha256: Option<String>,
+    pub launch: Vec<String>,
     pub entry_class: Option<String>,
     pub args: Vec<String>,
     pub config: BTreeMap<String, String>,
@@ -44,13 +45,14 @@ pub struct BuildView {
 }
 
 impl From<&Build> for BuildView {
-    fn from(Build { jar, options, parallelism, .. }: &Build) -> Self {
+    fn from(build @ Build { jar, options, parallelism, .. }: &Build) -> Self {
         let plain = Variables::default();
         options.plain_secrets().iter().for_each(|(_, secret)| plain.hide(secret));
         let shown = |value: &Template| plain.mask(&value.to_string());
         Self {
-            jar: jar.name(),
-            sha256: jar.sha256.clone(),
+            jar: build.name(),
+            sha256: jar.as_ref().map(|jar| jar.sha256.clone()),
+            launch: options.launch.iter().map(shown).collect(),
             entry_class: options.entry_class.clone(),
             args: options.args.iter().map(shown).collect(),
             config: options.config.iter().map(|(key, value)| (key.clone(), shown(value))).collect(),
@@ -141,6 +143,9 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
         steps.extend(commands(Moment::BeforeStop));
         let (job, format) = (old.job.short(), words::name_of(plan.savepoints.format));
         steps.push(match &old.end {
+            End::Transition => {
+                format!("Have the operator start a job beside job {job}, and delete that one later")
+            }
             End::Cancel => format!("Cancel job {job} if it still runs, with no savepoint"),
             End::Savepoint { mode, directory } => match mode {
                 SavepointMode::KeepRunning => format!("Take a {format} savepoint in {directory}"),
@@ -162,8 +167,10 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
         steps.push(format!("Copy {savepoint} without the sinks' state"));
     }
     if let Some(new) = &course.new {
-        let claim = if new.claim_mode == ClaimMode::Claim { "CLAIM" } else { "NO_CLAIM" };
+        let is_transition = course.old.as_ref().is_some_and(|old| old.end == End::Transition);
+        let claim = new.claim_mode.in_flink();
         let origin = match &new.origin {
+            Origin::Stop if is_transition => "from a savepoint that the operator takes".to_owned(),
             Origin::Stop => format!("from that savepoint, with {claim}"),
             Origin::LastCheckpoint => format!("from that job's last checkpoint, with {claim}"),
             Origin::Savepoint(path) => format!("from {path}, with {claim}"),
@@ -171,10 +178,18 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
             Origin::Empty => "with no state".to_owned(),
         };
         let place = if course.crossing.is_some() { " on the other cluster," } else { "" };
-        let mut start = format!("Start {}{place} {origin}", new.build.jar.name());
+        let mut start = format!("Start {}{place} {origin}", new.build.name());
         if new.inheritance.may_drop {
             start +=
                 &format!(", leaving the state of {} behind", words::quoted(&new.inheritance.drops));
+        }
+        let builds = [course.old.as_ref().and_then(|old| old.build.as_ref()), Some(&new.build)];
+        if let [Some(old), Some(new)] = builds.map(|build| build?.options.spec.as_ref()) {
+            let changed = crate::kubernetes::spec::differences(old, new);
+            start.extend(
+                (!changed.is_empty())
+                    .then(|| format!(". The spec changes in {}", words::quoted(changed))),
+            );
         }
         steps.push(start);
         steps.extend(commands(Moment::AfterStart));

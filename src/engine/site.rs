@@ -7,8 +7,9 @@ use std::rc::Rc;
 use super::cluster::Cluster;
 use super::events::Step;
 use super::{Context, lock};
-use crate::base::Result;
+use crate::base::{Problem, Result};
 use crate::flink::{self, JobSummary, Launch};
+use crate::graph::Home;
 use crate::journal::{Build, History, Jar, Journal, Kind, Lock, Run, Store};
 use crate::kafka::{self, Broker};
 use crate::runbook::{Address, RunValues, Selector};
@@ -104,7 +105,7 @@ impl<'a> Site<'a> {
         if let Ok(current) = context.runbook.cluster()
             && current != address
         {
-            let jobs = (context.connect)(&current)?.jobs().await.unwrap_or_default();
+            let jobs = Cluster::open(context, &current)?.flink().jobs().await.unwrap_or_default();
             if jobs.iter().any(|job| run.involves(&job.id)) {
                 address = current;
             }
@@ -215,6 +216,12 @@ impl<'a> Site<'a> {
         }
     }
 
+    /// The same for a build, which may have no jar.
+    pub async fn keep(&self, build: &Build) -> Result<Option<PathBuf>> {
+        let Some(jar) = &build.jar else { return Ok(None) };
+        self.file(jar).await.map(Some)
+    }
+
     pub async fn launch(
         &self,
         cluster: &Cluster,
@@ -222,10 +229,18 @@ impl<'a> Site<'a> {
         values: RunValues<'_>,
     ) -> Result<Launch> {
         let program = self.context.program(build, values)?;
-        Ok(Launch {
-            jar: cluster.stage(self.context, &build.jar, self.file(&build.jar)).await?,
-            program,
-        })
+        let jar =
+            build.jar.as_ref().ok_or(Problem::new("a session cluster needs the build's `jar`"))?;
+        Ok(Launch { jar: cluster.stage(self.context, jar, self.file(jar)).await?, program })
+    }
+
+    /// The build's own Flink, wherever this machine has it.
+    pub fn home(&self, build: &Build) -> Option<Home> {
+        let own = build.home.as_ref()?;
+        let folders = self.context.runbook.homes().into_iter().chain([own.folder.clone()]);
+        folders
+            .filter_map(|folder| Home::open(folder).ok())
+            .find(|home| home.version == own.version)
     }
 
     pub async fn unstage(&self) {

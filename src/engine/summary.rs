@@ -36,6 +36,8 @@ pub struct Summary {
     pub rehearsal: Option<RunId>,
     pub recovery: Option<Drill>,
     pub overlap: Option<Overlap>,
+    /// The resource's, as the run has left it. JSON, which is YAML too.
+    pub spec: Option<String>,
     pub checks: Vec<Finding>,
     /// Those of an upgrade's own rollback, apart so that each id in `checks` is about the new job.
     pub rollback_checks: Vec<Finding>,

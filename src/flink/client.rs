@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
-use super::wire::{self, Wire};
+use super::wire::{self, Miss, Wire};
 use super::{Error, Result, trace};
 use crate::base::{self, Variables, http, words};
 use crate::runbook::Address;
@@ -25,6 +25,8 @@ const BLIP: Duration = Duration::from_secs(10);
 pub struct Client {
     wire: Rc<dyn Wire>,
     base: Url,
+    /// Shown in place of a URL that the wire replaces.
+    name: Option<String>,
     variables: Rc<Variables>,
     denied_since: Cell<Option<Instant>>,
 }
@@ -36,20 +38,40 @@ impl Client {
     }
 
     pub fn over(wire: Rc<dyn Wire>, base: Url, variables: Rc<Variables>) -> Self {
-        Self { wire, base, variables, denied_since: Cell::default() }
+        Self { wire, base, name: None, variables, denied_since: Cell::default() }
+    }
+
+    /// For a wire that finds the JobManager by itself.
+    pub fn named(wire: Rc<dyn Wire>, name: String, variables: Rc<Variables>) -> Self {
+        let base = "http://jobmanager.invalid".parse().expect("a valid URL");
+        Self { name: Some(name), ..Self::over(wire, base, variables) }
+    }
+
+    pub fn location(&self) -> Option<Url> {
+        self.wire.location()
+    }
+
+    /// For a request that was not one to Flink.
+    pub fn missed(&self, miss: Miss) -> Error {
+        match miss {
+            Miss::Silence(cause) => self.no_answer(&cause),
+            Miss::Absent(cause) => Error::Absent { url: self.address(), cause: self.mask(&cause) },
+            Miss::Denied(reply) => self.denied(self.mask(&reply)),
+        }
     }
 
     /// The cluster's address, fit to show.
     pub fn address(&self) -> String {
         let path = self.base.path().trim_end_matches('/');
-        self.mask(&format!("{}{path}", self.base.origin().ascii_serialization()))
+        let url = || format!("{}{path}", self.base.origin().ascii_serialization());
+        self.mask(&self.name.clone().unwrap_or_else(url))
     }
 
-    pub(super) fn mask(&self, text: &str) -> String {
+    pub fn mask(&self, text: &str) -> String {
         self.variables.mask(text)
     }
 
-    pub(super) fn root_cause(&self, trace: &str) -> String {
+    pub fn root_cause(&self, trace: &str) -> String {
         // Masked before it is clipped, or half a secret could be left.
         trace::root_cause(&self.mask(trace))
     }
@@ -124,8 +146,7 @@ impl Client {
     async fn exchange<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let broken = |error| self.no_answer(&http::cause(error));
         let request = request.build().map_err(|error| Error::Local(http::cause(error)))?;
-        let mut response =
-            self.wire.carry(request).await.map_err(|cause| self.no_answer(&cause))?;
+        let mut response = self.wire.carry(request).await.map_err(|miss| self.missed(miss))?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {

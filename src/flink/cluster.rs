@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Client, Result, Version};
+use super::{Client, Error, Result, Version};
 
 /// The options that shape a job's graph. The rest are about the cluster's own machines.
 const JOB_OPTIONS: [&str; 4] = ["pipeline.", "execution.checkpointing.", "state.", "table."];
@@ -70,7 +70,10 @@ impl Client {
             key: String,
             value: String,
         }
-        let overview: Overview = self.get(&["overview"]).await?;
+        let overview: Overview = match self.get(&["overview"]).await {
+            Err(Error::Absent { .. }) => return Ok(ClusterFacts::usual()),
+            reply => reply?,
+        };
         let dashboard: Dashboard = self.get(&["config"]).await?;
         let entries: Vec<Entry> = self.get(&["jobmanager", "config"]).await?;
         let options: BTreeMap<_, _> = entries.into_iter().map(|e| (e.key, e.value)).collect();
@@ -119,6 +122,6 @@ impl Client {
 }
 
 /// Flink takes a bare number for milliseconds.
-fn duration(text: &str) -> Option<Duration> {
+pub fn duration(text: &str) -> Option<Duration> {
     text.parse().ok().map(Duration::from_millis).or(humantime::parse_duration(text).ok())
 }

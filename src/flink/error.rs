@@ -7,6 +7,9 @@ pub enum Error {
     /// The request may or may not have been carried out.
     #[error("no answer from {url}: {cause}")]
     NoAnswer { url: String, cause: String },
+    /// The cluster lives only as long as its job, and is not there.
+    #[error("no cluster is at {url}: {cause}")]
+    Absent { url: String, cause: String },
     /// Something in front of Flink wants credentials. This says nothing about the job.
     #[error("authentication failed at {url}: {reply}")]
     Denied { url: String, reply: String, is_lasting: bool },
@@ -38,7 +41,8 @@ const TLS_HINTS: [(&str, &str); 6] = [
 impl Error {
     pub(super) fn is_not_found(&self) -> bool {
         // `/status` answers 500 for a job that it does not know.
-        matches!(self, Self::Flink { status, cause } if *status == 404 || cause.starts_with("FlinkJobNotFoundException"))
+        matches!(self, Self::Absent { .. })
+            || matches!(self, Self::Flink { status, cause } if *status == 404 || cause.starts_with("FlinkJobNotFoundException"))
     }
 
     /// Whether waiting will not help: credentials do not come back by themselves.
@@ -59,7 +63,7 @@ impl From<Error> for Problem {
             }
             Error::Denied { .. } => problem.hint("check or renew the credentials in `cluster`"),
             Error::Flink { .. } => problem.under("Flink answered with an error"),
-            Error::Strange { .. } | Error::Local(_) => problem,
+            Error::Absent { .. } | Error::Strange { .. } | Error::Local(_) => problem,
         }
     }
 }

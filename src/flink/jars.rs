@@ -52,6 +52,7 @@ pub struct Program {
     pub parallelism: u32,
 }
 
+#[derive(Clone, Copy)]
 pub struct Restore<'a> {
     pub path: &'a str,
     pub claim_mode: ClaimMode,
@@ -170,10 +171,7 @@ impl Client {
         if let Some(Restore { path, claim_mode, .. }) = restore {
             body["savepointPath"] = json!(path);
             // Its newer name, `claimMode`, is a 400 on 1.17.
-            body["restoreMode"] = json!(match claim_mode {
-                ClaimMode::NoClaim => "NO_CLAIM",
-                ClaimMode::Claim => "CLAIM",
-            });
+            body["restoreMode"] = json!(claim_mode.in_flink());
         }
         #[derive(Deserialize)]
         struct Started {

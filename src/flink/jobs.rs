@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::client::REPLY_TIMEOUT;
 use super::graph::Plan;
-use super::{Client, Graph, Result, Vertex, trace};
+use super::{Client, Error, Graph, Result, Vertex, trace};
 use crate::base::{JobId, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,7 +116,10 @@ impl Client {
         struct Overview {
             jobs: Vec<JobSummary>,
         }
-        let Overview { mut jobs } = self.get(&["jobs", "overview"]).await?;
+        let mut jobs = match self.get(&["jobs", "overview"]).await {
+            Err(Error::Absent { .. }) => Vec::new(),
+            reply => reply.map(|Overview { jobs }| jobs)?,
+        };
         jobs.sort_by_key(|job| std::cmp::Reverse(job.start_time));
         Ok(jobs)
     }

@@ -16,7 +16,7 @@ mod version;
 mod wire;
 
 pub use client::Client;
-pub use cluster::{ClusterFacts, Runtime};
+pub use cluster::{ClusterFacts, Runtime, duration};
 pub use error::Error;
 pub use graph::{Graph, Vertex, sink_name, without_numbers};
 pub use jars::{JarId, Launch, MAIN_TIMEOUT, Program, Restore, Submission};
@@ -30,7 +30,6 @@ pub use snapshots::{
 };
 pub use trace::root_cause;
 pub use version::Version;
-#[cfg(test)]
-pub use wire::Wire;
+pub use wire::{Miss, Transient, Wire, connect};
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::client::REPLY_TIMEOUT;
 use super::{Client, Graph, Result, trace};
@@ -36,6 +36,7 @@ pub struct Checkpoints {
 pub struct Checkpoint {
     pub id: i64,
     pub trigger_timestamp: i64,
+    #[serde(deserialize_with = "at_least_zero")]
     pub end_to_end_duration: u64,
     /// The full size, also of an incremental checkpoint.
     pub state_size: u64,
@@ -57,6 +58,11 @@ impl Restored {
     pub fn path(&self) -> Option<&str> {
         on_storage(self.external_path.as_deref())
     }
+}
+
+/// Flink says -1 where no task had anything to acknowledge.
+fn at_least_zero<'de, D: serde::Deserializer<'de>>(from: D) -> std::result::Result<u64, D::Error> {
+    Ok(i64::deserialize(from)?.try_into().unwrap_or(0))
 }
 
 /// A checkpoint in the JobManager's memory has `<checkpoint-not-externally-addressable>`.
@@ -139,14 +145,8 @@ impl Client {
             counts: Counts,
             latest: Latest,
             #[serde(default)]
-            history: Vec<Attempt>,
-        }
-        #[derive(Deserialize)]
-        struct Attempt {
-            status: String,
-            is_savepoint: bool,
-            #[serde(flatten)]
-            checkpoint: Checkpoint,
+            // One that is under way has -1 for its figures.
+            history: Vec<Value>,
         }
         #[derive(Deserialize)]
         struct Counts {
@@ -182,8 +182,10 @@ impl Client {
             latest: latest.completed,
             latest_savepoint: latest.savepoint,
             history: (history.into_iter())
-                .filter(|attempt| attempt.status == "COMPLETED" && !attempt.is_savepoint)
-                .map(|attempt| attempt.checkpoint)
+                .filter(|attempt| {
+                    attempt["status"] == "COMPLETED" && attempt["is_savepoint"] == false
+                })
+                .filter_map(|attempt| serde_json::from_value(attempt).ok())
                 .collect(),
             failing: failed.map(|f| self.root_cause(&f.failure_message.unwrap_or_default())),
             restored: latest.restored,

@@ -13,14 +13,27 @@ use url::Url;
 use crate::base::{Problem, Result, Variables, http};
 use crate::runbook::{self, Address, RunValues, Template};
 
-/// The seam at which the engine's tests put a model of the cluster.
+/// Finds the JobManager for each request. The engine's tests put a model of the cluster here.
 #[async_trait(?Send)]
 pub trait Wire {
     /// Builds the requests.
     fn http(&self) -> &reqwest::Client;
 
-    /// The error is why no reply came.
-    async fn carry(&self, request: Request) -> Result<Response, String>;
+    async fn carry(&self, request: Request) -> Result<Response, Miss>;
+
+    /// Where it has last found the JobManager, if that can change.
+    fn location(&self) -> Option<Url> {
+        None
+    }
+}
+
+/// Why no reply came.
+pub enum Miss {
+    Silence(String),
+    /// There is no cluster, and so no job.
+    Absent(String),
+    /// Whatever finds the JobManager wants credentials.
+    Denied(String),
 }
 
 #[async_trait(?Send)]
@@ -29,8 +42,27 @@ impl Wire for reqwest::Client {
         self
     }
 
-    async fn carry(&self, request: Request) -> Result<Response, String> {
-        self.execute(request).await.map_err(http::cause)
+    async fn carry(&self, request: Request) -> Result<Response, Miss> {
+        self.execute(request).await.map_err(|error| Miss::Silence(http::cause(error)))
+    }
+}
+
+/// To a cluster that lives only as long as its job.
+pub struct Transient(pub reqwest::Client);
+
+#[async_trait(?Send)]
+impl Wire for Transient {
+    fn http(&self) -> &reqwest::Client {
+        &self.0
+    }
+
+    async fn carry(&self, request: Request) -> Result<Response, Miss> {
+        self.0.execute(request).await.map_err(|error| {
+            let cause = error.is_connect().then(|| format!("{error:?}")).unwrap_or_default();
+            // A container's name goes with the container.
+            let is_absent = cause.contains("ConnectionRefused") || cause.contains("dns error");
+            (if is_absent { Miss::Absent } else { Miss::Silence })(http::cause(error))
+        })
     }
 }
 

@@ -18,8 +18,9 @@ const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.n
                      java.text java.time java.util java.util.concurrent java.util.concurrent.atomic \
                      java.util.concurrent.locks";
 
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Home {
-    folder: PathBuf,
+    pub folder: PathBuf,
     pub version: Version,
 }
 

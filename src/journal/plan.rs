@@ -13,6 +13,8 @@ use crate::checks::kafka::replay::Range;
 use crate::checks::performance::Measurement;
 use crate::checks::state::Inheritance;
 use crate::flink::{SavepointMode, StateSize};
+use crate::graph::Home;
+use crate::kubernetes::spec;
 use crate::runbook::{
     Accepted, Address, BuildOptions, ClaimMode, Colour, Command, Comparison, Limits, OnFailure,
     Savepoints, Selector, Sinks, Switchover, Template,
@@ -95,6 +97,8 @@ pub struct Outgoing {
     pub job: JobId,
     pub build: Option<Build>,
     pub end: End,
+    /// One that it had in preflight. Its last is beside that, should its cluster go with it.
+    pub checkpoint: Option<String>,
     /// How long its savepoint, and then its end, may take.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
@@ -103,8 +107,13 @@ pub struct Outgoing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum End {
-    Savepoint { mode: SavepointMode, directory: String },
+    Savepoint {
+        mode: SavepointMode,
+        directory: String,
+    },
     Cancel,
+    /// The operator takes a savepoint, starts the next job beside this one, and then deletes it.
+    Transition,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,11 +152,22 @@ pub enum Origin {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
-    pub jar: Jar,
+    /// A container image or a launch command can hold it instead.
+    pub jar: Option<Jar>,
     pub options: BuildOptions,
     /// The stated parallelism, or else the one taken over from the job before.
     pub parallelism: u32,
     pub colour: Colour,
+    /// Its own Flink, where a cluster is made for it.
+    pub home: Option<Home>,
+    /// The uid of the resource that `options.spec` is for.
+    pub resource: Option<String>,
+}
+
+impl Outgoing {
+    pub fn cancelled(job: JobId, timeout: Duration) -> Self {
+        Self { job, build: None, end: End::Cancel, checkpoint: None, timeout }
+    }
 }
 
 impl Incoming {
@@ -171,7 +191,30 @@ impl Incoming {
 impl Build {
     /// Compares fingerprints: the jar's hash, entry class, arguments, config and stated parallelism.
     pub fn is(&self, other: &Self) -> bool {
-        self.jar.sha256 == other.jar.sha256 && self.options == other.options
+        let rest = |build: &Self| {
+            // Only YARN runs the job on that Flink, and a spec names its own jar.
+            let home = build.home.as_ref().filter(|_| build.options.launch.is_empty());
+            let rest = (
+                build.jar.as_ref().map(|jar| jar.sha256.clone()),
+                home.map(|it| it.version.clone()),
+            );
+            build.options.spec.is_none().then_some(rest)
+        };
+        self.options == other.options && rest(self) == rest(other)
+    }
+
+    /// By which people know it.
+    pub fn name(&self) -> String {
+        match (
+            self.options.spec.as_ref().and_then(spec::name),
+            &self.jar,
+            self.options.launch.first(),
+        ) {
+            (Some(name), ..) => name.to_owned(),
+            (_, Some(jar), _) => jar.name(),
+            (.., Some(program)) => format!("the build of `{program}`"),
+            _ => "the resource's build".to_owned(),
+        }
     }
 
     /// Takes over the parallelism of the job before it, unless it states its own.
@@ -189,6 +232,6 @@ impl Build {
 
     /// Every value that can hold a secret.
     fn templates(&self) -> impl Iterator<Item = &Template> {
-        self.options.args.iter().chain(self.options.config.values())
+        self.options.args.iter().chain(self.options.config.values()).chain(&self.options.launch)
     }
 }

@@ -40,7 +40,8 @@ impl Store {
         let (runs, kept): (Vec<_>, Vec<_>) = history.runs.iter().partition(|run| is_surplus(run));
         let legs = kept.iter().flat_map(|run| run.legs());
         let builds = legs.flat_map(|leg| [leg.old_build(), leg.new_build()]).flatten();
-        let needed: HashSet<_> = builds.map(|build| build.jar.sha256.as_str()).collect();
+        let needed: HashSet<_> =
+            builds.filter_map(|build| Some(build.jar.as_ref()?.sha256.as_str())).collect();
         let folder = self.root.join("jars");
         let names = self.storage.list(&folder).await.map_err(Error::of("read", &folder))?;
         let is_hash = |hash: &&str| hash.len() == 64 && hex::decode(hash).is_ok();

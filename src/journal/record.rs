@@ -100,6 +100,8 @@ pub enum Record {
     Rehearsed {
         run: RunId,
     },
+    /// The order goes out next, to whatever starts the job.
+    WillLaunch,
     WillFork {
         request: SavepointRequest,
     },

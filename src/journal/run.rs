@@ -57,6 +57,7 @@ pub struct Leg {
     pub saved: Option<(String, Timestamp)>,
     pub down_at: Option<Timestamp>,
     pub stopped_at: Option<Timestamp>,
+    pub launched_at: Option<Timestamp>,
     pub up_at: Option<Timestamp>,
     pub findings: Vec<Finding>,
     pub bookmark: Option<Bookmark>,
@@ -104,7 +105,10 @@ impl Run {
                 (leg.stop, leg.down_at) = (Stop::Saving(request), Some(at));
             }
             Record::WillCancel => (leg.stop, leg.down_at) = (Stop::Cancelling, Some(at)),
-            Record::WillSubmit { job } => leg.start = Start::Intended(job),
+            Record::WillSubmit { job } => {
+                (leg.start, leg.launched_at) = (Start::Intended(job), None)
+            }
+            Record::WillLaunch => leg.launched_at = Some(at),
             Record::Saved { path } => {
                 leg.saved = Some((path, at));
                 if matches!(leg.stop, Stop::Saving(_)) {
@@ -152,7 +156,7 @@ impl Run {
         self.back.as_ref().unwrap_or(&self.first)
     }
 
-    pub fn legs(&self) -> impl Iterator<Item = &Leg> {
+    pub fn legs(&self) -> impl Iterator<Item = &Leg> + Clone {
         [&self.first].into_iter().chain(&self.back)
     }
 
@@ -232,7 +236,9 @@ impl Run {
         };
         let first = &self.first;
         match &self.back {
-            _ if first.course.beside.is_some() => self.has_acted().then_some(0),
+            _ if first.course.beside.is_some() || first.is_transition() => {
+                self.has_acted().then_some(0)
+            }
             None => span(first, first),
             Some(back) if back.course.old.as_ref().is_some_and(|old| old.end != End::Cancel) => {
                 Some(span(first, first)? + span(back, back)?)
@@ -258,6 +264,10 @@ impl Leg {
             Start::NotAsked => Some(&self.course.new.as_ref().filter(|new| new.is_contested)?.job),
             Start::Accepted(_) | Start::Rejected(_) => None,
         }
+    }
+
+    pub fn is_transition(&self) -> bool {
+        self.course.old.as_ref().is_some_and(|old| old.end == End::Transition)
     }
 
     pub fn is_contested(&self, job: &JobId) -> bool {

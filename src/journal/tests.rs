@@ -29,7 +29,8 @@ fn path_of(store: &Store, run: &RunId) -> PathBuf {
 
 fn build(name: &str) -> Build {
     let jar = Jar { path: name.into(), sha256: name.to_owned(), bytes: 1 };
-    Build { jar, options: Default::default(), parallelism: 1, colour: Default::default() }
+    let (options, colour, home, resource) = Default::default();
+    Build { jar: Some(jar), options, parallelism: 1, colour, home, resource }
 }
 
 /// Records a whole run that replaces the running job with `to`.
@@ -51,7 +52,7 @@ async fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> 
     let (mode, directory) = (SavepointMode::Stop, "/sp".to_owned());
     let end = End::Savepoint { mode, directory: directory.clone() };
     let course = Course {
-        old: Some(Outgoing { job: old.clone(), build: None, end, timeout: Duration::from_secs(1) }),
+        old: Some(Outgoing { end, ..Outgoing::cancelled(old.clone(), Duration::from_secs(1)) }),
         new: Some(Incoming::new(new.clone(), build(to), Origin::Stop)),
         ..Course::default()
     };

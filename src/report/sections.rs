@@ -250,8 +250,12 @@ fn rollback(first: Records, whole: Records) -> Section {
         .last(|record| if let Record::Planned { plan, .. } = record { Some(plan) } else { None });
     let mut lines = vec![
         line("Old jar", &course, |it| {
-            let jar = &it.old.as_ref()?.build.as_ref()?.jar;
-            Some(format!("{}, SHA-256 {}", jar.name(), jar.sha256))
+            let build = it.old.as_ref()?.build.as_ref()?;
+            let hash = build
+                .jar
+                .as_ref()
+                .map_or("not at hand".into(), |jar| format!("SHA-256 {}", jar.sha256));
+            Some(format!("{}, {hash}", build.name()))
         }),
         line("Savepoint", &saved, |path| Some((*path).clone())),
         line("Input is retained", &course, |it| {

@@ -2,17 +2,22 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use reqwest::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{RunValues, Runbook, Template, file, secrets};
+use super::{Place, RunValues, Runbook, Template, file, secrets};
 use crate::base::{Problem, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Address {
+    /// Empty where `place` finds the JobManager.
     pub url: Template,
+    pub place: Place,
+    #[serde(with = "humantime_serde")]
+    pub start_timeout: Option<Duration>,
     pub headers: BTreeMap<String, Template>,
     /// The user and the password.
     pub basic_auth: Option<[Template; 2]>,
@@ -24,7 +29,8 @@ pub struct Address {
 /// Each person can have their own way in to one cluster.
 impl PartialEq for Address {
     fn eq(&self, other: &Self) -> bool {
-        self.url == other.url
+        let own = self.place.identity();
+        own == other.place.identity() && (own.is_some() || self.url == other.url)
     }
 }
 
@@ -65,17 +71,27 @@ pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
 }
 
 impl Runbook {
-    pub(super) fn address(&self, keys: Option<&file::Cluster>, key: &str) -> Result<Address> {
-        let Some((keys, scalar)) = keys.and_then(|keys| Some((keys, keys.url.as_ref()?))) else {
+    pub(super) fn address(
+        &self,
+        keys: Option<&file::Cluster>,
+        key: &str,
+        is_launched: bool,
+    ) -> Result<Address> {
+        let Some(keys) =
+            keys.filter(|it| it.url.is_some() || it.yarn.is_some() || it.kubernetes.is_some())
+        else {
             return Err(self.whole(Problem::new(format!("the key `{key}.url` is missing"))));
         };
         let fill = |template: &Template| template.fill(&self.variables, RunValues::default());
-        let url = self.read(scalar)?;
-        let parsed = fill(&url).and_then(|text| rest_url(&text)).map_err(|p| self.at(scalar, p))?;
-        if parsed.password().is_some() && !url.has_secret() {
-            let problem = Problem::new("this URL holds a password, which a run would record")
-                .hint("write it as `${secret:VARIABLE}`");
-            return Err(self.at(scalar, problem));
+        let url = self.optional(&keys.url)?.unwrap_or_default();
+        if let Some(scalar) = &keys.url {
+            let parsed =
+                fill(&url).and_then(|text| rest_url(&text)).map_err(|p| self.at(scalar, p))?;
+            if parsed.password().is_some() && !url.has_secret() {
+                let problem = Problem::new("this URL holds a password, which a run would record")
+                    .hint("write it as `${secret:VARIABLE}`");
+                return Err(self.at(scalar, problem));
+            }
         }
         let headers = self.map(&keys.headers)?;
         for (name, scalar) in keys.headers.iter().flatten() {
@@ -92,6 +108,8 @@ impl Runbook {
             |scalar: &Option<_>| scalar.as_ref().map(|path| self.local_path(path)).transpose();
         Ok(Address {
             url,
+            place: self.place(keys, is_launched)?,
+            start_timeout: self.optional(&keys.start_timeout)?,
             headers,
             basic_auth,
             ca_file: path(&keys.ca_file)?,

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::comparison::Diff;
 use super::file::{Cluster, Strategy};
 use super::scalar::{Choice, Scalar};
-use super::{Address, BuildOptions, ClaimMode, Comparison, Runbook, Template};
+use super::{Address, BuildOptions, ClaimMode, Comparison, Place, Runbook, Template, Yarn};
 use crate::base::{Problem, Result};
 
 #[derive(Deserialize, JsonSchema)]
@@ -101,6 +101,12 @@ impl Colour {
 }
 
 impl Runbook {
+    /// Whether the runbook accepts that two jobs write to one place.
+    pub fn accepts_duplicates(&self) -> Result<bool> {
+        let keys = self.file.blue_green.as_ref();
+        keys.map_or(Ok(false), |keys| Ok(self.optional(&keys.duplicates)?.is_some()))
+    }
+
     /// `None` under the strategy `stop-restore`.
     pub fn switchover(&self) -> Result<Option<Switchover>> {
         let (Some(strategy), Some(Strategy::BlueGreen)) =
@@ -108,12 +114,20 @@ impl Runbook {
         else {
             return Ok(None);
         };
+        if !matches!(
+            self.cluster()?.place,
+            Place::Session | Place::Yarn(Yarn { is_session: true, .. })
+        ) {
+            let problem = Problem::new("this strategy is for session clusters")
+                .hint("a FlinkBlueGreenDeployment needs no `strategy`: the operator has its own");
+            return Err(self.at(strategy, problem));
+        }
         if self.to()?.claim_mode == ClaimMode::Claim {
             return Err(self.at(strategy, Problem::new("a green job never claims its savepoint")));
         }
         let Some(keys) = &self.file.blue_green else { return Ok(Some(Switchover::default())) };
         Ok(Some(Switchover {
-            accepts_duplicates: self.optional(&keys.duplicates)?.is_some(),
+            accepts_duplicates: self.accepts_duplicates()?,
             promote: self.optional(&keys.promote)?.unwrap_or_default(),
             delay: self.optional(&keys.delay)?.unwrap_or_default(),
             isolated: self.listed(&keys.isolated)?,
@@ -125,7 +139,7 @@ impl Runbook {
         if let (Some(_), Some(home)) = (&keys.cluster, &keys.flink_home) {
             return Err(self.at(home, Problem::new("give `cluster` or `flink-home`, not both")));
         }
-        let mut options = self.to()?.options;
+        let mut options = BuildOptions { launch: Vec::new(), ..self.to()?.options };
         if let Some(args) = &keys.args {
             options.args = self.list(args)?;
         }
@@ -134,7 +148,7 @@ impl Runbook {
             self.optional(&keys.parallelism)?.map(Into::into).or(options.parallelism);
         options.plain_secrets().iter().for_each(|(_, secret)| self.variables.hide(secret));
         let cluster =
-            keys.cluster.as_ref().map(|keys| self.address(Some(keys), "rehearsal.cluster"));
+            keys.cluster.as_ref().map(|keys| self.address(Some(keys), "rehearsal.cluster", false));
         Ok(Some(RehearsalSpec {
             options,
             run_for: self.optional(&keys.run_for)?,

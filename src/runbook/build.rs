@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 
 use super::scalar::{Kind, Scalar};
 use super::{
-    Address, BuildOptions, BuildSpec, ClaimMode, JarSource, RunValues, Runbook, Template, file,
+    Address, BuildOptions, BuildSpec, ClaimMode, JarSource, Place, RunValues, Runbook, Template,
+    file,
 };
 use crate::base::{Problem, Result};
 use crate::storage::Location;
@@ -24,13 +26,13 @@ const OWN_OPTIONS: [&str; 7] = [
 impl Runbook {
     pub fn from(&self) -> Result<Option<BuildSpec>> {
         let Some(keys) = &self.file.from else { return Ok(None) };
-        let spec = self.build(keys)?;
+        let spec = self.build(keys, "from")?;
         if let (Some(scalar), ClaimMode::Claim) = (&keys.claim_mode, spec.claim_mode) {
             return Err(self.at(scalar, Problem::new("a rollback never claims its savepoint")));
         }
         if keys.cluster.is_some() {
             let problem = Problem::new("`from` takes no `cluster`: it runs on the runbook's own");
-            return Err(self.at(&keys.jar, problem));
+            return Err(self.whole(problem));
         }
         Ok(Some(spec))
     }
@@ -43,13 +45,30 @@ impl Runbook {
 
     /// `to.cluster`.
     pub fn destination(&self) -> Result<Option<Address>> {
-        let keys = self.file.to.as_ref().and_then(|keys| keys.cluster.as_ref());
-        keys.map(|keys| self.address(Some(keys), "to.cluster")).transpose()
+        let Some(file::Build { cluster: Some(keys), launch, .. }) = &self.file.to else {
+            return Ok(None);
+        };
+        if self.file.cluster.iter().chain([keys]).any(|it| it.kubernetes.is_some()) {
+            return Err(
+                self.whole(Problem::new("`to.cluster` cannot move a job to or from the operator"))
+            );
+        }
+        self.address(Some(keys), "to.cluster", launch.is_some()).map(Some)
+    }
+
+    /// Every Flink distribution that the runbook names on this machine.
+    pub fn homes(&self) -> Vec<PathBuf> {
+        let builds = self.file.to.iter().chain(&self.file.from).map(|keys| &keys.flink_home);
+        builds
+            .chain([&self.file.flink_home])
+            .flatten()
+            .filter_map(|it| self.local_path(it).ok())
+            .collect()
     }
 
     pub fn to(&self) -> Result<BuildSpec> {
         let keys = self.file.to.as_ref();
-        self.build(keys.ok_or_else(|| self.whole(Problem::new("the key `to` is missing")))?)
+        self.build(keys.ok_or_else(|| self.whole(Problem::new("the key `to` is missing")))?, "to")
     }
 
     fn jar(&self, template: Template, has_hash: bool) -> Result<JarSource> {
@@ -80,7 +99,7 @@ impl Runbook {
         }
     }
 
-    fn build(&self, keys: &file::Build) -> Result<BuildSpec> {
+    fn build(&self, keys: &file::Build, side: &str) -> Result<BuildSpec> {
         let config = self.config(&keys.config)?;
         let mut parallelism = self.optional(&keys.parallelism)?;
         for (key, scalar) in keys.config.iter().flatten() {
@@ -104,16 +123,57 @@ impl Runbook {
             args: self.listed(&keys.args)?,
             config,
             parallelism: parallelism.map(Into::into),
+            launch: self.listed(&keys.launch)?,
+            spec: None,
         };
         options.plain_secrets().iter().for_each(|(_, secret)| self.variables.hide(secret));
+        let place = self.place_of(keys, side)?;
+        let jar =
+            |scalar| self.jar(self.read(scalar)?, sha256.is_some()).map_err(|p| self.at(scalar, p));
+        let home = keys
+            .flink_home
+            .as_ref()
+            .or(self.file.flink_home.as_ref())
+            .filter(|_| !place.takes_jars());
         Ok(BuildSpec {
-            jar: self
-                .jar(self.read(&keys.jar)?, sha256.is_some())
-                .map_err(|p| self.at(&keys.jar, p))?,
+            jar: keys.jar.as_ref().map(jar).transpose()?,
+            flink_home: home.map(|home| self.local_path(home)).transpose()?,
+            edit: match &place {
+                Place::Kubernetes(resource) => Some(self.edit(keys, &options, resource)?),
+                _ => None,
+            },
             sha256,
             options,
             claim_mode: self.optional(&keys.claim_mode)?.unwrap_or_default(),
             drop_state: self.listed(&keys.drop_state)?,
         })
+    }
+
+    /// Where the build runs. Refuses the keys that would have no effect there.
+    fn place_of(&self, keys: &file::Build, side: &str) -> Result<Place> {
+        let is_launched = keys.launch.is_some()
+            || keys.cluster.is_none()
+                && matches!(self.cluster(), Ok(Address { place: Place::Launched, .. }));
+        let place = match keys.cluster.as_ref().or(self.file.cluster.as_ref()) {
+            Some(cluster) => self.place(cluster, is_launched)?,
+            None => Place::Session,
+        };
+        let is_operated = matches!(place, Place::Kubernetes(_));
+        let edits = [&keys.image, &keys.jar_uri, &keys.flink_version, &keys.manifest];
+        let message =
+            if !is_operated && (edits.iter().any(|it| it.is_some()) || keys.patch.is_some()) {
+                format!("`{side}` changes a resource, which needs `cluster.kubernetes`")
+            } else if is_operated && keys.claim_mode.is_some() {
+                "the operator takes the claim mode from `flinkConfiguration`".into()
+            } else if is_launched && keys.launch.as_ref().is_none_or(Vec::is_empty) {
+                format!("the key `{side}.launch` is missing or empty")
+            } else if !is_operated && !is_launched && keys.jar.is_none() {
+                format!("the key `{side}.jar` is missing")
+            } else if place.takes_jars() && keys.flink_home.is_some() {
+                format!("`{side}.flink-home` is for a cluster that is made for the job")
+            } else {
+                return Ok(place);
+            };
+        Err(self.whole(Problem::new(message)))
     }
 }

@@ -6,17 +6,14 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
-use serde_saphyr::{Location, Spanned};
+use serde_json::{Map, Value};
 
 use super::Template;
 use super::beside::{BlueGreen, Rehearsal};
 use super::limits::Validate;
+use super::place::{KubernetesKeys, YarnKeys};
 use super::scalar::{Choice, Scalar};
 use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
-
-/// A key that this version knows only to refuse. Ignoring it would do something else than asked.
-type Reserved = Option<Spanned<IgnoredAny>>;
 
 /// How flinkup upgrades one Flink job.
 #[derive(Deserialize, JsonSchema)]
@@ -75,7 +72,7 @@ pub struct Kafka {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Cluster {
-    /// The session cluster's REST address.
+    /// The JobManager's REST address. Beside `kubernetes`, it replaces the API server's proxy.
     pub url: Option<Scalar<Template>>,
     /// Sent with every request. A bearer token goes here, as `Authorization`.
     pub headers: Option<BTreeMap<String, Scalar<Template>>>,
@@ -86,10 +83,12 @@ pub struct Cluster {
     pub client_cert: Option<Scalar<String>>,
     /// Its PEM key, unencrypted. Default: the one in `client-cert`.
     pub client_key: Option<Scalar<String>>,
-    #[schemars(skip)]
-    yarn: Reserved,
-    #[schemars(skip)]
-    kubernetes: Reserved,
+    /// Finds the JobManager through YARN.
+    pub yarn: Option<YarnKeys>,
+    /// The Flink Kubernetes Operator runs the job.
+    pub kubernetes: Option<KubernetesKeys>,
+    /// How long a cluster that is made for the job may take to come up. Default: 5m.
+    pub start_timeout: Option<Scalar<Duration>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,8 +113,8 @@ pub struct Savepoints {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Build {
-    /// A path from the runbook's folder, or a URL: https or an object store.
-    pub jar: Scalar<Template>,
+    /// A path from the runbook's folder, or a URL: https or an object store. With `launch` or `kubernetes` it is optional, and feeds the checks.
+    pub jar: Option<Scalar<Template>>,
     /// The jar's SHA-256. Any other content is refused.
     pub sha256: Option<Scalar<String>>,
     /// Default: the one in the jar's manifest.
@@ -132,8 +131,20 @@ pub struct Build {
     pub cluster: Option<Cluster>,
     /// Uids or ids of operators that this build lacks, and whose state is abandoned on purpose.
     pub drop_state: Option<Vec<Scalar<String>>>,
-    #[schemars(skip)]
-    launch: Reserved,
+    /// Application mode: the program that starts the job's cluster, and its arguments.
+    pub launch: Option<Vec<Scalar<Template>>>,
+    /// Where a cluster is made for the job: this build's Flink. Default: the runbook's `flink-home`.
+    pub flink_home: Option<Scalar<String>>,
+    /// Kubernetes: `spec.image`.
+    pub image: Option<Scalar<String>>,
+    /// Kubernetes: `spec.job.jarURI`.
+    pub jar_uri: Option<Scalar<String>>,
+    /// Kubernetes: `spec.flinkVersion`, like `v1_20`.
+    pub flink_version: Option<Scalar<String>>,
+    /// Kubernetes: a merge patch, with the one key `spec`.
+    pub patch: Option<Map<String, Value>>,
+    /// Kubernetes: a YAML file with the whole resource, of which `spec` is used.
+    pub manifest: Option<Scalar<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -168,30 +179,3 @@ pub enum Strategy {
 }
 
 impl Choice for Strategy {}
-
-impl File {
-    /// The first reserved key that the runbook uses.
-    pub fn reserved_key(&self) -> Option<(String, Location)> {
-        let mut keys = Vec::new();
-        keys.extend(
-            self.rehearsal
-                .iter()
-                .flat_map(|it| &it.cluster)
-                .flat_map(|it| it.reserved("rehearsal.cluster")),
-        );
-        keys.extend(self.cluster.iter().flat_map(|cluster| cluster.reserved("cluster")));
-        for (side, build) in [("from", &self.from), ("to", &self.to)] {
-            let Some(Build { cluster, launch, .. }) = build else { continue };
-            keys.push((format!("{side}.launch"), launch));
-            keys.extend(cluster.iter().flat_map(|c| c.reserved(&format!("{side}.cluster"))));
-        }
-        keys.into_iter().find_map(|(key, value)| Some((key, value.as_ref()?.referenced)))
-    }
-}
-
-impl Cluster {
-    fn reserved(&self, parent: &str) -> [(String, &Reserved); 2] {
-        let keys = [("yarn", &self.yarn), ("kubernetes", &self.kubernetes)];
-        keys.map(|(key, value)| (format!("{parent}.{key}"), value))
-    }
-}

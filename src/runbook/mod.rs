@@ -8,8 +8,10 @@ mod beside;
 mod brokers;
 mod build;
 mod comparison;
+mod edit;
 mod file;
 mod limits;
+mod place;
 mod scalar;
 mod secrets;
 mod template;
@@ -28,8 +30,10 @@ pub use self::address::{Address, header, rest_url};
 pub use self::beside::{Colour, Promote, RehearsalSpec, Switchover};
 pub use self::brokers::Brokers;
 pub use self::comparison::{Comparison, FileFormat};
+pub use self::edit::Edit;
 use self::file::File;
 pub use self::limits::{Limit, Limits, Measure, Unit};
+pub use self::place::{Kubernetes, Place, ResourceKind, Yarn};
 use self::scalar::{Kind, Scalar};
 pub use self::secrets::is_credential;
 pub use self::template::{RunValues, Template};
@@ -55,17 +59,7 @@ pub fn schema() -> String {
 
 impl Runbook {
     pub fn load(path: &Path, variables: Rc<Variables>) -> Result<Self> {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(Problem::io("read", path))?;
-        let refuse = |message: String| locate(Problem::new(message), path, None);
-        if bytes.len() as u64 > MAX_BYTES {
-            return Err(refuse(format!("a runbook can have at most {}", words::size(MAX_BYTES))));
-        }
-        let text = String::from_utf8(bytes)
-            .map_err(|_| refuse("this is not UTF-8 text".into()).hint("save it as UTF-8"))?;
-        Self::parse(path, &text, variables)
+        Self::parse(path, &read_text(path)?, variables)
     }
 
     fn parse(path: &Path, text: &str, variables: Rc<Variables>) -> Result<Self> {
@@ -74,10 +68,6 @@ impl Runbook {
             variables.secret(rest.split('}').next().unwrap_or_default());
         }
         let file = yaml::parse(text).map_err(|(problem, at)| locate(problem, path, at))?;
-        if let Some((key, at)) = file.reserved_key() {
-            let problem = Problem::new(format!("`{key}` is not supported by this version"));
-            return Err(locate(problem, path, Some(at)));
-        }
         let mut folder = std::path::absolute(path).map_err(Problem::io("resolve", path))?;
         folder.pop();
         let runbook = Self { path: path.to_owned(), folder, file, variables };
@@ -90,6 +80,11 @@ impl Runbook {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Where its relative paths start.
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn name(&self) -> Result<String> {
@@ -114,7 +109,9 @@ impl Runbook {
     }
 
     pub fn cluster(&self) -> Result<Address> {
-        self.address(self.file.cluster.as_ref(), "cluster")
+        let to = self.file.to.iter().filter(|to| to.cluster.is_none());
+        let is_launched = to.chain(&self.file.from).any(|build| build.launch.is_some());
+        self.address(self.file.cluster.as_ref(), "cluster", is_launched)
     }
 
     pub fn flink_home(&self) -> Result<Option<PathBuf>> {
@@ -247,6 +244,19 @@ impl Runbook {
     fn whole(&self, problem: Problem) -> Problem {
         locate(problem, &self.path, None)
     }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(Problem::io("read", path))?;
+    let refuse = |message: String| locate(Problem::new(message), path, None);
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(refuse(format!("this file can have at most {}", words::size(MAX_BYTES))));
+    }
+    String::from_utf8(bytes)
+        .map_err(|_| refuse("this is not UTF-8 text".into()).hint("save it as UTF-8"))
 }
 
 fn locate(mut problem: Problem, path: &Path, at: Option<serde_saphyr::Location>) -> Problem {

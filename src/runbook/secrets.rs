@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::Value;
 
 use super::{BuildOptions, Template};
 
@@ -19,16 +20,39 @@ pub fn is_credential(header: &str) -> bool {
 
 impl BuildOptions {
     /// Where each stands, and its value.
-    pub fn plain_secrets(&self) -> Vec<(String, &str)> {
-        let flags = [None].into_iter().chain(self.args.iter().map(Template::as_text));
-        let args = flags.zip(1..).zip(&self.args).map(|((flag, number), value)| {
-            (format!("argument {number}"), flag.filter(|flag| flag.starts_with('-')), value)
-        });
-        let config =
-            self.config.iter().map(|(key, value)| (key.clone(), Some(key.as_str()), value));
-        let secret =
-            |(place, name, value)| Some((place, secret_in(name, Template::as_text(value)?)?));
-        args.chain(config).filter_map(secret).collect()
+    pub fn plain_secrets<'a>(&'a self) -> Vec<(String, &'a str)> {
+        let config = self
+            .config
+            .iter()
+            .map(|(key, value)| (key.clone(), Some(key.as_str()), value.as_text()));
+        let variables = self.spec.iter().flat_map(variables_in);
+        let all = listed("argument", &self.args).chain(listed("launch argument", &self.launch));
+        let secret = |(place, name, value): Candidate<'a>| Some((place, secret_in(name, value?)?));
+        all.chain(config).chain(variables).filter_map(secret).collect()
+    }
+}
+
+/// Where it stands, its name and its text.
+type Candidate<'a> = (String, Option<&'a str>, Option<&'a str>);
+
+fn listed<'a>(noun: &'a str, args: &'a [Template]) -> impl Iterator<Item = Candidate<'a>> {
+    let flags = [None].into_iter().chain(args.iter().map(Template::as_text));
+    flags.zip(1..).zip(args).map(move |((flag, number), value)| {
+        (format!("{noun} {number}"), flag.filter(|flag| flag.starts_with('-')), value.as_text())
+    })
+}
+
+/// The environment of each container in a pod template.
+fn variables_in(value: &Value) -> Vec<Candidate<'_>> {
+    match value {
+        Value::Object(_)
+            if let (Some(name), Some(text)) = (value["name"].as_str(), value["value"].as_str()) =>
+        {
+            vec![(name.to_owned(), Some(name), Some(text))]
+        }
+        Value::Object(map) => map.values().flat_map(variables_in).collect(),
+        Value::Array(items) => items.iter().flat_map(variables_in).collect(),
+        _ => Vec::new(),
     }
 }
 

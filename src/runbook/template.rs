@@ -7,7 +7,7 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use super::Colour;
+use super::{ClaimMode, Colour};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ enum RunValue {
     JobId,
     Savepoint,
     Colour,
+    Jar,
+    ClaimMode,
 }
 
 /// What `${run:...}` stands for. A value that does not exist yet is empty.
@@ -38,6 +40,9 @@ pub struct RunValues<'a> {
     pub job: Option<&'a JobId>,
     pub savepoint: Option<&'a str>,
     pub colour: Colour,
+    /// Only a launch has this, and the claim mode.
+    pub jar: Option<&'a str>,
+    pub claim_mode: ClaimMode,
 }
 
 impl<'a> RunValues<'a> {
@@ -109,6 +114,10 @@ impl Template {
                 Part::Run { run: RunValue::Id } => Ok(text(values.id.map(|id| id as _))),
                 Part::Run { run: RunValue::JobId } => Ok(text(values.job.map(|job| job as _))),
                 Part::Run { run: RunValue::Colour } => Ok(words::name_of(values.colour)),
+                Part::Run { run: RunValue::Jar } => Ok(values.jar.unwrap_or_default().to_owned()),
+                Part::Run { run: RunValue::ClaimMode } => {
+                    Ok(values.claim_mode.in_flink().to_owned())
+                }
                 Part::Run { run: RunValue::Savepoint } => {
                     Ok(values.savepoint.unwrap_or_default().to_owned())
                 }
@@ -134,7 +143,7 @@ fn resolve(reference: &str, variables: &Variables) -> Result<Part> {
     } else if let Some(name) = reference.strip_prefix("run:") {
         serde_plain::from_str(name).map(|run| Part::Run { run }).map_err(|_| {
             Problem::new(format!("there is no `${{run:{name}}}`")).hint(
-                "there are `${run:id}`, `${run:job-id}`, `${run:savepoint}` and `${run:colour}`",
+                "after `run:` comes `id`, `job-id`, `savepoint`, `colour`, `jar` or `claim-mode`",
             )
         })
     } else {

@@ -10,7 +10,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Template;
+use super::{Edit, Template};
 use crate::storage::Location;
 
 /// Picks the runbook's job by its name.
@@ -74,7 +74,10 @@ pub enum JarSource {
 /// `from` or `to`, with its jar still unread.
 #[derive(Clone, Debug)]
 pub struct BuildSpec {
-    pub jar: JarSource,
+    pub jar: Option<JarSource>,
+    /// Only where no cluster takes the jar.
+    pub flink_home: Option<PathBuf>,
+    pub edit: Option<Edit>,
     pub sha256: Option<String>,
     pub options: BuildOptions,
     pub claim_mode: ClaimMode,
@@ -88,6 +91,10 @@ pub struct BuildOptions {
     pub args: Vec<Template>,
     pub config: BTreeMap<String, Template>,
     pub parallelism: Option<u32>,
+    /// The program that starts its cluster, and the arguments.
+    pub launch: Vec<Template>,
+    /// Under the operator: the resource's whole spec, without what is about one start.
+    pub spec: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -146,6 +153,12 @@ pub enum ClaimMode {
     #[default]
     NoClaim,
     Claim,
+}
+
+impl ClaimMode {
+    pub fn in_flink(self) -> &'static str {
+        if self == Self::Claim { "CLAIM" } else { "NO_CLAIM" }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

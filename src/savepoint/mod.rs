@@ -15,5 +15,5 @@ pub use format::head::State;
 pub use format::kafka::Position;
 pub use format::metadata::{Kind, Layout};
 pub use format::{Field, OperatorId, Serializer};
-pub use paths::{Sighting, find, is_local, is_of, look, metadata_file, same};
+pub use paths::{Sighting, find, is_local, is_of, last_checkpoint, look, metadata_file, same};
 pub use read::{Depth, SavedOperator, Snapshot, read, read_latest};

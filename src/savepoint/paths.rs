@@ -52,6 +52,21 @@ pub fn is_of(path: &str, job: &JobId, directory: &str) -> bool {
         && folder.parent().name() == Location::parse(directory).name()
 }
 
+/// The last whole checkpoint of a job that has ended, from the folder of an earlier one.
+pub async fn last_checkpoint(storage: &Storage, earlier: &str) -> Option<String> {
+    let (directory, _) = earlier.trim_end_matches('/').rsplit_once("/chk-")?;
+    let names = storage.list(&Location::parse(directory)).await.ok()?;
+    let mut ids: Vec<u64> =
+        names.iter().filter_map(|name| name.strip_prefix("chk-")?.parse().ok()).collect();
+    ids.sort_unstable();
+    for path in ids.iter().rev().map(|id| format!("{directory}/chk-{id}")) {
+        if read(storage, &path, Depth::Operators).await.is_ok() {
+            return Some(path);
+        }
+    }
+    None
+}
+
 pub fn is_local(path: &str) -> bool {
     Location::parse(path).on_disk().is_some()
 }

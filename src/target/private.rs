@@ -125,7 +125,10 @@ impl Private {
         let mut java = self.home.java(self.folder(), &self.variables)?;
         java.args(["flinkup.Node", class]).current_dir(self.folder());
         // Its own group, so that Ctrl-C leaves it to be cleared away in order.
-        java.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(log).process_group(0);
+        java.stdin(Stdio::piped())
+            .stdout(log.try_clone().map_err(cannot_run)?)
+            .stderr(log)
+            .process_group(0);
         let mut process = java.spawn().map_err(cannot_run)?;
         let mut args = vec![
             "--configDir".into(),

@@ -1,5 +1,6 @@
 //! The real binary, as users run it. All but `offline` run against real Flink.
 
+mod application;
 mod blue_green;
 mod commands;
 mod crashes;
@@ -17,6 +18,7 @@ mod lifecycle;
 mod moves;
 mod network;
 mod offline;
+mod operator;
 mod preflight;
 mod reader;
 mod rehearsal;
@@ -32,3 +34,4 @@ mod terminal;
 mod trial;
 mod validation;
 mod versions;
+mod yarn;

@@ -138,7 +138,7 @@ fn kafka_does_not_notice(mut relay: Relay) {
     let args = relay.args(&["--out", &shadow, "--group", &own, "--prefix", &own]);
     let [left, right] =
         [&relay.output, &shadow].map(|topic| format!("kafka://{}/{topic}", relay.kafka.address));
-    let diff = json!({"left": left, "right": right, "key": ["id"], "ignore": ["at", "build"], "warm-up": "50", "settle": "50"});
+    let diff = json!({"left": left, "right": right, "key": ["id"], "ignore": ["at", "build"], "interval-field": "id", "warm-up": "50", "settle": "50"});
     relay.set(json!({"rehearsal": {"args": args, "run-for": "3s", "diff": diff}}));
     relay.expect("done", &["rehearse"]).found("output-diff", "pass", "");
     relay.assert_only_rehearsed(&job);

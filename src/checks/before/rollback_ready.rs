@@ -15,6 +15,8 @@ pub enum Knowledge<'a> {
     Runbook {
         jar: &'a str,
     },
+    /// The resource says so.
+    Resource,
     /// The build is known, but cannot be started.
     Unusable(Problem),
     None,
@@ -37,8 +39,10 @@ pub fn judge(knowledge: Knowledge, claim_mode: ClaimMode) -> Finding {
             Finding { hints, ..check.fail(message) }.hint(or_accept)
         }
         Knowledge::Journal { run, jar } => {
-            check.pass(format!("run {run} started this job from {jar}, and kept that jar"))
+            check.pass(format!("run {run} started this job from {jar}, and kept that build"))
         }
+        Knowledge::Resource => check
+            .pass("the run records the spec. Its image and its jar have to stay where they are"),
         Knowledge::Runbook { jar } => check.pass(format!("`from` names {jar}, and a run keeps it")),
     }
 }

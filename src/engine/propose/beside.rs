@@ -117,6 +117,11 @@ pub fn for_rehearsal(to: &Build, spec: &RehearsalSpec) -> Result<Build> {
     if let Some(comparison) = &spec.diff {
         Rules::new(comparison.clone())?;
     }
-    let build = Build { options: spec.options.clone(), colour: Colour::Rehearsal, ..to.clone() };
+    let build = Build {
+        options: spec.options.clone(),
+        colour: Colour::Rehearsal,
+        resource: None,
+        ..to.clone()
+    };
     Ok(build.inheriting(to.parallelism))
 }

@@ -3,9 +3,14 @@
 use std::fs::File;
 use std::path::PathBuf;
 
+use serde_json::Value;
+
 use crate::base::{Problem, Result, http, words};
 use crate::engine::Context;
+use crate::engine::site::Site;
+use crate::graph::Home;
 use crate::journal::{Build, Jar};
+use crate::kubernetes::{self, Resource};
 use crate::runbook::{BuildSpec, Colour, JarSource};
 
 /// Flink reads a jar into one Java array.
@@ -14,15 +19,43 @@ const LARGEST_DOWNLOAD: u64 = 2 << 30;
 /// Hashes the jar. A build that states no parallelism runs at 1 until it inherits one.
 pub async fn read_build(context: &Context<'_>, spec: &BuildSpec) -> Result<Build> {
     let path = match &spec.jar {
-        JarSource::Stored(file) if let Some(path) = file.on_disk() => path,
-        source => download(context, source).await?,
+        Some(JarSource::Stored(file)) if let Some(path) = file.on_disk() => Some(path),
+        Some(source) => Some(download(context, source).await?),
+        None => None,
     };
     Ok(Build {
-        jar: Jar::read(&path, spec.sha256.as_deref()).await?,
+        jar: match path {
+            Some(path) => Some(Jar::read(&path, spec.sha256.as_deref()).await?),
+            None => None,
+        },
         options: spec.options.clone(),
         parallelism: spec.options.parallelism.unwrap_or(1),
         colour: Colour::default(),
+        home: spec.flink_home.clone().map(Home::open).transpose()?,
+        resource: None,
     })
+}
+
+/// Under the operator, a build is what the runbook makes of the resource as it is now.
+pub async fn resolve_build(site: &Site<'_>, spec: &BuildSpec) -> Result<Build> {
+    let build = read_build(site.context, spec).await?;
+    let (Some(operator), Some(edit)) = (site.here.target.operator(), &spec.edit) else {
+        return Ok(build);
+    };
+    let resource = operator.resource().await?;
+    Ok(with_spec(
+        site,
+        build,
+        &resource,
+        kubernetes::spec::edited(&operator.stated(&resource), edit),
+    ))
+}
+
+pub fn with_spec(site: &Site, build: Build, resource: &Resource, spec: Value) -> Build {
+    let (options, resource) = (kubernetes::spec::options(spec), Some(resource.uid().to_owned()));
+    let build = Build { options, resource, ..build }.inheriting(1);
+    build.hide_secrets(&site.context.variables);
+    build
 }
 
 /// The file keeps its name, by which people know the build.

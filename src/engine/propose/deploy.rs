@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Proposal;
-use super::build::read_build;
+use super::build::resolve_build;
 use super::preflight::{Preflight, read_plan};
 use super::state::{against_savepoint, evidence, hand_over};
 use crate::base::Result;
@@ -20,7 +20,7 @@ use crate::savepoint::Depth;
 pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
     let spec = site.context.runbook.to()?;
     site.context.runbook.brokers()?;
-    let build = read_build(site.context, &spec).await?;
+    let build = resolve_build(site, &spec).await?;
     let plan = read_plan(site, &[Moment::AfterStart, Moment::Validate, Moment::OnSuccess])?;
     let mut preflight = Preflight::begin(site, plan).await?;
     let origin = path.map_or(Origin::Empty, |path| Origin::Savepoint(path.to_owned()));
@@ -36,7 +36,7 @@ pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
                 return Ok(Proposal::Resume);
             }
             let summary =
-                Summary::says(Outcome::Unchanged, format!("{} already runs", build.jar.name()));
+                Summary::says(Outcome::Unchanged, format!("{} already runs", build.name()));
             return Ok(Summary { job_id: Some(running.id.clone()), ..summary }.into());
         }
     }
@@ -54,8 +54,10 @@ pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
     let build = build.inheriting(site.history.last_build().map_or(1, |last| last.parallelism));
     let (is_contested, claim_mode) = (contested.is_some(), spec.claim_mode);
     let mut new = Incoming { is_contested, claim_mode, ..Incoming::new(job, build, origin) };
+    preflight.expect(&new.build);
     check(&mut preflight, &spec, &mut new, path).await?;
-    preflight.add_all(plain_secret::judge("to", &spec.options));
+    preflight.fit(None, Some(&mut new)).await?;
+    preflight.add_all(plain_secret::judge("to", &new.build.options));
     preflight.commands();
     Ok(Proposal::New(preflight.draft(None, None, Some(new))))
 }

@@ -44,7 +44,8 @@ pub(super) async fn check(
     let health = job_healthy::judge(&old.job, &old.failures, &old.checkpoints);
     let is_sick = health.failed();
     preflight.add(if is_sick { health.hint(plain) } else { health });
-    let outgoing = preflight.outgoing(old, Some(SavepointMode::Stop));
+    preflight.expect(&destination.build);
+    let mut outgoing = preflight.outgoing(old, Some(SavepointMode::Stop));
     let may_save = preflight.try_directory().await && !is_sick;
     let saved = preflight.running_state(old, may_save).await?;
 
@@ -67,7 +68,17 @@ pub(super) async fn check(
     // It only lends names to the state, so it cannot stand in the way.
     preflight.findings.retain(|finding| finding.id != Check::NewGraph);
     let read = preflight.read(Check::OldGraph, &there, &new.build, (&new.job, None), &classes);
-    let Some(reading) = read.await? else { return Ok(preflight.refuse(Some(old.job.id.clone()))) };
+    let Some(reading) = read.await? else {
+        if preflight.is_blind() {
+            preflight.add(
+                Check::StateMapping
+                    .fail("nothing shows that the old build fits this state")
+                    .hint(plain),
+            );
+        }
+        return Ok(preflight.refuse(Some(old.job.id.clone())));
+    };
+    preflight.fit(Some(&mut outgoing), Some(&mut new)).await?;
     let evidence = Evidence {
         old: running.as_ref().and_then(|running| running.blueprint.as_ref().ok()),
         running: Some(&old.details.graph),

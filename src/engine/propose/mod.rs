@@ -6,6 +6,7 @@
 mod beside;
 mod build;
 mod deploy;
+mod hosted;
 mod kafka;
 mod keep_progress;
 mod preflight;

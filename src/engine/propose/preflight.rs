@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::reading::{Reader, Reading};
 use super::{Draft, Proposal, Route};
 use crate::base::{JobId, Result, RunId, words};
-use crate::checks::before::{job, savepoint};
+use crate::checks::before::{checkpoint_retained, job, savepoint};
 use crate::checks::performance::Measurement;
 use crate::checks::{Check, Finding, accept};
 use crate::engine::cluster::{Cluster, Examined, examine};
@@ -18,7 +18,8 @@ use crate::engine::site::Site;
 use crate::flink::{ClusterFacts, JobSummary, SavepointMode, StateSize};
 use crate::graph::{Home, Question};
 use crate::journal::{Beside, Build, Course, Crossing, End, Incoming, Outgoing, Plan};
-use crate::runbook::{Address, Moment, RunValues};
+use crate::kubernetes;
+use crate::runbook::{Address, Moment, ResourceKind, RunValues};
 
 /// Flink's default, for a job that shows none.
 pub const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -47,8 +48,11 @@ pub struct Side {
 
 impl Side {
     async fn survey(site: &Site<'_>, cluster: Rc<Cluster>) -> Result<Self> {
-        let (facts, mut jobs) =
+        let (mut facts, mut jobs) =
             tokio::try_join!(cluster.flink().cluster(), cluster.flink().jobs())?;
+        let is_session_job =
+            cluster.target.operator().is_some_and(|it| it.kind() == ResourceKind::SessionJob);
+        facts.grows_on_demand |= cluster.target.starter().is_some() && !is_session_job;
         jobs.retain(|job| !site.history.is_rehearsal(&job.id));
         Ok(Self { cluster, facts, jobs })
     }
@@ -83,9 +87,14 @@ impl<'a> Preflight<'a> {
     pub async fn within(
         site: &'a Site<'a>,
         run: &RunId,
-        plan: Plan,
+        mut plan: Plan,
         cluster: Rc<Cluster>,
     ) -> Result<Self> {
+        // The operator takes a savepoint only where the running job's own options say.
+        if let Some(operator) = cluster.target.operator() {
+            plan.savepoints.dir =
+                kubernetes::spec::savepoint_dir(operator.resource().await?.spec());
+        }
         let (here, run) = (Side::survey(site, cluster).await?, run.clone());
         let (home, findings, beside, baseline) = Default::default();
         Ok(Self { site, run, plan, there: here.clone(), here, home, findings, beside, baseline })
@@ -180,9 +189,12 @@ impl<'a> Preflight<'a> {
         (job, savepoint): (&JobId, Option<&str>),
         classes: &BTreeSet<String>,
     ) -> Result<Option<Reading>> {
-        let (site, jar) = (self.site, &build.jar);
-        let values = RunValues::new(&self.run, job, savepoint);
+        let (site, values) = (self.site, RunValues::new(&self.run, job, savepoint));
         let question = Question { program: &site.context.program(build, values)?, classes };
+        let Some(jar) = build.jar.as_ref().filter(|_| side.cluster.target.starter().is_none())
+        else {
+            return self.read_here(check, side, build, question).await;
+        };
         let reader = match &self.home {
             Some(home) if home.version.line() == side.facts.version.line() => {
                 Reader::Home(home, Some(&side.facts.job_defaults))
@@ -231,6 +243,7 @@ impl<'a> Preflight<'a> {
             job: old.job.id.clone(),
             build: self.site.history.start_of(&old.job.id).map(|(_, build)| build.clone()),
             end,
+            checkpoint: checkpoint_retained::latest_path(&old.checkpoints).map(Into::into),
             timeout: self.savepoint_timeout(old),
         }
     }
@@ -288,8 +301,13 @@ impl<'a> Preflight<'a> {
             to: self.there.cluster.address.clone(),
             landmark: self.there.facts.landmark,
         });
-        let downtime =
-            seen.filter(|_| new.is_some() && self.beside.is_none()).map(estimate_downtime);
+        let downtime = seen
+            .filter(|_| {
+                new.is_some()
+                    && self.beside.is_none()
+                    && self.there.cluster.target.starter().is_none()
+            })
+            .map(estimate_downtime);
         let running = seen.filter(|seen| seen.job.is_live()).map(|seen| seen.job.id.clone());
         let route = Route {
             plan: self.plan,

@@ -75,7 +75,7 @@ async fn on_cluster(
     match answer {
         Answer::Graph(blueprint) => Ok(Ok(Reading::from(*blueprint))),
         Answer::Threw(cause) => Ok(Err(cause)),
-        Answer::Unprobed(why) => match cluster.target.graph(launch).await {
+        Answer::Unprobed(why) => match cluster.flink().plan(launch).await {
             Ok(graph) => Ok(Ok(Reading { graph, blueprint: Err(why) })),
             Err(Error::Flink { cause, .. }) => Ok(Err(cause)),
             Err(error) => Err(error.into()),

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::Proposal;
 use super::beside::for_rehearsal;
-use super::build::read_build;
+use super::build::{read_build, resolve_build};
 use super::preflight::{Preflight, read_plan};
 use super::reading::Reading;
 use super::state::{Read, against_savepoint, evidence, hand_over};
-use crate::base::{JobId, Result};
+use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
 use crate::checks::before::{job_healthy, plain_secret, savepoint, slots};
 use crate::checks::beside::isolation::Neighbours;
@@ -36,7 +36,7 @@ pub async fn propose(
     let (runbook, given) = (site.context.runbook, options.savepoint.as_deref());
     let (to, mut plan) = (runbook.to()?, read_plan(site, &[Moment::Validate])?);
     runbook.brokers()?;
-    let production = read_build(site.context, &to).await?;
+    let production = resolve_build(site, &to).await?;
     if let Some(run_for) = spec.run_for {
         plan.limits.timeout = plan.limits.timeout.map(|timeout| timeout + run_for);
         plan.limits.observe = run_for;
@@ -52,6 +52,12 @@ pub async fn propose(
     preflight.plan.bystanders = candidates.iter().map(|job| job.id.clone()).collect();
     let destination = private.map(|it| it.address.clone()).or(spec.cluster.clone());
     preflight.head_for(destination.or(runbook.destination()?).as_ref()).await?;
+    if preflight.there.cluster.target.starter().is_some() || production.jar.is_none() {
+        let problem = Problem::new("a rehearsal needs `to.jar`, and a session cluster to run on");
+        return Err(problem.hint(
+            "name one in `rehearsal.cluster`, or have one made with `rehearsal.flink-home`",
+        ));
+    }
     preflight.home = runbook.flink_home()?.map(Home::open).transpose()?;
     if let (Some(private), Some(_)) = (private, given) {
         preflight.plan.savepoints.dir = Some(private.folder().display().to_string());

@@ -24,6 +24,7 @@ use crate::runbook::{ClaimMode, RehearsalSpec, SavepointFormat, Switchover};
 pub struct Extras {
     pub switchover: Option<Switchover>,
     pub rehearsal: Option<RehearsalSpec>,
+    pub is_forced: bool,
 }
 
 /// `current` is the build that runs now, if anything says which.
@@ -41,7 +42,7 @@ pub async fn check(
     // The savepoint does not exist yet, so `${run:savepoint}` is its directory for now.
     let savepoint = match &outgoing.end {
         End::Savepoint { directory, .. } => Some(directory.as_str()),
-        End::Cancel => checkpoint_retained::latest_path(&old.checkpoints),
+        End::Cancel | End::Transition => checkpoint_retained::latest_path(&old.checkpoints),
     };
 
     let values = (&new.job, savepoint);
@@ -89,7 +90,21 @@ pub async fn check(
         let changes_backend =
             backends.is_some_and(|(old, new)| old.state_backend != new.settings.state_backend);
         new.inheritance = Inheritance { changes_backend, ..inheritance };
+    } else if preflight.is_blind() {
+        let cause = "the new build cannot be read";
+        preflight.add_all(state::unprobed(cause, &new.inheritance.drops));
+        if extras.rehearsal.is_some() {
+            preflight.add(Check::SavepointCopy.fail(format!("the sinks are unknown: {cause}")));
+        }
     }
+    preflight
+        .check_change(old, &outgoing, &new, (evidence.snapshot.ok(), extras.is_forced))
+        .await?;
+    if new.origin == Origin::Empty {
+        (new.inheritance, new.expected_size) = Default::default();
+    }
+    preflight.check_return(&outgoing);
+    preflight.fit(Some(&mut outgoing), Some(&mut new)).await?;
     preflight.add(flink_version::judge(Writer::Cluster(&here.facts.version), &there.facts.version));
     preflight.add_all(plain_secret::judge("to", &new.build.options));
     preflight.commands();
@@ -141,10 +156,14 @@ async fn check_way_back(
     claim_mode: ClaimMode,
 ) -> Option<Build> {
     let site = preflight.site;
-    let jar = &current.as_ref().map(|build| build.jar.name()).unwrap_or_default();
+    let jar = &current.as_ref().map(|build| build.name()).unwrap_or_default();
     let knowledge = match &current {
         None => Knowledge::None,
-        Some(build) => match (site.file(&build.jar).await, site.history.start_of(&old.job.id)) {
+        Some(build) if build.resource.is_some() => {
+            preflight.add_all(plain_secret::judge("from", &build.options));
+            Knowledge::Resource
+        }
+        Some(build) => match (site.keep(build).await, site.history.start_of(&old.job.id)) {
             (Err(problem), _) => Knowledge::Unusable(problem),
             (Ok(_), Some((run, _))) => Knowledge::Journal { run, jar },
             (Ok(_), None) => {
@@ -170,8 +189,7 @@ fn is_what_runs(
         return true;
     }
     let (blueprint, drops) = (from.blueprint.as_ref().ok(), &preflight.plan.dropped_on_return);
-    let finding =
-        from_consistent::judge(&build.jar.name(), &from.graph, blueprint, drops, evidence);
+    let finding = from_consistent::judge(&build.name(), &from.graph, blueprint, drops, evidence);
     // Beside a snapshot it only lends names, so there a small difference does no harm.
     let is_usable =
         finding.verdict == Verdict::Pass || evidence.snapshot.is_ok() && !finding.failed();
@@ -201,8 +219,12 @@ async fn compare(
     built: &Reading,
     build: &Build,
 ) -> Result<Vec<Change>> {
-    let [here, there] = [&preflight.here, &preflight.there].map(|side| side.cluster.flink());
-    let (here, there) = tokio::try_join!(here.runtime(), there.runtime())?;
+    // A cluster that is yet to be made cannot be asked.
+    let there = Some(&preflight.there).filter(|there| there.cluster.target.starter().is_none());
+    let [here, there] =
+        [&preflight.here, there.unwrap_or(&preflight.here)].map(|side| side.cluster.flink());
+    let (here, mut there) = tokio::try_join!(here.runtime(), there.runtime())?;
+    there.flink = preflight.there.facts.version.clone();
     let blueprint = built.blueprint.as_ref().ok();
     let changes = changes::between(
         &Release {

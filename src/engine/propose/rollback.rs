@@ -1,7 +1,7 @@
 //! `rollback`: which upgrade to undo, and which job to end for it.
 
 use super::Proposal;
-use super::build::read_build;
+use super::build::resolve_build;
 use super::keep_progress::{self, KeepProgress};
 use super::preflight::{Preflight, read_plan};
 use super::way_back::{self, Destination, Manner};
@@ -54,6 +54,16 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     };
     let mut preflight = Preflight::begin(site, read_plan(site, &[])?).await?;
     let mut candidates = preflight.candidates();
+    // The operator deletes the outgoing job of a transition by itself.
+    let legs = site
+        .history
+        .last_change()
+        .into_iter()
+        .flat_map(Run::legs)
+        .filter(|leg| leg.is_transition());
+    if candidates.len() > 1 {
+        candidates.retain(|job| legs.clone().all(|leg| leg.old_job() != Some(&job.id)));
+    }
 
     if let Some(run) = site.history.last_change().filter(|run| run.is_going_back())
         && run.leg().origin().is_some_and(|path| savepoint::same(path, &destination.savepoint))
@@ -157,7 +167,7 @@ async fn to_savepoint<'a>(
         return Ok(Destination { savepoint, ..recorded });
     }
     let build = match site.context.runbook.from()? {
-        Some(spec) => read_build(site.context, &spec).await?,
+        Some(spec) => resolve_build(site, &spec).await?,
         None => {
             (site.history.last_standing_upgrade().and_then(|run| run.first.old_build()).cloned())
                 .ok_or_else(|| {
@@ -197,7 +207,7 @@ async fn stay(site: &Site<'_>, reason: String) -> Result<Summary> {
     let is_running = !site.candidates(&selector, &site.here.flink().jobs().await?).is_empty();
     let mut account = Problem::new(format!("nothing to roll back: {reason}"));
     if let Some(run) = site.history.last_standing_upgrade() {
-        let jar = run.first.old_build().map(|build| format!(", to {}", build.jar.name()));
+        let jar = run.first.old_build().map(|build| format!(", to {}", build.name()));
         let command = site.context.command("rollback", &["--run", &run.id.to_string()]);
         account.hints.push(format!("to go further back{}: {command}", jar.unwrap_or_default()));
     }

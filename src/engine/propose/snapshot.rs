@@ -36,7 +36,10 @@ pub async fn propose(
     // A savepoint of a sick job does no harm, and may be just what is needed.
     let health = job_healthy::judge(&old.job, &old.failures, &old.checkpoints);
     preflight.add(if retires { health } else { health.softened() });
-    let outgoing = preflight.outgoing(&old, Some(mode));
+    let mut outgoing = preflight.outgoing(&old, Some(mode));
+    if retires {
+        preflight.fit(Some(&mut outgoing), None).await?;
+    }
     preflight.commands();
     Ok(Proposal::New(preflight.draft(Some(&old), Some(outgoing), None)))
 }

@@ -50,9 +50,11 @@ async fn judge(
             read_build(context, spec).await?.inheriting(snapshot.usual_parallelism().unwrap_or(1));
         let values = RunValues::new(&context.run, &job, Some(path));
         let question = Question { program: &context.program(&build, values)?, classes: &classes };
-        let file = (&build.jar, async { Ok(build.jar.path.clone()) });
+        let jar =
+            build.jar.as_ref().ok_or(Problem::new("`--savepoint` needs the build's `jar`"))?;
+        let file = (jar, async { Ok(jar.path.clone()) });
         let (reading, finding) = reader.read(context, check, file, &question).await?;
-        Ok::<_, Problem>((build.jar.name(), reading, finding))
+        Ok::<_, Problem>((jar.name(), reading, finding))
     };
     let to = context.runbook.to()?;
     let (_, new, finding) = read(new_reader, Check::NewGraph, &to).await?;

@@ -1,7 +1,7 @@
 //! `upgrade`, and `plan`: whether there is anything to do, and with which job.
 
 use super::Proposal;
-use super::build::read_build;
+use super::build::{read_build, resolve_build, with_spec};
 use super::preflight::{Preflight, read_plan};
 use super::release::{Extras, check};
 use crate::base::{JobId, Problem, Result};
@@ -15,6 +15,7 @@ use crate::engine::{Summary, status};
 use crate::flink::{JobState, JobSummary};
 use crate::graph::Home;
 use crate::journal::{Build, Incoming, Kind, Origin, Outcome, Run, Stop};
+use crate::kubernetes::spec::upgrade_mode;
 use crate::runbook::Moment;
 
 #[derive(Default)]
@@ -29,16 +30,23 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
     let runbook = site.context.runbook;
     let (spec, destination) = (runbook.to()?, runbook.destination()?);
     runbook.brokers()?;
-    let new = read_build(site.context, &spec).await?;
+    let new = resolve_build(site, &spec).await?;
     let mut preflight = Preflight::begin(site, read_plan(site, Moment::ALL)?).await?;
     // A job that cannot take a savepoint can have no other start beside it.
     let extras = match options.from_checkpoint {
         true => Extras::default(),
-        false => Extras { switchover: runbook.switchover()?, rehearsal: runbook.rehearsal()? },
+        false => Extras {
+            switchover: runbook.switchover()?,
+            rehearsal: runbook.rehearsal()?,
+            is_forced: options.force,
+        },
     };
     let origin = match &extras.switchover {
         _ if options.from_checkpoint => Origin::LastCheckpoint,
         Some(_) => Origin::Copy,
+        None if new.options.spec.as_ref().is_some_and(|it| upgrade_mode(it) == "stateless") => {
+            Origin::Empty
+        }
         None => Origin::Stop,
     };
 
@@ -61,7 +69,7 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
     let Some(old) = preflight.find(&candidates, options.job.as_ref()).await? else {
         return Ok(preflight.refuse(None));
     };
-    let current = current_build(site, &old).await?;
+    let current = current_build(site, &old, &new).await?;
     preflight.head_for(destination.as_ref()).await?;
     let already_runs = matches!(&current, Some(build) if build.is(&new)) && !preflight.is_move();
     if already_runs && !options.force && !options.from_checkpoint {
@@ -74,6 +82,7 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
     }
 
     preflight.home = runbook.flink_home()?.map(Home::open).transpose()?;
+    preflight.expect(&new);
     preflight.plan.dropped_on_return = runbook.dropped_on_return()?;
     let (job, build) =
         (preflight.next_job(Some(&old.job.id)), new.inheriting(old.details.parallelism));
@@ -91,7 +100,7 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
 }
 
 /// The journal wins over `from`, which may be releases out of date and is then not even read.
-async fn current_build(site: &Site<'_>, old: &Examined) -> Result<Option<Build>> {
+async fn current_build(site: &Site<'_>, old: &Examined, new: &Build) -> Result<Option<Build>> {
     let build = match site.history.start_of(&old.job.id) {
         Some((_, build)) => Some(build.clone()),
         None if let Some(spec) = site.context.runbook.from()? => {
@@ -99,6 +108,18 @@ async fn current_build(site: &Site<'_>, old: &Examined) -> Result<Option<Build>>
         }
         None => None,
     };
+    if let Some(operator) = site.here.target.operator() {
+        let resource = operator.resource().await?;
+        let running = operator.running(&resource).await?;
+        // The resource wins over both. They only lend a jar to the checks.
+        let build = build.filter(|it| it.options.spec.as_ref().is_none_or(|own| *own == running));
+        return Ok(Some(with_spec(
+            site,
+            build.unwrap_or(Build { jar: None, ..new.clone() }),
+            &resource,
+            running,
+        )));
+    }
     Ok(build.map(|build| build.inheriting(old.details.parallelism)))
 }
 
@@ -117,9 +138,10 @@ fn last_failed<'a>(preflight: &'a Preflight, wanted: Option<&JobId>) -> Option<&
 }
 
 fn unchanged(site: &Site, old: &Examined, build: &Build) -> Summary {
-    let jar = build.jar.name();
+    let jar = build.name();
     let mut account = Problem::new(match site.history.start_of(&old.job.id) {
         Some(_) => format!("{jar} already runs"),
+        None if build.resource.is_some() => format!("{jar} already runs, going by the resource"),
         None => format!("{jar} already runs, going by `from`"),
     });
     let health = job_healthy::judge(&old.job, &old.failures, &old.checkpoints);

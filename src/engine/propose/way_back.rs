@@ -95,7 +95,10 @@ pub async fn after_failure(site: &Site<'_>, run: &Run) -> Result<Draft> {
     let mut preflight = Preflight::within(site, &run.id, plan, here.clone()).await?;
     preflight.head_for(crossing.map(|crossing| &crossing.from)).await?;
     let new_job = run.first.job().or(run.first.unsettled());
-    let old = match preflight.here.jobs.iter().find(|job| Some(&job.id) == new_job) {
+    // In a transition the old job may be the only one, and the operator replaces that as well.
+    let jobs = || preflight.here.jobs.iter();
+    let left = jobs().find(|job| run.first.is_transition() && job.is_live());
+    let old = match jobs().find(|job| Some(&job.id) == new_job).or(left) {
         Some(job) => Some(examine(here.flink(), job).await?),
         None => None,
     };
@@ -145,6 +148,7 @@ pub(super) async fn check<'r>(
     let written =
         written.max(old.map_or(Written::Nothing, |old| Written::by(&old.job, &old.checkpoints)));
 
+    preflight.expect(&new.build);
     let depth = if recorded.is_some() { Depth::Positions } else { Depth::States };
     let saved = preflight.read_sighted(path, &sighting, depth).await;
     let reading = check_build(&mut preflight, destination, &saved, &mut new).await?;
@@ -164,7 +168,8 @@ pub(super) async fn check<'r>(
     let saves = old.is_some_and(|old| {
         !manner.cancels && job_healthy::is_steady(&old.job, &old.failures, &old.checkpoints)
     });
-    let outgoing = old.map(|old| preflight.outgoing(old, saves.then_some(SavepointMode::Stop)));
+    let mut outgoing = old.map(|old| preflight.outgoing(old, saves.then_some(SavepointMode::Stop)));
+    preflight.fit(outgoing.as_mut(), Some(&mut new)).await?;
 
     let sinks = old.map(|old| &old.details.graph).or(graph.as_ref()).map_or(&[][..], |g| &g.sinks);
     let replay = duplicates::judge(written, sinks, &preflight.plan.sinks);

@@ -121,7 +121,10 @@ impl Wire for Line {
         &HTTP
     }
 
-    async fn carry(&self, mut request: reqwest::Request) -> Result<reqwest::Response, String> {
+    async fn carry(
+        &self,
+        mut request: reqwest::Request,
+    ) -> Result<reqwest::Response, crate::flink::Miss> {
         let body = match request.body_mut().take() {
             Some(body) => reqwest::Response::from(http::Response::new(body)).text().await.unwrap(),
             None => String::new(),
@@ -155,7 +158,7 @@ impl Wire for Line {
         if changes {
             self.faults.moment().await;
         }
-        let (status, body) = reply.ok_or("connection reset")?;
+        let (status, body) = reply.ok_or(crate::flink::Miss::Silence("connection reset".into()))?;
         Ok(http::Response::builder().status(status).body(body.to_string()).unwrap().into())
     }
 }

@@ -34,19 +34,23 @@ impl Walker<'_> {
             let (state, job_id) = status::what_runs(self.site, &self.plan.selector, own).await;
             summary.state = Some(match run.leg().new_build() {
                 Some(build) if job_id.is_some() && job_id.as_ref() == run.leg().job() => {
-                    format!("{state}, from {}", build.jar.name())
+                    format!("{state}, from {}", build.name())
                 }
                 _ => state,
             });
             summary.job_id = job_id;
+        }
+        if let Some(operator) = self.source().target.operator().filter(|_| run.has_acted()) {
+            let spec = operator.resource().await.map(|resource| format!("{:#}", resource.spec()));
+            summary.spec = spec.ok().map(|text| self.site.context.variables.mask(&text));
         }
         summary
     }
 }
 
 fn success(run: &Run) -> (Outcome, Problem) {
-    let jar = run.leg().new_build().map(|build| build.jar.name()).unwrap_or_default();
-    if run.has_candidate() {
+    let jar = run.leg().new_build().map(|build| build.name()).unwrap_or_default();
+    if run.has_candidate() || run.back.as_ref().is_some_and(|back| back.course.new.is_none()) {
         return (Outcome::RolledBack, why_turned_back(run, "the old job still runs"));
     }
     if run.back.is_some() {
@@ -103,7 +107,7 @@ fn why_turned_back(run: &Run, ending: &str) -> Problem {
     let findings = &run.first.findings;
     let any_failed = findings.iter().any(Finding::failed);
     let reasons = findings.iter().filter(|f| if any_failed { f.failed() } else { f.is_against() });
-    let jar = run.first.new_build().map(|build| build.jar.name()).unwrap_or_default();
+    let jar = run.first.new_build().map(|build| build.name()).unwrap_or_default();
     let fate = if run.has_candidate() && !findings.iter().any(Finding::is_against) {
         "was given up"
     } else {

@@ -1,19 +1,11 @@
 //! The runbook's hooks and business checks. No shell reads their arguments.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::process::Stdio;
-
-use rustix::process::{Pid, Signal, kill_process_group};
-
 use super::{Halt, Walk, Walker};
+use crate::base::process::{self, Process};
 use crate::base::{JobId, Problem, Result, words};
 use crate::checks::{Check, Finding, accept};
 use crate::journal::Stop;
 use crate::runbook::{Command, Moment, RunValues};
-
-const TAIL_BYTES: u64 = 16 << 10;
-const TAIL_LINES: usize = 3;
 
 impl Walker<'_> {
     pub(super) async fn before_stop(&self) -> Walk {
@@ -93,56 +85,43 @@ impl Walker<'_> {
         let old_job = leg.old_job().or(run.first.old_job()).or(leg.parent());
         let new_job = leg.job().or(leg.course.new.as_ref().map(|new| &new.job));
         let colour = leg.new_build().map(|build| build.colour).unwrap_or_default();
-        let values =
-            RunValues { id: Some(&run.id), job: new_job, savepoint: run.savepoint(), colour };
+        let values = RunValues {
+            id: Some(&run.id),
+            job: new_job,
+            savepoint: run.savepoint(),
+            colour,
+            ..RunValues::default()
+        };
         let args: Vec<_> =
             command.args.iter().map(|arg| arg.fill(variables, values)).collect::<Result<_>>()?;
         let id = |job: Option<&JobId>| job.map(JobId::to_string).unwrap_or_default();
-        let program = match command.program.contains('/') {
-            true => command.folder.join(&command.program),
-            false => command.program.clone().into(),
-        };
-        let cannot_run = Problem::io("run", &program);
+        let cannot_run = Problem::io("run", command.program.as_ref());
         let cluster =
             if command.when == Moment::BeforeStop { self.source() } else { self.destination() };
 
-        // A file and not a pipe, which a process that the command leaves behind would hold open.
-        let mut output = tempfile::tempfile().map_err(&cannot_run)?;
-        let mut child = tokio::process::Command::new(&program)
+        let url = match cluster.flink().location() {
+            Some(found) => found.origin().ascii_serialization(),
+            None => cluster.address.url.fill(variables, values)?,
+        };
+
+        let mut process = process::command(&command.program, &command.folder);
+        process
             .args(args)
-            .current_dir(&command.folder)
             .env("FLINKUP_RUN", run.id.to_string())
-            .env("FLINKUP_URL", cluster.address.url.fill(variables, values)?)
+            .env("FLINKUP_URL", url)
             .env("FLINKUP_COLOUR", words::name_of(colour))
             .env("FLINKUP_OLD_JOB_ID", id(old_job))
             .env("FLINKUP_NEW_JOB_ID", id(new_job))
-            .env("FLINKUP_SAVEPOINT", run.savepoint().unwrap_or_default())
-            .stdin(Stdio::null())
-            .stdout(output.try_clone().map_err(&cannot_run)?)
-            .stderr(output.try_clone().map_err(&cannot_run)?)
-            .process_group(0)
-            .spawn()
-            .map_err(&cannot_run)?;
-        let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-        let status = tokio::time::timeout(command.timeout, child.wait())
+            .env("FLINKUP_SAVEPOINT", run.savepoint().unwrap_or_default());
+        let mut process = Bounded(Process::start(&mut process).map_err(&cannot_run)?);
+        let status = tokio::time::timeout(command.timeout, process.0.child.wait())
             .await
             .map_err(|_| {
                 Problem::new(format!("no result within {}", words::duration(command.timeout)))
             })?
             .map_err(&cannot_run)?;
-        group.0 = None;
-
-        let text = variables.mask(&tail(&mut output).map_err(&cannot_run)?);
-        let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        let last = lines[lines.len().saturating_sub(TAIL_LINES)..].join(" | ");
-        let ending =
-            status.code().map_or_else(|| status.to_string(), |code| format!("exit status {code}"));
-        let account = if last.is_empty() {
-            ending
-        } else {
-            format!("{ending}: {}", words::clipped(&last, 600))
-        };
-        Ok((status.success(), account))
+        let said = process.0.tail(variables).map_err(&cannot_run)?;
+        Ok((status.success(), process::account(status, &said)))
     }
 }
 
@@ -157,23 +136,10 @@ fn check_of(command: &Command) -> Check {
 }
 
 /// Ends a command that is given up, together with its children.
-struct Group(Option<Pid>);
+struct Bounded(Process);
 
-impl Drop for Group {
+impl Drop for Bounded {
     fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            // An error means that they have all ended.
-            let _ = kill_process_group(leader, Signal::KILL);
-        }
+        self.0.kill();
     }
-}
-
-/// The last whole lines. A cut one could begin in the middle of a secret, where no mask finds it.
-fn tail(file: &mut File) -> io::Result<String> {
-    let start = file.metadata()?.len().saturating_sub(TAIL_BYTES);
-    file.seek(SeekFrom::Start(start))?;
-    let mut bytes = Vec::new();
-    file.take(TAIL_BYTES).read_to_end(&mut bytes)?;
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(if start == 0 { &text } else { text.split_once('\n').unwrap_or_default().1 }.to_owned())
 }

@@ -9,7 +9,7 @@ use crate::flink::{Operation, SavepointMode, SavepointRequest};
 use crate::journal::{End, Outgoing, Record, Start, Stop};
 
 /// How long a job that is down waits for the store.
-const GRACE: Duration = Duration::from_secs(1);
+pub(super) const GRACE: Duration = Duration::from_secs(1);
 const STOP_ATTEMPTS: u32 = 100;
 
 /// A job that starts beside another does so long before that one stops.
@@ -25,7 +25,7 @@ impl Walker<'_> {
     pub(super) async fn declare(&self, acts: Acts) -> Walk {
         let run = self.run();
         let (leg, mut intents) = (run.leg(), Vec::new());
-        let old = leg.course.old.as_ref().filter(|_| acts != Acts::Start);
+        let old = leg.course.old.as_ref().filter(|_| acts != Acts::Start && !leg.is_transition());
         if let (Some(old), Stop::NotAsked) = (old, &leg.stop) {
             intents.push(self.intent_to_end(old).await?);
         }
@@ -71,7 +71,10 @@ impl Walker<'_> {
         let (job, format, trigger) =
             (old.job.clone(), self.plan.savepoints.format, TriggerId::random());
         let mut request = SavepointRequest { job, trigger, directory, format, mode };
-        for attempt in (0..STOP_ATTEMPTS).filter(|_| mode != SavepointMode::KeepRunning) {
+        // A resource takes only one suspension, whatever its id.
+        let is_shared =
+            mode != SavepointMode::KeepRunning && self.source().target.operator().is_none();
+        for attempt in (0..STOP_ATTEMPTS).filter(|_| is_shared) {
             request.trigger = TriggerId::for_stop(&old.job, attempt);
             match self.source().target.savepoint_result(&request).await? {
                 Operation::Unknown => break,

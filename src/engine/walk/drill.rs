@@ -78,7 +78,7 @@ impl Walker<'_> {
         let new = run.first.course.new.as_ref().expect("a rehearsal starts a job");
         let (launch, began) = (self.launch(&run, new, second).await?, Instant::now() - cancelling);
         let restore = Restore { path, claim_mode: ClaimMode::NoClaim, drops_state: false };
-        Ok(match cluster.target.submit(&launch, second, Some(restore)).await? {
+        Ok(match cluster.flink().run(&launch, second, Some(restore)).await? {
             Submission::Rejected(cause) => {
                 Err(Check::Recovery.fail(format!("it cannot restore its own checkpoint: {cause}")))
             }

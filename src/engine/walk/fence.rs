@@ -14,6 +14,9 @@ impl Walker<'_> {
         let (run, there) = (self.run(), self.destination());
         let leg = run.leg();
         let Start::Intended(job) = &leg.start else { return Ok(()) };
+        if let Some(starter) = there.target.starter() {
+            return self.settle_order(starter, job).await;
+        }
         let (crossing, is_beside) = (leg.course.crossing.as_ref(), leg.course.beside.is_some());
         // Any other submit goes out only after the stop.
         let may_be_sent = is_beside

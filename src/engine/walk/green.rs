@@ -8,7 +8,7 @@ use crate::checks::duplicates::{Duplicates, Replay};
 use crate::checks::kafka::{Bookmark, offsets, replay};
 use crate::checks::{Check, Finding, Verdict};
 use crate::engine::kafka::committed;
-use crate::journal::{Course, Crossing, End, Outgoing, Overlap, Purpose, Record, Run, Stop};
+use crate::journal::{Course, Crossing, Outgoing, Overlap, Purpose, Record, Run, Stop};
 use crate::kafka::{Offsets, Transaction};
 use crate::runbook::{Promote, Switchover};
 use crate::savepoint::{self, Depth};
@@ -49,12 +49,7 @@ impl Walker<'_> {
         self.fence().await?;
         let run = self.run();
         let green = run.first.job().or(run.first.unsettled());
-        let old = green.map(|job| Outgoing {
-            job: job.clone(),
-            build: None,
-            end: End::Cancel,
-            timeout: CANCEL_TIMEOUT,
-        });
+        let old = green.map(|job| Outgoing::cancelled(job.clone(), CANCEL_TIMEOUT));
         if let Some(job) = green {
             let failures = self.destination().flink().failures(job).await.unwrap_or_default();
             self.note(Record::Diagnosed {

@@ -11,12 +11,14 @@ mod drill;
 mod fence;
 mod fork;
 mod green;
+mod launch;
 mod measure;
 mod rehearsal;
 mod replay;
 mod revival;
 mod start;
 mod stop;
+mod transition;
 mod validate;
 mod watch;
 
@@ -130,6 +132,7 @@ impl<'a> Walker<'a> {
         {
             match self.run().has_candidate() {
                 true => self.give_green_up().await?,
+                false if self.await_abort().await? => {}
                 false => self.turn_back(failure).await?,
             }
             result = self.travel().await;
@@ -173,7 +176,8 @@ impl<'a> Walker<'a> {
         if validated.is_ok() || self.run().is_going_back() {
             self.judge_replay().await;
         }
-        validated
+        validated?;
+        self.await_handover().await
     }
 
     fn may_turn_back(&self) -> bool {

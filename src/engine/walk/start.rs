@@ -32,7 +32,10 @@ impl Walker<'_> {
     pub(super) async fn prepare(&self) -> Walk {
         let run = self.run();
         if let Some(new) = run.leg().course.new.as_ref().filter(|_| run.leg().job().is_none()) {
-            self.launch(&run, new, &new.job).await?;
+            match self.destination().target.starter() {
+                Some(_) => drop(self.order(&run, new, &new.job, false).await?),
+                None => drop(self.launch(&run, new, &new.job).await?),
+            }
         }
         Ok(())
     }
@@ -43,8 +46,10 @@ impl Walker<'_> {
         let (Some(new), Start::Intended(job)) = (&leg.course.new, &leg.start) else {
             return Ok(Progress::Started);
         };
+        let starter = self.destination().target.starter();
         // Straight after our own stop there is nothing to ask, and no time to.
-        if (self.inherited.is_some() || leg.course.old.is_none())
+        if starter.is_none()
+            && (self.inherited.is_some() || leg.course.old.is_none())
             && self.has_landed(&run, job).await?
         {
             return Ok(self.landed(new, job));
@@ -53,7 +58,13 @@ impl Walker<'_> {
             return Ok(Progress::SetBack);
         }
         let (drops_state, finding) = self.may_drop(&new.inheritance, leg.origin()).await;
-        let progress = self.submit(&run, new, job, drops_state).await;
+        let progress = match starter {
+            Some(starter) => self
+                .have_started(starter, &run, new, job, drops_state)
+                .await
+                .map(|()| Progress::Started),
+            None => self.submit(&run, new, job, drops_state).await,
+        };
         // Only now, since a write to the journal would keep the job down.
         self.record_findings(Vec::from_iter(finding));
         progress
@@ -88,13 +99,13 @@ impl Walker<'_> {
     ) -> Walk<Progress> {
         let (leg, cluster) = (run.leg(), self.destination());
         let mut launch = self.launch(run, new, job).await?;
-        let step = self.site.step(format!("Start {}", new.build.jar.name()));
+        let step = self.site.step(format!("Start {}", new.build.name()));
         let pace = Pace::new(SUBMIT_TIMEOUT, CALM);
         let mut may_land = leg.is_contested(job) || self.is_inherited(job);
         loop {
             let restore =
                 leg.origin().map(|path| Restore { path, claim_mode: new.claim_mode, drops_state });
-            let mut waiting_for = match cluster.target.submit(&launch, job, restore).await {
+            let mut waiting_for = match cluster.flink().run(&launch, job, restore).await {
                 Ok(Submission::Accepted) => {
                     self.note(Record::Submitted);
                     step.done(format!("job {job}"));
@@ -243,8 +254,7 @@ impl Walker<'_> {
             self.note(Record::Submitted);
             return Progress::Started;
         }
-        let old =
-            Outgoing { job: job.clone(), build: None, end: End::Cancel, timeout: CANCEL_TIMEOUT };
+        let old = Outgoing::cancelled(job.clone(), CANCEL_TIMEOUT);
         let new = Incoming { job: job.next(), is_contested: false, ..new.clone() };
         let crossing = self.run().leg().course.crossing.clone();
         let crossing = crossing.map(|crossing| Crossing { from: crossing.to.clone(), ..crossing });
@@ -254,7 +264,7 @@ impl Walker<'_> {
         Progress::SetBack
     }
 
-    fn not_started(&self, new: &Incoming, cause: &str) -> Halt {
+    pub(super) fn not_started(&self, new: &Incoming, cause: &str) -> Halt {
         let mut finding = Check::Submitted.fail(cause);
         let mut vertices = new.expected_size.iter().flat_map(|size| &size.vertices);
         if let Some(orphan) = vertices.find(|vertex| cause.contains(&vertex.id)) {
@@ -263,7 +273,7 @@ impl Walker<'_> {
                 orphan.id, orphan.name,
             ));
         }
-        let headline = format!("{} did not start", new.build.jar.name());
+        let headline = format!("{} did not start", new.build.name());
         let problem = Finding::problem(&headline, [&finding]);
         self.record_findings(vec![finding]);
         Halt::Failed(problem)

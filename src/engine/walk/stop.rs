@@ -47,21 +47,24 @@ impl Walker<'_> {
     /// Without `may_send`, it only finds out what an earlier process's request has done.
     pub(super) async fn stop(&self, may_send: bool) -> Walk {
         let run = self.run();
-        let Some(old) = &run.leg().course.old else { return Ok(()) };
+        let Some(old) = run.leg().course.old.as_ref().filter(|old| old.end != End::Transition)
+        else {
+            return Ok(());
+        };
         if !matches!(run.leg().stop, Stop::Done | Stop::Failed(_)) {
             self.end(old, may_send).await?;
         }
         if let Stop::Failed(cause) = &self.run().leg().stop {
             return Err(self.after_failed_stop(old, cause).await);
         }
-        self.choose_checkpoint(&old.job).await
+        self.choose_checkpoint(old).await
     }
 
     async fn end(&self, old: &Outgoing, may_send: bool) -> Walk {
         let job = old.job.short();
         let mode = match old.end {
             End::Savepoint { mode, .. } => Some(mode),
-            End::Cancel => None,
+            End::Cancel | End::Transition => None,
         };
         let step = self.site.step(match mode {
             Some(SavepointMode::KeepRunning) => format!("Take a savepoint of job {job}"),
@@ -112,7 +115,16 @@ impl Walker<'_> {
     ) -> Walk<Option<String>> {
         match self.save(step, request, old.timeout, may_send).await? {
             Fate::Written(path) => self.record_snapshot(path),
-            Fate::Failed(cause) => return Ok(Some(cause)),
+            Fate::Failed(cause) => {
+                let target = &self.source().target;
+                // Or the operator would try again, with nobody there to start the next job.
+                if self.is_suspension(request)
+                    && target.savepoint_result(request).await? != Operation::Unknown
+                {
+                    target.withdraw_savepoint(request).await?;
+                }
+                return Ok(Some(cause));
+            }
             Fate::Untraceable => return Err(Halt::Stuck(untraceable(request))),
             Fate::Foreign(path) => {
                 let deploy = self.site.context.command("deploy", &["--savepoint", &path]);
@@ -152,6 +164,12 @@ impl Walker<'_> {
             };
             step.waiting(&waiting_for);
             if !pace.wait().await {
+                if self.is_suspension(request)
+                    && self.source().target.withdraw_savepoint(request).await.is_ok()
+                    && let Ok(Some(fate)) = self.ask(request, false, &mut None).await
+                {
+                    return Ok(fate);
+                }
                 let timeout = words::duration(timeout);
                 let problem =
                     Problem::new(format!("the savepoint's outcome is unknown after {timeout}"))
@@ -175,7 +193,8 @@ impl Walker<'_> {
         Ok(match operation {
             Operation::InProgress => None,
             Operation::Written(path) | Operation::WrittenThenFailed { path, .. }
-                if !savepoint::is_of(&path, &request.job, &request.directory) =>
+                if !self.is_suspension(request)
+                    && !savepoint::is_of(&path, &request.job, &request.directory) =>
             {
                 Some(Fate::Foreign(path))
             }
@@ -187,6 +206,19 @@ impl Walker<'_> {
                 Some(Fate::Written(path))
             }
             Operation::Failed(cause) => Some(Fate::Failed(cause)),
+            // The resource itself shows that it never arrived.
+            Operation::Unknown if self.is_suspension(request) => {
+                let target = &self.source().target;
+                let sent = if may_send {
+                    target.request_savepoint(request)
+                } else {
+                    target.withdraw_savepoint(request)
+                };
+                match sent.await {
+                    Err(Error::Flink { cause, .. }) => Some(Fate::Failed(cause)),
+                    sent => sent.map(|()| None)?,
+                }
+            }
             Operation::Unknown
                 if unknown_since.get_or_insert_with(Instant::now).elapsed() < DOUBT =>
             {
@@ -258,6 +290,12 @@ impl Walker<'_> {
                 Ok(None) if unlisted_since.get_or_insert_with(Instant::now).elapsed() > DOUBT => {
                     return Ok(true);
                 }
+                // Its cluster goes with it, so only a finished job could have given this savepoint.
+                Ok(None) | Err(_)
+                    if ending == Ending::Wait && cluster.target.starter().is_some() =>
+                {
+                    return Ok(true);
+                }
                 Ok(None) => "the cluster does not list the job".to_owned(),
                 Ok(Some(state)) if ending == Ending::Cancel && state != JobState::Cancelling => {
                     let sent = cluster.target.cancel(&old.job).await;
@@ -280,6 +318,10 @@ impl Walker<'_> {
                 return Err(Halt::Unsure(Problem::new(message).detail(waiting_for)));
             }
         }
+    }
+
+    fn is_suspension(&self, request: &SavepointRequest) -> bool {
+        self.source().target.operator().is_some() && request.mode != SavepointMode::KeepRunning
     }
 
     async fn is_forgotten(&self) -> bool {
@@ -347,7 +389,7 @@ impl Walker<'_> {
     }
 
     /// Only now is it certain which checkpoint is the last.
-    async fn choose_checkpoint(&self, job: &JobId) -> Walk {
+    async fn choose_checkpoint(&self, Outgoing { job, checkpoint, .. }: &Outgoing) -> Walk {
         let run = self.run();
         let origin = run.leg().course.new.as_ref().map(|new| &new.origin);
         if origin != Some(&Origin::LastCheckpoint) || run.leg().saved.is_some() {
@@ -355,9 +397,15 @@ impl Walker<'_> {
         }
         let step = self.site.step("Find its last checkpoint");
         let checkpoints = self.final_checkpoints(job).await?;
-        let path = checkpoint_retained::latest_path(&checkpoints)
-            .ok_or_else(|| Problem::new(format!("Flink shows no checkpoint of job {job}")))?;
-        self.record_snapshot(path.to_owned());
+        let path = match (checkpoint_retained::latest_path(&checkpoints), checkpoint) {
+            (None, Some(earlier)) if self.source().target.starter().is_some() => {
+                savepoint::last_checkpoint(&self.site.context.storage, earlier).await
+            }
+            (path, _) => path.map(Into::into),
+        };
+        self.record_snapshot(
+            path.ok_or_else(|| Problem::new(format!("Flink shows no checkpoint of job {job}")))?,
+        );
         step.done("");
         Ok(())
     }
@@ -375,7 +423,7 @@ impl Walker<'_> {
         Ok(())
     }
 
-    fn record_snapshot(&self, path: String) {
+    pub(super) fn record_snapshot(&self, path: String) {
         self.site.context.observer.event(Event::Savepoint(&path));
         self.note(Record::Saved { path });
     }

@@ -51,7 +51,7 @@ impl Walker<'_> {
             .collect();
         self.record_findings(findings.clone());
 
-        let jar = new.build.jar.name();
+        let jar = new.build.name();
         let (failed, open): (Vec<_>, Vec<_>) = findings
             .iter()
             .filter(|finding| finding.is_against())

@@ -17,6 +17,7 @@ use crate::engine::gauge::Gauge;
 use crate::engine::pace::{CALM, Pace};
 use crate::flink::{self, Checkpoint, Checkpoints, Error, JobState, JobSummary};
 use crate::journal::Record;
+use crate::target::Arrival;
 
 /// Long enough for a new JobManager to recover the job.
 const ABSENCE: Duration = Duration::from_secs(60);
@@ -127,6 +128,13 @@ impl<'a> Watch<'a> {
     async fn try_look(&mut self) -> flink::Result<()> {
         let (flink, plan) = (self.walker.destination().flink(), &self.walker.plan);
         let Some(job) = self.walker.destination().listed(self.job).await? else {
+            if let Some(starter) = self.walker.destination().target.starter()
+                && let Arrival::Failed(cause) = starter.arrival(self.job).await?
+            {
+                self.findings.retain(|finding| finding.id != Check::TasksRunning);
+                self.findings.push(Check::TasksRunning.fail(cause));
+                return Ok(());
+            }
             self.has_ended = self.last_listed.elapsed() > ABSENCE;
             return Err(Error::Local(format!("the cluster does not list job {}", self.job)));
         };

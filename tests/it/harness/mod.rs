@@ -2,6 +2,7 @@
 
 mod files;
 mod gate;
+mod operated;
 mod process;
 mod relay;
 
@@ -17,6 +18,7 @@ use tempfile::TempDir;
 
 pub use self::files::Files;
 pub use self::gate::{Gate, When};
+pub use self::operated::Operated;
 pub use self::process::{Ran, Running, flinkup};
 pub use self::relay::{Relay, broker};
 
@@ -285,6 +287,12 @@ impl Project {
     #[track_caller]
     pub fn prove(&self, build: &str) -> Output {
         assert_eq!(self.live_jobs().len(), 1);
+        self.prove_by_output(build)
+    }
+
+    /// As `prove`, where the job is not on the project's own cluster.
+    #[track_caller]
+    pub fn prove_by_output(&self, build: &str) -> Output {
         self.await_output_of(build);
         assert_eq!(self.output().fired(), 0, "something drained the job");
         self.expect("done", &["retire"]);
@@ -303,6 +311,11 @@ impl Project {
         assert_eq!(output.duplicated(), 0);
         assert!(output.miscounting_builds().is_empty());
         output
+    }
+
+    /// Kills an upgrade whose order to start the new job has gone out, and has borne no fruit yet.
+    pub fn kill_upgrade_in_launch(&self) {
+        self.spawn(&["upgrade"]).await_line("Give the order: done");
     }
 
     pub fn runs_folder(&self) -> PathBuf {

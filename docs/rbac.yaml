@@ -1,0 +1,17 @@
+# All that flinkup needs, in the namespace of the resource. Bind it to its user or service account.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: flinkup
+rules:
+  - apiGroups: [flink.apache.org]
+    resources: [flinkdeployments, flinksessionjobs, flinkbluegreendeployments]
+    verbs: [get, update]
+  # Flink's REST API. `create` triggers checkpoints, and savepoints with which the job runs on.
+  - apiGroups: [""]
+    resources: [services/proxy]
+    verbs: [get, create]
+  # Only to see whether a FlinkBlueGreenDeployment's second cluster fits.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]

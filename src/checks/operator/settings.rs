@@ -1,0 +1,98 @@
+//! Options with which the operator works against an upgrade. Its own defaults cannot be seen.
+
+use serde_json::Value;
+
+use crate::checks::{Check, Finding};
+use crate::kubernetes::{Resource, spec};
+
+const CLAIM_MODES: [&str; 2] =
+    ["execution.savepoint-restore-mode", "execution.state-recovery.claim-mode"];
+
+/// Asked for a savepoint of a job that it does not see running, it uses last-state and says nothing.
+pub fn fallback(runner: &Resource) -> Finding {
+    let check = Check::OperatorSettings;
+    match runner.job_state() {
+        "RUNNING" => check.pass("the operator sees the job running, so it takes a savepoint"),
+        state => check
+            .fail(format!(
+                "the operator sees the job as {state}, and would fall back to last-state or wait"
+            ))
+            .hint("its status can be a minute old. Try again once that says RUNNING"),
+    }
+    .about("fallback")
+}
+
+pub fn judge(spec: &Value) -> Vec<Finding> {
+    let (check, config) = (Check::OperatorSettings, spec::config(spec));
+    let is = |key: &str, value: &str| {
+        config.get(key).is_some_and(|own| own.trim().eq_ignore_ascii_case(value))
+    };
+    let is_set = |key: &str, value| is(&format!("kubernetes.operator.{key}"), value);
+    let fix = |finding: Finding, key: &str| {
+        finding.hint(format!("set `kubernetes.operator.{key}: false` in `to.config`"))
+    };
+    let mut findings = Vec::new();
+    for (subject, key, message) in [
+        (
+            "drain",
+            "job.drain-on-savepoint-deletion",
+            "every stop by the operator drains, upgrades included",
+        ),
+        (
+            "rollback",
+            "deployment.rollback.enabled",
+            "the operator would roll back by itself, and not to the savepoint",
+        ),
+    ] {
+        findings.extend(is_set(key, "true").then(|| fix(check.fail(message).about(subject), key)));
+    }
+    let disposes = is_set("savepoint.dispose-on-delete", "true")
+        || is_set("snapshot.resource.enabled", "false");
+    let clean_up = match is_set("savepoint.cleanup.enabled", "false") {
+        true => check.pass("the operator deletes no savepoint"),
+        false if disposes => {
+            check.fail("the operator's clean-up would delete the savepoint that is the way back")
+        }
+        false => check
+            .warn("clean-up is on, so the operator's own defaults may let it delete the way back"),
+    };
+    let is_off = is_set("savepoint.cleanup.enabled", "false");
+    findings.push(
+        if is_off { clean_up } else { fix(clean_up, "savepoint.cleanup.enabled") }
+            .about("clean-up"),
+    );
+    let claims =
+        CLAIM_MODES.into_iter().find(|key| config.contains_key(*key) && !is(key, "NO_CLAIM"));
+    findings.extend(claims.map(|key| {
+        check.fail(format!("`{key}` lets the new job delete the way back")).about("claim")
+    }));
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_setting_is_found_as_people_write_it() {
+        let failures = |config| {
+            let findings = judge(&json!({"flinkConfiguration": config}));
+            findings
+                .into_iter()
+                .filter(Finding::failed)
+                .filter_map(|it| it.subject)
+                .collect::<Vec<_>>()
+        };
+        assert_eq!(failures(json!({})), [""; 0]);
+        let nested = json!({"kubernetes": {"operator.job.drain-on-savepoint-deletion": true}});
+        assert_eq!(failures(nested), ["drain"]);
+        let others = json!({
+            "kubernetes.operator.deployment.rollback.enabled": "True",
+            "kubernetes.operator.snapshot.resource.enabled": "false",
+            "execution.state-recovery.claim-mode": "CLAIM",
+        });
+        assert_eq!(failures(others), ["rollback", "clean-up", "claim"]);
+    }
+}

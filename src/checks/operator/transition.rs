@@ -1,0 +1,128 @@
+//! A FlinkBlueGreenDeployment's transition. Nothing can hold one up, so all is asked beforehand.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::base::words;
+use crate::checks::{Check, Finding};
+use crate::flink;
+use crate::kubernetes::{Colours, Quota, needs, spec};
+
+/// For the pods of a new cluster to start.
+const STARTUP: Duration = Duration::from_secs(120);
+const SLOW_BYTES_PER_SECOND: u64 = 10_000_000;
+
+pub struct Transition<'a> {
+    pub old: &'a Value,
+    pub new: &'a Value,
+    pub colours: &'a Colours,
+    pub quotas: Option<Vec<Quota>>,
+    pub observe: Duration,
+    pub state_bytes: u64,
+    /// Whether a sink's transactions are in the state, if that can be read.
+    pub has_transactions: Option<bool>,
+    pub accepts_duplicates: bool,
+    pub is_forced: bool,
+}
+
+pub fn deletion_delay(spec: &Value) -> Duration {
+    option(spec, "deployment-deletion.delay").unwrap_or_default()
+}
+
+pub fn grace_period(spec: &Value) -> Duration {
+    option(spec, "abort.grace-period").unwrap_or(Duration::from_secs(600))
+}
+
+fn option(spec: &Value, key: &str) -> Option<Duration> {
+    flink::duration(
+        spec::flatten(&spec["configuration"])
+            .get(&format!("kubernetes.operator.bluegreen.{key}"))?,
+    )
+}
+
+impl Transition<'_> {
+    pub fn judge(&self) -> Vec<Finding> {
+        let check = Check::Transition;
+        let mut findings = vec![
+            self.delay().about("delay"),
+            self.grace().about("grace"),
+            self.room().about("room"),
+        ];
+        findings.push(
+            match self.has_transactions {
+                Some(false) => check.pass("no Kafka sink has transactions in the state"),
+                Some(true) => check
+                    .fail("the new job gets the sinks' state, and aborts the old one's transactions under any prefix")
+                    .hint("use a FlinkDeployment, or a sink without transactions"),
+                None => check.inconclusive("the state cannot be read, so a Kafka sink's transactions cannot be ruled out"),
+            }
+            .about("prefix"),
+        );
+        findings.extend(self.colours.other.as_ref().map(|child| {
+            let message =
+                format!("{} is left over, and would resume from its own old state", child.name());
+            check.fail(message).about("leftover").hint("look into it, and delete it")
+        }));
+        findings.extend((spec::is_in_place(self.old, self.new) && !self.is_forced).then(|| {
+            let message = "the operator would make this change in place, with no new job";
+            check
+                .fail(message)
+                .about("in-place")
+                .hint("apply it with kubectl, or add `--force` for a transition")
+        }));
+        let message = "both jobs write to the same sinks until the old one is deleted";
+        findings.push(match self.accepts_duplicates {
+            true => Check::Overlap
+                .warn(format!("{message}, and a replayed upsert can overwrite a newer value")),
+            false => Check::Overlap.fail(message).hint("set `blue-green.duplicates: accept`"),
+        });
+        findings
+    }
+
+    fn delay(&self) -> Finding {
+        let (delay, least) =
+            (deletion_delay(self.new), (2 * self.observe).max(Duration::from_secs(1)));
+        let [shown, limit] = [delay, least].map(words::duration);
+        let message = format!(
+            "the old job is deleted {shown} after the new one runs (at least: {limit}, for validation)"
+        );
+        match delay >= least {
+            true => Check::Transition.pass(message),
+            false => Check::Transition.fail(message).hint(
+                "raise `kubernetes.operator.bluegreen.deployment-deletion.delay` in `spec.configuration`",
+            ),
+        }
+    }
+
+    /// It counts from the end of the savepoint.
+    fn grace(&self) -> Finding {
+        let (grace, least) = (
+            grace_period(self.new),
+            STARTUP + Duration::from_secs(self.state_bytes / SLOW_BYTES_PER_SECOND),
+        );
+        let [shown, limit] = [grace, least].map(words::duration);
+        let message =
+            format!("the operator gives the new job {shown} to run (expected: {limit} or more)");
+        if grace >= least {
+            Check::Transition.pass(message)
+        } else {
+            Check::Transition.warn(message)
+        }
+    }
+
+    fn room(&self) -> Finding {
+        let quotas = self.quotas.iter().flatten();
+        let known: Vec<_> =
+            quotas.filter_map(|quota| Some((quota, needs(self.new, &quota.resource)?))).collect();
+        match known.iter().find(|(quota, need)| *need > quota.left) {
+            Some((Quota { resource, left }, need)) => Check::Transition.fail(format!(
+                "a second cluster needs {need} of `{resource}`, and the quota has {left} left"
+            )),
+            None if known.is_empty() => {
+                Check::Transition.inconclusive("no quota shows whether a second cluster fits")
+            }
+            None => Check::Transition.pass("the namespace's quota has room for a second cluster"),
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The API server, and the Flink Kubernetes Operator's resources, 1.10 to 1.16.
+
+#[cfg_attr(not(feature = "kubernetes"), path = "unbuilt.rs")]
+mod api;
+mod quota;
+mod resource;
+pub mod spec;
+
+pub use api::Api;
+pub use quota::{Quota, needs};
+pub use resource::{Colours, Resource};

@@ -1,0 +1,86 @@
+//! What a cluster asks of its namespace, and what a ResourceQuota has left.
+
+use serde_json::Value;
+
+use super::spec;
+
+/// One limit of one ResourceQuota.
+#[derive(Clone, Debug)]
+pub struct Quota {
+    /// `pods`, `cpu` or `memory`.
+    pub resource: String,
+    pub left: f64,
+}
+
+impl Quota {
+    pub fn all_in(list: &Value) -> Vec<Self> {
+        let each = |status: &Value| {
+            let used = spec::flatten(&status["used"]);
+            let limit = |(key, hard): (String, String)| {
+                let left =
+                    quantity(&hard)? - used.get(&key).map_or(Some(0.0), |used| quantity(used))?;
+                Some(Self { resource: key.rsplit(['.', '/']).next()?.to_owned(), left })
+            };
+            spec::flatten(&status["hard"]).into_iter().filter_map(limit).collect::<Vec<_>>()
+        };
+        list["items"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .flat_map(|quota| each(&quota["status"]))
+            .collect()
+    }
+}
+
+/// Of one JobManager or more, and the TaskManagers for the job's parallelism.
+pub fn needs(spec: &Value, resource: &str) -> Option<f64> {
+    let own = spec::deployment(spec);
+    let slots =
+        spec::config(spec).get("taskmanager.numberOfTaskSlots").and_then(|it| it.parse().ok());
+    let workers = (own["job"]["parallelism"].as_f64().unwrap_or(1.0) / slots.unwrap_or(1.0)).ceil();
+    let of = |role: &str, usual: f64| {
+        let asked = &own[role]["resource"];
+        let each = match resource {
+            "pods" => 1.0,
+            "cpu" => asked["cpu"].as_f64().unwrap_or(1.0),
+            // Flink's `m` is a mebibyte, and Kubernetes' a thousandth.
+            "memory" => quantity(
+                &(asked["memory"].as_str()?.to_uppercase().trim_end_matches(['B', 'I']).to_owned()
+                    + "i"),
+            )?,
+            _ => return None,
+        };
+        Some(each * own[role]["replicas"].as_f64().unwrap_or(usual))
+    };
+    Some(of("jobManager", 1.0)? + of("taskManager", workers)?)
+}
+
+fn quantity(text: &str) -> Option<f64> {
+    match text.strip_suffix('m') {
+        Some(thousandths) => Some(thousandths.parse::<f64>().ok()? / 1e3),
+        None => {
+            text.parse().ok().or_else(|| Some(text.parse::<bytesize::ByteSize>().ok()?.0 as f64))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn both_spellings_of_a_size_are_read() {
+        let spec = json!({
+            "jobManager": {"resource": {"cpu": 0.5, "memory": "1024m"}},
+            "taskManager": {"resource": {"cpu": 2, "memory": "2Gi"}},
+            "flinkConfiguration": {"taskmanager.numberOfTaskSlots": 2},
+            "job": {"parallelism": 3},
+        });
+        let expected = [3.0, 4.5, 5.0 * f64::from(1 << 30)].map(Some);
+        assert_eq!(["pods", "cpu", "memory"].map(|it| needs(&spec, it)), expected);
+        let status = json!({"hard": {"requests.cpu": "4"}, "used": {"requests.cpu": "1500m"}});
+        assert_eq!(Quota::all_in(&json!({"items": [{"status": status}]}))[0].left, 2.5);
+    }
+}

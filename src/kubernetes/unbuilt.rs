@@ -1,0 +1,24 @@
+//! The API server, in a build without the feature `kubernetes`.
+
+use http::{Method, Response};
+
+use crate::flink::Miss;
+use crate::runbook::Kubernetes;
+
+pub struct Api;
+
+impl Api {
+    pub fn new(_: &Kubernetes) -> Self {
+        Self
+    }
+
+    pub async fn send(
+        &self,
+        _: Method,
+        _: &str,
+        _: &str,
+        _: Vec<u8>,
+    ) -> Result<Response<Vec<u8>>, Miss> {
+        Err(Miss::Denied("this flinkup was built without the feature `kubernetes`".into()))
+    }
+}

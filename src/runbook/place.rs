@@ -1,0 +1,197 @@
+//! What runs a job's cluster: `cluster.yarn`, `cluster.kubernetes`, or a `launch` command.
+
+use std::fmt::{self, Display};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::scalar::{Choice, Scalar};
+use super::{Runbook, Template, file, rest_url};
+use crate::base::{Problem, Result};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct YarnKeys {
+    /// Its web address. With several, put commas between.
+    resource_manager: Scalar<String>,
+    /// The application's id, name or tag.
+    application: Scalar<String>,
+    /// Default: session.
+    mode: Option<Scalar<Mode>>,
+    /// Whether the JobManager speaks TLS. Default: false.
+    https: Option<Scalar<bool>>,
+    /// Prints the `Authorization` header for one request to the ResourceManager.
+    auth_command: Option<Vec<Scalar<Template>>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct KubernetesKeys {
+    /// `flinkdeployment/NAME`, `flinksessionjob/NAME` or `flinkbluegreendeployment/NAME`.
+    resource: Scalar<String>,
+    /// Default: the context's.
+    namespace: Option<Scalar<String>>,
+    /// Default: the kubeconfig's current one.
+    context: Option<Scalar<String>>,
+}
+
+#[derive(Deserialize, JsonSchema, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+enum Mode {
+    Session,
+    Application,
+}
+
+impl Choice for Mode {}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Place {
+    #[default]
+    Session,
+    /// Each build's own command starts a cluster at the address.
+    Launched,
+    Yarn(Yarn),
+    Kubernetes(Kubernetes),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Yarn {
+    pub resource_managers: Vec<String>,
+    pub application: String,
+    pub is_session: bool,
+    pub has_tls: bool,
+    /// Each person has their own, and it may hold a password.
+    #[serde(skip)]
+    pub auth_command: Vec<Template>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Kubernetes {
+    pub kind: ResourceKind,
+    pub name: String,
+    pub namespace: Option<String>,
+    pub context: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ResourceKind {
+    Deployment,
+    SessionJob,
+    BlueGreen,
+}
+
+impl ResourceKind {
+    /// As kubectl takes it.
+    pub fn singular(self) -> &'static str {
+        match self {
+            Self::Deployment => "flinkdeployment",
+            Self::SessionJob => "flinksessionjob",
+            Self::BlueGreen => "flinkbluegreendeployment",
+        }
+    }
+
+    pub(super) fn parse(text: &str) -> Option<Self> {
+        let text = text.to_lowercase();
+        match text.trim_end_matches(".flink.apache.org").trim_end_matches('s') {
+            "flinkdeployment" | "flinkdep" => Some(Self::Deployment),
+            "flinksessionjob" | "sessionjob" => Some(Self::SessionJob),
+            "flinkbluegreendeployment" | "flinkbgdep" => Some(Self::BlueGreen),
+            _ => None,
+        }
+    }
+}
+
+impl Display for Kubernetes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.singular(), self.name)?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in {namespace}"))
+    }
+}
+
+impl Place {
+    /// What tells one cluster from another, where no URL does. A context's name is one machine's own.
+    pub(super) fn identity(&self) -> Option<String> {
+        match self {
+            Self::Session | Self::Launched => None,
+            Self::Yarn(yarn) => Some(format!("{} {:?}", yarn.application, yarn.resource_managers)),
+            Self::Kubernetes(resource) => Some(resource.to_string()),
+        }
+    }
+
+    /// Whether a job starts from a jar that is uploaded to it.
+    pub fn takes_jars(&self) -> bool {
+        matches!(self, Self::Session | Self::Yarn(Yarn { is_session: true, .. }))
+    }
+}
+
+impl Runbook {
+    pub(super) fn place(&self, keys: &file::Cluster, is_launched: bool) -> Result<Place> {
+        let clash = |other| Problem::new(format!("this does not go together with `{other}`"));
+        match (&keys.yarn, &keys.kubernetes) {
+            (Some(yarn), Some(_)) => Err(self.at(&yarn.application, clash("kubernetes"))),
+            (Some(yarn), _) if keys.url.is_some() => Err(self.at(&yarn.application, clash("url"))),
+            (Some(yarn), _) if is_launched => Err(self.at(&yarn.application, clash("launch"))),
+            (_, Some(own)) if is_launched => Err(self.at(&own.resource, clash("launch"))),
+            (Some(yarn), _) => self.yarn(yarn).map(Place::Yarn),
+            (_, Some(own)) => self.kubernetes(own, keys.url.is_some()).map(Place::Kubernetes),
+            _ => Ok(if is_launched { Place::Launched } else { Place::Session }),
+        }
+    }
+
+    fn yarn(&self, keys: &YarnKeys) -> Result<Yarn> {
+        let checked = |text: &str| match rest_url(text.trim())? {
+            url if url.password().is_some() => {
+                Err(Problem::new("put credentials in `auth-command`"))
+            }
+            url => Ok(url.to_string()),
+        };
+        let managers: Result<Vec<_>> =
+            self.read(&keys.resource_manager)?.split(',').map(checked).collect();
+        Ok(Yarn {
+            resource_managers: managers
+                .map_err(|it| self.at(&keys.resource_manager, Problem::new(it.message)))?,
+            application: self.read(&keys.application)?,
+            is_session: self.optional(&keys.mode)? != Some(Mode::Application),
+            has_tls: self.optional(&keys.https)?.unwrap_or_default(),
+            auth_command: self.listed(&keys.auth_command)?,
+        })
+    }
+
+    fn kubernetes(&self, keys: &KubernetesKeys, has_url: bool) -> Result<Kubernetes> {
+        let text = self.read(&keys.resource)?;
+        let parts = text
+            .trim()
+            .split_once('/')
+            .and_then(|(kind, name)| Some((ResourceKind::parse(kind)?, name)));
+        let Some((kind, name)) = parts.filter(|(_, name)| is_name(name)) else {
+            let hint = "write `flinkdeployment/NAME`, `flinksessionjob/NAME` or `flinkbluegreendeployment/NAME`";
+            return Err(self.at(
+                &keys.resource,
+                Problem::new(format!("`{text}` is no such resource")).hint(hint),
+            ));
+        };
+        if kind == ResourceKind::BlueGreen && has_url {
+            return Err(self
+                .at(&keys.resource, Problem::new("one `url` cannot reach both of its clusters")));
+        }
+        let namespace = self.optional(&keys.namespace)?;
+        if let Some(scalar) =
+            keys.namespace.as_ref().filter(|_| !namespace.as_deref().is_some_and(is_name))
+        {
+            return Err(self.at(scalar, Problem::new("this is not the name of a namespace")));
+        }
+        Ok(Kubernetes {
+            kind,
+            name: name.into(),
+            namespace,
+            context: self.optional(&keys.context)?,
+        })
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.starts_with(is_plain) && text.chars().all(|c| is_plain(c) || "-.".contains(c))
+}

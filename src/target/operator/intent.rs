@@ -1,0 +1,75 @@
+//! What flinkup has last asked of the operator. It is written with the spec, as an annotation, so
+//! that any later process can tell whether a request arrived, and which generation it made.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::base::JobId;
+use crate::kubernetes::{Resource, spec};
+
+const ANNOTATION: &str = "flinkup/intent";
+
+#[derive(Serialize, Deserialize)]
+pub struct Intent {
+    /// A trigger's id, or the id that a job was ordered under.
+    pub token: String,
+    pub generation: u64,
+    /// A digest of the error that the status had before, which is no answer to this.
+    pub stale_error: Option<JobId>,
+    pub act: Act,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Act {
+    /// `undo` is the merge patch that takes back all but the suspension itself.
+    Suspend {
+        undo: Value,
+    },
+    Withdraw {
+        cause: String,
+    },
+    Start {
+        /// The token of the suspension that came before it.
+        after: Option<String>,
+        from: Option<String>,
+        /// The jobs that are not the new one.
+        before: Vec<JobId>,
+    },
+}
+
+impl Intent {
+    pub fn of(resource: &Resource) -> Option<Self> {
+        serde_json::from_str(resource.0["metadata"]["annotations"][ANNOTATION].as_str()?).ok()
+    }
+
+    /// The resource with this spec and this intent.
+    pub fn applied(token: String, act: Act, live: &Resource, spec: Value) -> Resource {
+        let generation = live.generation() + u64::from(spec != *live.spec());
+        let intent = Self { token, generation, stale_error: digest(live), act };
+        let mut resource = live.clone();
+        resource.0["spec"] = spec;
+        resource.0["metadata"]["annotations"][ANNOTATION] =
+            serde_json::json!(intent).to_string().into();
+        resource
+    }
+
+    pub fn answer(&self, resource: &Resource) -> Option<String> {
+        resource.error().filter(|_| digest(resource) != self.stale_error)
+    }
+}
+
+/// The spec as it was before flinkup suspended it.
+pub fn own_spec(resource: &Resource) -> Value {
+    let mut own = resource.spec().clone();
+    if let Some(Intent { act: Act::Suspend { undo }, generation, .. }) = Intent::of(resource)
+        && generation == resource.generation()
+    {
+        json_patch::merge(spec::deployment_mut(&mut own), &undo);
+    }
+    own
+}
+
+fn digest(resource: &Resource) -> Option<JobId> {
+    resource.text("/status/error").map(JobId::derived)
+}

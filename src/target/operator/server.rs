@@ -1,0 +1,201 @@
+//! The resource on the API server, and the way through that server's proxy to its JobManager.
+
+use std::cell::RefCell;
+
+use async_trait::async_trait;
+use reqwest::{Method, Request, Response};
+use serde_json::{Value, json};
+
+use crate::base::JobId;
+use crate::flink::{Miss, Wire};
+use crate::kubernetes::{Api, Colours, Resource, spec};
+use crate::runbook::{Kubernetes, ResourceKind};
+
+const GROUP: &str = "apis/flink.apache.org/v1beta1";
+
+pub struct Server {
+    pub place: Kubernetes,
+    api: Api,
+    http: reqwest::Client,
+    /// The active one first.
+    routes: RefCell<Vec<Route>>,
+}
+
+#[derive(Clone)]
+struct Route {
+    /// As the proxy takes it: `scheme:name:port`.
+    service: String,
+    job: Option<JobId>,
+}
+
+/// The API server's own no: a status, and its message.
+pub type Refusal = (u16, String);
+
+impl Server {
+    pub fn new(place: &Kubernetes, http: reqwest::Client) -> Self {
+        Self { place: place.clone(), api: Api::new(place), http, routes: RefCell::default() }
+    }
+
+    pub async fn resource(&self) -> Result<Resource, Miss> {
+        let found = self.find(self.place.kind, &self.place.name).await?;
+        found.ok_or_else(|| Miss::Silence("the API server has no such resource".into()))
+    }
+
+    pub async fn colours(&self, parent: &Resource) -> Result<Colours, Miss> {
+        let child = async |colour| {
+            self.find(ResourceKind::Deployment, &format!("{}-{colour}", parent.name())).await
+        };
+        let [active, other] = parent.colours();
+        Ok(Colours { active: child(active).await?, other: child(other).await? })
+    }
+
+    /// Only if nobody has written it since it was read. A field that the schema lacks is an error.
+    pub async fn replace(
+        &self,
+        resource: &Resource,
+        is_trial: bool,
+    ) -> Result<Result<Value, Refusal>, Miss> {
+        let (kind, trial) = (self.place.kind.singular(), if is_trial { "&dryRun=All" } else { "" });
+        let path = format!(
+            "{kind}s/{}?fieldManager=flinkup&fieldValidation=Strict{trial}",
+            self.place.name
+        );
+        self.ask(Method::PUT, GROUP, &path, resource.0.to_string().into()).await
+    }
+
+    pub async fn quotas(&self) -> Option<Value> {
+        self.ask(Method::GET, "api/v1", "resourcequotas", Vec::new()).await.ok()?.ok()
+    }
+
+    async fn find(&self, kind: ResourceKind, name: &str) -> Result<Option<Resource>, Miss> {
+        match self
+            .ask(Method::GET, GROUP, &format!("{}s/{name}", kind.singular()), Vec::new())
+            .await?
+        {
+            Ok(json) => Ok(Some(Resource(json))),
+            Err((404, _)) => Ok(None),
+            Err((_, message)) => Err(Miss::Silence(message)),
+        }
+    }
+
+    async fn ask(
+        &self,
+        method: Method,
+        group: &str,
+        path: &str,
+        body: Vec<u8>,
+    ) -> Result<Result<Value, Refusal>, Miss> {
+        let reply = self.api.send(method, group, path, body).await?;
+        let json: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+        let message =
+            || json["message"].as_str().map_or(format!("HTTP {}", reply.status()), Into::into);
+        match reply.status().as_u16() {
+            200..=299 if json.is_object() => Ok(Ok(json)),
+            401 => Err(Miss::Denied(message())),
+            // An admission webhook says 403 as well.
+            403 if message().contains(" cannot ") => Err(Miss::Denied(message())),
+            status @ (400 | 403 | 404 | 409 | 422) => Ok(Err((status, message()))),
+            _ => Err(Miss::Silence(format!("the API server: {}", message()))),
+        }
+    }
+
+    async fn reroute(&self) -> Result<Vec<Route>, Miss> {
+        let own = self.resource().await?;
+        let clusters = match (self.place.kind, own.text("/spec/deploymentName")) {
+            (ResourceKind::BlueGreen, _) => {
+                let Colours { active, other } = self.colours(&own).await?;
+                active.into_iter().chain(other).collect()
+            }
+            (_, Some(session)) => {
+                Vec::from_iter(self.find(ResourceKind::Deployment, session).await?)
+            }
+            _ => vec![own],
+        };
+        let route = |cluster: &Resource| {
+            let config = spec::config(cluster.spec());
+            let is_on = |key| config.get(key).map(|value: &String| value == "true");
+            let has_tls =
+                is_on("security.ssl.rest.enabled").or(is_on("security.ssl.enabled")) == Some(true);
+            let service =
+                format!("{}:{}-rest:rest", if has_tls { "https" } else { "http" }, cluster.name());
+            Route { service, job: cluster.job() }
+        };
+        let routes: Vec<_> = clusters.iter().map(route).collect();
+        self.routes.replace(routes.clone());
+        Ok(routes)
+    }
+
+    async fn forward(
+        &self,
+        route: &Route,
+        request: &Request,
+    ) -> Result<http::Response<Vec<u8>>, Miss> {
+        let path = format!(
+            "services/{}/proxy{}",
+            route.service,
+            &request.url()[url::Position::BeforePath..]
+        );
+        let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default().to_vec();
+        let reply = self.api.send(request.method().clone(), "api/v1", &path, body).await?;
+        if reply.status().is_success() {
+            return Ok(reply);
+        }
+        let json: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+        let Some(message) = json["message"].as_str().filter(|_| json["kind"] == "Status") else {
+            return Ok(reply);
+        };
+        let is_refused = message.contains("no endpoints") || message.contains("connection refused");
+        Err(match reply.status().as_u16() {
+            401 | 403 => Miss::Denied(message.into()),
+            status if status == 404 || is_refused => Miss::Absent(message.into()),
+            _ => Miss::Silence(message.into()),
+        })
+    }
+
+    /// The jobs of both colours, as if they were one cluster's.
+    async fn overview(&self, request: &Request) -> Result<http::Response<Vec<u8>>, Miss> {
+        let mut jobs = Vec::new();
+        for route in self.reroute().await? {
+            match self.forward(&route, request).await {
+                Ok(reply) if reply.status().is_success() => {
+                    let mut json: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
+                    jobs.extend(
+                        json.get_mut("jobs")
+                            .and_then(Value::as_array_mut)
+                            .map(std::mem::take)
+                            .unwrap_or_default(),
+                    );
+                }
+                Err(Miss::Absent(_)) => {}
+                other => return other,
+            }
+        }
+        Ok(http::Response::new(json!({"jobs": jobs}).to_string().into()))
+    }
+}
+
+#[async_trait(?Send)]
+impl Wire for Server {
+    fn http(&self) -> &reqwest::Client {
+        &self.http
+    }
+
+    async fn carry(&self, request: Request) -> Result<Response, Miss> {
+        let path = request.url().path();
+        if self.place.kind == ResourceKind::BlueGreen && path == "/jobs/overview" {
+            return self.overview(&request).await.map(Into::into);
+        }
+        let known = Some(self.routes.borrow().clone()).filter(|routes| !routes.is_empty());
+        let routes = match known {
+            Some(routes) => routes,
+            None => self.reroute().await?,
+        };
+        let own = routes
+            .iter()
+            .find(|route| route.job.as_ref().is_some_and(|job| path.contains(&job.to_string())));
+        let route =
+            own.or(routes.first()).ok_or(Miss::Absent("it has no FlinkDeployment".into()))?;
+        let reply = self.forward(route, &request).await;
+        reply.map(Into::into).inspect_err(|_| drop(self.routes.take()))
+    }
+}

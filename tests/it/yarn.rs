@@ -1,0 +1,95 @@
+//! Sessions and applications on Hadoop's own YARN.
+
+use std::sync::{Arc, Mutex};
+
+use lab::{Cluster, FLINK_1_20, FLINK_2_3, Jar, Proxy, Reply, Yarn, wait_until};
+use serde_json::json;
+
+use crate::harness::Project;
+
+fn on(yarn: &Yarn, mode: &str) -> Project {
+    let mut project = Project::with(Arc::new(Cluster::vacant(FLINK_1_20, &[])));
+    project.variables.extend(yarn.variables());
+    let place = json!({"resource-manager": yarn.url, "application": project.name, "mode": mode});
+    project.set(
+        json!({"cluster": {"url": null, "yarn": place}, "from": null, "to": {"jar": "v1.jar"}}),
+    );
+    project
+}
+
+#[test]
+#[ignore = "fetches Hadoop, and needs 4 GB of memory"]
+fn an_application_is_rolled_back_and_then_upgraded_to_another_flink() {
+    let yarn = Yarn::start();
+    let mut project = on(&yarn, "application");
+    project.expect("refused", &["deploy", "--empty"]).found("launch-ready", "fail", "needs Flink");
+    project.set(json!({"flink-home": yarn.flink_home(FLINK_1_20)}));
+    project.expect("done", &["deploy", "--empty"]);
+
+    project.sneak_in_a_changed_uid();
+    project.set(json!({"to": {"jar": "v2.jar"}}));
+    project.expect("rolled-back", &["upgrade"]).said("Cannot map checkpoint/savepoint state");
+
+    Jar::named("v2").write(FLINK_2_3, &project.path("v2.jar"));
+    project.set(json!({"accept": null, "to": {"flink-home": yarn.flink_home(FLINK_2_3)}}));
+    project.kill_upgrade_in_launch();
+    project.expect("done", &["resume"]).found("flink-version", "warn", "to 2.3");
+    assert_eq!(yarn.applications(&project.name).len(), 4);
+    assert_eq!(project.prove_by_output("v2").duplicated(), 0);
+}
+
+#[test]
+#[ignore = "fetches Hadoop, and needs 4 GB of memory"]
+fn a_session_is_found_again_in_its_next_attempt() {
+    let yarn = Yarn::start();
+    let mut project = on(&yarn, "session");
+    project.expect("error", &["status"]).said("no live application");
+    yarn.start_session(FLINK_1_20, &project.name);
+    let before = yarn.applications(&project.name).remove(0);
+    yarn.kill_master(before["id"].as_str().unwrap());
+    wait_until("a second attempt", || {
+        let now = yarn.applications(&project.name).remove(0);
+        now["state"] == "RUNNING"
+            && now["amRPCAddress"].is_string()
+            && now["amRPCAddress"] != before["amRPCAddress"]
+    });
+
+    // Kerberos takes each token once, and a standby ResourceManager answers nothing but a redirect.
+    let tokens = Mutex::new(Vec::new());
+    let gate = Proxy::start(&yarn.url, move |request| {
+        let (mut seen, token) = (
+            tokens.lock().unwrap(),
+            request
+                .head
+                .lines()
+                .find_map(|it| it.strip_prefix("authorization: "))
+                .unwrap_or_default()
+                .to_owned(),
+        );
+        let is_fresh = token.starts_with("Negotiate ") && !seen.contains(&token);
+        seen.push(token);
+        if is_fresh { Reply::Forward } else { Reply::Answer(401, String::new()) }
+    });
+    let standby = Proxy::start(&yarn.url, |_| Reply::Answer(307, String::new()));
+    project.set(json!({"cluster": {"yarn": {"resource-manager": format!("{}, {}", standby.url, gate.url)}}}));
+    project.expect("error", &["status"]).said("authentication failed");
+    project.script("token", "echo Negotiate $$");
+    project.set(json!({"cluster": {"yarn": {"auth-command": ["./token"]}}}));
+    project.expect("done", &["deploy", "--empty"]);
+    project.set(json!({"to": {"jar": "v2.jar"}}));
+    project.expect("done", &["upgrade"]).found("savepoint-access", "pass", "");
+
+    // What a machine outside the cluster's network sees: an address at which nothing answers.
+    let (wall, mut listed) =
+        (Proxy::start(&yarn.url, |_| Reply::Reset), yarn.applications(&project.name));
+    listed[0]["amRPCAddress"] = wall.url.trim_start_matches("http://").into();
+    let outside =
+        Proxy::start(&yarn.url, move |request| match request.path.contains("/cluster/apps") {
+            true => Reply::Answer(200, json!({"apps": {"app": listed}}).to_string()),
+            false => Reply::Forward,
+        });
+    project.set(json!({"cluster": {"yarn": {"resource-manager": outside.url}}}));
+    project.expect("error", &["plan"]).said("cannot carry a savepoint");
+    project.set(json!({"cluster": {"yarn": {"resource-manager": yarn.url}}}));
+    assert_eq!(project.prove_by_output("v2").duplicated(), 0);
+}
