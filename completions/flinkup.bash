@@ -43,8 +43,17 @@ _flinkup() {
             flinkup,plan)
                 cmd="flinkup__subcmd__plan"
                 ;;
+            flinkup,promote)
+                cmd="flinkup__subcmd__promote"
+                ;;
             flinkup,prune)
                 cmd="flinkup__subcmd__prune"
+                ;;
+            flinkup,rehearse)
+                cmd="flinkup__subcmd__rehearse"
+                ;;
+            flinkup,report)
+                cmd="flinkup__subcmd__report"
                 ;;
             flinkup,resume)
                 cmd="flinkup__subcmd__resume"
@@ -97,8 +106,17 @@ _flinkup() {
             flinkup__subcmd__help,plan)
                 cmd="flinkup__subcmd__help__subcmd__plan"
                 ;;
+            flinkup__subcmd__help,promote)
+                cmd="flinkup__subcmd__help__subcmd__promote"
+                ;;
             flinkup__subcmd__help,prune)
                 cmd="flinkup__subcmd__help__subcmd__prune"
+                ;;
+            flinkup__subcmd__help,rehearse)
+                cmd="flinkup__subcmd__help__subcmd__rehearse"
+                ;;
+            flinkup__subcmd__help,report)
+                cmd="flinkup__subcmd__help__subcmd__report"
                 ;;
             flinkup__subcmd__help,resume)
                 cmd="flinkup__subcmd__help__subcmd__resume"
@@ -131,7 +149,7 @@ _flinkup() {
 
     case "${cmd}" in
         flinkup)
-            opts="-o -y -h -V --output --yes --help --version jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help"
+            opts="-o -y -h -V --output --yes --help --version jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -323,7 +341,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__help)
-            opts="jobs init plan upgrade rollback resume deploy savepoint retire status history unlock prune inspect diff completions schema help"
+            opts="jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -462,7 +480,49 @@ _flinkup() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        flinkup__subcmd__help__subcmd__promote)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         flinkup__subcmd__help__subcmd__prune)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__help__subcmd__rehearse)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__help__subcmd__report)
             opts=""
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
@@ -769,6 +829,28 @@ _flinkup() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        flinkup__subcmd__promote)
+            opts="-o -y -h --output --yes --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         flinkup__subcmd__prune)
             opts="-o -y -h --keep --output --yes --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -778,6 +860,66 @@ _flinkup() {
             case "${prev}" in
                 --keep)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__rehearse)
+            opts="-o -y -h --job-id --savepoint --output --yes --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --job-id)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --savepoint)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__report)
+            opts="-o -y -h --run --format --output --yes --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --run)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "md html json junit" -- "${cur}"))
                     return 0
                     ;;
                 --output)

@@ -25,7 +25,7 @@ pub fn home(version: &str) -> PathBuf {
         // Not `eprintln!`, which the test harness would hide during a long download.
         let _ = writeln!(std::io::stderr(), "fetching Flink {version}, once");
         let libraries = format!("apache-flink-libraries=={version}");
-        unpack(&libraries, "", &["lib", "opt", "plugins"], home);
+        unpack(&libraries, "", &["bin", "lib", "opt", "plugins"], home);
         unpack(&format!("apache-flink=={version}"), ANY_WHEEL, &["bin", "conf"], home);
         for script in entries(&home.join("bin")) {
             fs::set_permissions(script, Permissions::from_mode(0o755)).unwrap();
@@ -47,7 +47,11 @@ fn unpack(package: &str, pip_options: &str, folders: &[&str], home: &Path) {
     run(Command::new("python3").args(["-m", module, "-e"]).arg(&archive).arg(&tree));
     let root = if is_wheel { tree.join("pyflink") } else { entries(&tree).remove(0).join("deps") };
     for folder in folders {
-        fs::rename(root.join(folder), home.join(folder)).unwrap();
+        // Each package has a part of `bin`, and the oldest libraries have none of it.
+        fs::create_dir_all(home.join(folder)).unwrap();
+        for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
+            fs::rename(entry.path(), home.join(folder).join(entry.file_name())).unwrap();
+        }
     }
 }
 

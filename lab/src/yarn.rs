@@ -1,8 +1,9 @@
 //! Hadoop's own ResourceManager and NodeManager, and a Flink distribution that is set up for them.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -10,7 +11,46 @@ use tempfile::TempDir;
 
 use crate::distribution::{entries, home};
 use crate::java::{self, QUICK_JVM, Server, opens};
-use crate::{Daemon, tools, wait_for};
+use crate::{Daemon, tools};
+
+/// Not the shaded mini cluster, whose REST API writes other JSON than the real one.
+const SERVERS: [&str; 4] = [
+    "org.apache.hadoop:hadoop-yarn-server-timelineservice:3.4.1",
+    "org.apache.hadoop:hadoop-yarn-server-resourcemanager:3.4.1",
+    "org.apache.hadoop:hadoop-yarn-server-nodemanager:3.4.1",
+    "org.apache.hadoop:hadoop-common:3.4.1",
+];
+const CLIENT: [&str; 1] = ["org.apache.hadoop:hadoop-client-runtime:3.4.1"];
+
+/// Each gets a port. The first two are the last that their servers open.
+const SERVICES: [&str; 8] = [
+    "resourcemanager.webapp",
+    "nodemanager.webapp",
+    "resourcemanager",
+    "resourcemanager.scheduler",
+    "resourcemanager.resource-tracker",
+    "resourcemanager.admin",
+    "nodemanager",
+    "nodemanager.localizer",
+];
+
+const SITE: [(&str, &str); 10] = [
+    ("yarn.nodemanager.hostname", "127.0.0.1"),
+    ("yarn.nodemanager.resource.memory-mb", "16384"),
+    ("yarn.nodemanager.disk-health-checker.enable", "false"),
+    ("yarn.nodemanager.pmem-check-enabled", "false"),
+    ("yarn.nodemanager.vmem-check-enabled", "false"),
+    ("yarn.resourcemanager.connect.retry-interval.ms", "500"),
+    ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "200"),
+    ("yarn.scheduler.capacity.root.queues", "default"),
+    ("yarn.scheduler.capacity.root.default.capacity", "100"),
+    ("yarn.scheduler.capacity.maximum-am-resource-percent", "1"),
+];
+
+const LOGGING: &str = "log4j.rootLogger=ERROR,out
+log4j.appender.out=org.apache.log4j.ConsoleAppender
+log4j.appender.out.layout=org.apache.log4j.SimpleLayout
+";
 
 const SETTINGS: &str = "jobmanager.memory.process.size: 1g
 taskmanager.memory.process.size: 1g
@@ -29,32 +69,56 @@ pub struct Yarn {
     /// The ResourceManager's.
     pub url: String,
     jars: PathBuf,
-    _server: Server,
+    _servers: [Server; 2],
     _containers: Daemon,
     folder: TempDir,
 }
 
 impl Yarn {
     pub fn start() -> Self {
-        let jars = java::maven(&["org.apache.hadoop:hadoop-client-minicluster:3.4.1"], true);
-        let (folder, class_path) = (
-            tempfile::tempdir().unwrap(),
-            [java::compile("yarn", Some(&jars), None), jars.join("*")],
+        let [servers, jars] = [&SERVERS[..], &CLIENT].map(|artifacts| java::maven(artifacts, true));
+        let folder = tempfile::tempdir().unwrap();
+        let ports = SERVICES
+            .map(|_| TcpListener::bind("127.0.0.1:0").unwrap())
+            .map(|it| it.local_addr().unwrap().port());
+        let mut site = Vec::from(SITE.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        site.extend(
+            SERVICES
+                .iter()
+                .zip(ports)
+                .map(|(name, port)| (format!("yarn.{name}.address"), format!("127.0.0.1:{port}"))),
         );
-        let _containers = Daemon::reaping(folder.path());
-        let mut server = Server::start(&class_path, folder.path(), "yarn.Main", |java| {
-            java.arg(client_path(&jars).replace(':', ",")).env("JAVA_HOME", java_home())
-        });
-        let url = wait_for("YARN", || {
-            server.assert_alive();
-            Some(
-                fs::read_to_string(folder.path().join("ready"))
-                    .ok()?
-                    .strip_suffix('\n')?
-                    .to_owned(),
-            )
-        });
-        Self { url, jars, _server: server, _containers, folder }
+        site.push((
+            "yarn.application.classpath".into(),
+            client_path(folder.path(), &jars).replace(':', ","),
+        ));
+        for key in ["yarn.nodemanager.local-dirs", "yarn.nodemanager.log-dirs", "hadoop.tmp.dir"] {
+            site.push((key.into(), folder.path().join(key).display().to_string()));
+        }
+        let property = |(key, value): &(String, String)| {
+            format!("<property><name>{key}</name><value>{value}</value></property>")
+        };
+        let xml = format!(
+            "<configuration>{}</configuration>",
+            site.iter().map(property).collect::<String>()
+        );
+        fs::write(folder.path().join("yarn-site.xml"), xml).unwrap();
+
+        fs::write(folder.path().join("log4j.properties"), LOGGING).unwrap();
+
+        let (_containers, java_home) = (Daemon::reaping(folder.path()), java_home());
+        let mut _servers =
+            ["resourcemanager.ResourceManager", "nodemanager.NodeManager"].map(|class| {
+                let (class_path, class) = (
+                    [folder.path().into(), servers.join("*")],
+                    format!("org.apache.hadoop.yarn.server.{class}"),
+                );
+                Server::start(&class_path, folder.path(), &class, |java| {
+                    java.env("JAVA_HOME", &java_home)
+                })
+            });
+        _servers.iter_mut().zip(ports).for_each(|(server, port)| server.await_port(port));
+        Self { url: format!("http://127.0.0.1:{}", ports[0]), jars, _servers, _containers, folder }
     }
 
     /// With only the jars that the sample job needs, since each start ships them all.
@@ -92,7 +156,7 @@ impl Yarn {
     pub fn variables(&self) -> [(&'static str, String); 2] {
         let folder = self.folder.path().display().to_string();
         [
-            ("HADOOP_CLASSPATH", format!("{folder}:{}", client_path(&self.jars))),
+            ("HADOOP_CLASSPATH", client_path(self.folder.path(), &self.jars)),
             ("HADOOP_CONF_DIR", folder),
         ]
     }
@@ -135,11 +199,11 @@ impl Yarn {
     }
 }
 
-fn client_path(jars: &std::path::Path) -> String {
-    let is_client_s = |jar: &PathBuf| {
-        !["minicluster", "slf4j"].iter().any(|it| jar.to_str().unwrap().contains(it))
-    };
-    let all: Vec<_> = entries(jars).into_iter().filter(is_client_s).collect();
+/// `folder` has `yarn-site.xml`, without which Hadoop would try its default ports.
+fn client_path(folder: &Path, jars: &Path) -> String {
+    let is_client_s = |jar: &PathBuf| !jar.to_str().unwrap().contains("slf4j");
+    let all: Vec<_> =
+        entries(jars).into_iter().filter(is_client_s).chain([folder.into()]).collect();
     std::env::join_paths(all).unwrap().into_string().unwrap()
 }
 

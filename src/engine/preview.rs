@@ -70,7 +70,7 @@ impl Preview {
             None => format!("{kind} of {name}"),
         };
         let mut preview = Self {
-            flink_version: Some(route.flink_version.clone()),
+            flink_version: route.flink_version.clone(),
             estimated_downtime_ms: route.downtime.map(|downtime| downtime.as_millis() as u64),
             replay: route.replay.clone(),
             changes: route.changes.clone(),

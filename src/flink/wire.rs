@@ -58,9 +58,10 @@ impl Wire for Transient {
 
     async fn carry(&self, request: Request) -> Result<Response, Miss> {
         self.0.execute(request).await.map_err(|error| {
-            let cause = error.is_connect().then(|| format!("{error:?}")).unwrap_or_default();
+            let cause = format!("{error:?}");
             // A container's name goes with the container.
-            let is_absent = cause.contains("ConnectionRefused") || cause.contains("dns error");
+            let is_absent = error.is_connect()
+                && (cause.contains("ConnectionRefused") || cause.contains("dns error"));
             (if is_absent { Miss::Absent } else { Miss::Silence })(http::cause(error))
         })
     }

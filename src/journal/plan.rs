@@ -210,7 +210,7 @@ impl Build {
             &self.jar,
             self.options.launch.first(),
         ) {
-            (Some(name), ..) => name.to_owned(),
+            (Some(name), ..) => name,
             (_, Some(jar), _) => jar.name(),
             (.., Some(program)) => format!("the build of `{program}`"),
             _ => "the resource's build".to_owned(),

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::spec;
 use crate::base::JobId;
+use crate::flink::root_cause;
 
 #[derive(Clone, Debug, Default)]
 pub struct Resource(pub Value);
@@ -74,26 +75,32 @@ impl Resource {
         self.text("/status/jobStatus/upgradeSavepointPath")
     }
 
-    /// Its message and that of its root cause. It can be left over from an earlier generation.
+    /// Its message and those of its causes. It can be left over from an earlier generation.
     pub fn error(&self) -> Option<String> {
         let text = self.text("/status/error")?;
         let Ok(error @ Value::Object(_)) = serde_json::from_str(text) else {
             return Some(text.to_owned());
         };
-        let root = error["throwableList"].as_array().and_then(|causes| causes.last());
-        let messages = [&error]
-            .into_iter()
-            .chain(root)
-            .filter_map(|it| it["message"].as_str()?.lines().next());
-        Some(messages.collect::<Vec<_>>().join(": "))
+        let causes = error["throwableList"].as_array().into_iter().flatten();
+        let messages: Vec<_> =
+            [&error].into_iter().chain(causes).filter_map(|it| it["message"].as_str()).collect();
+        // Flink's own trace can stand inside one of them.
+        Some(match messages.iter().rfind(|message| message.contains("Caused by: ")) {
+            Some(trace) => root_cause(trace),
+            None => messages
+                .iter()
+                .filter_map(|message| message.lines().next())
+                .collect::<Vec<_>>()
+                .join(": "),
+        })
     }
 
     pub fn blue_green_state(&self) -> &str {
         self.text("/status/blueGreenState").unwrap_or("unknown")
     }
 
-    /// From then on the operator no longer aborts, and deletes the old child once the delay is over.
-    pub fn is_past_abort(&self) -> bool {
+    /// Whether the deletion delay has begun. Up to 1.15, an abort does not reset that.
+    pub fn is_counting_down(&self) -> bool {
         self.text("/status/deploymentReadyTimestamp").is_some_and(|at| !at.starts_with("1970-"))
     }
 

@@ -56,12 +56,14 @@ pub fn flink_version(spec: &Value) -> Option<Version> {
     )
 }
 
-/// By which people know it: its image, unless its jar comes from elsewhere.
-pub fn name(spec: &Value) -> Option<&str> {
-    let [image, jar] =
+/// By which people know it: its jar, and the image if that holds the jar.
+pub fn name(spec: &Value) -> Option<String> {
+    let [image, uri] =
         ["/image", "/job/jarURI"].map(|at| deployment(spec).pointer(at).and_then(Value::as_str));
-    let is_inside = jar.is_none_or(|uri| uri.starts_with("local:"));
-    image.filter(|_| is_inside).or(jar)?.split('?').next()?.rsplit('/').next()
+    let image = image.filter(|_| uri.is_none_or(|uri| uri.starts_with("local:")));
+    let names =
+        uri.into_iter().chain(image).filter_map(|it| it.split('?').next()?.rsplit('/').next());
+    Some(names.collect::<Vec<_>>().join(" in ")).filter(|name| !name.is_empty())
 }
 
 /// The spec as a build. Its configuration is flat, so that each option has one spelling.

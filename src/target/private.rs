@@ -93,7 +93,7 @@ impl Private {
             processes: RefCell::default(),
             folder,
         };
-        cluster.launch(JOB_MANAGER, 0).await.map(|()| cluster)
+        cluster.launch(JOB_MANAGER, 1).await.map(|()| cluster)
     }
 
     pub fn folder(&self) -> &Path {

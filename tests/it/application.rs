@@ -1,9 +1,10 @@
 //! Application mode, with the `start-job` in runbooks/ and Flink's own `standalone-job.sh`.
 
+use std::fs;
 use std::sync::Arc;
 
-use lab::{Cluster, Daemon, FLINK_1_20, Jar, Proxy, QUICK_JVM, Reply, flink_home};
-use serde_json::json;
+use lab::{Cluster, Daemon, FLINK_1_20, Jar, QUICK_JVM, flink_home, wait_for, wait_until};
+use serde_json::{Value, json};
 
 use crate::harness::{Project, QUICK};
 
@@ -39,23 +40,21 @@ fn an_upgrade_survives_a_kill_and_the_loss_of_the_stop_s_only_reply() {
     );
 
     // The cluster goes once it has served the result, which flinkup then has to find on storage.
-    let (cluster, asked) = (project.cluster.clone(), std::sync::atomic::AtomicBool::new(false));
-    let proxy = Proxy::start(&project.cluster.url, move |request| {
-        let is_stopping =
-            asked.fetch_or(request.is("POST", "/stop"), std::sync::atomic::Ordering::Relaxed);
-        if is_stopping && request.path.contains("/savepoints/") {
-            lab::wait_until("the cluster to go", || cluster.try_get(&request.path).is_none());
-            return Reply::Reset;
-        }
-        Reply::Forward
-    });
     project.jar("v3.jar", Jar::named("v3"));
-    project.set(json!({"cluster": {"url": proxy.url}, "to": {"jar": "v3.jar"}}));
-    let mut upgrade = project.spawn(&["upgrade"]);
-    upgrade.await_line("Stop job");
-    lab::wait_until("the cluster to go", || project.cluster.try_get("/overview").is_none());
-    drop((upgrade, proxy));
-    project.set(json!({"cluster": {"url": project.cluster.url}}));
+    let hold = json!([{"name": "hold", "run": ["touch", "switches/hold-snapshots"]}]);
+    project.set(json!({"to": {"jar": "v3.jar"}, "hooks": {"before-stop": hold}}));
+    let (upgrade, job) = (project.spawn(&["upgrade"]), resumed.text("job_id"));
+    let result = wait_for("the stop", || {
+        let journals: String = project.stored("runs").iter().flat_map(fs::read_to_string).collect();
+        let records = journals.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let request = records.map(|mut it| it["request"].take()).find(|it| it["job"] == *job)?;
+        let path = format!("/jobs/{job}/savepoints/{}", request["trigger"].as_str()?);
+        project.cluster.get(&path).get("status").map(|_| path)
+    });
+    drop(upgrade);
+    project.switch("hold-snapshots", false);
+    wait_until("the cluster to go", || project.cluster.try_get(&result).is_none());
+    project.set(json!({"hooks": null}));
     project.expect("done", &["resume"]).found("restored", "pass", "");
     project.prove_exactly_once(&["v1", "v2", "v3"]);
 }

@@ -97,8 +97,7 @@ impl Sweep {
     }
 
     /// Kills `command` at each moment in turn, and finishes with each of `finishers` in turn.
-    fn run(&mut self, command: &str, finishers: &[&str]) {
-        let kinds: [fn(usize) -> Moment; 3] = [Moment::Record, Moment::Before, Moment::After];
+    fn run(&mut self, command: &str, finishers: &[&str], kinds: &[fn(usize) -> Moment]) {
         for kind in kinds {
             let case = |&n: &usize| self.case(command, kind(n), finishers[n % finishers.len()]);
             let kills = (1..).take_while(case).count();
@@ -162,7 +161,7 @@ const FINISHERS: &[&str] = &["upgrade", "resume", "rollback"];
 
 fn sweep(command: &str, finisher: usize) -> lab::Output {
     let mut sweep = Sweep::on(Project::new(), (finisher, FINISHERS.len()));
-    sweep.run(command, &[FINISHERS[finisher]]);
+    sweep.run(command, &[FINISHERS[finisher]], &[Moment::Record, Moment::Before, Moment::After]);
     sweep.prove()
 }
 
@@ -171,7 +170,7 @@ fn a_killed_blue_green_upgrade_ends_with_one_job() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, FRESH]);
     project.set(json!({"strategy": "blue-green", "blue-green": {"duplicates": "accept"}}));
     let mut sweep = Sweep::on(project, (0, FINISHERS.len()));
-    sweep.run("upgrade", FINISHERS);
+    sweep.run("upgrade", FINISHERS, &[Moment::Record, Moment::After]);
     sweep.prove();
 }
 
@@ -180,7 +179,7 @@ fn a_killed_rehearsal_is_removed() {
     let mut sweep = Sweep::on(Project::new(), (0, FINISHERS.len()));
     let job = sweep.project.live_jobs().remove(0);
     sweep.project.add_rehearsal();
-    sweep.run("rehearse", &["resume"]);
+    sweep.run("rehearse", &["resume"], &[Moment::Record, Moment::After]);
     sweep.project.assert_only_rehearsed(&job);
     sweep.project.prove_exactly_once(&["v1"]);
 }

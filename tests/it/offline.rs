@@ -2,6 +2,9 @@
 
 use std::fs;
 use std::net::TcpListener;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
 
 use crate::harness::{Ran, flinkup};
 
@@ -81,14 +84,38 @@ fn a_runbook_error_gives_the_place_and_the_nearest_key() {
 #[test]
 fn a_job_with_no_record_has_nothing_to_resume() {
     run(RUNBOOK, "resume orders.yaml -y -o json").expect("unchanged");
-    assert_eq!(
-        run(RUNBOOK, "history orders.yaml -o json").expect("done").json["runs"],
-        serde_json::json!([])
-    );
+    assert_eq!(run(RUNBOOK, "history orders.yaml -o json").expect("done").json["runs"], json!([]));
 }
 
 #[test]
 fn the_schema_and_the_completions_are_printed() {
-    assert_eq!(run("", "schema").json["required"], serde_json::json!(["version"]));
+    assert_eq!(run("", "schema").json["required"], json!(["version"]));
     assert!(run("", "completions bash").stdout.contains("--from-checkpoint"));
+}
+
+#[test]
+fn every_journal_of_a_released_format_opens_whole() {
+    let entries =
+        |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let mut count = 0;
+    for job in
+        entries(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures").into()).flat_map(entries)
+    {
+        let (name, state) = (job.file_name().unwrap().to_str(), job.parent());
+        let runbook = json!({"version": 1, "job": name, "state": state}).to_string();
+        for journal in entries(job.join("runs")) {
+            let (text, id) =
+                (fs::read_to_string(&journal).unwrap(), journal.file_stem().unwrap().display());
+            let report =
+                run(&runbook, &format!("report orders.yaml --format json --run {id}")).json;
+            let last: Value = serde_json::from_str(text.lines().last().unwrap()).unwrap();
+            assert_eq!(report["outcome"], last["outcome"], "{id}");
+            assert_eq!(
+                report["journals"][0]["records"].as_array().unwrap().len(),
+                text.lines().count() - 1
+            );
+            count += 1;
+        }
+    }
+    assert!(count >= 8);
 }

@@ -124,11 +124,19 @@ fn what_the_operator_would_get_wrong_leaves_the_job_alone() {
     assert_eq!(now, spec);
 
     project.set(json!({"savepoints": null}));
-    project.switch("fail-snapshots", true);
-    project.set(json!({"accept": {"job-healthy": "its checkpoints fail as well"}}));
-    let ran = project.spawn(&["upgrade"]).finish();
-    assert!(matches!(ran.said("Savepoint Error").code, Some(1 | 4)));
+    fs::write(project.path("savepoints"), "no folder").unwrap();
+    project.expect("refused", &["upgrade"]).said("Savepoint Error");
     assert_eq!(project.resource()["spec"]["job"]["state"], "running");
+
+    project.await_settled();
+    project.operator.pause(true);
+    let status = project.operator.path("FlinkSessionJob", "orders") + "/status";
+    project.kubernetes.patch(&status, &json!({"status": {"jobStatus": {"state": "RESTARTING"}}}));
+    project.expect("refused", &["upgrade"]).found(
+        "operator-settings",
+        "fail",
+        "fall back to last-state",
+    );
 
     project.set(json!({"cluster": {"kubernetes": {"namespace": "default"}}}));
     project.expect("error", &["plan"]).said("cannot get resource");

@@ -57,7 +57,7 @@ fn three_releases_come_from_one_runbook(mut project: Project) {
     project.expect("done", &["deploy", "--empty"]);
     for release in ["v2", "v3", "v4"] {
         project.jar("app.jar", Jar::named(release));
-        project.expect("done", &["upgrade"]).found("rollback-ready", "pass", "kept that jar");
+        project.expect("done", &["upgrade"]).found("rollback-ready", "pass", "kept that build");
     }
     project.prove_exactly_once(&["v1", "v2", "v3", "v4"]);
 }

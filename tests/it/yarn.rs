@@ -28,7 +28,7 @@ fn an_application_is_rolled_back_and_then_upgraded_to_another_flink() {
 
     project.sneak_in_a_changed_uid();
     project.set(json!({"to": {"jar": "v2.jar"}}));
-    project.expect("rolled-back", &["upgrade"]).said("Cannot map checkpoint/savepoint state");
+    project.expect("rolled-back", &["upgrade"]).said("yarn logs -applicationId");
 
     Jar::named("v2").write(FLINK_2_3, &project.path("v2.jar"));
     project.set(json!({"accept": null, "to": {"flink-home": yarn.flink_home(FLINK_2_3)}}));

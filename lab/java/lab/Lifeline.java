@@ -9,12 +9,18 @@ public final class Lifeline {
   private Lifeline() {}
 
   /** Takes the class to run, then its arguments. */
-  public static void main(String[] args) throws ReflectiveOperationException {
+  public static void main(String[] args) {
     Thread watcher = new Thread(Lifeline::haltWithParent, "lifeline");
     watcher.setDaemon(true);
     watcher.start();
     Object rest = Arrays.copyOfRange(args, 1, args.length);
-    Class.forName(args[0]).getMethod("main", String[].class).invoke(null, rest);
+    try {
+      Class.forName(args[0]).getMethod("main", String[].class).invoke(null, rest);
+    } catch (ReflectiveOperationException e) {
+      // Its threads could keep the JVM alive, and a test waiting.
+      e.printStackTrace();
+      Runtime.getRuntime().halt(1);
+    }
   }
 
   private static void haltWithParent() {

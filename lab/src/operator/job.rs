@@ -52,7 +52,9 @@ impl Controller {
             recorded(&status["reconciliationStatus"]["lastReconciledSpec"]),
         );
         if spec["flinkConfiguration"].get("kubernetes.namespace").is_some() {
-            return Err("Forbidden Flink config key: kubernetes.namespace".into());
+            return Err(
+                "ValidationException: Forbidden Flink config key: kubernetes.namespace".into()
+            );
         }
         let (job, nonce) = (
             text(&status["jobStatus"]["jobId"]).to_owned(),
@@ -160,7 +162,7 @@ fn suspend(
             cluster.get(&path).get("operation").filter(|it| it.is_object()).cloned()
         });
         status["jobStatus"]["upgradeSavepointPath"] =
-            result["location"].as_str().ok_or("Savepoint Error")?.into();
+            result["location"].as_str().ok_or("UpgradeFailureException: Savepoint Error")?.into();
         if spec["deploymentName"].is_string() {
             status["jobStatus"]["jobId"] = Value::Null;
         }
@@ -168,7 +170,7 @@ fn suspend(
         && config["kubernetes.operator.job.upgrade.last-state-fallback.enabled"] == "false"
     {
         return Ok(None);
-    } else {
+    } else if cluster.jobs("", false).contains(&job) {
         cluster.cancel(&job);
         let latest = cluster.get(&format!("/jobs/{job}/checkpoints"))["latest"]["completed"]["external_path"].take();
         status["jobStatus"]["upgradeSavepointPath"] = latest;

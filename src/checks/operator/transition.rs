@@ -24,6 +24,7 @@ pub struct Transition<'a> {
     pub has_transactions: Option<bool>,
     pub accepts_duplicates: bool,
     pub is_forced: bool,
+    pub is_counting_down: bool,
 }
 
 pub fn deletion_delay(spec: &Value) -> Duration {
@@ -88,6 +89,9 @@ impl Transition<'_> {
             "the old job is deleted {shown} after the new one runs (at least: {limit}, for validation)"
         );
         match delay >= least {
+            true if self.is_counting_down => Check::Transition
+                .fail("the delay has been counting since an aborted transition, so the old job would be deleted at once")
+                .hint("remove `status.deploymentReadyTimestamp`, or move to operator 1.16"),
             true => Check::Transition.pass(message),
             false => Check::Transition.fail(message).hint(
                 "raise `kubernetes.operator.bluegreen.deployment-deletion.delay` in `spec.configuration`",

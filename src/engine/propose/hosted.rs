@@ -106,6 +106,7 @@ impl Preflight<'_> {
                     .map(|saved| saved.kafka().any(|(_, it)| !it.prefixes.is_empty())),
                 accepts_duplicates: self.site.context.runbook.accepts_duplicates()?,
                 is_forced,
+                is_counting_down: resource.is_counting_down() && resource.job_state() == "FAILING",
             };
             self.add_all(transition.judge());
         }

@@ -72,7 +72,7 @@ pub(super) struct Draft {
 pub(super) struct Route {
     pub plan: Plan,
     pub course: Course,
-    pub flink_version: String,
+    pub flink_version: Option<String>,
     pub downtime: Option<Duration>,
     pub replay: Option<Replay>,
     pub changes: Vec<Change>,

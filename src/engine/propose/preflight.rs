@@ -299,7 +299,7 @@ impl<'a> Preflight<'a> {
         let crossing = self.is_move().then(|| Crossing {
             from: self.here.cluster.address.clone(),
             to: self.there.cluster.address.clone(),
-            landmark: self.there.facts.landmark,
+            landmark: self.there.facts.landmark.clone(),
         });
         let downtime = seen
             .filter(|_| {
@@ -312,7 +312,10 @@ impl<'a> Preflight<'a> {
         let route = Route {
             plan: self.plan,
             course: Course { old, new, crossing, beside: self.beside, baseline: self.baseline },
-            flink_version: self.here.facts.version.to_string(),
+            flink_version: [&self.here, &self.there]
+                .into_iter()
+                .map(|side| side.facts.version.to_string())
+                .find(|it| !it.is_empty()),
             downtime,
             replay: None,
             changes: Vec::new(),

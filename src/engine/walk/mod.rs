@@ -136,6 +136,10 @@ impl<'a> Walker<'a> {
                 false => self.turn_back(failure).await?,
             }
             result = self.travel().await;
+            // The operator can abort the way back as well, and then the old job has never stopped.
+            if matches!(result, Err(Halt::Failed(_))) && self.await_abort().await? {
+                result = Ok(());
+            }
         }
         if result.is_ok() {
             self.record_overlap().await;

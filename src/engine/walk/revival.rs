@@ -14,11 +14,8 @@ impl Walker<'_> {
     /// has run on for so long that it has been set to stop with a new savepoint instead.
     pub(super) async fn end_revived(&self, may_stop_again: bool) -> Walk<bool> {
         let run = self.run();
-        let has_ended = |leg: &&Leg| {
-            matches!(leg.stop, Stop::Saved | Stop::Done)
-                && leg.course.new.is_some()
-                && !leg.is_transition()
-        };
+        let has_ended =
+            |leg: &&Leg| matches!(leg.stop, Stop::Saved | Stop::Done) && leg.course.new.is_some();
         for leg in run.legs().filter(has_ended) {
             let Some(old) = &leg.course.old else { continue };
             let cluster = self.cluster(leg.course.crossing.as_ref().map(|crossing| &crossing.from));

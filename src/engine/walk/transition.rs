@@ -6,7 +6,7 @@ use crate::base::Problem;
 use crate::checks::duplicates::{Duplicates, Replay};
 use crate::checks::{Check, Finding};
 use crate::engine::pace::{CALM, Pace};
-use crate::journal::{Course, Record, Stop};
+use crate::journal::{Course, Kind, Record, Stop};
 use crate::target::Handover;
 
 impl Walker<'_> {
@@ -41,16 +41,25 @@ impl Walker<'_> {
 
     /// After a failure. Returns true if the operator has left the old job alone: no way back is better.
     pub(super) async fn await_abort(&self) -> Walk<bool> {
-        if !self.run().first.is_transition() {
+        let run = self.run();
+        let Some(old) =
+            run.first.old_job().filter(|_| run.kind == Kind::Upgrade && run.first.is_transition())
+        else {
+            return Ok(false);
+        };
+        if self.source().listed(old).await?.is_none_or(|job| !job.is_live()) {
             return Ok(false);
         }
-        let is_settled = |it: &Handover| !matches!(it, Handover::Open(_));
+        // A bad job that writes is not left to do so.
+        let is_settled =
+            |it: &Handover| run.leg().up_at.is_some() || !matches!(it, Handover::Open(_));
         let Handover::Aborted(cause) =
             self.follow("Wait for the operator's decision", is_settled).await?
         else {
             return Ok(false);
         };
-        let hint = "the resource still states the new spec. Putting the old one back starts another transition";
+        let hint =
+            "the resource states the spec that was aborted. Changing it starts another transition";
         self.record_findings(vec![Check::Handover.fail(cause).hint(hint)]);
         self.note(Record::TurnedBack { course: Course::default().into() });
         self.note_overlap(Duplicates::Possible, "the new job may have written beside the old one");

@@ -54,8 +54,17 @@ impl Intent {
         resource
     }
 
+    /// The operator clears the error as it takes a generation up. Until then, a new one can still be
+    /// about the job before, unless it is of a kind that says why the operator does not get there.
     pub fn answer(&self, resource: &Resource) -> Option<String> {
-        resource.error().filter(|_| digest(resource) != self.stale_error)
+        let text = resource.text("/status/error")?;
+        let is_refusal = resource.0["status"].get("blueGreenState").is_some()
+            || ["ValidationException", "UpgradeFailureException"]
+                .iter()
+                .any(|kind| text.contains(kind));
+        let is_own = resource.has_observed(self.generation)
+            || is_refusal && digest(resource) != self.stale_error;
+        resource.error().filter(|_| is_own)
     }
 }
 
@@ -72,4 +81,32 @@ pub fn own_spec(resource: &Resource) -> Value {
 
 fn digest(resource: &Resource) -> Option<JobId> {
     resource.text("/status/error").map(JobId::derived)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_error_of_the_job_before_is_no_answer() {
+        let with = |observed: u64, kind: &str| {
+            let error = json!({"type": kind, "message": "no"}).to_string();
+            Resource(
+                json!({"metadata": {"generation": 4}, "status": {"observedGeneration": observed, "error": error}}),
+            )
+        };
+        let act = Act::Withdraw { cause: String::new() };
+        let written =
+            Intent::applied("token".into(), act, &with(4, "UpgradeFailureException"), json!({}));
+        let is_answer = |resource| Intent::of(&written).unwrap().answer(&resource).is_some();
+        assert!(
+            !is_answer(with(4, "UpgradeFailureException"))
+                && !is_answer(with(4, "SerializedThrowable"))
+        );
+        assert!(
+            is_answer(with(4, "ValidationException")) && is_answer(with(5, "SerializedThrowable"))
+        );
+    }
 }

@@ -16,7 +16,7 @@ use crate::target::{Arrival, Order, Starter};
 pub enum Handover {
     /// The operator may still give the new child up.
     Open(String),
-    /// It will delete the old child, whatever becomes of the new.
+    /// It has seen the new child run, and will delete the old one if that lasts.
     Decided,
     Done,
     /// The old child runs on.
@@ -67,7 +67,7 @@ impl Starter for Operator {
                 Some(path)
                     if mode != "stateless"
                         && live.suspended_with().as_deref() == Some("savepoint")
-                        && live.spec()["job"]["state"] == "suspended"
+                        && (live.spec()["job"]["state"] == "suspended" || live.job().is_none())
                         && live.upgrade_path().is_some_and(|own| savepoint::same(own, path)) => {}
                 Some(path) => {
                     own["job"]["initialSavepointPath"] = path.into();
@@ -138,7 +138,12 @@ impl Starter for Operator {
                 Arrival::Underway(format!("the resource is {}", live.blue_green_state()))
             }
             _ if !live.has_observed(intent.generation) => {
-                Arrival::Underway("the operator has not seen the spec".into())
+                let error =
+                    live.error().map(|error| format!(". Its last error: {}", self.said(&error)));
+                Arrival::Underway(format!(
+                    "the operator has not taken the spec up{}",
+                    error.unwrap_or_default()
+                ))
             }
             _ => Arrival::Underway("the operator is deploying the job".into()),
         })
@@ -165,7 +170,9 @@ impl Operator {
                 Handover::Done
             }
             Some(error) if live.job_state() == "FAILING" => Handover::Aborted(self.said(&error)),
-            _ if state.starts_with("TRANSITIONING_") && live.is_past_abort() => Handover::Decided,
+            _ if state.starts_with("TRANSITIONING_") && live.is_counting_down() => {
+                Handover::Decided
+            }
             _ => Handover::Open(format!("the resource is {state}")),
         })
     }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use self::manager::{Application, Manager};
 use super::order::{Errand, Standing, as_flags};
 use super::{Arrival, Order, Starter, Target};
-use crate::base::{self, JobId, Variables, process};
+use crate::base::{self, JobId, Variables, process, words};
 use crate::flink::{Client, Error, JobState, Result};
 use crate::runbook::{self, Address};
 
@@ -131,9 +131,10 @@ impl Starter for Yarn {
             });
         };
         if !application.is_live() {
+            // Where the JobManager has died before it could say why, they are only about its container.
+            let said = words::clipped(&self.flink.root_cause(diagnostics), 300);
             return Ok(Arrival::Failed(format!(
-                "{id} is {state}: {}",
-                self.flink.root_cause(diagnostics)
+                "{id} is {state}: {said}. For more: yarn logs -applicationId {id}"
             )));
         }
         let listed = if state == "RUNNING" { self.flink.jobs().await? } else { Vec::new() };
