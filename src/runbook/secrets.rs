@@ -42,13 +42,16 @@ fn listed<'a>(noun: &'a str, args: &'a [Template]) -> impl Iterator<Item = Candi
     })
 }
 
-/// The environment of each container in a pod template.
+/// The environment of each container in a pod template, and the jar's URI.
 fn variables_in(value: &Value) -> Vec<Candidate<'_>> {
     match value {
         Value::Object(_)
             if let (Some(name), Some(text)) = (value["name"].as_str(), value["value"].as_str()) =>
         {
             vec![(name.to_owned(), Some(name), Some(text))]
+        }
+        Value::Object(_) if let Some(uri) = value["jarURI"].as_str() => {
+            vec![("jarURI".into(), None, Some(uri))]
         }
         Value::Object(map) => map.values().flat_map(variables_in).collect(),
         Value::Array(items) => items.iter().flat_map(variables_in).collect(),

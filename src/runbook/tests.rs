@@ -162,6 +162,18 @@ fn a_secret_in_an_unused_key_is_masked_all_the_same() {
 }
 
 #[test]
+fn a_patch_keeps_its_types_and_gets_its_variables() {
+    let head = HEAD.replace("{url", "{kubernetes: {resource: FlinkDeployments/a}, url");
+    let to = "to: {flink-version: 1.20, patch: {spec: {ingress: null, image: 'a:${N}', job: {parallelism: 2}}}}";
+    let edit = parse(&format!("{head}{to}")).unwrap().to().unwrap().edit.unwrap();
+    assert_eq!(
+        edit.patch,
+        Some(serde_json::json!({"ingress": null, "image": "a:4", "job": {"parallelism": 2}}))
+    );
+    assert_eq!(edit.keys["flinkVersion"], "v1_20");
+}
+
+#[test]
 fn a_pattern_matches_whole_names() {
     let text = HEAD.replace("job: orders", "name: a\njob-pattern: 'orders|bills-[0-9]+'");
     let selector = parse(&text).unwrap().selector().unwrap();

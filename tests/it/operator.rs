@@ -69,13 +69,19 @@ fn a_session_job_is_upgraded_and_rolled_back() {
     assert_eq!(project.expect("done", &["rollback"]).text("savepoint"), savepoint);
 
     project.await_settled();
+    let (running, url) = (project.live_jobs(), project.cluster.url.clone());
+    project.add_rehearsal();
+    project.set(json!({"to": {"jar": "v2.jar"}, "rehearsal": {"cluster": {"url": url}}}));
+    project.expect("done", &["rehearse"]).found("recovery", "pass", "");
+    assert_eq!(project.live_jobs(), running);
+
+    project.set(json!({"to": {"jar": null}, "rehearsal": null}));
     project.jar("v3.jar", Jar::named("v3"));
     let mut manifest = project.resource();
     manifest["spec"]["job"]["jarURI"] =
         format!("local://{}", project.path("v3.jar").display()).into();
     manifest["spec"]["job"]["upgradeMode"] = "last-state".into();
     fs::write(project.path("all.yaml"), format!("kind: Service\n---\n{manifest:#}\n")).unwrap();
-    let url = project.cluster.url.clone();
     project.set(json!({"cluster": {"url": url}, "to": {"jar-uri": null, "manifest": "all.yaml"}}));
     project.expect("done", &["upgrade"]).found("upgrade-mode", "pass", "last-state");
     project.await_settled();
@@ -127,6 +133,15 @@ fn what_the_operator_would_get_wrong_leaves_the_job_alone() {
     fs::write(project.path("savepoints"), "no folder").unwrap();
     project.expect("refused", &["upgrade"]).said("Savepoint Error");
     assert_eq!(project.resource()["spec"]["job"]["state"], "running");
+
+    project.await_settled();
+    fs::remove_file(project.path("savepoints")).unwrap();
+    let stateless = json!({"spec": {"job": {"upgradeMode": "stateless"}}});
+    project.set(
+        json!({"to": {"patch": stateless}, "accept": {"upgrade-mode/stateless": "it keeps none"}}),
+    );
+    project.expect("done", &["upgrade"]).found("restored", "pass", "started empty");
+    project.set(json!({"to": {"patch": {"spec": {"job": {"upgradeMode": "savepoint"}}}}}));
 
     project.await_settled();
     project.operator.pause(true);

@@ -9,7 +9,7 @@ use crate::checks::Check;
 use crate::checks::operator::transition::{Transition, deletion_delay, grace_period};
 use crate::checks::operator::{self, settings};
 use crate::engine::cluster::Examined;
-use crate::flink::Version;
+use crate::flink::{Error, Version};
 use crate::graph::Question;
 use crate::journal::{Build, End, Incoming, Origin, Outgoing};
 use crate::kubernetes::spec;
@@ -148,7 +148,13 @@ impl Preflight<'_> {
         if let Some(new) = new {
             self.add_all(operator::same(new.build.resource.as_deref(), &resource));
             new.build.resource = Some(resource.uid().into());
-            self.add(operator::valid(target.try_out(&wanted).await?));
+            match target.try_out(&wanted).await {
+                // `plan` is also for those who may only look.
+                Err(error @ Error::Denied { .. }) if self.site.lock.is_none() => {
+                    self.add(Check::SpecValid.inconclusive(error.to_string()));
+                }
+                objection => self.add(operator::valid(objection?)),
+            }
         }
         let obstacle = match (target.kind(), old.as_deref_mut(), origin) {
             (ResourceKind::BlueGreen, Some(old), Some(Origin::Stop | Origin::Savepoint(_))) => {

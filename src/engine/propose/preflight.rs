@@ -109,8 +109,8 @@ impl<'a> Preflight<'a> {
         let is_here = |job: &JobSummary| {
             self.here.jobs.iter().any(|own| own.id == job.id && own.start_time == job.start_time)
         };
-        // Two addresses can lead to one cluster.
-        if !there.jobs.iter().any(is_here) {
+        // Two addresses can lead to one cluster, but only one of them may take jars.
+        if !there.jobs.iter().any(is_here) || self.here.cluster.target.starter().is_some() {
             let mut others = self.site.candidates(&self.plan.selector, &there.jobs);
             others.retain(|job| !self.plan.bystanders.contains(&job.id));
             self.add(job::absent_there(&self.plan.selector, &others));
