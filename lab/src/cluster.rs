@@ -193,10 +193,7 @@ impl Cluster {
         // Flink looks for `plugins` in its working folder.
         Server::start(&[libraries, folder.join("lib/*")], folder, class, |java| {
             // This variable beats the command line.
-            java.envs(self.is_optimised.then_some((
-                "_JAVA_OPTIONS",
-                "-XX:TieredStopAtLevel=4 -XX:+BytecodeVerificationRemote",
-            )));
+            java.envs(self.is_optimised.then_some(("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")));
             java.arg("--configDir").arg(folder).args(args)
         })
     }

@@ -15,7 +15,7 @@ const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.n
                      java.util.concurrent.locks";
 
 /// The options with which a JVM starts soonest.
-pub const QUICK_JVM: &str = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote";
+pub const QUICK_JVM: &str = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1";
 
 /// A text in a source file, and what replaces it.
 pub type Edit<'a> = (&'a str, &'a str);

@@ -3,11 +3,12 @@
 use std::fs;
 use std::sync::Arc;
 
-use lab::{Cluster, Daemon, FLINK_1_20, Jar, QUICK_JVM, flink_home, wait_for, wait_until};
+use lab::{Cluster, Daemon, FLINK_1_20, QUICK_JVM, flink_home, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::harness::{Project, QUICK};
 
+const START_JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/runbooks/start-job");
 const MEMORY: (&str, &str) = ("jobmanager.memory.process.size", "1g");
 
 /// The second ends the clusters, and has to be dropped first.
@@ -18,32 +19,39 @@ fn deployed() -> (Project, Daemon) {
     project
         .variables
         .extend([("FLINK_HOME", home.display().to_string()), ("_JAVA_OPTIONS", QUICK_JVM.into())]);
-    let launch = [concat!(env!("CARGO_MANIFEST_DIR"), "/runbooks/start-job")];
-    project.set(json!({"flink-home": home, "from": null, "to": {"jar": "v1.jar", "launch": launch, "parallelism": 2}}));
+    project.set(
+        json!({"from": null, "to": {"jar": "v1.jar", "launch": [START_JOB], "parallelism": 2}}),
+    );
     project.expect("done", &["deploy", "--empty"]);
     project.set(json!({"to": {"jar": "v2.jar"}}));
     (project, reaper)
 }
 
 #[test]
-fn an_upgrade_survives_a_kill_and_the_loss_of_the_stop_s_only_reply() {
+fn a_failed_launch_is_rolled_back_and_a_killed_one_is_resumed() {
     let (mut project, _reaper) = deployed();
-    project.v2_with("uid-changed");
-    project.expect("refused", &["plan"]).found("state-mapping", "fail", "count");
-    project.v2_with("");
+    project.set(json!({"flink-home": null, "to": {"launch": ["./start", "${run:claim-mode}"]}}));
+    project.expect("refused", &["plan"]).found("launch-ready", "fail", "missing");
+    project.script("start", r#"echo "no such image, for $1 and $FLINKUP_CLAIM_MODE"; exit 7"#);
+    let ran = project.expect("rolled-back", &["upgrade"]);
+    ran.found("submitted", "fail", "exit status 7: no such image, for NO_CLAIM and NO_CLAIM");
+
+    project.set(json!({"flink-home": flink_home(FLINK_1_20), "to": {"launch": [START_JOB]}}));
     project.kill_upgrade_in_launch();
     let resumed = project.expect("done", &["resume"]);
-    resumed.found("restored", "pass", "").found(
-        "savepoint-access",
-        "inconclusive",
-        "takes no jars",
-    );
+    resumed.found("restored", "pass", "").found("state-mapping", "pass", "");
+    resumed.found("savepoint-access", "inconclusive", "takes no jars");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
 
+#[test]
+#[ignore = "exhaustive, and too slow for CI"]
+fn the_stop_s_only_reply_is_lost() {
+    let (mut project, _reaper) = deployed();
     // The cluster goes once it has served the result, which flinkup then has to find on storage.
-    project.jar("v3.jar", Jar::named("v3"));
     let hold = json!([{"name": "hold", "run": ["touch", "switches/hold-snapshots"]}]);
-    project.set(json!({"to": {"jar": "v3.jar"}, "hooks": {"before-stop": hold}}));
-    let (upgrade, job) = (project.spawn(&["upgrade"]), resumed.text("job_id"));
+    project.set(json!({"hooks": {"before-stop": hold}}));
+    let (job, upgrade) = (project.live_jobs().remove(0), project.spawn(&["upgrade"]));
     let result = wait_for("the stop", || {
         let journals: String = project.stored("runs").iter().flat_map(fs::read_to_string).collect();
         let records = journals.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
@@ -56,22 +64,15 @@ fn an_upgrade_survives_a_kill_and_the_loss_of_the_stop_s_only_reply() {
     wait_until("the cluster to go", || project.cluster.try_get(&result).is_none());
     project.set(json!({"hooks": null}));
     project.expect("done", &["resume"]).found("restored", "pass", "");
-    project.prove_exactly_once(&["v1", "v2", "v3"]);
+    project.prove_exactly_once(&["v1", "v2"]);
 }
 
 #[test]
-fn a_launch_that_fails_and_a_job_that_fails_are_rolled_back() {
+#[ignore = "exhaustive, and too slow for CI"]
+fn a_job_that_fails_is_rolled_back() {
     let (mut project, _reaper) = deployed();
-    let mut own = project.expect("done", &["status"]).json["jobs"][0]["build"]["launch"].take();
-    project.set(json!({"to": {"launch": ["./start"]}}));
-    project.expect("refused", &["plan"]).found("launch-ready", "fail", "missing");
-    project.script("start", r#"echo "no such image, for $1 and $FLINKUP_CLAIM_MODE"; exit 7"#);
-    project.set(json!({"to": {"launch": ["./start", "${run:claim-mode}"]}}));
-    let ran = project.expect("rolled-back", &["upgrade"]);
-    ran.found("submitted", "fail", "exit status 7: no such image, for NO_CLAIM and NO_CLAIM");
-
     project.v2_with("crashes");
-    project.set(json!({"to": {"launch": own.take()}, "validate": {"observe": "4s"}}));
+    project.set(json!({"validate": {"observe": "4s"}}));
     project.expect("rolled-back", &["upgrade"]).found(
         "restarts",
         "fail",

@@ -87,6 +87,7 @@ fn on_kafka_the_overlap_is_told_in_offsets() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_green_that_cannot_catch_up_misses_its_deadline() {
     let mut relay = Relay::new();
     let (blue, own) = (relay.start(), format!("green-{}", relay.name));

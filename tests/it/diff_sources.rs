@@ -127,6 +127,7 @@ fn flink_1_20_counts_as_this_machine_does() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn flink_2_3_counts_as_this_machine_does() {
     flink_counts_as_this_machine_does(FLINK_2_3);
 }

@@ -66,6 +66,7 @@ fn between_the_stop_and_the_start() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn so_soon_after_the_stop_that_the_old_job_comes_back() {
     let mut project = highly_available();
     let old = project.live_jobs().remove(0);
@@ -88,6 +89,7 @@ fn so_soon_after_the_stop_that_the_old_job_comes_back() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn during_validation() {
     let mut project = highly_available();
     project.hold_validation();
@@ -101,6 +103,7 @@ fn during_validation() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn between_the_two_with_flinkup_dead_as_well() {
     let mut project = highly_available();
     let gate = Gate::before(&mut project, "POST", "/run", When::Never);

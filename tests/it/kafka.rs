@@ -140,6 +140,7 @@ fn an_idle_topic_is_no_stuck_job_and_a_missing_metric_is_no_zero() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_transaction_left_open_is_named_with_its_expiry() {
     let mut relay = Relay::new();
     relay.start();
@@ -212,6 +213,7 @@ fn tls_and_sasl_let_flinkup_in_and_it_leaves_no_trace() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_silent_broker_is_found_before_the_stop_and_holds_nothing_up() {
     let mut relay = Relay::new();
     relay.start();

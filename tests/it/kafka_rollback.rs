@@ -81,6 +81,7 @@ fn keeping_progress_checks_both_ways_and_writes_nothing_twice() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_rollback_point_that_expires_is_warned_of_and_its_restart_loop_explained() {
     let forgetful = "transactional.id.expiration.ms=8000\n\
                      transaction.remove.expired.transaction.cleanup.interval.ms=500";

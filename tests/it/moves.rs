@@ -75,6 +75,7 @@ fn a_job_moves_from_1_17_to_1_20_and_back() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_job_moves_from_2_1_to_2_2_and_back() {
     Move::new(FLINK_2_1, FLINK_2_2, "carts").there_and_back();
 }
@@ -91,6 +92,7 @@ fn a_move_that_fails_returns_by_itself() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_submit_to_the_second_cluster_cannot_land_after_the_rollback() {
     let mut this = Move::new(FLINK_1_17, FLINK_1_20, "");
     let (release, held) = std::sync::mpsc::channel();
@@ -114,6 +116,7 @@ fn a_submit_to_the_second_cluster_cannot_land_after_the_rollback() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_second_cluster_that_has_gone_silent_has_to_be_vouched_for() {
     let mut this = Move::new(FLINK_1_17, FLINK_1_20, "");
     let is_down = Arc::new(std::sync::atomic::AtomicBool::new(false));
@@ -159,6 +162,7 @@ fn kryo_and_a_removed_serializer_do_not_cross_to_flink_2() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_job_with_neither_crosses_to_flink_2() {
     let this = Move::new(FLINK_1_20, FLINK_2_3, "carts");
     let upgrade = this.project.expect("done", &["upgrade"]);

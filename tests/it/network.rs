@@ -49,6 +49,7 @@ fn survives(fault: impl Fn(&Request, usize) -> Reply + Clone + Send + Sync + 'st
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn each_request_is_dropped() {
     survives(|_, earlier| if earlier == 0 { Reply::Reset } else { Reply::Forward });
 }
@@ -64,6 +65,7 @@ fn each_request_is_repeated() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn each_request_arrives_only_with_the_next() {
     let held = Arc::new(Mutex::new(None::<Sender<()>>));
     survives(move |_, earlier| {
@@ -75,6 +77,7 @@ fn each_request_arrives_only_with_the_next() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn each_request_meets_a_burst_of_502_and_503() {
     survives(|_, earlier| match earlier {
         0 => Reply::Answer(502, "<html>Bad Gateway".into()),

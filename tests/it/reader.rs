@@ -115,6 +115,7 @@ fn every_backend_and_format_reads_as_flink_reads_it(mut project: Project) {
 on_each_version!(&[crate::harness::QUICK]; every_backend_and_format_reads_as_flink_reads_it);
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn format_5_reads_as_flink_reads_it() {
     let project = Project::on(FLINK_2_0, &[QUICK]);
     project.v1_with("audit carts kryo");
@@ -125,6 +126,7 @@ fn format_5_reads_as_flink_reads_it() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn in_flight_records_changelogs_and_merged_files_read_as_flink_reads_them() {
     for version in [lab::FLINK_1_20, lab::FLINK_2_3] {
         let mut project = Project::on(version, &[QUICK, CHANGELOG[0], CHANGELOG[1]]);

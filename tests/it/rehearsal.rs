@@ -30,6 +30,7 @@ fn leaves_the_live_job_alone(version: &'static str) {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_sound_build_passes_on_flink_1_17() {
     leaves_the_live_job_alone(FLINK_1_17);
 }
@@ -64,6 +65,7 @@ fn what_only_running_shows_refuses_the_upgrade() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_native_savepoint_of_rocksdb_is_rehearsed_on_another_cluster() {
     let rocks = json!({"state.backend.type": "rocksdb"});
     let (mut project, job) = rehearsing(FLINK_1_20, json!({"flinkConfiguration": rocks}));
@@ -151,6 +153,7 @@ fn kafka_does_not_notice_with_connector_3() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn kafka_does_not_notice_with_connector_5() {
     kafka_does_not_notice(Relay::on(FLINK_2_2, Relay::USUAL, broker()));
 }

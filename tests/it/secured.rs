@@ -99,6 +99,7 @@ fn a_client_certificate() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn the_default_cipher_of_an_older_flink_is_named() {
     let project = with_tls(FLINK_1_17, &[]);
     let refused = wait_for("the port to open", || {

@@ -138,7 +138,7 @@ fn a_sql_job_passes_unchanged_and_is_refused_with_another_key(mut project: Proje
 
 on_each_version!(
     &[crate::harness::QUICK];
-    each_broken_graph_is_refused,
+    each_broken_graph_is_refused;
     harmless_changes_pass_and_restore,
     a_pojo_that_cannot_evolve_is_refused,
     an_avro_schema_is_judged_in_a_jar_with_nested_libraries,

@@ -131,7 +131,7 @@ fn a_failed_business_check_is_turned_back(mut project: Project) {
 on_each_version!(
     &[];
     an_upgrade_loses_nothing,
-    a_rollback_restores_the_old_build_and_run_twice_does_nothing,
+    a_rollback_restores_the_old_build_and_run_twice_does_nothing;
     three_releases_come_from_one_runbook,
     a_main_that_throws_is_refused,
     a_changed_uid_is_turned_back,

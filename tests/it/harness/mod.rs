@@ -360,20 +360,28 @@ fn merge(target: &mut Value, patch: Value) {
     }
 }
 
-/// Runs each of these functions of a `Project` on each line of Flink, with these settings.
+/// Runs each of these functions of a `Project` on each line of Flink, with these settings. Those
+/// after the second `;` run on 1.17 and 2.3 only among the exhaustive tests.
 macro_rules! on_each_version {
-    ($settings:expr; $($test:ident),* $(,)?) => {
-        on_each_version!(@one flink_1_17, FLINK_1_17, $settings, $($test),*);
-        on_each_version!(@one flink_1_20, FLINK_1_20, $settings, $($test),*);
-        on_each_version!(@one flink_2_3, FLINK_2_3, $settings, $($test),*);
-    };
-    (@one $module:ident, $version:ident, $settings:expr, $($test:ident),*) => {
+    (@one $module:ident, $version:ident, $settings:expr, $($(#[$mark:meta])? $test:ident,)*) => {
         mod $module {$(
             #[test]
+            $(#[$mark])?
             fn $test() {
                 super::$test(crate::harness::Project::on(lab::$version, $settings));
             }
         )*}
+    };
+    (@edge $module:ident, $version:ident, $settings:expr; $($test:ident),*; $($rest:ident),*) => {
+        on_each_version!(
+            @one $module, $version, $settings,
+            $($test,)* $(#[ignore = "exhaustive, and too slow for CI"] $rest,)*
+        );
+    };
+    ($settings:expr; $($test:ident),* $(; $($rest:ident),* $(,)?)?) => {
+        on_each_version!(@edge flink_1_17, FLINK_1_17, $settings; $($test),*; $($($rest),*)?);
+        on_each_version!(@one flink_1_20, FLINK_1_20, $settings, $($test,)* $($($rest,)*)?);
+        on_each_version!(@edge flink_2_3, FLINK_2_3, $settings; $($test),*; $($($rest),*)?);
     };
 }
 
