@@ -23,7 +23,7 @@ fn main() {
         generate(folder, format, ROWS, "i");
         let (mut ours, mut theirs) = (Vec::new(), [Vec::new(), Vec::new()]);
         for _ in 0..ROUNDS {
-            let ([seconds, _], _, counts) = flinkup(folder, format, &[]);
+            let (seconds, _, counts) = flinkup(folder, format, &[]);
             ours.push(seconds);
             for (query, times) in queries(format).iter().zip(&mut theirs) {
                 let (seconds, expected) = duckdb(folder, query);
@@ -40,12 +40,12 @@ fn main() {
         );
     }
 
-    println!("\n| Rows a side | Keys | Time | User CPU | Peak memory |\n|---|---|---|---|---|");
+    println!("\n| Rows a side | Keys | Time | Peak memory |\n|---|---|---|---|");
     for (keys, id) in [("distinct", "i"), ("one holds half", "i * (i % 2)")] {
         for rows in [ROWS, 10 * ROWS] {
             generate(folder, "csv", rows, id);
-            let ([seconds, cpu], peak, _) = flinkup(folder, "csv", &["--memory", "256MiB"]);
-            println!("| {rows} | {keys} | {seconds:.1} s | {cpu:.1} s | {} MB |", peak / 1_000_000);
+            let (seconds, peak, _) = flinkup(folder, "csv", &["--memory", "256MiB"]);
+            println!("| {rows} | {keys} | {seconds:.1} s | {} MB |", peak / 1_000_000);
         }
     }
 }
@@ -109,8 +109,8 @@ fn duckdb(folder: &Path, query: &str) -> (f64, Vec<u64>) {
     (seconds.parse().unwrap(), serde_json::from_str::<Vec<_>>(rows).unwrap().remove(0))
 }
 
-/// Seconds on the clock and of user CPU, peak bytes and counts.
-fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> ([f64; 2], u64, Vec<u64>) {
+/// Seconds, peak bytes and counts.
+fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> (f64, u64, Vec<u64>) {
     let began = Instant::now();
     let mut command = Command::new(env!("CARGO_BIN_EXE_flinkup"));
     command.arg("diff").args(["left", "right"].map(|side| format!("{side}.{format}")));
@@ -118,7 +118,7 @@ fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> ([f64; 2], u64, Vec<u
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut text = String::new();
     child.stdout.take().unwrap().read_to_string(&mut text).unwrap();
-    let usage = child.wait4().unwrap().rusage;
+    let peak = child.wait4().unwrap().rusage.maxrss;
     let (seconds, report) = (began.elapsed().as_secs_f64(), text.parse::<Value>().unwrap());
     let per_field = FIELDS.map(|name| {
         let mut fields = report["fields"].as_array().unwrap().iter();
@@ -127,7 +127,7 @@ fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> ([f64; 2], u64, Vec<u
             .map_or(0, |field| field["keys"].as_u64().unwrap())
     });
     let counts = CATEGORIES.map(|name| report["counts"][name].as_u64().unwrap());
-    ([seconds, usage.utime.as_secs_f64()], usage.maxrss, [&counts[..], &per_field].concat())
+    (seconds, peak, [&counts[..], &per_field].concat())
 }
 
 fn median(mut times: Vec<f64>) -> f64 {

@@ -31,6 +31,7 @@ fn main() {
     let cluster = Rc::new(Cluster::for_benchmarks(FLINK_1_20));
     // First, since a child's peak starts at its parent's, and the REST script holds jars in memory.
     memory(&Bench::start(&cluster, "memory"));
+    blue_green(&Bench::start(&cluster, "blue-green"));
     println!("| Jar | Way | Median pause | Range | flinkup's ratio to it |\n|---|---|---|---|---|");
     for (label, megabytes) in [("25 KB", 0), ("100 MB", 100)] {
         let pauses = Bench::start(&cluster, label).pauses(megabytes);
@@ -44,7 +45,6 @@ fn main() {
             );
         }
     }
-    blue_green(&Bench::start(&cluster, "blue-green"));
 }
 
 /// The longest silence in the output, with and without an upgrade.
@@ -56,7 +56,7 @@ fn blue_green(bench: &Bench) {
     let output = wait_for("green", || Some(Output::read(&out)).filter(|it| it.is_led_by("green")));
     assert_eq!(output.lost(), 0);
     println!(
-        "\nBlue/green: the longest silence is {} ms, and {} ms before it. None lost, {} written twice",
+        "Blue/green: the longest silence is {} ms, and {} ms before it. None lost, {} written twice\n",
         output.longest_silence_ms(steady.records()),
         steady.longest_silence_ms(0),
         output.duplicated()

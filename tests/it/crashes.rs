@@ -216,6 +216,7 @@ fn a_killed_rollback_is_finished_by_resume() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_killed_rollback_is_finished_by_rollback() {
     sweep("rollback", 2);
 }

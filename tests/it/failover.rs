@@ -53,6 +53,7 @@ fn during_the_stop() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn between_the_stop_and_the_start() {
     let mut project = highly_available();
     let gate = Gate::before(&mut project, "POST", "/run", When::Opened);

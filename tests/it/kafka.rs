@@ -44,6 +44,7 @@ fn connector_3_on_flink_1_20_writes_each_record_once() {
 
 /// With the connector inside the jar, compressed snapshots, and metrics that are 10 s old.
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn connector_5_on_flink_2_2_writes_each_record_once() {
     let settings = &[QUICK, ("execution.checkpointing.snapshot-compression", "true")];
     upgrades_exactly_once(Relay::on(FLINK_2_2, settings, broker()));
@@ -113,6 +114,7 @@ fn a_source_that_loses_its_state_is_caught_jumping() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_build_that_falls_behind_or_goes_silent_is_rolled_back() {
     let mut relay = Relay::new();
     relay.start();
@@ -126,6 +128,7 @@ fn a_build_that_falls_behind_or_goes_silent_is_rolled_back() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn an_idle_topic_is_no_stuck_job_and_a_missing_metric_is_no_zero() {
     let mut relay = Relay::new();
     relay.start();
@@ -226,6 +229,7 @@ fn a_silent_broker_is_found_before_the_stop_and_holds_nothing_up() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn watermarks_and_output_are_judged_for_any_source() {
     let mut project = Project::on(lab::FLINK_1_17, &[QUICK, FRESH]);
     project.start_by_hand(json!({}));

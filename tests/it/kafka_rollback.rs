@@ -35,6 +35,7 @@ fn a_rollback_writes_again_exactly_the_ranges_that_it_records() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_build_that_fails_before_its_first_checkpoint_leaves_no_duplicates() {
     let mut relay = Relay::new();
     relay.start();

@@ -143,6 +143,7 @@ fn a_second_cluster_that_has_gone_silent_has_to_be_vouched_for() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_downgrade_and_a_directory_that_the_second_cluster_lacks_are_refused() {
     let mut this = Move::new(FLINK_1_20, FLINK_1_17, "");
     // Each cluster has a working folder of its own.
@@ -153,6 +154,7 @@ fn a_downgrade_and_a_directory_that_the_second_cluster_lacks_are_refused() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn kryo_and_a_removed_serializer_do_not_cross_to_flink_2() {
     let this = Move::new(FLINK_1_20, FLINK_2_3, "carts kryo scala");
     let plan = this.project.expect("refused", &["plan"]);

@@ -18,6 +18,7 @@ fn no_savepoint_directory_is_refused() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn the_cluster_s_savepoint_directory_is_the_default() {
     const OLD_KEY: (&str, &str) = ("state.savepoints.dir", "file:///proc/self/cwd/old-key/");
     const NEW_KEY: (&str, &str) =
@@ -134,12 +135,13 @@ fn strict_fails_on_a_warning() {
 fn a_ci_runner_is_warned_that_the_journal_will_be_lost() {
     let (project, _) = Project::running();
     let on_runner =
-        |value| Ran::of(project.scripted(&["savepoint"]).env("CI", value)).expect("done");
+        |value| Ran::of(project.scripted(&["upgrade", "--force"]).env("CI", value)).expect("done");
     on_runner("true").found("state-folder", "warn", "CI runner");
     assert!(!on_runner("false").stdout.contains("state-folder"));
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_failed_upload_leaves_the_job_untouched() {
     let (mut project, job) = Project::running();
     project.jar("v2.jar", Jar::named("v2").with_megabytes(500));

@@ -112,7 +112,7 @@ fn every_backend_and_format_reads_as_flink_reads_it(mut project: Project) {
     assert_eq!(Vec::from_iter(seen.collect::<BTreeSet<_>>()), expected);
 }
 
-on_each_version!(&[crate::harness::QUICK]; every_backend_and_format_reads_as_flink_reads_it);
+on_each_version!(&[crate::harness::QUICK];; every_backend_and_format_reads_as_flink_reads_it);
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]

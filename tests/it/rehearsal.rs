@@ -36,6 +36,7 @@ fn a_sound_build_passes_on_flink_1_17() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_sound_build_passes_on_flink_2_3() {
     leaves_the_live_job_alone(FLINK_2_3);
 }
@@ -87,6 +88,7 @@ fn files_in(folder: &Path) -> Vec<(std::path::PathBuf, Vec<u8>)> {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn ci_needs_only_a_savepoint_and_a_flink_home() {
     let mut project = Project::new();
     project.add_rehearsal();

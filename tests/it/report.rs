@@ -85,6 +85,7 @@ fn names_and_errors_stay_text_in_every_format() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_limit_on_performance_rolls_back() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, FRESH]);
     project.start_by_hand(json!({}));

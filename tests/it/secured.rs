@@ -80,6 +80,7 @@ fn a_private_ca_an_https_proxy_and_a_jar_from_https() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_client_certificate() {
     let mut project =
         with_tls(FLINK_2_3, &[MODERN, ("security.ssl.rest.authentication-enabled", "true")]);

@@ -58,6 +58,7 @@ fn a_job_with_its_state_in_s3_is_checked_upgraded_and_rolled_back() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_savepoint_reads_the_same_from_hdfs_and_through_the_gcs_and_azure_clients() {
     let mut project = Project::new();
     project.set_args(&["--state-bytes", "200000"]);

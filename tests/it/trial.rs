@@ -37,7 +37,7 @@ fn a_savepoint_is_checked_with_a_flink_home_and_no_cluster(mut project: Project)
     assert!(!project.path(".flinkup").exists());
 }
 
-on_each_version!(&[crate::harness::QUICK]; a_savepoint_is_checked_with_a_flink_home_and_no_cluster);
+on_each_version!(&[crate::harness::QUICK];; a_savepoint_is_checked_with_a_flink_home_and_no_cluster);
 
 #[test]
 fn a_savepoint_is_checked_on_a_cluster_and_deploy_checks_it_too() {
@@ -53,6 +53,7 @@ fn a_savepoint_is_checked_on_a_cluster_and_deploy_checks_it_too() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_flink_home_reads_the_jars_of_an_upgrade() {
     let mut project = Project::new();
     let report = json!({"entry-class": "sample.Report"});

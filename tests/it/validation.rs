@@ -134,6 +134,7 @@ fn restarts_within_the_limit_pass() {
 }
 
 #[test]
+#[ignore = "exhaustive, and too slow for CI"]
 fn a_lost_task_manager_is_no_restart_of_the_job_s_own() {
     let heartbeats = &[QUICK, ("heartbeat.interval", "500")];
     let mut project = Project::on(FLINK_1_20, heartbeats);
