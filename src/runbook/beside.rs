@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::comparison::Diff;
 use super::file::{Cluster, Strategy};
 use super::scalar::{Choice, Scalar};
-use super::{Address, BuildOptions, ClaimMode, Comparison, Place, Runbook, Template, Yarn};
+use super::{Address, BuildOptions, ClaimMode, Comparison, Runbook, Template};
 use crate::base::{Problem, Result};
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,10 +114,7 @@ impl Runbook {
         else {
             return Ok(None);
         };
-        if !matches!(
-            self.cluster()?.place,
-            Place::Session | Place::Yarn(Yarn { is_session: true, .. })
-        ) {
+        if !self.cluster()?.place.takes_jars() {
             let problem = Problem::new("this strategy is for session clusters")
                 .hint("a FlinkBlueGreenDeployment needs no `strategy`: the operator has its own");
             return Err(self.at(strategy, problem));

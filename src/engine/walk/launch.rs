@@ -61,12 +61,16 @@ impl Walker<'_> {
         );
         let (timeout, mut is_own) = (self.start_timeout(run.leg()), false);
         let pace = Pace::new(timeout, CALM);
-        let cause = loop {
+        let started = loop {
             let is_ordered = self.run().leg().launched_at.is_some();
             let waiting_for = match starter.arrival(job).await {
-                Ok(Arrival::There { job: own, from }) => break self.adopt(job, own, from),
+                Ok(Arrival::There { job: own, from }) => {
+                    self.adopt(job, &own, from);
+                    break Ok(own);
+                }
                 Ok(Arrival::Other(own)) if is_ordered && !run.involves(&own) => {
-                    break self.adopt(job, own, None);
+                    self.adopt(job, &own, None);
+                    break Ok(own);
                 }
                 Ok(Arrival::Other(other)) => {
                     let problem = Problem::new(format!(
@@ -115,7 +119,7 @@ impl Walker<'_> {
                 }
             }
         };
-        let cause = match cause {
+        let cause = match started {
             Ok(own) => {
                 step.done(format!("job {own}"));
                 return Ok(());
@@ -144,15 +148,14 @@ impl Walker<'_> {
         Ok(true)
     }
 
-    fn adopt(&self, ordered: &JobId, own: JobId, from: Option<String>) -> Result<JobId, String> {
+    fn adopt(&self, ordered: &JobId, own: &JobId, from: Option<String>) {
         if let Some(path) = from.filter(|_| self.run().leg().origin().is_none()) {
             self.record_snapshot(path);
         }
-        if own != *ordered {
+        if own != ordered {
             self.note(Record::WillSubmit { job: own.clone() });
         }
         self.note(Record::Submitted);
-        Ok(own)
     }
 
     /// Before a rollback: what has become of an order is recorded, or else it is called off.
@@ -162,9 +165,9 @@ impl Walker<'_> {
         let has_failed = run.leg().verdict(Check::Submitted) == Some(Verdict::Fail);
         loop {
             match starter.arrival(job).await? {
-                Arrival::There { job: own, from } => drop(self.adopt(job, own, from)),
+                Arrival::There { job: own, from } => self.adopt(job, &own, from),
                 Arrival::Other(own) if run.leg().launched_at.is_some() && !run.involves(&own) => {
-                    drop(self.adopt(job, own, None))
+                    self.adopt(job, &own, None)
                 }
                 Arrival::Never | Arrival::Unseen { .. }
                     if run.leg().launched_at.is_none() && run.leg().stopped_at.is_some() =>
