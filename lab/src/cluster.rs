@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
@@ -13,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::distribution::home;
 use crate::java::{Server, opens};
-use crate::{Kafka, S3, tools, wait_for, wait_until};
+use crate::{Kafka, S3, free_ports, tools, wait_for, wait_until};
 
 const SETTINGS: &[(&str, &str)] = &[
     ("jobmanager.rpc.address", "127.0.0.1"),
@@ -97,13 +96,9 @@ impl Cluster {
     /// An address and a configuration, for a cluster that something else starts.
     pub fn vacant(version: &'static str, settings: &[(&str, &str)]) -> Self {
         tools::require();
-        // Before the ports are chosen: a download would leave them free for too long.
-        home(version);
         let plugin = settings.iter().any(|(key, _)| key.starts_with("s3.")).then(S3::plugin);
         let connector = settings.contains(&Self::WITH_KAFKA).then(|| Kafka::connector(version));
-        let [rest, rpc, quorum] = [(); 3]
-            .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-            .map(|listener| listener.local_addr().unwrap().port().to_string());
+        let [rest, rpc, quorum] = free_ports().map(|port| port.to_string());
         let has_tls = settings.contains(&("security.ssl.rest.enabled", "true"));
         let http = ureq::Agent::config_builder()
             .http_status_as_error(false)

@@ -1,14 +1,13 @@
 //! A real Kafka broker in KRaft mode, on loopback, and Kafka's own clients to judge by.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::PathBuf;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::certificates;
 use crate::java::{self, Server};
+use crate::{certificates, free_ports};
 
 const SETTINGS: &str = r#"process.roles=broker,controller
 node.id=1
@@ -52,8 +51,7 @@ impl Kafka {
         let jars = java::maven(&["org.apache.kafka:kafka_2.13:4.1.0"], true);
         let (class_path, keys) =
             ([java::compile("broker", Some(&jars), None), jars.join("*")], certificates());
-        let ports = [(); 6].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-        let ports = ports.map(|listener| listener.local_addr().unwrap().port());
+        let ports = free_ports::<6>();
         let listeners =
             LISTENERS.iter().zip(ports).map(|(name, port)| format!("{name}://127.0.0.1:{port}"));
         let own = [

@@ -1,7 +1,6 @@
 //! A real kube-apiserver and etcd on loopback, with no node.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::tools::{cached, run};
-use crate::{Daemon, wait_until};
+use crate::{Daemon, free_ports, wait_until};
 
 const KINDS: [&str; 3] = ["FlinkDeployment", "FlinkSessionJob", "FlinkBlueGreenDeployment"];
 const TOKENS: &str = "admin-token,admin,1,system:masters\nflinkup-token,flinkup,2\n";
@@ -34,9 +33,7 @@ impl Kubernetes {
                 .arg(folder.join("env"))
                 .args(packages));
         });
-        let [store, peer, server, proxy] = [(); 4]
-            .map(|()| TcpListener::bind("127.0.0.1:0").unwrap())
-            .map(|it| it.local_addr().unwrap().port());
+        let [store, peer, server, proxy] = free_ports();
         let mut own = Self {
             server: format!("https://127.0.0.1:{server}"),
             store: format!("http://127.0.0.1:{store}"),

@@ -1,13 +1,12 @@
 //! Real servers for savepoints: S3 and HDFS, on loopback.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
 use crate::java::{self, Server};
-use crate::wait_for;
+use crate::{free_ports, wait_for};
 
 /// S3Proxy. Each folder in the one that it serves is a bucket.
 pub struct S3 {
@@ -23,8 +22,8 @@ impl S3 {
     /// Without `checks_signatures`, it answers anyone.
     pub fn start(buckets: &Path, checks_signatures: bool) -> Self {
         let jars = java::maven(&["org.gaul:s3proxy:3.0.0:jar-with-dependencies"], false);
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let (url, folder) = (format!("http://{address}"), tempfile::tempdir().unwrap());
+        let [port] = free_ports();
+        let (url, folder) = (format!("http://127.0.0.1:{port}"), tempfile::tempdir().unwrap());
         let properties = [
             ("s3proxy.endpoint", &*url),
             ("s3proxy.authorization", if checks_signatures { "aws-v2-or-v4" } else { "none" }),
@@ -40,7 +39,7 @@ impl S3 {
             Server::start(&[jars.join("*")], folder.path(), "org.gaul.s3proxy.Main", |java| {
                 java.args(["--properties", "s3.properties"])
             });
-        server.await_port(address.port());
+        server.await_port(port);
         Self { url, _server: server, _folder: folder }
     }
 

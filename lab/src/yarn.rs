@@ -1,7 +1,6 @@
 //! Hadoop's own ResourceManager and NodeManager, and a Flink distribution that is set up for them.
 
 use std::fs;
-use std::net::TcpListener;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::distribution::{entries, home};
 use crate::java::{self, QUICK_JVM, Server, opens};
-use crate::{Daemon, tools};
+use crate::{Daemon, free_ports, tools};
 
 /// Not the shaded mini cluster, whose REST API writes other JSON than the real one.
 const SERVERS: [&str; 4] = [
@@ -78,9 +77,7 @@ impl Yarn {
     pub fn start() -> Self {
         let [servers, jars] = [&SERVERS[..], &CLIENT].map(|artifacts| java::maven(artifacts, true));
         let folder = tempfile::tempdir().unwrap();
-        let ports = SERVICES
-            .map(|_| TcpListener::bind("127.0.0.1:0").unwrap())
-            .map(|it| it.local_addr().unwrap().port());
+        let ports = free_ports::<{ SERVICES.len() }>();
         let mut site = Vec::from(SITE.map(|(key, value)| (key.to_owned(), value.to_owned())));
         site.extend(
             SERVICES

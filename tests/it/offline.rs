@@ -1,7 +1,6 @@
 //! What needs no cluster: usage, the runbook, and a cluster that is not there.
 
 use std::fs;
-use std::net::TcpListener;
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -16,7 +15,7 @@ fn run(runbook: &str, line: &str) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("orders.yaml"), runbook).unwrap();
     fs::write(folder.path().join("a.jar"), "").unwrap();
-    let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let closed = format!("127.0.0.1:{}", lab::free_ports::<1>()[0]);
     let line = line.replace("HOST", &closed);
     let args = line.split(' ').map(|arg| arg.trim_matches('"'));
     Ran::of(flinkup(folder.path()).env("HOST", &closed).args(args))
