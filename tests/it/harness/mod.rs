@@ -3,6 +3,7 @@
 mod files;
 mod gate;
 mod operated;
+mod pool;
 mod process;
 mod relay;
 
@@ -10,7 +11,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use lab::{Cluster, FLINK_1_20, Jar, Output, wait_until};
 use serde_json::{Value, json};
@@ -19,6 +20,7 @@ use tempfile::TempDir;
 pub use self::files::Files;
 pub use self::gate::{Gate, When};
 pub use self::operated::Operated;
+use self::pool::Pool;
 pub use self::process::{Ran, Running, flinkup};
 pub use self::relay::{Relay, broker};
 
@@ -29,16 +31,9 @@ pub const QUICK: (&str, &str) = ("web.refresh-interval", "200");
 /// And its metrics for 10 s.
 pub const FRESH: (&str, &str) = ("metrics.fetcher.update-interval", "200");
 
-/// Tests that run at the same time share a cluster. The last one to let go of it ends it.
 pub fn shared(version: &'static str, settings: Settings) -> Arc<Cluster> {
-    static CLUSTERS: Mutex<Vec<(&str, Settings, Weak<Cluster>)>> = Mutex::new(Vec::new());
-    let mut clusters = CLUSTERS.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    let mut alike = clusters.iter().filter(|entry| (entry.0, entry.1) == (version, settings));
-    alike.find_map(|entry| entry.2.upgrade()).unwrap_or_else(|| {
-        let cluster = Arc::new(Cluster::start(version, settings));
-        clusters.push((version, settings, Arc::downgrade(&cluster)));
-        cluster
-    })
+    static CLUSTERS: Pool<(&str, Settings), Cluster> = Pool::new();
+    CLUSTERS.share((version, settings), || Cluster::start(version, settings))
 }
 
 pub struct Project {

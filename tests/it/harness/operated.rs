@@ -1,21 +1,17 @@
 //! A project whose job is a resource on a real API server, under the lab's stand-in operator.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use lab::{Cluster, FLINK_1_20, Kubernetes, StandIn, wait_until};
 use serde_json::{Value, json};
 
 use super::Project;
+use super::pool::Pool;
 
 fn api_server() -> Arc<Kubernetes> {
-    static SERVER: Mutex<Weak<Kubernetes>> = Mutex::new(Weak::new());
-    let mut shared = SERVER.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    shared.upgrade().unwrap_or_else(|| {
-        let server = Arc::new(Kubernetes::start());
-        *shared = Arc::downgrade(&server);
-        server
-    })
+    static SERVER: Pool<(), Kubernetes> = Pool::new();
+    SERVER.share((), Kubernetes::start)
 }
 
 pub struct Operated {

@@ -2,22 +2,17 @@
 
 use std::collections::BTreeSet;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use lab::{Cluster, FLINK_1_20, Jar, Kafka, wait_for, wait_until};
 use serde_json::{Value, json};
 
+use super::pool::Pool;
 use super::{FRESH, Project, QUICK, Settings};
 
-/// Shared as a cluster is.
 pub fn broker() -> Arc<Kafka> {
-    static BROKER: Mutex<Weak<Kafka>> = Mutex::new(Weak::new());
-    let mut shared = BROKER.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    shared.upgrade().unwrap_or_else(|| {
-        let broker = Arc::new(Kafka::start(""));
-        *shared = Arc::downgrade(&broker);
-        broker
-    })
+    static BROKER: Pool<(), Kafka> = Pool::new();
+    BROKER.share((), || Kafka::start(""))
 }
 
 pub struct Relay {
