@@ -15,6 +15,7 @@ use crate::journal::{Build, End, Incoming, Origin, Outgoing};
 use crate::kubernetes::spec;
 use crate::runbook::{Place, ResourceKind};
 use crate::savepoint::Snapshot;
+use crate::target::Operator;
 
 /// The operator looks at a transition every 15 s by default, and needs several looks.
 const OPERATOR_S_OWN_TIME: Duration = Duration::from_secs(120);
@@ -116,7 +117,7 @@ impl Preflight<'_> {
     /// Fits a course to what its target can do, and checks that its job can be started.
     pub async fn fit(
         &mut self,
-        mut old: Option<&mut Outgoing>,
+        old: Option<&mut Outgoing>,
         mut new: Option<&mut Incoming>,
     ) -> Result<()> {
         if let Some(new) =
@@ -139,7 +140,18 @@ impl Preflight<'_> {
             self.add(Check::CheckpointRetained.fail(message).about("storage"));
         }
         let cluster = self.here.cluster.clone();
-        let Some(target) = cluster.target.operator() else { return Ok(()) };
+        match cluster.target.operator() {
+            Some(target) => self.fit_to_operator(target, old, new).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn fit_to_operator(
+        &mut self,
+        target: &Operator,
+        mut old: Option<&mut Outgoing>,
+        new: Option<&mut Incoming>,
+    ) -> Result<()> {
         let (resource, origin) =
             (target.resource().await?, new.as_ref().map(|new| new.origin.clone()));
         let wanted =

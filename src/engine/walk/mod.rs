@@ -16,6 +16,7 @@ mod measure;
 mod rehearsal;
 mod replay;
 mod revival;
+mod save;
 mod start;
 mod stop;
 mod transition;
