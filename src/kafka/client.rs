@@ -190,9 +190,9 @@ impl Broker for Client {
                 if result.resource_type == BROKER {
                     policies.id_expiry = time("transactional.id.expiration.ms");
                     policies.longest_transaction = time("transaction.max.timeout.ms");
-                } else if option("cleanup.policy").is_some_and(|how| how.contains("delete")) {
-                    let topic = result.resource_name.to_string();
-                    policies.retention.extend(time("retention.ms").map(|time| (topic, time)));
+                } else if let Some(how) = option("cleanup.policy") {
+                    let limit = time("retention.ms").filter(|_| how.contains("delete"));
+                    policies.retention.insert(result.resource_name.to_string(), limit);
                 }
             }
             Ok(policies)

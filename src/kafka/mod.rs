@@ -49,8 +49,8 @@ pub struct Extent {
 /// What a cluster says of its own limits. It may not let everyone see them.
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
-    /// By topic, for those that remove records by age.
-    pub retention: BTreeMap<String, Duration>,
+    /// By topic. `None` where it removes no record by age.
+    pub retention: BTreeMap<String, Option<Duration>>,
     pub id_expiry: Option<Duration>,
     pub longest_transaction: Option<Duration>,
 }

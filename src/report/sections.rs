@@ -261,8 +261,10 @@ fn rollback(first: Records, whole: Records) -> Section {
         line("Input is retained", &course, |it| {
             let streams =
                 Some(&it.new.as_ref()?.streams).filter(|it| !it.retention_seconds.is_empty())?;
-            let time = |(topic, seconds): (_, &u64)| {
-                format!("{topic} for {}", words::duration(Duration::from_secs(*seconds)))
+            let time = |(topic, seconds): (_, &Option<u64>)| match seconds.map(Duration::from_secs)
+            {
+                Some(limit) => format!("{topic} for {}", words::duration(limit)),
+                None => format!("{topic} with no limit of age"),
             };
             or_none(streams.retention_seconds.iter().map(time))
         }),

@@ -20,6 +20,8 @@ fn upgrades_exactly_once(mut relay: Relay) {
     upgrade.found("watermark", "pass", "behind the clock").found("output-fresh", "pass", "moved");
     upgrade.found("commits", "pass", "");
     assert_eq!(relay.prove("v2"), [] as [Value; 0]);
+    let report = Ran::of(&mut relay.command(&["report", "--run", &upgrade.text("run")])).stdout;
+    assert!(report.contains(".in with no limit of age"), "{report}");
 
     // The savepoint's offsets are exactly those up to which the old build wrote.
     let inspect = ["inspect", &upgrade.text("savepoint"), "--output", "json"];

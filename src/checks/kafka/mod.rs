@@ -24,8 +24,8 @@ pub struct Streams {
     pub sinks: Vec<Wired<KafkaSink>>,
     /// The broker answered before the stop, so validation counts on it.
     pub asks_broker: bool,
-    /// By input topic, for those that remove records by age.
-    pub retention_seconds: BTreeMap<String, u64>,
+    /// By input topic. `None` where it removes no record by age.
+    pub retention_seconds: BTreeMap<String, Option<u64>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

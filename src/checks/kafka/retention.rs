@@ -56,8 +56,9 @@ pub fn rollback_point(
                         .contains(*offset)
             })
         };
-        let limits =
-            saved.keys().filter_map(|own| Some((policies.retention.get(&own.topic)?, own)));
+        let limits = saved
+            .keys()
+            .filter_map(|own| Some((policies.retention.get(&own.topic)?.as_ref()?, own)));
         if gone.failed() {
             Some(check.warn(format!("a rollback would skip records: {}", gone.message)))
         } else if let Some((partition, offset)) = saved.iter().find(is_near) {
@@ -95,7 +96,7 @@ mod tests {
         let offsets = vec![Position { topic: "in".into(), partition: 0, offset: 500 }];
         let bookmark = Bookmark { offsets, pending: 1 };
         let policies =
-            Policies { retention: [("in".into(), day(4))].into(), ..Policies::default() };
+            Policies { retention: [("in".into(), Some(day(4)))].into(), ..Policies::default() };
         let verdicts = |days, start| {
             let extent = Extent { start, stable: 1000, end: 1000 };
             let extents = [(Partition { topic: "in".into(), number: 0 }, extent)].into();

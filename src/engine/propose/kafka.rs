@@ -41,7 +41,7 @@ impl Preflight<'_> {
             |topic| streams.sources.iter().any(|it| it.settings.subscribes_to(topic) == Some(true));
         let retention = survey.policies.retention.iter().filter(|(topic, _)| is_input(topic));
         streams.retention_seconds =
-            retention.map(|(topic, time)| (topic.clone(), time.as_secs())).collect();
+            retention.map(|(topic, time)| (topic.clone(), time.map(|it| it.as_secs()))).collect();
         self.add(survey.finding.clone());
         let restored = restored.filter(|_| !streams.sources.is_empty());
         self.add_all(restored.map(|restored| match (restored, &survey.extents) {
