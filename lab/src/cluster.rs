@@ -151,6 +151,10 @@ impl Cluster {
         self.await_overview("slots", |overview| overview["slots-total"].as_u64() > Some(0));
     }
 
+    pub fn has_crashed(&self) -> bool {
+        self.processes.lock().unwrap().iter_mut().any(Server::has_ended)
+    }
+
     /// Kills the JobManager and starts another on its port. It does not wait for that one.
     pub fn replace_job_manager(&self) {
         let mut processes = self.processes.lock().unwrap();

@@ -126,9 +126,16 @@ impl Server {
         });
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.process.try_wait().unwrap().is_some()
+    }
+
     pub fn assert_alive(&mut self) {
-        let has_ended = self.process.try_wait().unwrap().is_some();
-        assert!(!has_ended, "a server has ended:\n{}", fs::read_to_string(&self.log).unwrap());
+        assert!(
+            !self.has_ended(),
+            "a server has ended:\n{}",
+            fs::read_to_string(&self.log).unwrap()
+        );
     }
 }
 

@@ -19,7 +19,9 @@ fn a_deployment_is_rolled_back_killed_and_upgraded() {
 
     project.set(json!({"to": {"jar": null}}));
     let failed = project.expect("rolled-back", &["upgrade"]);
-    failed.said("Cannot map checkpoint/savepoint state");
+    // The JobManager exits a moment after the failure, and then only the operator has a word for it.
+    let causes = ["Cannot map checkpoint/savepoint state", "the operator says: back-off"];
+    assert!(causes.iter().any(|cause| failed.stderr.contains(cause)), "{}", failed.stderr);
     let job = project.resource()["spec"]["job"].take();
     assert_eq!(
         (&job["initialSavepointPath"], &job["savepointRedeployNonce"]),

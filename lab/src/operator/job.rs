@@ -26,6 +26,13 @@ impl Controller {
             status["jobStatus"]["state"] = seen["status"].clone();
         }
         if status["observedGeneration"] == resource["metadata"]["generation"] {
+            // A JobManager exits when its job cannot restore, and its pod would never stay up.
+            if cluster.is_some_and(|it| it.has_crashed()) {
+                let message = "back-off restarting failed container";
+                let error = json!({"type": "DeploymentFailedException", "message": message});
+                status["error"] = error.to_string().into();
+                status["jobStatus"]["state"] = "RECONCILING".into();
+            }
             return;
         }
         match self.apply(resource, status, cluster.as_deref()) {
