@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use serde_json::Value;
-use wait4::Wait4;
+use wait4::{ResourceUsage, Wait4};
 
 const ROWS: u64 = 5_000_000;
 const ROUNDS: usize = 3;
@@ -40,12 +40,13 @@ fn main() {
         );
     }
 
-    println!("\n| Rows a side | Keys | Time | Peak memory |\n|---|---|---|---|");
+    println!("\n| Rows a side | Keys | Time | User CPU | Peak memory |\n|---|---|---|---|---|");
     for (keys, id) in [("distinct", "i"), ("one holds half", "i * (i % 2)")] {
-        for rows in [ROWS, 10 * ROWS] {
+        for rows in [ROWS, 5 * ROWS, 10 * ROWS] {
             generate(folder, "csv", rows, id);
-            let (seconds, peak, _) = flinkup(folder, "csv", &["--memory", "256MiB"]);
-            println!("| {rows} | {keys} | {seconds:.1} s | {} MB |", peak / 1_000_000);
+            let (seconds, usage, _) = flinkup(folder, "csv", &["--memory", "256MiB"]);
+            let (cpu, peak) = (usage.utime.as_secs_f64(), usage.maxrss / 1_000_000);
+            println!("| {rows} | {keys} | {seconds:.1} s | {cpu:.1} s | {peak} MB |");
         }
     }
 }
@@ -109,8 +110,8 @@ fn duckdb(folder: &Path, query: &str) -> (f64, Vec<u64>) {
     (seconds.parse().unwrap(), serde_json::from_str::<Vec<_>>(rows).unwrap().remove(0))
 }
 
-/// Seconds, peak bytes and counts.
-fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> (f64, u64, Vec<u64>) {
+/// Seconds, what the process used, and counts.
+fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> (f64, ResourceUsage, Vec<u64>) {
     let began = Instant::now();
     let mut command = Command::new(env!("CARGO_BIN_EXE_flinkup"));
     command.arg("diff").args(["left", "right"].map(|side| format!("{side}.{format}")));
@@ -118,7 +119,7 @@ fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> (f64, u64, Vec<u64>) 
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut text = String::new();
     child.stdout.take().unwrap().read_to_string(&mut text).unwrap();
-    let peak = child.wait4().unwrap().rusage.maxrss;
+    let usage = child.wait4().unwrap().rusage;
     let (seconds, report) = (began.elapsed().as_secs_f64(), text.parse::<Value>().unwrap());
     let per_field = FIELDS.map(|name| {
         let mut fields = report["fields"].as_array().unwrap().iter();
@@ -127,7 +128,7 @@ fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> (f64, u64, Vec<u64>) 
             .map_or(0, |field| field["keys"].as_u64().unwrap())
     });
     let counts = CATEGORIES.map(|name| report["counts"][name].as_u64().unwrap());
-    (seconds, peak, [&counts[..], &per_field].concat())
+    (seconds, usage, [&counts[..], &per_field].concat())
 }
 
 fn median(mut times: Vec<f64>) -> f64 {

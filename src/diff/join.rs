@@ -119,8 +119,6 @@ impl Join<'_> {
         arena.clear();
         let (mut tally, keeps_last) = (Tally::default(), self.rules.keeps_last());
         let buckets = (range.start() >> SHIFT) as usize..(range.end() >> SHIFT) as usize + 1;
-        // The table goes by a hash's first bits too, which are the same all over a range.
-        let spread = |hash: u64| hash.rotate_left(BUCKET_BITS + 8);
         for run in 0..self.runs.count() {
             let mut bytes = self.runs.read(run, buckets.clone(), buffer)?;
             while !bytes.is_empty() {
@@ -213,6 +211,12 @@ impl Join<'_> {
     }
 }
 
+/// The table goes by a hash's last bits and by its first, which are the same all over a range.
+#[inline]
+fn spread(hash: u64) -> u64 {
+    hash ^ hash << 32
+}
+
 impl Span {
     #[inline]
     fn add(arena: &mut Vec<u8>, bytes: &[u8]) -> Self {
@@ -223,5 +227,22 @@ impl Span {
     #[inline]
     fn of(self, arena: &[u8]) -> &[u8] {
         &arena[self.start as usize..][..self.length as usize]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn the_keys_of_one_bucket_use_the_whole_table() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let hashes: Vec<_> = (0..50_000).map(|_| spread(random.u64(..1 << SHIFT))).collect();
+        let distinct =
+            |bits: fn(&u64) -> u64| hashes.iter().map(bits).collect::<HashSet<_>>().len();
+        assert!(distinct(|hash| hash % (1 << 20)) > 45_000);
+        assert_eq!(distinct(|hash| hash >> 57), 128);
     }
 }
