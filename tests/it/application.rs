@@ -3,17 +3,20 @@
 use std::fs;
 use std::sync::Arc;
 
-use lab::{Cluster, Daemon, FLINK_1_20, QUICK_JVM, flink_home, wait_for, wait_until};
+use lab::{Cluster, Daemon, FLINK_1_20, Jar, QUICK_JVM, flink_home, wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::harness::{Project, QUICK};
 
 const START_JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/runbooks/start-job");
 const MEMORY: (&str, &str) = ("jobmanager.memory.process.size", "1g");
+const RETAINED: (&str, &str) =
+    ("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
 
 /// The second ends the clusters, and has to be dropped first.
 fn deployed() -> (Project, Daemon) {
-    let mut project = Project::with(Arc::new(Cluster::vacant(FLINK_1_20, &[QUICK, MEMORY])));
+    let cluster = Cluster::vacant(FLINK_1_20, &[QUICK, MEMORY, RETAINED]);
+    let mut project = Project::with(Arc::new(cluster));
     let (reaper, home) = (Daemon::reaping(project.cluster.folder()), flink_home(FLINK_1_20));
     project.variables = project.cluster.script_variables();
     project
@@ -79,4 +82,23 @@ fn a_job_that_fails_is_rolled_back() {
         "the price service is gone",
     );
     project.prove("v1");
+}
+
+#[test]
+#[ignore = "exhaustive, and too slow for CI"]
+fn it_goes_on_from_a_checkpoint_and_back_with_its_progress() {
+    let (mut project, _reaper) = deployed();
+    project.set(json!({"flink-home": flink_home(FLINK_1_20)}));
+    project.await_output_of("v1");
+    project.expect("done", &["upgrade", "--from-checkpoint"]).found("restored", "pass", "/chk-");
+    project.await_output_of("v2");
+    // Nothing has recorded which Flink runs `v1`.
+    project.expect("refused", &["rollback", "--keep-progress"]).said("when it is first started");
+
+    project.jar("v3.jar", Jar::named("v3"));
+    project.set(json!({"to": {"jar": "v3.jar"}}));
+    project.expect("done", &["upgrade"]);
+    project.await_output_of("v3");
+    project.expect("done", &["rollback", "--keep-progress"]);
+    project.prove_exactly_once(&["v1", "v2", "v3", "v2"]);
 }

@@ -220,3 +220,13 @@ fn a_candidate_that_fails_validation_is_replaced_by_the_old_build() {
     assert_whole(&project, "v1", project.resource()["status"]["blueGreenState"].as_str().unwrap());
     assert_eq!(project.expect("done", &["status"]).json["jobs"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+#[ignore = "needs micromamba, for kube-apiserver and etcd"]
+fn a_deployment_goes_on_from_its_last_checkpoint() {
+    let project = Operated::running("FlinkDeployment", Value::Null);
+    project.expect("done", &["upgrade", "--from-checkpoint"]).found("restored", "pass", "/chk-");
+    project.expect("refused", &["rollback", "--keep-progress"]).said("nothing shows");
+    assert_eq!(project.resource()["spec"]["job"]["upgradeMode"], "savepoint");
+    assert_eq!(project.prove_by_output("v2").duplicated(), 0);
+}

@@ -46,7 +46,9 @@ impl Preflight<'_> {
             (&build.jar, site.home(build).filter(|home| home.version.line() == line))
         else {
             let finding = check.inconclusive(format!("{} cannot be read here", build.name()));
-            self.add(finding.hint("give the build a `jar`, and a `flink-home` of its Flink"));
+            let hint =
+                "a build needs a `jar`, and a `flink-home` of its Flink, when it is first started";
+            self.add(finding.hint(hint));
             return Ok(None);
         };
         let mut defaults = side.facts.job_defaults.clone();
