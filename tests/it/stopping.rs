@@ -154,6 +154,31 @@ fn a_savepoint_whose_result_has_expired_is_found_on_the_job() {
 }
 
 #[test]
+fn a_checkpoint_after_a_forgotten_savepoint_spoils_a_stop_but_not_a_drain() {
+    for (command, outcome) in [("retire", "done"), ("upgrade", "needs-attention")] {
+        let (mut project, _) = Project::running();
+        let cluster = project.cluster.clone();
+        let proxy = Proxy::start(&project.cluster.url, move |request| {
+            if request.path.contains("/savepoints/") {
+                return Reply::Answer(404, r#"{"errors":["There is no such operation"]}"#.into());
+            }
+            if request.is("GET", "/checkpoints") {
+                let mut statistics = cluster.get(&request.path);
+                if let Some(id) = statistics["latest"]["savepoint"]["id"].as_u64() {
+                    statistics["latest"]["completed"]["id"] = json!(id + 1);
+                    return Reply::Answer(200, statistics.to_string());
+                }
+            }
+            Reply::Forward
+        });
+        project.set(json!({"cluster": {"url": proxy.url}}));
+        let ran = project.expect(outcome, &[command]);
+        assert_eq!(ran.json["savepoint"].is_string(), command == "retire");
+        assert_eq!(project.live_jobs(), [] as [String; 0]);
+    }
+}
+
+#[test]
 fn a_native_savepoint_carries_rocksdb_state() {
     let mut project = Project::new();
     let config = json!({"state.backend.type": "rocksdb"});

@@ -185,8 +185,8 @@ impl Walker<'_> {
         };
         let checkpoints = self.final_checkpoints(&request.job).await?;
         let last_checkpoint = checkpoints.latest.map_or(0, |checkpoint| checkpoint.id);
-        // A later checkpoint means that the job ran on, and the savepoint is not its last state.
-        let path = (checkpoints.latest_savepoint.filter(|saved| saved.id > last_checkpoint))
+        let path = (checkpoints.latest_savepoint)
+            .filter(|saved| saved.id > last_checkpoint || may_checkpoint_after(request.mode, state))
             .and_then(|saved| saved.external_path)
             .filter(|path| savepoint::is_of(path, &request.job, &request.directory));
         Ok(path
@@ -200,6 +200,16 @@ impl Walker<'_> {
     pub(super) fn record_snapshot(&self, path: String) {
         self.site.context.observer.event(Event::Savepoint(&path));
         self.note(Record::Saved { path });
+    }
+}
+
+/// Otherwise a later checkpoint means that the job ran on, and the savepoint is not its last state.
+fn may_checkpoint_after(mode: SavepointMode, ended_as: JobState) -> bool {
+    match mode {
+        SavepointMode::KeepRunning => true,
+        SavepointMode::Stop => false,
+        // A drain ends the input, which has Flink trigger one more. Now and then it completes.
+        SavepointMode::Drain => ended_as == JobState::Finished,
     }
 }
 
