@@ -6,12 +6,10 @@ use std::sync::Arc;
 use lab::{Cluster, Daemon, FLINK_1_20, Jar, QUICK_JVM, flink_home, wait_for, wait_until};
 use serde_json::{Value, json};
 
-use crate::harness::{Project, QUICK};
+use crate::harness::{Project, QUICK, RETAINED};
 
 const START_JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/runbooks/start-job");
 const MEMORY: (&str, &str) = ("jobmanager.memory.process.size", "1g");
-const RETAINED: (&str, &str) =
-    ("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
 
 /// The second ends the clusters, and has to be dropped first.
 fn deployed() -> (Project, Daemon) {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use lab::{FLINK_2_0, flinks_reader};
 use serde_json::{Map, Value, json};
 
-use crate::harness::{Project, QUICK, Ran, flinkup, on_disk, on_each_version};
+use crate::harness::{Project, QUICK, RETAINED, Ran, flinkup, on_disk, on_each_version};
 
 /// For a cluster's first start, since a TaskManager reads them then.
 const CHANGELOG: [(&str, &str); 2] = [
@@ -21,8 +21,7 @@ fn inspect(folder: &Path) -> Ran {
 
 /// A canonical savepoint, a native one and a retained checkpoint of a job with these options.
 fn snapshots(project: &Project, mut config: Value) -> Vec<PathBuf> {
-    config["execution.checkpointing.externalized-checkpoint-retention"] =
-        json!("RETAIN_ON_CANCELLATION");
+    config[RETAINED.0] = json!(RETAINED.1);
     let job = project.start_by_hand(json!({"flinkConfiguration": config}));
     project.await_full_checkpoint(&job);
     let directory = project.path("savepoints").display().to_string();

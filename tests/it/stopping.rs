@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use lab::{Proxy, Reply, wait_until};
 use serde_json::json;
 
-use crate::harness::{Gate, Project, When, on_disk};
+use crate::harness::{Gate, Project, RETAINED, When, on_disk};
 
 fn retained() -> serde_json::Value {
-    json!({"execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION"})
+    json!({RETAINED.0: RETAINED.1})
 }
 
 #[test]

@@ -10,7 +10,7 @@ use lab::{Jar, Proxy, Reply, S3};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::harness::{Gate, Project, Ran, Running, When};
+use crate::harness::{Gate, Project, RETAINED, Ran, Running, When};
 
 struct Team {
     project: Project,
@@ -207,7 +207,7 @@ fn two_runs_with_no_shared_state_make_one_stop_and_one_job() {
 #[test]
 fn two_that_cancel_make_one_job_too() {
     let project = Project::new();
-    let retention = json!({"execution.checkpointing.externalized-checkpoint-retention": "RETAIN_ON_CANCELLATION"});
+    let retention = json!({RETAINED.0: RETAINED.1});
     project
         .await_full_checkpoint(&project.submit_by_hand(json!({"flinkConfiguration": retention})));
     race(project, &["upgrade", "--from-checkpoint"], "PATCH", "");

@@ -30,6 +30,9 @@ type Settings = &'static [(&'static str, &'static str)];
 pub const QUICK: (&str, &str) = ("web.refresh-interval", "200");
 /// And its metrics for 10 s.
 pub const FRESH: (&str, &str) = ("metrics.fetcher.update-interval", "200");
+/// By default a cancel deletes the job's checkpoints.
+pub const RETAINED: (&str, &str) =
+    ("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
 
 pub fn shared(version: &'static str, settings: Settings) -> Arc<Cluster> {
     static CLUSTERS: Pool<(&str, Settings), Cluster> = Pool::new();
