@@ -258,10 +258,13 @@ impl Cluster {
         reply["jobid"].as_str().unwrap_or_else(|| panic!("not started: {reply}")).to_owned()
     }
 
-    /// Cancels a job and waits for its end.
+    /// Cancels a job and waits for its end, which can be the cluster's too.
     pub fn cancel(&self, job: &str) {
         body(self.http.patch(format!("{}/jobs/{job}", self.url)).send_json(json!({})));
-        wait_until("the job to end", || has_ended(&self.state(job)));
+        wait_until("the job to end", || {
+            let reply = self.try_get(&format!("/jobs/{job}/status")).unwrap_or_default();
+            reply["status"].as_str().is_none_or(has_ended)
+        });
     }
 
     pub fn state(&self, job: &str) -> String {

@@ -9,6 +9,8 @@ use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use crate::wait_for;
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
@@ -41,6 +43,8 @@ pub enum Reply {
     Garble(&'static str, &'static str),
     /// Answers with this status and body. Flink sees nothing.
     Answer(u16, String),
+    /// As `Reset`, and refuses every connection from then on, like a server that has exited.
+    Exit,
 }
 
 type Script = dyn Fn(&Request) -> Reply + Send + Sync;
@@ -59,7 +63,16 @@ impl Proxy {
         upstream: &str,
         script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
     ) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::start_on(0, upstream, script)
+    }
+
+    /// Waits for the port, which an earlier proxy may be about to let go.
+    pub fn start_on(
+        port: u16,
+        upstream: &str,
+        script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
+    ) -> Self {
+        let listener = wait_for("the port", || TcpListener::bind(("127.0.0.1", port)).ok());
         let address = listener.local_addr().unwrap();
         let server: SocketAddr = upstream.split_once("://").unwrap().1.parse().unwrap();
         let (seen, closed) = (Arc::<Mutex<Vec<_>>>::default(), Arc::<AtomicBool>::default());
@@ -69,9 +82,14 @@ impl Proxy {
             seen: seen.clone(),
             closed: closed.clone(),
         };
+        let flag = closed.clone();
         let script: Arc<Script> = Arc::new(move |request| {
             seen.lock().unwrap().push(request.clone());
-            script(request)
+            let reply = script(request);
+            if matches!(reply, Reply::Exit) {
+                close(&flag, address);
+            }
+            reply
         });
         thread::spawn(move || {
             for client in listener.incoming().take_while(|_| !closed.load(Ordering::SeqCst)) {
@@ -91,9 +109,14 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
-        self.closed.store(true, Ordering::SeqCst);
+        close(&self.closed, self.address);
+    }
+}
+
+fn close(closed: &AtomicBool, address: SocketAddr) {
+    if !closed.swap(true, Ordering::SeqCst) {
         // Wakes the listener, so that it sees the flag.
-        let _ = TcpStream::connect(self.address);
+        let _ = TcpStream::connect(address);
     }
 }
 
@@ -138,7 +161,7 @@ fn serve(client: TcpStream, server: SocketAddr, script: &Script) -> io::Result<(
     let length = if matches!(reply, Reply::Reset) { head.length / 2 } else { head.length };
     from_client.take(length).read_to_end(&mut message)?;
     match reply {
-        Reply::Reset => {}
+        Reply::Reset | Reply::Exit => {}
         Reply::Answer(status, body) => {
             let headers = format!("content-length: {}\r\nconnection: close", body.len());
             write!(&client, "HTTP/1.1 {status} Scripted\r\n{headers}\r\n\r\n{body}")?;

@@ -8,5 +8,5 @@ mod variables;
 pub mod words;
 
 pub use ids::{JobId, RunId, TriggerId};
-pub use problem::{Problem, Result};
+pub use problem::{Outage, Problem, Result};
 pub use variables::Variables;

@@ -12,6 +12,16 @@ pub struct Problem {
     pub message: String,
     pub details: Vec<String>,
     pub hints: Vec<String>,
+    #[serde(skip)]
+    pub outage: Option<Outage>,
+}
+
+/// A cause that another try may get past.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outage {
+    /// The cluster has gone with its job.
+    Gone,
+    Silent,
 }
 
 impl Problem {

@@ -48,12 +48,11 @@ pub struct Examined {
 }
 
 pub async fn examine(flink: &Client, job: &JobSummary) -> Result<Examined> {
-    let (details, checkpoints, settings, failures) = tokio::try_join!(
-        flink.job_details(&job.id),
-        flink.checkpoints(&job.id),
-        flink.settings(&job.id),
-        flink.failures(&job.id),
-    )?;
+    // These two come first, since a cluster that has gone reads as "none" to them, and fails the rest.
+    let (checkpoints, settings) =
+        tokio::try_join!(flink.checkpoints(&job.id), flink.settings(&job.id))?;
+    let (details, failures) =
+        tokio::try_join!(flink.job_details(&job.id), flink.failures(&job.id))?;
     Ok(Examined { job: job.clone(), details, checkpoints, settings, failures })
 }
 

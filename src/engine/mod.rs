@@ -12,6 +12,7 @@ mod inspect;
 mod interrupt;
 mod kafka;
 mod lock;
+mod outage;
 mod pace;
 mod preview;
 mod propose;

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::cluster::examine;
 use super::site::Site;
-use super::{BuildView, Context, Summary, finish};
+use super::{BuildView, Context, Summary, finish, outage};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 use crate::checks::before::{job, job_healthy};
 use crate::checks::duplicates::Duplicates;
@@ -134,7 +134,8 @@ pub async fn report(context: &Context<'_>, run: Option<&str>) -> Summary {
 }
 
 pub async fn status(context: &Context<'_>, wanted: Option<&JobId>) -> Summary {
-    finish(context, context.interrupt.unless_raised(look(context, wanted)).await).await
+    let look = outage::despite_exit(async || look(context, wanted).await);
+    finish(context, context.interrupt.unless_raised(look).await).await
 }
 
 async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> {

@@ -1,6 +1,6 @@
 //! The ways in which a request goes wrong. They differ in what they prove.
 
-use crate::base::Problem;
+use crate::base::{Outage, Problem};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -57,13 +57,14 @@ impl From<Error> for Problem {
         match error {
             Error::NoAnswer { cause, .. } => {
                 let tls = TLS_HINTS.iter().find(|(sign, _)| cause.contains(sign));
-                problem.hint(
+                Problem { outage: Some(Outage::Silent), ..problem }.hint(
                     tls.map_or("check the address, and that the cluster is up", |(_, hint)| hint),
                 )
             }
             Error::Denied { .. } => problem.hint("check or renew the credentials in `cluster`"),
             Error::Flink { .. } => problem.under("Flink answered with an error"),
-            Error::Absent { .. } | Error::Strange { .. } | Error::Local(_) => problem,
+            Error::Absent { .. } => Problem { outage: Some(Outage::Gone), ..problem },
+            Error::Strange { .. } | Error::Local(_) => problem,
         }
     }
 }

@@ -2,18 +2,23 @@
 
 use std::fs;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use lab::{Cluster, Daemon, FLINK_1_20, Jar, QUICK_JVM, flink_home, wait_for, wait_until};
+use lab::{
+    Cluster, Daemon, FLINK_1_20, Jar, Proxy, QUICK_JVM, Reply, flink_home, free_ports, wait_for,
+    wait_until,
+};
 use serde_json::{Value, json};
 
 use crate::harness::{Project, QUICK, RETAINED};
 
 const START_JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/runbooks/start-job");
 const MEMORY: (&str, &str) = ("jobmanager.memory.process.size", "1g");
+const LINGERS: (&str, &str) = ("execution.shutdown-on-application-finish", "false");
 
 /// The second ends the clusters, and has to be dropped first.
-fn deployed() -> (Project, Daemon) {
-    let cluster = Cluster::vacant(FLINK_1_20, &[QUICK, MEMORY, RETAINED]);
+fn deployed(settings: &[(&str, &str)]) -> (Project, Daemon) {
+    let cluster = Cluster::vacant(FLINK_1_20, &[&[QUICK, MEMORY, RETAINED], settings].concat());
     let mut project = Project::with(Arc::new(cluster));
     let (reaper, home) = (Daemon::reaping(project.cluster.folder()), flink_home(FLINK_1_20));
     project.variables = project.cluster.script_variables();
@@ -28,9 +33,16 @@ fn deployed() -> (Project, Daemon) {
     (project, reaper)
 }
 
+/// Points the runbook at a port for proxies, which can exit at a chosen request as Flink will not.
+fn reroute(project: &mut Project) -> u16 {
+    let [port] = free_ports();
+    project.set(json!({"cluster": {"url": format!("http://127.0.0.1:{port}")}}));
+    port
+}
+
 #[test]
 fn a_failed_launch_is_rolled_back_and_a_killed_one_is_resumed() {
-    let (mut project, _reaper) = deployed();
+    let (mut project, _reaper) = deployed(&[]);
     project.set(json!({"flink-home": null, "to": {"launch": ["./start", "${run:claim-mode}"]}}));
     project.expect("refused", &["plan"]).found("launch-ready", "fail", "missing");
     project.script("start", r#"echo "no such image, for $1 and $FLINKUP_CLAIM_MODE"; exit 7"#);
@@ -46,9 +58,80 @@ fn a_failed_launch_is_rolled_back_and_a_killed_one_is_resumed() {
 }
 
 #[test]
+fn a_cluster_that_exits_between_two_requests_does_not_stop_a_rollback() {
+    let (mut project, _reaper) = deployed(&[]);
+    let (port, cluster) = (reroute(&mut project), project.cluster.clone());
+    let plain = || Proxy::start_on(port, &cluster.url, |_| Reply::Forward);
+    let proxy = plain();
+    project.expect("done", &["upgrade"]);
+    drop(proxy);
+
+    for (line, with_no_job) in [(&["plan", "--rollback"][..], 0), (&["status"], 4)] {
+        for last in 0.. {
+            let count = AtomicUsize::default();
+            let proxy = Proxy::start_on(port, &cluster.url, move |_| {
+                if count.fetch_add(1, SeqCst) < last { Reply::Forward } else { Reply::Exit }
+            });
+            let ran = project.spawn(line).finish();
+            // It can have all that it needs by then.
+            assert!([Some(0), Some(with_no_job)].contains(&ran.code), "{last}: {}", ran.stderr);
+            if proxy.count("GET", "") <= last {
+                break;
+            }
+        }
+    }
+
+    // The run's own way back meets more than a blip of silence, and then the exit.
+    project.jar("v3.jar", Jar::named("v3"));
+    project.script("judge", "touch judged; exit 1");
+    let commands = json!([{"name": "judge", "run": ["./judge"]}]);
+    project.set(json!({"to": {"jar": "v3.jar"}, "validate": {"commands": commands}}));
+    let (judged, count, own) = (project.path("judged"), AtomicUsize::default(), cluster.clone());
+    let _exiting = Proxy::start_on(port, &cluster.url, move |request| {
+        if !judged.exists() || !request.is("GET", "/jobmanager/config") {
+            return Reply::Forward;
+        }
+        if count.fetch_add(1, SeqCst) < 5 {
+            return Reply::Answer(503, String::new());
+        }
+        own.jobs("", true).iter().for_each(|job| own.cancel(job));
+        wait_until("the cluster to go", || own.try_get("/overview").is_none());
+        Reply::Exit
+    });
+    let mut upgrade = project.spawn(&["upgrade"]);
+    upgrade.await_line("Start v2.jar");
+    wait_for("the next cluster", || cluster.try_get("/overview"));
+    let _proxy = plain();
+    let ran = upgrade.finish().expect("rolled-back");
+    assert_eq!(
+        ran.said("HTTP 503 Service Unavailable. flinkup tries").json["duplicates"],
+        "certain"
+    );
+    project.prove("v2");
+}
+
+#[test]
+#[ignore = "exhaustive, and too slow for CI"]
+fn a_cluster_that_exits_while_it_is_asked_for_its_last_checkpoint() {
+    let (mut project, _reaper) = deployed(&[LINGERS]);
+    let (port, is_cancelled) = (reroute(&mut project), AtomicBool::default());
+    let _exiting = Proxy::start_on(port, &project.cluster.url, move |request| {
+        let is_due = is_cancelled.fetch_or(request.method == "PATCH", SeqCst)
+            && request.is("GET", "/jobmanager/config");
+        if is_due { Reply::Exit } else { Reply::Forward }
+    });
+    project.await_output_of("v1");
+    let mut upgrade = project.spawn(&["upgrade", "--from-checkpoint"]);
+    upgrade.await_line("Give the order: done");
+    let _proxy = Proxy::start_on(port, &project.cluster.url, |_| Reply::Forward);
+    upgrade.finish().expect("done").found("restored", "pass", "/chk-");
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
 #[ignore = "exhaustive, and too slow for CI"]
 fn the_stop_s_only_reply_is_lost() {
-    let (mut project, _reaper) = deployed();
+    let (mut project, _reaper) = deployed(&[]);
     // The cluster goes once it has served the result, which flinkup then has to find on storage.
     let hold = json!([{"name": "hold", "run": ["touch", "switches/hold-snapshots"]}]);
     project.set(json!({"hooks": {"before-stop": hold}}));
@@ -71,7 +154,7 @@ fn the_stop_s_only_reply_is_lost() {
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
 fn a_job_that_fails_is_rolled_back() {
-    let (mut project, _reaper) = deployed();
+    let (mut project, _reaper) = deployed(&[]);
     project.v2_with("crashes");
     project.set(json!({"validate": {"observe": "4s"}}));
     project.expect("rolled-back", &["upgrade"]).found(
@@ -85,7 +168,7 @@ fn a_job_that_fails_is_rolled_back() {
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
 fn it_goes_on_from_a_checkpoint_and_back_with_its_progress() {
-    let (mut project, _reaper) = deployed();
+    let (mut project, _reaper) = deployed(&[]);
     project.set(json!({"flink-home": flink_home(FLINK_1_20)}));
     project.await_output_of("v1");
     project.expect("done", &["upgrade", "--from-checkpoint"]).found("restored", "pass", "/chk-");

@@ -26,8 +26,8 @@ pub use self::keep_progress::{Allowance, KeepProgress};
 pub use self::rollback::RollbackOptions;
 pub(super) use self::trial::trial;
 pub use self::upgrade::UpgradeOptions;
-use super::Summary;
 use super::site::Site;
+use super::{Summary, outage};
 use crate::base::{JobId, Result};
 use crate::checks::Finding;
 use crate::checks::before::changes::Change;
@@ -114,7 +114,9 @@ impl From<Summary> for Proposal {
 pub(super) async fn propose(site: &Site<'_>, request: &Request) -> Result<Proposal> {
     match request {
         Request::Upgrade(options) => upgrade::propose(site, options).await,
-        Request::Rollback(options) => rollback::propose(site, options).await,
+        Request::Rollback(options) => {
+            outage::despite_exit(async || rollback::propose(site, options).await).await
+        }
         Request::Deploy { savepoint } => deploy::propose(site, savepoint.as_deref()).await,
         Request::Savepoint { job } => {
             snapshot::propose(site, job.as_ref(), SavepointMode::KeepRunning).await

@@ -31,7 +31,7 @@ use self::declare::Acts;
 use super::cluster::Cluster;
 use super::propose::way_back;
 use super::site::Site;
-use super::{Event, Summary};
+use super::{Event, Summary, outage};
 use crate::base::{Problem, Result};
 use crate::checks::Finding;
 use crate::flink;
@@ -201,10 +201,10 @@ impl<'a> Walker<'a> {
             problem.message = format!("{}, and {}", failure.message, problem.message);
             Halt::Unsure(problem)
         };
-        let draft = async {
+        let draft = outage::despite_silence(self.site.context, async || {
             self.fence().await?;
             way_back::after_failure(self.site, &self.run()).await
-        };
+        });
         let draft =
             draft.await.map_err(|problem| stuck(problem.under("the rollback could not start")))?;
         let failures: Vec<_> = draft.findings.iter().filter(|finding| finding.failed()).collect();

@@ -11,6 +11,7 @@ use crate::base::{JobId, Problem, words};
 use crate::checks::before::checkpoint_retained;
 use crate::engine::cluster::Cluster;
 use crate::engine::events::Step;
+use crate::engine::outage;
 use crate::engine::pace::{CALM, Pace, URGENT};
 use crate::flink::{self, JobState, Operation, SavepointMode};
 use crate::journal::{End, Origin, Outgoing, Record, Stop};
@@ -211,7 +212,8 @@ impl Walker<'_> {
             return Ok(());
         }
         let step = self.site.step("Find its last checkpoint");
-        let checkpoints = self.final_checkpoints(job).await?;
+        let look = async || Ok(self.final_checkpoints(job).await?);
+        let checkpoints = outage::despite_silence(self.site.context, look).await?;
         let path = match (checkpoint_retained::latest_path(&checkpoints), checkpoint) {
             (None, Some(earlier)) if self.source().target.starter().is_some() => {
                 savepoint::last_checkpoint(&self.site.context.storage, earlier).await
