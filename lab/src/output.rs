@@ -104,10 +104,14 @@ impl Output {
 
     /// Whether `build` wrote last, and has got past everything that was written before it.
     pub fn is_led_by(&self, build: &str) -> bool {
-        let furthest = self.records.iter().max_by_key(|record| record.number);
-        [furthest, self.records.last()]
+        [self.furthest(), self.records.last()]
             .iter()
             .all(|record| record.is_some_and(|r| r.build == build))
+    }
+
+    /// Whether something written from this time on has got as far as everything before it.
+    pub fn has_caught_up_since(&self, ms: u64) -> bool {
+        self.furthest().is_some_and(|record| record.written_ms >= ms)
     }
 
     /// How many windows and timers have fired.
@@ -135,6 +139,11 @@ impl Output {
     pub fn longest_silence_ms(&self, skipped: usize) -> u64 {
         let pairs = self.records[skipped..].windows(2);
         pairs.map(|pair| pair[1].written_ms - pair[0].written_ms).max().unwrap_or_default()
+    }
+
+    /// Of two with the highest number, the later.
+    fn furthest(&self) -> Option<&Record> {
+        self.records.iter().max_by_key(|record| record.number)
     }
 
     fn numbers(&self) -> Vec<u64> {

@@ -145,6 +145,9 @@ fn a_job_that_the_journal_does_not_know_is_left_alone() {
     project.cluster.cancel(&upgrade.text("job_id"));
     let stranger = project.submit_by_hand(json!({"savepointPath": upgrade.text("savepoint")}));
     project.expect("refused", &["rollback"]).found("job-known", "fail", &stranger);
+    // It gets well ahead of the savepoint, which the same build then has to make up for.
+    project.await_output_of("v1");
+    project.await_checkpoints(&stranger, 6);
     project.expect("done", &["rollback", "--job-id", &stranger]);
     project.prove("v1");
 }

@@ -284,7 +284,11 @@ impl Project {
     /// fired until `retire` fires each of them whole, and no record is lost or miscounted.
     #[track_caller]
     pub fn prove(&self, build: &str) -> Output {
-        assert_eq!(self.live_jobs().len(), 1);
+        let live = self.live_jobs();
+        assert_eq!(live.len(), 1);
+        // An earlier job of the same build may have got further, and its output looks the same.
+        let began = self.cluster.get(&format!("/jobs/{}", live[0]))["start-time"].as_u64().unwrap();
+        wait_until("the job to catch up", || self.output().has_caught_up_since(began));
         self.prove_by_output(build)
     }
 
