@@ -25,6 +25,7 @@ pub enum Written {
 impl Written {
     pub fn by(job: &JobSummary, checkpoints: &Checkpoints) -> Self {
         match checkpoints.completed {
+            0 if job.may_be_second_hand() => Self::Unknown,
             0 if job.tasks.total == 0 && !job.is_live() => Self::Nothing,
             0 => Self::Uncommitted,
             completed => Self::Committed(completed),
@@ -107,6 +108,23 @@ pub fn table_commits(written: Written, blueprint: &Blueprint) -> Option<Finding>
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_job_that_is_listed_with_no_tasks_may_have_run_under_another_job_manager() {
+        use crate::flink::JobState::{Canceled, Failed, Finished, Initializing};
+        let cases = [
+            ("orders", Failed, Written::Nothing),
+            ("orders", Initializing, Written::Uncommitted),
+            ("orders", Canceled, Written::Unknown),
+            ("orders", Finished, Written::Unknown),
+            ("unknown", Failed, Written::Unknown),
+        ];
+        for (name, state, expected) in cases {
+            let mut job = crate::checks::samples::job(name, state);
+            job.tasks.total = 0;
+            assert_eq!(Written::by(&job, &Checkpoints::default()), expected, "{name} {state}");
+        }
+    }
 
     #[test]
     fn none_needs_every_sink_to_be_safe() {

@@ -86,6 +86,19 @@ impl JobSummary {
             && self.tasks.up() == self.tasks.total
     }
 
+    /// A JobManager that finishes another's clean-up lists the job with no tasks, and knows nothing
+    /// of what it did or what came after it. Up to Flink 2.2 it does not know the name either,
+    /// which is all that tells it from a job that failed before it had a task.
+    pub fn may_be_second_hand(&self) -> bool {
+        let was_refused = self.state == JobState::Failed && self.name != "unknown";
+        !self.is_live() && self.tasks.total == 0 && !was_refused
+    }
+
+    /// Whether the cluster would list any job that was submitted after `job` had ended.
+    pub fn is_witness(&self, job: &JobId) -> bool {
+        self.id == *job && !self.may_be_second_hand()
+    }
+
     /// How long before this reply a time on the JobManager's clock lay. Ours may be skewed.
     pub fn since(&self, time: i64) -> Duration {
         let now = self.start_time.saturating_add(self.duration);

@@ -21,13 +21,21 @@ fn highly_available() -> Project {
     project
 }
 
+/// Where Flink notes how a job ended, until it has cleaned up after it.
+const RESULTS: &str = "recovery/job-result-store/default";
+
 /// Flink cannot start again if it is killed while it writes a job's result to a local disk.
+fn await_clean_up(project: &Project) {
+    let lacks = |folder: &str, part: &str| {
+        let files = fs::read_dir(project.cluster.folder().join(folder)).unwrap();
+        files.flatten().all(|file| !file.file_name().to_string_lossy().contains(part))
+    };
+    wait_until("the job's end to be recorded", || lacks("recovery/default", "submitted"));
+    wait_until("the clean-up to end", || lacks(RESULTS, "DIRTY"));
+}
+
 fn fail_over_once_the_job_is_forgotten(project: &Project) {
-    let recovery = project.cluster.folder().join("recovery/default");
-    let is_a_job = |file: fs::DirEntry| file.file_name().to_string_lossy().starts_with("submitted");
-    wait_until("the job's end to be recorded", || {
-        !fs::read_dir(&recovery).unwrap().flatten().any(is_a_job)
-    });
+    await_clean_up(project);
     project.cluster.replace_job_manager();
 }
 
@@ -103,19 +111,45 @@ fn during_validation() {
     project.prove_exactly_once(&["v1", "v2"]);
 }
 
-#[test]
-#[ignore = "exhaustive, and too slow for CI"]
-fn between_the_two_with_flinkup_dead_as_well() {
+/// Kills an upgrade before its submit arrives. No later JobManager can show that it never did.
+fn resume_is_unsure_after(fail_over: impl FnOnce(&Project, &str)) {
     let mut project = highly_available();
+    let old = project.live_jobs().remove(0);
     let gate = Gate::before(&mut project, "POST", "/run", When::Never);
     let upgrade = project.spawn(&["upgrade"]);
     gate.await_request();
     drop(upgrade);
-    fail_over_once_the_job_is_forgotten(&project);
+    fail_over(&project, &old);
     project.cluster.await_slots();
 
     let unsure = project.expect("needs-attention", &["resume"]);
     unsure.said("it is unknown whether job").said("The job is not running");
     assert_eq!(project.follow_hints(unsure).expect("done").text("duplicates"), "possible");
     project.prove_exactly_once(&["v1"]);
+}
+
+#[test]
+#[ignore = "exhaustive, and too slow for CI"]
+fn between_the_two_with_flinkup_dead_as_well() {
+    resume_is_unsure_after(|project, _| fail_over_once_the_job_is_forgotten(project));
+}
+
+#[test]
+#[ignore = "exhaustive, and too slow for CI"]
+fn during_the_clean_up_so_that_the_old_job_is_listed_again() {
+    resume_is_unsure_after(|project, old| {
+        await_clean_up(project);
+        // The window is milliseconds wide, so this puts back what the JobManager leaves inside it.
+        let result = json!({"id": old, "application-status": "SUCCEEDED", "net-runtime": 1});
+        let file = project.cluster.folder().join(RESULTS).join(format!("{old}_DIRTY.json"));
+        fs::write(file, json!({"version": 1, "result": result}).to_string()).unwrap();
+        project.cluster.replace_job_manager();
+        project.cluster.await_slots();
+        let listed = || project.cluster.get("/jobs/overview")["jobs"][0].take();
+        wait_until("the old job to be listed", || listed()["jid"] == old);
+        assert_eq!(
+            (&listed()["name"], &listed()["tasks"]["total"]),
+            (&json!("unknown"), &json!(0))
+        );
+    });
 }

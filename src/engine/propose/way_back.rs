@@ -241,7 +241,7 @@ fn written_since<'r>(
     ending: Option<&JobSummary>,
     listed: &[JobSummary],
 ) -> Written {
-    let is_listed = |job: &JobId| listed.iter().any(|listed| listed.id == *job);
+    let is_listed = |job: &JobId| listed.iter().any(|listed| listed.is_witness(job));
     let legs = runs.into_iter().flat_map(|run| run.legs().map(move |leg| (run, leg)));
     let each = legs.map(|(run, leg)| {
         let inherited =

@@ -233,7 +233,8 @@ impl Walker<'_> {
         }
         if let Some(witness) = run.leg().old_job().or(run.first.old_job())
             && self.is_inherited(job)
-            && (jobs.iter().all(|listed| listed.id != *witness) || self.has_restarted(run).await?)
+            && (!jobs.iter().any(|listed| listed.is_witness(witness))
+                || self.has_restarted(run).await?)
         {
             return unsure(Problem::new(format!("it is unknown whether job {job} ever ran"))
                 .detail("the cluster has restarted or forgotten the old job, so it may have forgotten that one too")
