@@ -37,6 +37,8 @@ pub struct Job {
     pub submitter: usize,
     /// The number of its first record.
     pub first: u64,
+    /// The index of the job whose snapshot it started from.
+    author: usize,
     state: &'static str,
     started: u64,
     ended: Option<u64>,
@@ -141,9 +143,11 @@ impl Model {
         if self.jobs.iter().any(|job| restored.is_none() && job.state != "FAILED") {
             self.broken_promises.push(format!("{build} starts with no state"));
         }
-        if first > self.committed_before(self.jobs.len()) {
+        if first > self.committed_by(&self.jobs) {
             self.broken_promises.push(format!("{build} skips records"));
         }
+        let is_author = |job: &Job| restored.as_ref().is_some_and(|it| it.contains(&job.id[..6]));
+        let author = self.jobs.iter().position(is_author).unwrap_or(0);
         let (build, started) = (build.to_owned(), self.now);
         let (state, ended, saved, is_listed) = ("RUNNING", None, None, true);
         self.jobs.push(Job {
@@ -151,6 +155,7 @@ impl Model {
             build,
             submitter,
             first,
+            author,
             state,
             started,
             ended,
@@ -160,14 +165,16 @@ impl Model {
         });
     }
 
-    /// Whether the job writes records that an earlier one has committed.
+    /// Whether the job writes records that its snapshot's author or a later job has committed. What
+    /// the author itself had yet to catch up with belongs to the run that started the author.
     pub fn repeats_output(&self, job: &JobId) -> bool {
         let index = self.jobs.iter().rposition(|own| own.id == job.to_string()).expect("a job");
-        self.jobs[index].first < self.committed_before(index)
+        let Job { first, author, .. } = self.jobs[index];
+        first < self.committed_by(&self.jobs[author..index])
     }
 
-    fn committed_before(&self, index: usize) -> u64 {
-        self.jobs[..index].iter().map(|job| job.committed(self.now)).max().unwrap_or(0)
+    fn committed_by(&self, jobs: &[Job]) -> u64 {
+        jobs.iter().map(|job| job.committed(self.now)).max().unwrap_or(0)
     }
 
     /// A new JobManager knows only the running job, and one that had only just ended. It restores
@@ -404,6 +411,7 @@ impl Model {
                 build,
                 submitter,
                 first,
+                author: 0,
                 state,
                 started,
                 ended,
