@@ -50,6 +50,8 @@ pub struct Leg {
     pub course: Course,
     pub stop: Stop,
     pub start: Start,
+    /// Whether it has started over, after a submit that may have been the one to land.
+    pub was_overtaken: bool,
     pub request: Option<SavepointRequest>,
     /// What the outgoing job wrote, if a new JobManager brought it back after its end.
     pub revived: Option<Written>,
@@ -128,6 +130,7 @@ impl Run {
             Record::Rejected { .. } => leg.answer(Start::Rejected),
             Record::Overtaken { course } => {
                 (leg.course, leg.stop, leg.start) = (*course, Stop::NotAsked, Start::NotAsked);
+                leg.was_overtaken = true;
             }
             Record::CameUp { since } => leg.up_at = Some(since),
             Record::Positioned { bookmark } => leg.bookmark = Some(bookmark),
@@ -181,7 +184,8 @@ impl Run {
     /// Whether it may have stopped or started a job.
     pub fn has_acted(&self) -> bool {
         let has_stopped = !matches!(self.first.stop, Stop::NotAsked | Stop::Failed(_));
-        self.kind.changes_the_job() && (has_stopped || self.first.start != Start::NotAsked)
+        let has_submitted = self.first.start != Start::NotAsked || self.first.was_overtaken;
+        self.kind.changes_the_job() && (has_stopped || has_submitted)
     }
 
     /// Whether green may be running, with blue not yet stopped for it.

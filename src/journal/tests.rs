@@ -128,6 +128,23 @@ async fn a_damaged_or_newer_journal_is_named_and_never_skipped() {
 }
 
 #[tokio::test]
+async fn a_run_that_starts_over_after_its_submit_has_still_acted() {
+    let (_folder, store) = store();
+    let (id, history) = (RunId::new(Timestamp::UNIX_EPOCH), store.history().await.unwrap());
+    let journal = store.begin(id, Kind::Rollback, "test", &history).await.unwrap();
+    assert!(!journal.run().has_acted());
+    for record in [
+        Record::WillSubmit { job: JobId::random() },
+        Record::Overtaken { course: Box::default() },
+        Record::WillCancel,
+        Record::StopFailed { cause: "the intent could not be recorded".into() },
+    ] {
+        journal.write(record).unwrap();
+        assert!(journal.run().has_acted());
+    }
+}
+
+#[tokio::test]
 async fn going_back_before_an_upgrade_undoes_the_later_ones_too() {
     let (_folder, store) = store();
     let first = record(&store, Kind::Upgrade, "v2", None).await;
