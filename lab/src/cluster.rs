@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::distribution::home;
-use crate::java::{Server, opens};
+use crate::java::{self, Server, opens};
 use crate::{Kafka, S3, free_ports, tools, wait_for, wait_until};
 
 const SETTINGS: &[(&str, &str)] = &[
@@ -55,12 +55,18 @@ pub struct Cluster {
     processes: Mutex<Vec<Server>>,
     zookeeper: Option<Server>,
     is_optimised: bool,
+    job_manager_options: Option<String>,
     folder: TempDir,
 }
 
 impl Cluster {
     /// A setting that puts the Kafka connector on the cluster's own class path.
     pub const WITH_KAFKA: (&str, &str) = ("lab.connector", "kafka");
+
+    /// The same for a library that ends the JVM.
+    pub const WITH_TOOLBOX: (&str, &str) = ("lab.library", "toolbox");
+    /// A setting whose value the JobManager's JVM gets as its options.
+    pub const JVM_OPTIONS: &str = "lab.jobmanager.jvm";
 
     /// Starts a cluster with `settings` on top of the lab's, and waits for its slots.
     pub fn start(version: &'static str, settings: &[(&str, &str)]) -> Self {
@@ -98,6 +104,9 @@ impl Cluster {
         tools::require();
         let plugin = settings.iter().any(|(key, _)| key.starts_with("s3.")).then(S3::plugin);
         let connector = settings.contains(&Self::WITH_KAFKA).then(|| Kafka::connector(version));
+        let library =
+            connector.or(settings.contains(&Self::WITH_TOOLBOX).then(|| java::jar_of("toolbox")));
+        let jvm_options = settings.iter().find(|(key, _)| *key == Self::JVM_OPTIONS);
         let [rest, rpc, quorum] = free_ports().map(|port| port.to_string());
         let has_tls = settings.contains(&("security.ssl.rest.enabled", "true"));
         let http = ureq::Agent::config_builder()
@@ -111,6 +120,7 @@ impl Cluster {
             processes: Mutex::default(),
             zookeeper: None,
             is_optimised: false,
+            job_manager_options: jvm_options.map(|(_, options)| options.to_string()),
             folder: tempfile::Builder::new().prefix("flinkup-lab-").tempdir().unwrap(),
         };
         let address = format!("127.0.0.1:{quorum}");
@@ -127,8 +137,8 @@ impl Cluster {
             fs::create_dir(cluster.folder().join("plugins")).unwrap();
             std::os::unix::fs::symlink(plugin, cluster.folder().join("plugins/s3")).unwrap();
         }
-        if let Some(connector) = connector {
-            std::os::unix::fs::symlink(connector, cluster.folder().join("lib")).unwrap();
+        if let Some(library) = library {
+            std::os::unix::fs::symlink(library, cluster.folder().join("lib")).unwrap();
         }
         cluster
     }
@@ -164,10 +174,27 @@ impl Cluster {
 
     /// Kills the TaskManager, and starts another once Flink has noticed.
     pub fn replace_task_manager(&self) {
-        self.processes.lock().unwrap().pop();
+        self.kill_task_manager();
         self.await_overview("the loss", |overview| overview["taskmanagers"] == 0);
+        self.add_task_manager();
+    }
+
+    /// Kills the one that was started last. Flink notices only at a later heartbeat.
+    pub fn kill_task_manager(&self) {
+        self.processes.lock().unwrap().pop();
+    }
+
+    pub fn add_task_manager(&self) {
         self.processes.lock().unwrap().push(self.launch(TASK_MANAGER, &[]));
         self.await_slots();
+    }
+
+    /// What `jcmd` prints for this command about the JobManager's JVM.
+    pub fn diagnose(&self, command: &str) -> String {
+        let id = self.processes.lock().unwrap()[0].id().to_string();
+        let output = Command::new("jcmd").args([&id, command]).output().unwrap();
+        assert!(output.status.success(), "jcmd {command}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
     }
 
     fn configure(&self, settings: &[(&str, &str)]) {
@@ -193,6 +220,8 @@ impl Cluster {
         Server::start(&[libraries, folder.join("lib/*")], folder, class, |java| {
             // This variable beats the command line.
             java.envs(self.is_optimised.then_some(("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")));
+            let options = self.job_manager_options.as_ref().filter(|_| class == JOB_MANAGER);
+            java.envs(options.map(|options| ("JAVA_TOOL_OPTIONS", options)));
             java.arg("--configDir").arg(folder).args(args)
         })
     }
@@ -265,6 +294,16 @@ impl Cluster {
             let reply = self.try_get(&format!("/jobs/{job}/status")).unwrap_or_default();
             reply["status"].as_str().is_none_or(has_ended)
         });
+    }
+
+    /// Has the adaptive scheduler run every vertex at this parallelism. It needs Flink 1.18.
+    pub fn rescale(&self, job: &str, parallelism: u32) {
+        let path = format!("/jobs/{job}/resource-requirements");
+        let mut requirements = self.get(&path);
+        for vertex in requirements.as_object_mut().unwrap().values_mut() {
+            vertex["parallelism"] = json!({"lowerBound": 1, "upperBound": parallelism});
+        }
+        body(self.http.put(format!("{}{path}", self.url)).send_json(requirements));
     }
 
     pub fn state(&self, job: &str) -> String {

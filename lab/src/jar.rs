@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use zip::ZipWriter;
 use zip::write::SimpleFileOptions;
@@ -11,7 +11,16 @@ use crate::Kafka;
 use crate::distribution::{entries, home};
 use crate::java::{self, Edit};
 
-/// One build of the job in `java/sample`, or with the trait `kafka`, of that in `java/relay`.
+/// The traits that choose another program than the plain sample job.
+const MAIN_CLASSES: [(&str, &str); 5] = [
+    ("kafka", "relay.Relay"),
+    ("untidy", "sample.Untidy"),
+    ("scala-main", "scalaish.Main"),
+    ("files", "sample.Copies"),
+    ("cdc", "cdc.Rows"),
+];
+
+/// One build of the job in `java/sample`, or of another that a trait chooses.
 #[derive(Clone, Copy)]
 pub struct Jar<'a> {
     name: &'a str,
@@ -48,7 +57,10 @@ impl<'a> Jar<'a> {
             zip.start_file(name, SimpleFileOptions::default()).unwrap();
             zip.write_all(bytes).unwrap();
         };
-        let main = if self.has("kafka") { "relay.Relay" } else { "sample.Orders" };
+        let main = MAIN_CLASSES
+            .iter()
+            .find(|(name, _)| self.has(name))
+            .map_or("sample.Orders", |(_, class)| class);
         add(
             "META-INF/MANIFEST.MF",
             format!("Manifest-Version: 1.0\nMain-Class: {main}\n").as_bytes(),
@@ -69,13 +81,20 @@ impl<'a> Jar<'a> {
         };
         add_all("sample", &java::for_flink(version, "sample").join("sample"));
         if self.has("kafka") {
-            let (connector, sample) =
-                (Kafka::connector(version), java::for_flink(version, "sample"));
-            let class_path = [home(version).join("lib/*"), connector.join("*"), sample];
-            add_all("relay", &java::compile_against("relay", &class_path, None).join("relay"));
+            let connector = Kafka::connector(version);
+            add_all("relay", &compile_beside_sample("relay", version, Some(&connector)));
             if self.has("bundled") {
                 add_all("lib", &connector);
             }
+        } else if self.has("scala-main") {
+            add_all("scalaish", &compile_beside_sample("scalaish", version, None));
+        } else if self.has("cdc") {
+            let connector =
+                java::maven(&["org.apache.flink:flink-sql-connector-postgres-cdc:3.2.1"], false);
+            add_all("cdc", &compile_beside_sample("cdc", version, Some(&connector)));
+            add_all("lib", &connector);
+        } else if self.has("bundles-toolbox") {
+            add_all("lib", &java::jar_of("toolbox"));
         } else if self.has("avro") {
             // Any patch of a minor version will do.
             let release = if version.starts_with("1.20") { "1.20.3" } else { version };
@@ -91,4 +110,11 @@ impl<'a> Jar<'a> {
     fn has(self, wanted: &str) -> bool {
         self.traits.split(' ').any(|own| own == wanted)
     }
+}
+
+/// The folder with the classes of a package that uses the sample job's, and perhaps a connector.
+fn compile_beside_sample(package: &str, version: &str, connector: Option<&Path>) -> PathBuf {
+    let mut class_path = vec![home(version).join("lib/*"), java::for_flink(version, "sample")];
+    class_path.extend(connector.map(|folder| folder.join("*")));
+    java::compile_against(package, &class_path, None).join(package)
 }

@@ -56,6 +56,15 @@ pub fn for_flink(version: &str, package: &str) -> PathBuf {
     compile(package, Some(&home(version).join("lib")), None)
 }
 
+/// A folder with one jar, which holds that package and needs no library.
+pub fn jar_of(package: &str) -> PathBuf {
+    let classes = compile(package, None, None);
+    cached(&format!("jar-{:x}", hash(&classes)), |folder| {
+        let jar = folder.join(format!("{package}.jar"));
+        run(Command::new("jar").arg("cf").arg(jar).arg("-C").arg(&classes).arg(package));
+    })
+}
+
 /// A folder with these jars, each as `group:artifact:version` and perhaps `:classifier`.
 pub fn maven(artifacts: &[&str], with_dependencies: bool) -> PathBuf {
     let dependency = |artifact: &&str| {
@@ -124,6 +133,10 @@ impl Server {
             self.assert_alive();
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     pub fn has_ended(&mut self) -> bool {

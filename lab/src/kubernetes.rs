@@ -7,7 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::tools::{cached, run};
+use crate::tools::{conda, run};
 use crate::{Daemon, free_ports, wait_until};
 
 const KINDS: [&str; 3] = ["FlinkDeployment", "FlinkSessionJob", "FlinkBlueGreenDeployment"];
@@ -26,19 +26,14 @@ pub struct Kubernetes {
 
 impl Kubernetes {
     pub fn start() -> Self {
-        let programs = cached("kubernetes-1.34", |folder| {
-            let packages = ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"];
-            run(Command::new("micromamba")
-                .args(["create", "-y", "-c", "conda-forge", "-p"])
-                .arg(folder.join("env"))
-                .args(packages));
-        });
+        let packages = ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"];
+        let programs = conda("kubernetes-1.34", &packages);
         let [store, peer, server, proxy] = free_ports();
         let mut own = Self {
             server: format!("https://127.0.0.1:{server}"),
             store: format!("http://127.0.0.1:{store}"),
             proxy: format!("http://127.0.0.1:{proxy}"),
-            programs: programs.join("env/bin"),
+            programs,
             http: ureq::Agent::config_builder()
                 .http_status_as_error(false)
                 .proxy(None)

@@ -59,3 +59,14 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
     }
     folder
 }
+
+/// The `bin` folder of an environment with these packages from conda-forge.
+pub fn conda(name: &str, packages: &[&str]) -> PathBuf {
+    let environment = cached(name, |folder| {
+        run(Command::new("micromamba")
+            .args(["create", "-y", "-c", "conda-forge", "-p"])
+            .arg(folder.join("env"))
+            .args(packages));
+    });
+    environment.join("env/bin")
+}

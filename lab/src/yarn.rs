@@ -145,7 +145,8 @@ impl Yarn {
             "{SETTINGS}env.java.opts.all: {jvm} {QUICK_JVM}\nyarn.staging-directory: file://{folder}/staging\n\
              state.checkpoints.dir: file://{folder}/checkpoints\n"
         );
-        fs::write(own.join("conf/config.yaml"), settings).unwrap();
+        let name = if version < "1.19" { "flink-conf.yaml" } else { "config.yaml" };
+        fs::write(own.join("conf").join(name), settings).unwrap();
         own
     }
 

@@ -10,6 +10,7 @@ import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.connector.base.DeliveryGuarantee;
 import org.apache.flink.connector.kafka.sink.KafkaRecordSerializationSchema;
 import org.apache.flink.connector.kafka.sink.KafkaSink;
+import org.apache.flink.connector.kafka.sink.KafkaSinkBuilder;
 import org.apache.flink.connector.kafka.source.KafkaSource;
 import org.apache.flink.connector.kafka.source.enumerator.initializer.OffsetsInitializer;
 import org.apache.flink.streaming.api.datastream.DataStream;
@@ -76,8 +77,16 @@ public final class Relay {
         .build();
   }
 
-  private static KafkaSink<String> sink(Settings settings) {
-    return KafkaSink.<String>builder()
+  private static KafkaSink<String> sink(Settings settings) throws ReflectiveOperationException {
+    KafkaSinkBuilder<String> builder = KafkaSink.builder();
+    if (settings.has("pooling")) {
+      // Connector 3 has no such strategy, and this has to compile against it too.
+      String name = KafkaSink.class.getPackageName() + ".TransactionNamingStrategy";
+      Class<?> type = Class.forName(name);
+      Object pooling = type.getField("POOLING").get(null);
+      builder.getClass().getMethod("setTransactionNamingStrategy", type).invoke(builder, pooling);
+    }
+    return builder
         .setBootstrapServers(settings.arg("--brokers", null))
         .setRecordSerializer(
             KafkaRecordSerializationSchema.builder()

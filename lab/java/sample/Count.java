@@ -23,6 +23,7 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
   private transient ValueState<Long> count;
   private transient ValueState<byte[]> ballast;
   private transient long startedAt;
+  private transient boolean hasCheckpointed;
 
   Count(Settings settings) {
     this.settings = settings;
@@ -41,7 +42,7 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
 
   @Override
   public void processElement(Long number, Context context, Collector<String> out)
-      throws IOException {
+      throws IOException, InterruptedException {
     long now = System.currentTimeMillis();
     if (startedAt == 0) {
       startedAt = now;
@@ -53,6 +54,9 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
         || settings.switchOff("crash-once")
         || settings.has("crashes") && now - startedAt > CRASH_AFTER_MS) {
       throw new IllegalStateException("the price service is gone");
+    }
+    while (hasCheckpointed && settings.has("freezes")) {
+      Thread.sleep(5);
     }
     if (settings.has("slow")) {
       // Slower than the source, so that records queue up in front of it.
@@ -95,6 +99,7 @@ final class Count extends KeyedProcessFunction<Long, Long, String>
 
   @Override
   public void notifyCheckpointComplete(long checkpoint) throws IOException {
+    hasCheckpointed = true;
     if (settings.switchedOn("fail-commit-" + settings.build())) {
       throw new IOException("the ledger refused the commit");
     }

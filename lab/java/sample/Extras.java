@@ -1,12 +1,27 @@
 package sample;
 
 import org.apache.flink.api.common.typeinfo.Types;
+import org.apache.flink.configuration.Configuration;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.datastream.KeyedStream;
 
 /** The operators that only some builds have. None of them changes the output. */
 final class Extras {
   private Extras() {}
+
+  /** The options that the job's own code gives its environment. */
+  static Configuration ownOptions(Settings settings) {
+    Configuration options = new Configuration();
+    if (settings.has("claims")) {
+      options.setString("execution.savepoint-restore-mode", "CLAIM");
+      options.setString("execution.state-recovery.claim-mode", "CLAIM");
+    }
+    if (settings.has("own-path")) {
+      options.setString("execution.savepoint.path", "/nowhere");
+      options.setString("execution.state-recovery.path", "/nowhere");
+    }
+    return options;
+  }
 
   /** These are chained to the source, where REST does not show them. */
   static DataStream<Long> inLine(DataStream<Long> numbers, Settings settings) {
@@ -19,6 +34,14 @@ final class Extras {
       if (settings.has(uid)) {
         numbers = numbers.map(new Audit()).uid(uid).name("audit").setParallelism(1);
       }
+    }
+    if (settings.has("text-shuffle")) {
+      DataStream<String> text = numbers.map(Object::toString).uid("sent").setParallelism(1);
+      numbers = text.rebalance().map(Long::valueOf, Types.LONG).uid("received").setParallelism(1);
+    }
+    if (settings.has("long-shuffle")) {
+      DataStream<Long> same = numbers.map(number -> number).uid("sent").setParallelism(1);
+      numbers = same.rebalance().map(number -> number).uid("received").setParallelism(1);
     }
     if (settings.has("kryo-stream")) {
       numbers = numbers.map(number -> number, Types.GENERIC(Long.class)).name("generic");

@@ -30,12 +30,14 @@ public final class Orders {
     if (settings.has("main-throws")) {
       throw new IllegalStateException("no price list for " + String.join(" ", args));
     }
-    StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
+    StreamExecutionEnvironment env =
+        StreamExecutionEnvironment.getExecutionEnvironment(Extras.ownOptions(settings));
     if (!settings.has("no-checkpoints")) {
       env.enableCheckpointing(Long.parseLong(settings.arg("--checkpoint-ms", "1000")));
     }
 
-    KeyedStream<Long, Long> orders = byKey(Extras.inLine(numbers(env), settings), settings);
+    DataStream<Long> numbers = Extras.inLine(numbers(env, settings), settings);
+    KeyedStream<Long, Long> orders = byKey(numbers, settings);
     DataStream<String> counts = count(orders, settings);
     DataStream<String> windows =
         orders
@@ -52,17 +54,19 @@ public final class Orders {
   }
 
   /** One reader, so that the numbers have no gaps whatever the job's parallelism. */
-  private static DataStream<Long> numbers(StreamExecutionEnvironment env) {
+  private static DataStream<Long> numbers(StreamExecutionEnvironment env, Settings settings) {
     return env.fromSequence(0, Long.MAX_VALUE - 1)
         .uid("numbers")
         .name("numbers")
         .setParallelism(1)
-        .map(Orders::paced)
+        .map(number -> settings.has("unpaced") ? number : paced(number))
         .uid("pace")
         .name("pace")
         .setParallelism(1)
         .assignTimestampsAndWatermarks(
-            WatermarkStrategy.<Long>forMonotonousTimestamps()
+            (settings.has("no-watermarks")
+                    ? WatermarkStrategy.<Long>noWatermarks()
+                    : WatermarkStrategy.<Long>forMonotonousTimestamps())
                 .withTimestampAssigner((number, previous) -> number))
         .uid("event-time")
         .setParallelism(1);
@@ -105,7 +109,7 @@ public final class Orders {
         .rebalance();
   }
 
-  private static FileSink<String> files(String folder) {
+  static FileSink<String> files(String folder) {
     return FileSink.forRowFormat(new Path(folder), new SimpleStringEncoder<String>())
         .withBucketAssigner(new BasePathBucketAssigner<>())
         .withRollingPolicy(OnCheckpointRollingPolicy.build())
