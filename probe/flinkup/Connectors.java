@@ -5,6 +5,8 @@ import java.util.Collection;
 import java.util.Collections;
 import java.util.Properties;
 import java.util.TreeSet;
+import org.apache.flink.api.common.eventtime.NoWatermarksGenerator;
+import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ArrayNode;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 
@@ -15,16 +17,35 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.Obje
 final class Connectors {
   private Connectors() {}
 
-  static void describe(String operator, Object code, ObjectNode out) {
+  static void describe(Object operator, Object code, ObjectNode out) {
+    String type = operator.getClass().getSimpleName();
     // SQL's upsert sink wraps the plain one.
     Object connector = field(code, "wrappedSink") == null ? code : field(code, "wrappedSink");
-    out.put("is_sink", operator.matches("SinkWriterOperatorFactory|StreamSink|SinkOperator"));
+    out.put("is_sink", type.matches("SinkWriterOperatorFactory|StreamSink|SinkOperator"));
+    out.put("emits_watermarks", emitsWatermarks(type, field(operator, "watermarkStrategy")));
     if (Types.is(connector.getClass(), "KafkaSource")) {
       source(connector, out.putObject("kafka_source"));
     } else if (Types.is(connector.getClass(), "KafkaSink")) {
       sink(connector, out.putObject("kafka_sink"));
     } else if (Types.is(connector.getClass(), "FileSink")) {
       out.put("folder", text(field(field(connector, "bucketsBuilder"), "basePath")));
+    } else if (Types.is(connector.getClass(), "DebeziumSourceFunction")) {
+      out.put("debezium_class", option(field(connector, "properties"), "connector.class"));
+    }
+  }
+
+  /** Null for a source function, which can emit them from its own code. */
+  private static Boolean emitsWatermarks(String operator, Object strategy) {
+    if (!(strategy instanceof WatermarkStrategy)) {
+      Boolean isAssigner = operator.contains("WatermarkAssigner");
+      return operator.equals("StreamSource") ? null : isAssigner;
+    }
+    try {
+      Object generator = ((WatermarkStrategy<?>) strategy).createWatermarkGenerator(null);
+      return !(generator instanceof NoWatermarksGenerator);
+    } catch (RuntimeException e) {
+      // It wants the context of a running task, which the generator of no watermarks does not.
+      return true;
     }
   }
 
@@ -73,6 +94,7 @@ final class Connectors {
     Object guarantee = field(sink, "deliveryGuarantee");
     out.put("guarantee", guarantee == null ? "none" : guarantee.toString())
         .put("prefix", text(field(sink, "transactionalIdPrefix")))
+        .put("naming", text(field(sink, "transactionNamingStrategy")))
         .put("timeout_ms", option(field(sink, "kafkaProducerConfig"), "transaction.timeout.ms"));
   }
 

@@ -2,15 +2,19 @@ package flinkup;
 
 import java.util.HashMap;
 import java.util.Map;
+import org.apache.flink.api.common.typeutils.TypeSerializer;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.configuration.StateChangelogOptions;
 import org.apache.flink.runtime.OperatorIDPair;
 import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.runtime.jobgraph.JobVertex;
 import org.apache.flink.runtime.jobgraph.OperatorID;
+import org.apache.flink.runtime.jobgraph.tasks.JobCheckpointingSettings;
 import org.apache.flink.runtime.util.EnvironmentInformation;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ArrayNode;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 import org.apache.flink.streaming.api.environment.CheckpointConfig;
+import org.apache.flink.streaming.api.graph.StreamEdge;
 import org.apache.flink.streaming.api.graph.StreamGraph;
 import org.apache.flink.streaming.api.graph.StreamGraphHasherV2;
 import org.apache.flink.streaming.api.graph.StreamNode;
@@ -19,15 +23,9 @@ import org.apache.flink.streaming.api.graph.StreamNode;
 final class Graphs {
   private Graphs() {}
 
-  static void describe(StreamGraph graph, JobGraph job, Configuration config, ObjectNode out)
-      throws ReflectiveOperationException {
+  /** As much as a plain plan shows. */
+  static void outline(StreamGraph graph, JobGraph job, ObjectNode out) {
     out.put("name", graph.getJobName()).put("flink_version", EnvironmentInformation.getVersion());
-    Map<String, String> options = config.toMap();
-    options.putAll(job.getJobConfiguration().toMap());
-    out.put("sql_time_zone", options.get("table.local-time-zone"));
-    settings(graph, options, out.putObject("settings"));
-
-    Map<OperatorID, JobVertex> chainOf = new HashMap<>();
     ArrayNode chains = out.putArray("chains");
     for (JobVertex vertex : job.getVerticesSortedTopologicallyFromSources()) {
       chains
@@ -36,6 +34,20 @@ final class Graphs {
           .put("description", vertex.getOperatorPrettyName())
           .put("parallelism", Math.max(1, vertex.getParallelism()))
           .put("slot_group", vertex.getSlotSharingGroup().getSlotSharingGroupId().toString());
+    }
+  }
+
+  static void describe(StreamGraph graph, JobGraph job, Configuration config, ObjectNode out)
+      throws ReflectiveOperationException {
+    Map<String, String> options = config.toMap();
+    options.putAll(job.getJobConfiguration().toMap());
+    out.put("sql_time_zone", options.get("table.local-time-zone"));
+    ObjectNode settings = out.putObject("settings");
+    settings(graph, options, settings);
+    settings.put("state_changelog_enabled", usesChangelog(job, config));
+
+    Map<OperatorID, JobVertex> chainOf = new HashMap<>();
+    for (JobVertex vertex : job.getVertices()) {
       for (OperatorIDPair ids : vertex.getOperatorIDs()) {
         chainOf.put(ids.getGeneratedOperatorID(), vertex);
       }
@@ -44,6 +56,7 @@ final class Graphs {
     Map<Integer, byte[]> ids =
         new StreamGraphHasherV2().traverseStreamGraphAndGenerateHashes(graph);
     ArrayNode operators = out.putArray("operators");
+    ArrayNode exchanges = out.putArray("exchanges");
     for (int number : ids.keySet().stream().mapToInt(Integer::intValue).sorted().toArray()) {
       StreamNode node = graph.getStreamNode(number);
       OperatorID id = new OperatorID(ids.get(number));
@@ -65,11 +78,30 @@ final class Graphs {
         operator.put("max_parallelism", chain.getMaxParallelism());
       }
       ArrayNode inputs = operator.putArray("inputs");
-      for (int input : node.getInEdgeIndices()) {
-        inputs.add(new OperatorID(ids.get(input)).toString());
+      for (StreamEdge edge : node.getInEdges()) {
+        OperatorID input = new OperatorID(ids.get(edge.getSourceId()));
+        inputs.add(input.toString());
+        if (chainOf.get(input) != chain) {
+          TypeSerializer<?>[] records = node.getTypeSerializersIn();
+          // An operator with one input numbers it 0, and one with several begins at 1.
+          int gate = Math.max(0, edge.getTypeNumber() - 1);
+          exchanges
+              .addObject()
+              .put("from", input.toString())
+              .put("to", id.toString())
+              .put("input", gate)
+              .put("partitioner", edge.getPartitioner().toString())
+              .put("record", gate < records.length ? Types.snapshot(records[gate]) : null);
+        }
       }
       Operators.describe(node, graph.getExecutionConfig(), operator);
     }
+  }
+
+  private static boolean usesChangelog(JobGraph job, Configuration config) {
+    boolean byOption = config.get(StateChangelogOptions.ENABLE_STATE_CHANGE_LOG);
+    JobCheckpointingSettings own = job.getCheckpointingSettings();
+    return own == null ? byOption : own.isChangelogStateBackendEnabled().getOrDefault(byOption);
   }
 
   @SuppressWarnings("deprecation")

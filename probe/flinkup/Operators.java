@@ -42,7 +42,7 @@ final class Operators {
     }
     Object code = code(operator);
     out.put("class", code.getClass().getName());
-    Connectors.describe(operator.getClass().getSimpleName(), code, out.putObject("connector"));
+    Connectors.describe(operator, code, out.putObject("connector"));
 
     // State that a function registers at run time leaves only a field of that type behind.
     boolean hasState = code instanceof CheckpointedFunction;

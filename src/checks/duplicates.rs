@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::input::{InputReplay, Replayability};
 use super::kafka::replay::Range;
 use super::{Check, Finding};
 use crate::base::words;
 use crate::flink::{Checkpoints, JobSummary};
 use crate::graph::Blueprint;
 use crate::runbook::{SinkKind, Sinks};
+use crate::savepoint;
 
 /// What has been written since the snapshot, from the best case to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,11 +25,17 @@ pub enum Written {
 }
 
 impl Written {
-    pub fn by(job: &JobSummary, checkpoints: &Checkpoints) -> Self {
-        match checkpoints.completed {
+    /// By this job, since `savepoint`. A new JobManager counts checkpoints from 0, so no count is
+    /// proof unless the job's latest restore is still that of the savepoint.
+    pub fn by(job: &JobSummary, checkpoints: &Checkpoints, savepoint: Option<&str>) -> Self {
+        let restored = checkpoints.restored.as_ref().and_then(|restored| restored.path());
+        match checkpoints.completed_by(&job.id) {
             0 if job.may_be_second_hand() => Self::Unknown,
             0 if job.tasks.total == 0 && !job.is_live() => Self::Nothing,
-            0 => Self::Uncommitted,
+            0 if restored.zip(savepoint).is_some_and(|(a, b)| savepoint::same(a, b)) => {
+                Self::Uncommitted
+            }
+            0 => Self::Unknown,
             completed => Self::Committed(completed),
         }
     }
@@ -49,6 +57,20 @@ pub struct Replay {
     pub ranges: Vec<Range>,
     /// If not, the job may have committed more than they show.
     pub ranges_are_whole: bool,
+}
+
+impl Replay {
+    /// Output is certain to be written again only if its input is certain to be read again.
+    pub fn given(self, input: Option<&InputReplay>) -> Self {
+        let is_replayable = input.is_none_or(|it| it.verdict == Replayability::Possible);
+        if is_replayable || self.duplicates != Duplicates::Certain {
+            return self;
+        }
+        let reason = format!("if the sources read their input again, {}", self.reason);
+        let is_impossible = input.is_some_and(InputReplay::is_impossible);
+        let duplicates = if is_impossible { Duplicates::Possible } else { self.duplicates };
+        Self { duplicates, reason, ..self }
+    }
 }
 
 /// `sinks` are the graph's. A graph that shows none writes in some way that nobody has vouched for.
@@ -114,7 +136,7 @@ mod tests {
         use crate::flink::JobState::{Canceled, Failed, Finished, Initializing};
         let cases = [
             ("orders", Failed, Written::Nothing),
-            ("orders", Initializing, Written::Uncommitted),
+            ("orders", Initializing, Written::Unknown),
             ("orders", Canceled, Written::Unknown),
             ("orders", Finished, Written::Unknown),
             ("unknown", Failed, Written::Unknown),
@@ -122,8 +144,26 @@ mod tests {
         for (name, state, expected) in cases {
             let mut job = crate::checks::samples::job(name, state);
             job.tasks.total = 0;
-            assert_eq!(Written::by(&job, &Checkpoints::default()), expected, "{name} {state}");
+            assert_eq!(
+                Written::by(&job, &Checkpoints::default(), None),
+                expected,
+                "{name} {state}"
+            );
         }
+    }
+
+    #[test]
+    fn a_count_of_zero_proves_nothing_once_the_job_has_restored_something_else() {
+        let job = crate::checks::samples::job("orders", crate::flink::JobState::Running);
+        let written = |path: &str| {
+            let restored =
+                crate::flink::Restored { external_path: Some(path.into()), is_unclaimed: None };
+            let checkpoints = Checkpoints { restored: Some(restored), ..Checkpoints::default() };
+            Written::by(&job, &checkpoints, Some("/savepoints/1"))
+        };
+        assert_eq!(written("file:/savepoints/1"), Written::Uncommitted);
+        assert_eq!(written(&format!("file:/checkpoints/{}/chk-7", job.id)), Written::Committed(1));
+        assert_eq!(written("file:/checkpoints/chk-7"), Written::Unknown);
     }
 
     #[test]

@@ -9,6 +9,7 @@ pub mod beside;
 pub mod duplicates;
 mod finding;
 pub mod flow;
+pub mod input;
 pub mod kafka;
 pub mod operator;
 pub mod performance;

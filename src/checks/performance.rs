@@ -40,7 +40,7 @@ impl Measurement {
     pub fn of<'a>(points: Vec<Point>, checkpoints: impl Iterator<Item = &'a Checkpoint>) -> Self {
         let taken = |it: &Checkpoint| {
             let at = Timestamp::from_millisecond(it.trigger_timestamp).ok()?;
-            Some(Taken { at, milliseconds: it.end_to_end_duration, bytes: it.state_size })
+            Some(Taken { at, milliseconds: it.end_to_end_duration, bytes: it.size.state() })
         };
         let checkpoints: Vec<_> = checkpoints.filter_map(taken).collect();
         let counted = || points.iter().filter(|point| point.read.is_some());

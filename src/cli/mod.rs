@@ -11,6 +11,7 @@ mod starter;
 mod tables;
 mod text;
 
+use std::cell::Cell;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::panic::AssertUnwindSafe;
@@ -99,6 +100,7 @@ struct App {
     variables: Rc<Variables>,
     progress: Progress,
     interrupt: Interrupt,
+    may_have_changed: Cell<bool>,
 }
 
 impl App {
@@ -114,6 +116,7 @@ impl App {
             progress: Progress::new(is_terminal && variables.get("TERM") != Some("dumb"), cli.yes),
             variables: Rc::new(variables),
             interrupt: listen_for_signals(),
+            may_have_changed: Cell::new(false),
         }
     }
 
@@ -185,6 +188,7 @@ impl App {
                 self.show(&summary, Some(&runbook.path), tables::history)
             }
             Command::Unlock(runbook) => {
+                self.may_have_changed.set(true);
                 let summary = self.with(&runbook.path, engine::unlock).await;
                 self.show(&summary, Some(&runbook.path), render::run)
             }
@@ -192,14 +196,8 @@ impl App {
                 self.change(&runbook.path, true, async |context| engine::prune(context, keep).await)
                     .await
             }
-            Command::Completions { shell } => {
-                to_stdout(&completions(shell));
-                0
-            }
-            Command::Schema => {
-                to_stdout(&runbook::schema());
-                0
-            }
+            Command::Completions { shell } => self.print(&completions(shell), 0),
+            Command::Schema => self.print(&runbook::schema(), 0),
         }
     }
 
@@ -257,6 +255,7 @@ impl App {
                     .hint("add `--yes`. `flinkup plan` shows what would be done");
                 return engine::could_not_start(context, problem).await;
             }
+            self.may_have_changed.set(true);
             work(context).await
         };
         self.show(&self.with(path, confirmable).await, Some(path), render::run)
@@ -280,10 +279,7 @@ impl App {
             code = code.max(self.show(&summary, Some(path), |_| String::new()));
             rows.push((path.as_path(), summary));
         }
-        if self.format == Format::Text {
-            to_stdout(&many(&rows));
-        }
-        code
+        if self.format == Format::Text { self.print(&many(&rows), code) } else { code }
     }
 
     async fn with(&self, path: &Path, work: impl AsyncFn(&Context) -> Summary) -> Summary {
@@ -301,6 +297,7 @@ impl App {
             run: RunId::new(jiff::Timestamp::now()),
             observer: &self.progress,
             interrupt: &self.interrupt,
+            warnings: Rc::default(),
             by: format!("{user}@{}", rustix::system::uname().nodename().to_string_lossy()),
             // Most services set the first. Jenkins, Azure Pipelines and TeamCity have their own.
             is_ci: ["CI", "GITHUB_ACTIONS", "JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION"]
@@ -309,6 +306,17 @@ impl App {
                 .any(|value| value != "0" && !value.eq_ignore_ascii_case("false")),
         };
         work(&context).await
+    }
+
+    /// Returns the exit code. A lost result is an error, unless the command may have changed
+    /// something: a script takes exit 2 to mean that nothing has.
+    fn print(&self, result: &str, code: u8) -> u8 {
+        let is_written = to_stdout(result);
+        if is_written || self.may_have_changed.get() {
+            code
+        } else {
+            code.max(exit_code(Outcome::Error))
+        }
     }
 
     /// The result goes to stdout. What went wrong goes to stderr, last, where the eye falls.
@@ -322,12 +330,12 @@ impl App {
             Format::Json => render::json(summary, runbook),
             Format::Text => as_text(summary),
         };
+        let mut code = exit_code(summary.outcome);
         if !result.is_empty() {
             self.progress.gap();
-            to_stdout(&result);
+            code = self.print(&result, code);
         }
-        let code = exit_code(summary.outcome);
-        if code != 0 {
+        if exit_code(summary.outcome) != 0 {
             if !result.is_empty() || self.progress.has_printed() {
                 to_stderr("\n");
             }

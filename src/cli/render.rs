@@ -9,6 +9,7 @@ use super::args::ReportFormat;
 use super::text::Stream;
 use crate::base::words::{self, inert};
 use crate::checks::before::changes::{Change, Kind};
+use crate::checks::input::Replayability;
 use crate::checks::kafka::replay::Range;
 use crate::checks::{Check, Finding, Verdict};
 use crate::engine::{BuildView, Preview, Summary};
@@ -65,6 +66,7 @@ pub fn run(summary: &Summary) -> String {
         ("savepoint", summary.savepoint.clone()),
         ("downtime", summary.downtime_ms.map(milliseconds)),
         ("duplicates", duplicates.map(|(kind, why)| format!("{}: {why}", words::name_of(kind)))),
+        input_replay(summary.input_replay, summary.input_replay_reason.as_deref()),
     ];
     let overlap =
         summary.overlap.as_ref().map(|it| words::duration(words::between(it.from, it.until)));
@@ -212,13 +214,22 @@ pub fn preview(stream: Stream, preview: &Preview) -> String {
         "duplicates",
         replay.map(|r| format!("{}: {}", words::name_of(r.duplicates), r.reason)),
     ));
-
+    rows.push(input_replay(preview.input_replay, preview.input_replay_reason.as_deref()));
     rows.extend(ranges("replays", replay.map_or(&[], |replay| &replay.ranges), false));
 
     let title = stream.style().bold().apply_to(format!("Plan: {}", inert(&preview.title)));
     let steps =
         (1..).zip(&preview.steps).map(|(number, step)| stream.hang(&format!("  {number}. "), step));
     format!("{title}\n{}\n{}", facts(stream, rows), steps.collect::<String>())
+}
+
+/// A row only where a rollback cannot count on its input.
+fn input_replay(
+    verdict: Option<Replayability>,
+    reason: Option<&str>,
+) -> (&'static str, Option<String>) {
+    let doubt = verdict.filter(|verdict| *verdict != Replayability::Possible).zip(reason);
+    ("replay", doubt.map(|(verdict, reason)| format!("{}: {reason}", words::name_of(verdict))))
 }
 
 fn ranges<'a>(label: &'a str, ranges: &[Range], is_whole: bool) -> Vec<(&'a str, Option<String>)> {

@@ -37,12 +37,20 @@ impl Stream {
     }
 }
 
-// Errors are dropped: a closed pipe or terminal must not end a run.
-
-pub fn to_stdout(text: &str) {
-    let _ = io::stdout().write_all(text.as_bytes());
+/// Returns false, and says why, if the text is lost. A reader that has closed its pipe, as `head`
+/// does, has all that it wants.
+pub fn to_stdout(text: &str) -> bool {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            to_stderr(&format!("error: cannot write the result to stdout: {error}\n"));
+            false
+        }
+        _ => true,
+    }
 }
 
+/// An error is dropped: a closed pipe or terminal must not end a run.
 pub fn to_stderr(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }

@@ -27,6 +27,8 @@ mod totals;
 mod value;
 
 use std::convert::Infallible;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -67,6 +69,9 @@ async fn compare_within(
 ) -> Result<Report> {
     let sides = open(&mut rules, access).await?;
     let sources = sides.each_ref().map(Side::sources);
+    if let Some(output) = &rules.asked.differences {
+        refuse_an_input(output, sources.iter().flatten())?;
+    }
     let pulse = Arc::new(Pulse::default());
     // If this future is dropped, the threads stop too.
     let _halt = Halt(pulse.clone());
@@ -102,6 +107,22 @@ async fn compare_within(
         Ok(report) => Ok(Report { unreadable, inputs: sources.into(), ..report }),
         Err(problem) => Err(Problem { details: [problem.details, unreadable].concat(), ..problem }),
     }
+}
+
+/// Compares the files themselves, since a link or another spelling leads to the same one.
+fn refuse_an_input<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Source>) -> Result<()> {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    let Some(own) = identity(output) else { return Ok(()) };
+    if inputs.any(
+        |input| matches!(input, Source::File { path, .. } if identity(path.as_ref()) == Some(own)),
+    ) {
+        let message = format!(
+            "{} is one of the inputs, so the differences would overwrite it",
+            output.display()
+        );
+        return Err(Problem::new(message).hint("name a file outside the two inputs"));
+    }
+    Ok(())
 }
 
 /// Which formats meet decides how text is read.

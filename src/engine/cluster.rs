@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tempfile::NamedTempFile;
+use tokio::sync::OnceCell;
 
 use super::pace::{CALM, Pace, URGENT};
 use super::{Context, Event};
@@ -17,7 +19,7 @@ use crate::flink::{
     self, Checkpoints, Client, Failure, JarId, JobDetails, JobSummary, Launch, Operation, Program,
     Restore, SavepointRequest, Settings, Submission,
 };
-use crate::graph::{self, Touch};
+use crate::graph::{self, Refusal, Touch};
 use crate::journal::Jar;
 use crate::runbook::{Address, ClaimMode};
 use crate::target::{self, Target};
@@ -36,6 +38,7 @@ pub struct Cluster {
     /// Begins each upload's name.
     run: RunId,
     has_uploaded: Cell<bool>,
+    option_keys: OnceCell<Vec<String>>,
 }
 
 /// What the cluster shows of one job.
@@ -45,6 +48,12 @@ pub struct Examined {
     pub checkpoints: Checkpoints,
     pub settings: Option<Settings>,
     pub failures: Vec<Failure>,
+}
+
+impl Examined {
+    pub fn uses_changelog(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.uses_changelog)
+    }
 }
 
 pub async fn examine(flink: &Client, job: &JobSummary) -> Result<Examined> {
@@ -78,6 +87,7 @@ impl Cluster {
             uploads: RefCell::default(),
             run: context.run.clone(),
             has_uploaded: Cell::default(),
+            option_keys: OnceCell::new(),
         })
     }
 
@@ -153,6 +163,12 @@ impl Cluster {
         Ok(id)
     }
 
+    /// The keys of its own configuration. Asked once, since the next time may be in the pause.
+    pub async fn option_keys(&self) -> flink::Result<&[String]> {
+        let ask = async || Ok(self.flink().options().await?.into_keys().collect());
+        self.option_keys.get_or_try_init(ask).await.map(Vec::as_slice)
+    }
+
     /// Uploads the probe, once.
     pub async fn probe(&self, program: Program) -> flink::Result<Launch> {
         if let Some(jar) = self.uploads.borrow().get(PROBE).cloned() {
@@ -179,15 +195,37 @@ impl Cluster {
         })
     }
 
-    /// The probe's answer.
+    /// The probe's answer. Each request is a short one, so that the cluster can answer others too.
     pub async fn ask(&self, question: Program) -> flink::Result<String> {
-        Ok(self.flink().plan(&self.probe(question).await?).await?.job_name)
+        let timeout = question.reply_timeout();
+        let (launch, pace) = (self.probe(question).await?, Pace::new(timeout, URGENT));
+        loop {
+            let answer = self.flink().plan(&launch).await?.job_name;
+            if !graph::is_pending(&answer) {
+                return Ok(answer);
+            }
+            if !pace.wait().await {
+                let timeout = words::duration(timeout);
+                return Err(flink::Error::Local(format!(
+                    "the probe has no answer after {timeout}"
+                )));
+            }
+        }
+    }
+
+    /// As `ask`. The outer error says why the probe could not run, and the inner one why it failed.
+    pub async fn inquire<T: DeserializeOwned>(&self, question: Program) -> Attempt<T> {
+        let answer = self.ask(question).await.map_err(|error| error.to_string())?;
+        match graph::read(&answer, &self.variables) {
+            Ok(answer) => Ok(Ok(answer)),
+            Err(Refusal::Failed(cause)) => Ok(Err(cause)),
+            Err(Refusal::Unprobed(cause)) => Err(cause),
+        }
     }
 
     /// Has the JobManager touch a file, which this machine may have no way to reach.
     pub async fn touch(&self, file: &str, action: Touch) -> Attempt {
-        let answer = self.ask(graph::touching(file, action)).await.map_err(|e| e.to_string())?;
-        Ok(graph::outcome(&answer, &self.variables))
+        Ok(self.inquire::<IgnoredAny>(graph::touching(file, action)).await?.map(drop))
     }
 
     /// The cluster has lost its uploads, so `stage` has to send them again.

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::events::Step;
+use super::warnings::Warnings;
 use super::{Event, Interrupt, Observer};
 use crate::base::{Result, RunId, Variables, words};
 use crate::flink::{Client, Program};
@@ -18,6 +19,7 @@ pub struct Context<'a> {
     pub connect: &'a dyn Fn(&Address) -> Result<Client>,
     pub observer: &'a dyn Observer,
     pub interrupt: &'a Interrupt,
+    pub warnings: Rc<Warnings>,
     /// The id that a new run gets. It also marks this process's lock and uploads.
     pub run: RunId,
     /// Who and where, for the journal.
@@ -31,6 +33,7 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn warn(&self, message: impl AsRef<str>) {
+        self.warnings.add(message.as_ref());
         self.observer.event(Event::Warning(message.as_ref()));
     }
 
@@ -49,6 +52,7 @@ impl<'a> Context<'a> {
             args: build.options.args.iter().map(fill).collect::<Result<_>>()?,
             config: build.options.config.iter().map(entry).collect::<Result<_>>()?,
             parallelism: build.parallelism,
+            timeout: self.runbook.main_timeout()?,
         })
     }
 

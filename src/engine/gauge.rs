@@ -70,10 +70,16 @@ impl Gauge<'_> {
         let ask = async {
             let topics = self.streams.topics(&self.restored);
             let broker = self.broker.clone()?;
-            Some(async { broker?.extents(&topics).await }.await)
+            Some(async { broker?.topics(&topics).await }.await)
         };
         // The broker goes first, so that records which come in between do not count as lag.
-        let extents = ask.await;
+        let topics = ask.await;
+        // The lag of some partitions would pass for that of all.
+        let is_input = |topic: &String| {
+            self.streams.sources.iter().any(|it| it.settings.subscribes_to(topic) != Some(false))
+        };
+        let shows_all_input = topics.iter().flatten().all(|it| !it.unanswered.keys().any(is_input));
+        let extents = topics.map(|topics| topics.map(|it| it.extents));
         self.flink.refresh_metrics().await?;
         let at = Timestamp::now();
         let peer = async {
@@ -87,7 +93,9 @@ impl Gauge<'_> {
         if let (Some(Ok(broker)), Some(Ok(now))) = (&self.broker, &extents) {
             let earlier = self.samples.borrow().iter().find_map(|it| it.extents.clone()?.ok());
             let first = earlier.as_ref().unwrap_or(now);
-            lag = self.lag(*broker, &metrics, (first, now)).await;
+            if shows_all_input {
+                lag = self.lag(*broker, &metrics, (first, now)).await;
+            }
             if earlier.is_some() && !visibility::blocked(self.streams, first, now).is_empty() {
                 transactions = Some(broker.open_transactions().await);
             }
@@ -132,6 +140,16 @@ pub async fn glance(flink: &Client, job: &JobId, graph: &Graph) -> flink::Result
     let at = Timestamp::now();
     sleep(COLLECTION).await;
     Ok(point(at, &flink.metrics(job, graph).await?))
+}
+
+/// The largest share of its time that any task is backpressured, if Flink shows that.
+pub async fn backpressure(flink: &Client, old: &Examined) -> Option<f64> {
+    let read = async || flink.backpressure(&old.job.id, &old.details.graph).await;
+    if let Some(share) = read().await.ok()? {
+        return Some(share);
+    }
+    sleep(COLLECTION).await;
+    read().await.ok()?
 }
 
 /// The running job, for the new one to be set beside. Examining it has had its metrics collected.

@@ -9,34 +9,42 @@ use crate::base::words;
 use crate::checks::kafka::{Bookmark, offsets, retention};
 use crate::checks::{Check, Finding};
 use crate::flink::Checkpoints;
-use crate::kafka::{Extents, Offsets, Policies};
+use crate::kafka::{Offsets, Policies, Topics};
 use crate::savepoint::{self, Depth};
 use crate::storage::Storage;
 
 pub struct Survey {
     /// Missing where the broker is not asked, or gives no answer.
-    pub extents: Option<Extents>,
+    pub topics: Option<Topics>,
     pub policies: Policies,
-    pub finding: Finding,
+    /// One about the broker, and then one for each topic that it does not show whole.
+    pub findings: Vec<Finding>,
 }
 
 impl Site<'_> {
     pub async fn survey(&self, topics: &BTreeSet<String>) -> Survey {
-        let unanswered = |finding| Survey { extents: None, policies: Policies::default(), finding };
+        let unanswered = |finding| Survey {
+            topics: None,
+            policies: Policies::default(),
+            findings: vec![finding],
+        };
         let Some(broker) = self.broker() else {
             return unanswered(Check::KafkaBroker.skipped("the runbook has no `kafka`"));
         };
         let step = self.step("Ask the Kafka broker");
-        let extents = match async { broker?.extents(topics).await }.await {
-            Ok(extents) => extents,
+        let found = match async { broker?.topics(topics).await }.await {
+            Ok(found) => found,
             Err(cause) => return unanswered(Check::KafkaBroker.inconclusive(cause)),
         };
         // Many clusters let only their operators see these.
         let policies = async { self.broker()?.ok()?.policies(topics).await.ok() }.await;
         step.done("");
-        let partitions = words::count(extents.len() as u64, "partition");
-        let finding = Check::KafkaBroker.pass(format!("it shows the job's {partitions}"));
-        Survey { extents: Some(extents), policies: policies.unwrap_or_default(), finding }
+        let partitions = words::count(found.extents.len() as u64, "partition");
+        let check = Check::KafkaBroker;
+        let mut findings = vec![check.pass(format!("it shows {partitions} of the job's topics"))];
+        findings
+            .extend(found.faults().map(|(topic, fault)| check.inconclusive(fault).about(topic)));
+        Survey { topics: Some(found), policies: policies.unwrap_or_default(), findings }
     }
 
     /// How much longer the last upgrade can be undone.
@@ -49,16 +57,15 @@ impl Site<'_> {
         };
         let survey =
             self.survey(&bookmark.offsets.iter().map(|at| at.topic.clone()).collect()).await;
-        let mut findings = survey.rollback_point(bookmark, *taken);
-        findings.insert(0, survey.finding);
-        findings
+        let own = survey.rollback_point(bookmark, *taken);
+        [survey.findings, own].concat()
     }
 }
 
 impl Survey {
     pub fn rollback_point(&self, bookmark: &Bookmark, taken: Timestamp) -> Vec<Finding> {
         let age = words::between(taken, Timestamp::now());
-        retention::rollback_point(bookmark, age, self.extents.as_ref(), &self.policies)
+        retention::rollback_point(bookmark, age, self.topics.as_ref(), &self.policies)
     }
 }
 

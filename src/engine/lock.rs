@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::pace::{CALM, Pace};
 use super::{Context, Summary, finish};
-use crate::base::{Problem, Result};
+use crate::base::{Problem, Result, RunId};
 use crate::journal::{Holder, Lock, Outcome, RENEWAL, Standing, Store};
 
 /// The owner may have a long savepoint to see through.
@@ -31,6 +31,9 @@ pub(super) async fn locked(
             result = work(&lock) => result,
             never = keep(context, &store, &lock) => match never {},
         };
+        if let Ok(Summary { run: Some(run), .. }) = &result {
+            record_late_warnings(context, &store, run).await;
+        }
         if let Err(problem) = store.release(&lock).await {
             context.warn(format!("{}. The lock will expire", problem.message));
         }
@@ -41,6 +44,18 @@ pub(super) async fn locked(
         summary.outcome = Outcome::Refused;
     }
     summary
+}
+
+/// Those that came after the run's last record, such as one about an upload that is left.
+async fn record_late_warnings(context: &Context<'_>, store: &Store, run: &RunId) {
+    if !context.warnings.are_recorded()
+        && !context.interrupt.is_ousted()
+        && let Ok(journal) = store.reopen(run).await
+    {
+        context.warnings.record(&journal);
+        // They have been printed, and the run's outcome does not depend on them.
+        let _ = journal.sync().await;
+    }
 }
 
 async fn acquire(

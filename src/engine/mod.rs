@@ -24,6 +24,7 @@ mod site;
 mod status;
 mod summary;
 mod walk;
+mod warnings;
 
 pub use self::context::Context;
 pub use self::diff::{Batch, diff};
@@ -82,7 +83,8 @@ pub async fn plan_against(context: &Context<'_>, savepoint: &str, is_strict: boo
         }
         Err(problem) => Summary::of(Outcome::Error, problem),
     };
-    Summary { name: context.runbook.name().ok(), savepoint: Some(savepoint.into()), ..summary }
+    let (name, warnings) = (context.runbook.name().ok(), context.warnings.all());
+    Summary { name, warnings, savepoint: Some(savepoint.into()), ..summary }
 }
 
 fn verdict(kind: Kind, findings: Vec<Finding>, is_strict: bool, fine: String) -> Summary {
@@ -191,6 +193,7 @@ async fn approve(
 
     let journal = site.journal(kind).await?;
     journal.write(Record::Checked { findings: draft.findings })?;
+    context.warnings.record(&journal);
     Ok(Ok((journal, route)))
 }
 
@@ -199,6 +202,7 @@ async fn record_refusal(site: &Site<'_>, kind: Kind, summary: &Summary) {
     let recorded = async {
         let journal = site.journal(kind).await?;
         journal.write(Record::Checked { findings: summary.checks.clone() })?;
+        site.context.warnings.record(&journal);
         journal.write(Record::Ended { outcome: summary.outcome, message: summary.headline() })?;
         journal.sync().await
     };
@@ -259,6 +263,7 @@ pub async fn could_not_start(context: &Context<'_>, problem: Problem) -> Summary
 async fn finish(context: &Context<'_>, result: Result<Summary>) -> Summary {
     let name = context.runbook.name().ok();
     let summary = result.unwrap_or_else(|problem| Summary::of(Outcome::Error, problem));
+    let summary = Summary { warnings: context.warnings.all(), ..summary };
     if summary.outcome != Outcome::Error {
         return Summary { name, ..summary };
     }
@@ -269,6 +274,7 @@ async fn finish(context: &Context<'_>, result: Result<Summary>) -> Summary {
             name,
             state: Some(format!("Run {} is unfinished, and may have left the job stopped", run.id)),
             job_id: None,
+            warnings: summary.warnings,
             ..Summary::of_run(context, run, Outcome::NeedsAttention, summary.account, true)
         },
     }

@@ -10,6 +10,7 @@ use super::walk::Wish;
 use crate::base::{JobId, Variables, words};
 use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
+use crate::checks::input::{InputReplay, Replayability};
 use crate::flink::SavepointMode;
 use crate::journal::{Beside, Build, Course, End, Kind, Origin, Plan, Purpose, Run, Stop};
 use crate::runbook::{ClaimMode, Moment, OnFailure, Promote, Template};
@@ -28,6 +29,9 @@ pub struct Preview {
     pub state_bytes: Option<u64>,
     /// As things stand. It is judged again once the job has ended.
     pub replay: Option<Replay>,
+    /// Whether the sources can read their input again for a plain rollback.
+    pub input_replay: Option<Replayability>,
+    pub input_replay_reason: Option<String>,
     pub changes: Vec<Change>,
     pub steps: Vec<String>,
 }
@@ -112,7 +116,7 @@ impl Preview {
     fn new(site: &Site, title: String, kind: Kind, plan: &Plan, course: &Course) -> Self {
         let (old, new) = (course.old.as_ref(), course.new.as_ref());
         let address = |address| site.cluster(address).ok().map(|at| at.flink().address());
-        let crossing = course.crossing.as_ref();
+        let (crossing, input) = (course.crossing.as_ref(), new.and_then(|new| new.input.as_ref()));
         Self {
             title,
             cluster: crossing.and_then(|c| address(&c.from)).unwrap_or(site.here.flink().address()),
@@ -127,6 +131,8 @@ impl Preview {
             estimated_downtime_ms: None,
             state_bytes: new.and_then(|new| Some(new.expected_size.as_ref()?.bytes)),
             replay: None,
+            input_replay: input.map(|input| input.verdict),
+            input_replay_reason: input.map(|input| input.reason.clone()),
             steps: steps(kind, plan, course),
         }
     }
@@ -141,7 +147,8 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
     let mut steps = Vec::new();
     if let Some(old) = &course.old {
         steps.extend(commands(Moment::BeforeStop));
-        let (job, format) = (old.job.short(), words::name_of(plan.savepoints.format));
+        let (job, format) =
+            (old.job.short(), words::name_of(old.format.unwrap_or(plan.savepoints.format)));
         steps.push(match &old.end {
             End::Transition => {
                 format!("Have the operator start a job beside job {job}, and delete that one later")
@@ -207,10 +214,15 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
     steps.append(&mut last);
     if kind == Kind::Upgrade {
         let can_return = course.old.as_ref().is_none_or(|old| old.build.is_some())
-            && course.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::NoClaim);
+            && course.new.as_ref().is_some_and(|new| new.claim_mode != ClaimMode::Claim);
+        let input = course.new.as_ref().and_then(|new| new.input.as_ref());
         steps.push(match plan.on_failure {
             OnFailure::Rollback if course.beside.is_some() => {
                 "If the new job fails, cancel it and leave the old one alone".to_owned()
+            }
+            OnFailure::Rollback if can_return && input.is_some_and(InputReplay::is_impossible) => {
+                "If that fails before the first checkpoint, roll back. After it, pause for a person"
+                    .to_owned()
             }
             OnFailure::Rollback if can_return => "If that fails, roll back".to_owned(),
             _ => "If that fails, pause for a person".to_owned(),

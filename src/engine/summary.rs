@@ -6,6 +6,7 @@ use super::{Context, JobView, Preview, RunView};
 use crate::base::{JobId, Problem, RunId};
 use crate::checks::Finding;
 use crate::checks::duplicates::Duplicates;
+use crate::checks::input::{InputReplay, Replayability};
 use crate::checks::kafka::replay::Range;
 use crate::diff::Report;
 use crate::journal::{Drill, Kind, Outcome, Overlap, Run, Stop};
@@ -30,6 +31,9 @@ pub struct Summary {
     pub duplicates_reason: Option<String>,
     pub replayed: Vec<Range>,
     pub replayed_is_whole: Option<bool>,
+    /// Whether the sources can read their input again for a plain rollback.
+    pub input_replay: Option<Replayability>,
+    pub input_replay_reason: Option<String>,
     /// The last state of the job that a rollback stopped.
     pub abandoned_savepoint: Option<String>,
     pub rollback_command: Option<String>,
@@ -41,6 +45,8 @@ pub struct Summary {
     pub checks: Vec<Finding>,
     /// Those of an upgrade's own rollback, apart so that each id in `checks` is about the new job.
     pub rollback_checks: Vec<Finding>,
+    /// Those that were printed outside any check.
+    pub warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<Preview>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -102,9 +108,11 @@ impl Summary {
             duplicates_reason: leg.replay.as_ref().map(|replay| replay.reason.clone()),
             replayed: leg.replay.iter().flat_map(|replay| replay.ranges.clone()).collect(),
             replayed_is_whole: leg.replay.as_ref().map(|replay| replay.ranges_are_whole),
+            input_replay: leg.input().map(|input| input.verdict),
+            input_replay_reason: leg.input().map(|input| input.reason.clone()),
             abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
             rollback_command: (has_way_back && outcome == Outcome::Done && !run.first.claims())
-                .then(|| context.command("rollback", &[])),
+                .then(|| lossless_rollback(context, run)),
             rehearsal: run.rehearsal.clone(),
             recovery: run.fork.drill.clone(),
             overlap: run.fork.overlap.clone(),
@@ -124,6 +132,14 @@ impl Summary {
     }
 }
 
+/// A plain rollback is refused once a source that cannot replay has seen a checkpoint.
+fn lossless_rollback(context: &Context, upgrade: &Run) -> String {
+    let first = &upgrade.first;
+    let loses_input =
+        first.has_checkpointed() && first.input().is_some_and(InputReplay::is_impossible);
+    context.command("rollback", if loses_input { &["--keep-progress"] } else { &[] })
+}
+
 fn ways_on(context: &Context, run: &Run, has_way_back: bool, can_resume: bool) -> Vec<String> {
     let (leg, rollback) = (run.leg(), context.command("rollback", &[]));
     let mut hints = Vec::new();
@@ -139,6 +155,7 @@ fn ways_on(context: &Context, run: &Run, has_way_back: bool, can_resume: bool) -
         if run.has_candidate() {
             hints.push(format!("to give green up: {rollback}"));
         } else if has_way_back && !run.first.claims() && (can_resume || run.savepoint().is_some()) {
+            let rollback = lossless_rollback(context, run);
             hints.push(format!("to bring the old version back: {rollback}"));
         }
     }

@@ -65,18 +65,12 @@ impl Client {
         struct Dashboard {
             refresh_interval: u64,
         }
-        #[derive(Deserialize)]
-        struct Entry {
-            key: String,
-            value: String,
-        }
         let overview: Overview = match self.get(&["overview"]).await {
             Err(Error::Absent { .. }) => return Ok(ClusterFacts::usual()),
             reply => reply?,
         };
         let dashboard: Dashboard = self.get(&["config"]).await?;
-        let entries: Vec<Entry> = self.get(&["jobmanager", "config"]).await?;
-        let options: BTreeMap<_, _> = entries.into_iter().map(|e| (e.key, e.value)).collect();
+        let options = self.options().await?;
         let option = |key: &str| options.get(key).map(String::as_str);
 
         let target = option("execution.target").unwrap_or_default();
@@ -90,7 +84,9 @@ impl Client {
                 || target.starts_with("kubernetes")
                 || option("kubernetes.internal.jobmanager.entrypoint.class").is_some(),
             is_adaptive: option("jobmanager.scheduler")
-                .is_some_and(|name| name.eq_ignore_ascii_case("adaptive")),
+                .is_some_and(|name| name.eq_ignore_ascii_case("adaptive"))
+                || option("scheduler-mode")
+                    .is_some_and(|mode| mode.eq_ignore_ascii_case("reactive")),
             // The first is the name from 1.20 on.
             savepoint_dir: option("execution.checkpointing.savepoint-dir")
                 .or(option("state.savepoints.dir"))
@@ -105,6 +101,17 @@ impl Client {
                 .filter(|(key, _)| !matches!(&**key, "pipeline.jars" | "pipeline.classpaths"))
                 .collect(),
         })
+    }
+
+    /// The cluster's own configuration. Flink hides the values that look like secrets.
+    pub async fn options(&self) -> Result<BTreeMap<String, String>> {
+        #[derive(Deserialize)]
+        struct Entry {
+            key: String,
+            value: String,
+        }
+        let entries: Vec<Entry> = self.get(&["jobmanager", "config"]).await?;
+        Ok(entries.into_iter().map(|entry| (entry.key, entry.value)).collect())
     }
 
     pub async fn runtime(&self) -> Result<Runtime> {

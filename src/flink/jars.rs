@@ -18,10 +18,10 @@ use tokio_util::io::{InspectReader, ReaderStream};
 use super::graph::Plan;
 use super::{Client, Error, Graph, Result};
 use crate::base::{JobId, words};
-use crate::runbook::ClaimMode;
+use crate::runbook::{ClaimMode, MAIN_TIMEOUT};
 
-/// Planning and running both wait for the job's `main()`.
-pub const MAIN_TIMEOUT: Duration = Duration::from_secs(180);
+/// For what follows `main()`: the launcher's wait for a second job, and Flink's own work.
+const AFTER_MAIN: Duration = Duration::from_secs(60);
 /// An upload has no deadline while it moves.
 const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const REMOVE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -44,12 +44,14 @@ pub struct Launch {
 }
 
 /// How `main()` is called. It holds secrets in the clear, so it has no `Debug`.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Program {
     pub entry_class: Option<String>,
     pub args: Vec<String>,
     pub config: BTreeMap<String, String>,
     pub parallelism: u32,
+    /// How long `main()` may take to reach `execute()`.
+    pub timeout: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -148,7 +150,8 @@ impl Client {
             plan: Plan,
         }
         let path = ["jars", &launch.jar.0, "plan"];
-        let attempt = async || match self.post(&path, &launch.program.body(), MAIN_TIMEOUT).await {
+        let (body, timeout) = (launch.program.body(), launch.program.reply_timeout());
+        let attempt = async || match self.post(&path, &body, timeout).await {
             // It is another JobManager, which says nothing about the jar.
             Err(Error::Flink { cause, .. }) if is_jar_gone(&cause) => Err(self.no_answer(&cause)),
             Err(error) if error.is_not_found() => Err(self.no_answer(&error.to_string())),
@@ -178,7 +181,8 @@ impl Client {
             #[serde(rename = "jobid")]
             _job: JobId,
         }
-        match self.post::<Started>(&["jars", &launch.jar.0, "run"], &body, MAIN_TIMEOUT).await {
+        let path = ["jars", &launch.jar.0, "run"];
+        match self.post::<Started>(&path, &body, launch.program.reply_timeout()).await {
             Ok(_) => Ok(Submission::Accepted),
             // Only a JobManager that does not lead says that here.
             Err(error @ Error::Flink { status: 404, .. }) => Err(error),
@@ -188,7 +192,26 @@ impl Client {
     }
 }
 
+impl Default for Program {
+    fn default() -> Self {
+        let (entry_class, args, config, parallelism) = Default::default();
+        Self { entry_class, args, config, parallelism, timeout: MAIN_TIMEOUT }
+    }
+}
+
 impl Program {
+    /// Planning and running both wait for `main()`.
+    pub fn reply_timeout(&self) -> Duration {
+        self.timeout.saturating_add(AFTER_MAIN)
+    }
+
+    /// The variable that a JVM needs to read and write this program's text unchanged. Under the C
+    /// locale, which a CI runner often has, Java turns everything outside ASCII into `?`.
+    pub fn locale(&self) -> Option<(&'static str, &'static str)> {
+        let is_ascii = self.args.iter().chain(self.config.values()).all(|text| text.is_ascii());
+        (!is_ascii).then_some(("LC_ALL", "C.UTF-8"))
+    }
+
     fn body(&self) -> Value {
         json!({
             "entryClass": self.entry_class,

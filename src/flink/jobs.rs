@@ -99,10 +99,14 @@ impl JobSummary {
         self.id == *job && !self.may_be_second_hand()
     }
 
-    /// How long before this reply a time on the JobManager's clock lay. Ours may be skewed.
+    /// The JobManager's clock at the time of this reply, if the job is live. Ours may be skewed.
+    pub fn now(&self) -> i64 {
+        self.start_time.saturating_add(self.duration)
+    }
+
+    /// How long before this reply a time on the JobManager's clock lay.
     pub fn since(&self, time: i64) -> Duration {
-        let now = self.start_time.saturating_add(self.duration);
-        Duration::from_millis(now.saturating_sub(time).try_into().unwrap_or(0))
+        Duration::from_millis(self.now().saturating_sub(time).try_into().unwrap_or(0))
     }
 }
 

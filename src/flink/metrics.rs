@@ -125,6 +125,20 @@ impl Client {
         Ok(metrics)
     }
 
+    /// The largest share of its time, from 0 to 1, that any task waits for the next one.
+    pub async fn backpressure(&self, job: &JobId, graph: &Graph) -> Result<Option<f64>> {
+        let (query, mut highest) =
+            ([("get", "backPressuredTimeMsPerSecond"), ("agg", "max")], None);
+        for vertex in &graph.vertices {
+            let path = ["jobs", &job.to_string(), "vertices", &vertex.id, "subtasks", "metrics"];
+            let request = self.request_with(Method::GET, &path, &query).timeout(REPLY_TIMEOUT);
+            for metric in self.send::<Vec<Aggregate>>(request).await? {
+                highest = metric.max.as_f64().into_iter().chain(highest).reduce(f64::max);
+            }
+        }
+        Ok(highest.map(|milliseconds| milliseconds / 1e3))
+    }
+
     /// The highest load of any TaskManager's JVM, from 0 to 1. Other jobs may share them.
     pub async fn cpu_load(&self) -> Result<Option<f64>> {
         let query = [("get", "Status.JVM.CPU.Load"), ("agg", "max")];

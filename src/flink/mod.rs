@@ -19,7 +19,7 @@ pub use client::Client;
 pub use cluster::{ClusterFacts, Runtime, duration};
 pub use error::Error;
 pub use graph::{Graph, Vertex, sink_name, without_numbers};
-pub use jars::{JarId, Launch, MAIN_TIMEOUT, Program, Restore, Submission};
+pub use jars::{JarId, Launch, Program, Restore, Submission};
 pub use jobs::{Failure, JobDetails, JobState, JobSummary, Tasks};
 pub use metrics::Metrics;
 pub use settings::{Backend, Settings};
@@ -28,7 +28,7 @@ pub use snapshots::Restored;
 pub use snapshots::{
     Checkpoint, Checkpoints, Operation, SavepointMode, SavepointRequest, StateSize, VertexSize,
 };
-pub use trace::root_cause;
+pub use trace::{blames_a_missing_task, root_cause};
 pub use version::Version;
 pub use wire::{Miss, Transient, Wire, connect};
 

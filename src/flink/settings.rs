@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Client, Result};
 use crate::base::JobId;
+use crate::runbook::SavepointFormat;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Settings {
@@ -20,6 +21,8 @@ pub struct Settings {
     pub mode: String,
     pub unaligned_checkpoints: bool,
     pub state_backend: Backend,
+    #[serde(default, rename = "state_changelog_enabled")]
+    pub uses_changelog: bool,
     pub externalization: Externalization,
 }
 
@@ -56,6 +59,13 @@ impl From<String> for Backend {
         } else {
             Self::Other(name)
         }
+    }
+}
+
+impl Backend {
+    /// The format that is asked for, unless this backend can write only the other one.
+    pub fn savepoint_format(&self, wanted: SavepointFormat) -> SavepointFormat {
+        if *self == Self::ForSt { SavepointFormat::Native } else { wanted }
     }
 }
 

@@ -17,9 +17,11 @@ const WITHDRAWN: &str = "flinkup-withdrawn";
 /// A job's checkpoint statistics. They can be as old as `ClusterFacts::staleness`.
 #[derive(Clone, Debug, Default)]
 pub struct Checkpoints {
-    /// Savepoints count too.
+    /// Savepoints count too. A new JobManager begins again at 0: see `completed_by`.
     pub completed: u32,
     pub in_progress: u32,
+    /// When the oldest of those was triggered, on the JobManager's clock.
+    pub in_progress_since: Option<i64>,
     /// Once at the start, and once more for each restart.
     pub restores: u32,
     pub latest: Option<Checkpoint>,
@@ -38,14 +40,42 @@ pub struct Checkpoint {
     pub trigger_timestamp: i64,
     #[serde(deserialize_with = "at_least_zero")]
     pub end_to_end_duration: u64,
-    /// The full size, also of an incremental checkpoint.
-    pub state_size: u64,
+    #[serde(flatten)]
+    pub size: Size,
     pub external_path: Option<String>,
+}
+
+/// Of a checkpoint, or of one vertex in it.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+pub struct Size {
+    state_size: u64,
+    /// The records that an unaligned checkpoint has caught between two tasks.
+    #[serde(default, rename = "persisted_data", deserialize_with = "at_least_zero")]
+    pub in_flight: u64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct Restored {
     pub external_path: Option<String>,
+    /// This tells the claim mode, and not the kind of snapshot: Flink calls whatever it has claimed
+    /// a checkpoint, and whatever it has not claimed a savepoint.
+    #[serde(rename = "is_savepoint")]
+    pub is_unclaimed: Option<bool>,
+}
+
+impl Size {
+    /// The full size of the state, also of an incremental checkpoint.
+    pub fn state(self) -> u64 {
+        self.state_size.saturating_sub(self.in_flight)
+    }
+}
+
+impl Checkpoints {
+    /// How many the job has completed at least. After a failover, only its restore shows one.
+    pub fn completed_by(&self, job: &JobId) -> u32 {
+        let has_restored_own = self.restored.as_ref().is_some_and(|it| it.is_checkpoint_of(job));
+        self.completed.max(has_restored_own.into())
+    }
 }
 
 impl Checkpoint {
@@ -55,6 +85,10 @@ impl Checkpoint {
 }
 
 impl Restored {
+    pub fn is_checkpoint_of(&self, job: &JobId) -> bool {
+        self.path().is_none_or(|path| path.contains(&job.to_string()))
+    }
+
     pub fn path(&self) -> Option<&str> {
         on_storage(self.external_path.as_deref())
     }
@@ -178,6 +212,10 @@ impl Client {
         Ok(Checkpoints {
             completed: counts.completed,
             in_progress: counts.in_progress,
+            in_progress_since: (history.iter())
+                .filter(|attempt| attempt["status"] == "IN_PROGRESS")
+                .filter_map(|attempt| attempt["trigger_timestamp"].as_i64())
+                .min(),
             restores: counts.restored,
             latest: latest.completed,
             latest_savepoint: latest.savepoint,
@@ -201,19 +239,15 @@ impl Client {
     ) -> Result<StateSize> {
         #[derive(Deserialize)]
         struct Details {
-            tasks: HashMap<String, Task>,
-        }
-        #[derive(Deserialize)]
-        struct Task {
-            state_size: u64,
+            tasks: HashMap<String, Size>,
         }
         let path = ["jobs", &job.to_string(), "checkpoints", "details", &checkpoint.id.to_string()];
         let tasks = self.find(&path).await?.map(|Details { tasks }| tasks).unwrap_or_default();
         let vertices = graph.vertices.iter().filter_map(|vertex| {
-            let bytes = tasks.get(&vertex.id)?.state_size;
+            let bytes = tasks.get(&vertex.id)?.state();
             Some(VertexSize { id: vertex.id.clone(), name: vertex.name.clone(), bytes })
         });
-        Ok(StateSize { bytes: checkpoint.state_size, vertices: vertices.collect() })
+        Ok(StateSize { bytes: checkpoint.size.state(), vertices: vertices.collect() })
     }
 
     pub async fn request_checkpoint(&self, job: &JobId, trigger: &TriggerId) -> Result<()> {

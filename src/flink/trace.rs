@@ -5,10 +5,14 @@ use crate::base::words;
 /// Flink advises a flag of its own client here, which would drop state in silence.
 const HARMFUL_ADVICE: &str = " If you want to allow to skip this";
 
+/// How the launcher begins the message of an exception that carries the program's output.
+const PRINTED: &str = "java.lang.Exception: main() printed: ";
+
 /// The innermost exception, without its package. If its message is missing or a single word, such
-/// as a path, the one that wraps it too.
+/// as a path, the one that wraps it too. What a failed `main()` has printed comes last.
 pub fn root_cause(trace: &str) -> String {
-    let chain = exceptions(trace);
+    let mut chain = exceptions(trace);
+    let printed: Vec<_> = chain.extract_if(.., |it| it.starts_with(PRINTED)).collect();
     let is_terse = |exception: &str| exception.split_whitespace().nth(2).is_none();
     let cause = match &chain[..] {
         [.., outer, inner] if is_terse(inner) && !outer.ends_with(inner) => {
@@ -17,7 +21,14 @@ pub fn root_cause(trace: &str) -> String {
         [.., inner] => without_package(inner).to_owned(),
         [] => "Flink gave no cause".to_owned(),
     };
-    words::clipped(cause.split(HARMFUL_ADVICE).next().unwrap_or_default(), 600)
+    let cause = cause.split(HARMFUL_ADVICE).next().unwrap_or_default();
+    let cause = words::clipped(cause.trim_start_matches("Exception: "), 600);
+    match printed.first() {
+        Some(output) => {
+            format!("{cause}. It printed: {}", words::clipped(&output[PRINTED.len()..], 600))
+        }
+        None => cause,
+    }
 }
 
 /// The savepoint that a stop wrote, although the job then failed while it was stopping.
@@ -38,6 +49,18 @@ pub fn blames_the_cluster(trace: &str) -> bool {
         "JobManager with id ",
     ];
     SIGNS.iter().any(|sign| trace.contains(sign))
+}
+
+/// Whether a checkpoint has failed because a task could not be reached or was being restarted.
+/// Flink needs a while to notice a lost TaskManager, and until then every checkpoint fails so.
+pub fn blames_a_missing_task(cause: &str) -> bool {
+    const SIGNS: [&str; 4] = [
+        "RecipientUnreachableException",
+        "AskTimeoutException",
+        "Not all required tasks are currently running",
+        "Checkpoint Coordinator is suspending",
+    ];
+    SIGNS.iter().any(|sign| cause.contains(sign))
 }
 
 /// Each exception's class and message on one line, outermost first.

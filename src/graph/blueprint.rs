@@ -18,10 +18,50 @@ pub struct Blueprint {
     pub chains: Vec<Chain>,
     /// Sources first.
     pub operators: Vec<Operator>,
+    pub exchanges: Vec<Exchange>,
+    pub main: MainRun,
+    pub options: OptionFates,
     /// Versions, by artifact.
     pub libraries: BTreeMap<String, String>,
     /// The classes that it was asked about. `None` for one that the job cannot load.
     pub classes: BTreeMap<String, Option<Class>>,
+}
+
+/// What `main()` did, apart from building the graph.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct MainRun {
+    /// The name of each job that it executed. The graph is the first one's.
+    pub jobs: Vec<String>,
+    /// If not, the probe had to end it, and it could still have executed another job.
+    pub has_ended: bool,
+}
+
+/// What became of the options that `main()` was given.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct OptionFates {
+    /// The restore settings that it has set itself.
+    pub restore: BTreeMap<String, String>,
+    /// This Flink no longer has the claim mode LEGACY.
+    pub lacks_legacy_mode: bool,
+    /// The keys of `config` that have another value in the job, each with that value.
+    pub overridden: BTreeMap<String, String>,
+    /// The keys of `config` that are no option of Flink's.
+    pub unknown: Vec<String>,
+    /// All of Flink's options, if any key is unknown.
+    pub known: Vec<String>,
+}
+
+/// A connection between two chains. Only these can have records in flight.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Exchange {
+    pub from: OperatorId,
+    pub to: OperatorId,
+    /// Which input of that operator it is.
+    pub input: u32,
+    pub partitioner: String,
+    #[serde(deserialize_with = "snapshot")]
+    pub record: Option<Serializer>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -90,19 +130,19 @@ pub struct Class {
 impl Blueprint {
     /// As a plan over REST would show it.
     pub fn graph(&self) -> Graph {
-        let chains = self.chains.iter().map(|chain| {
-            let vertex = Vertex {
-                id: chain.id.clone(),
-                parallelism: chain.parallelism,
-                slot_group: Some(chain.slot_group.clone()),
-                ..Vertex::default()
-            };
-            (vertex, chain.description.clone())
-        });
-        Graph::new(self.name.clone(), chains)
+        graph_of(&self.name, &self.chains)
+    }
+
+    /// The operators that have no input. The head of an iteration has no class, and is no source.
+    pub fn sources(&self) -> impl Iterator<Item = &Operator> {
+        self.operators.iter().filter(|it| it.inputs.is_empty() && !it.class.is_empty())
     }
 
     pub(super) fn tidy(&mut self, mask: impl Fn(&str) -> String) {
+        let OptionFates { restore, overridden, .. } = &mut self.options;
+        for text in restore.values_mut().chain(overridden.values_mut()).chain(&mut self.main.jobs) {
+            *text = mask(text);
+        }
         for chain in &mut self.chains {
             chain.description = mask(&chain.description);
         }
@@ -114,6 +154,19 @@ impl Blueprint {
             operator.uid = operator.uid.as_deref().map(&mask);
         }
     }
+}
+
+pub(super) fn graph_of(name: &str, chains: &[Chain]) -> Graph {
+    let chains = chains.iter().map(|chain| {
+        let vertex = Vertex {
+            id: chain.id.clone(),
+            parallelism: chain.parallelism,
+            slot_group: Some(chain.slot_group.clone()),
+            ..Vertex::default()
+        };
+        (vertex, chain.description.clone())
+    });
+    Graph::new(name.to_owned(), chains)
 }
 
 impl Operator {

@@ -12,6 +12,10 @@ pub struct Connector {
     pub kafka_sink: Option<KafkaSink>,
     /// A file sink's.
     pub folder: Option<String>,
+    /// The Debezium connector that a CDC source function runs.
+    pub debezium_class: Option<String>,
+    /// `None` for a source function, which can emit them from its own code.
+    pub emits_watermarks: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -41,6 +45,8 @@ pub struct KafkaSink {
     pub topics: Vec<String>,
     pub guarantee: String,
     pub prefix: Option<String>,
+    /// `INCREMENTING` or `POOLING`. Connector 3 has only the first, and no name for it.
+    pub naming: Option<String>,
     /// As the job's properties spell it.
     pub timeout_ms: Option<String>,
 }
@@ -65,6 +71,10 @@ impl KafkaSink {
     /// Only an exactly-once sink uses its prefix.
     pub fn transactional_prefix(&self) -> Option<&str> {
         self.prefix.as_deref().filter(|_| self.is_exactly_once())
+    }
+
+    pub fn pools_transactions(&self) -> bool {
+        self.naming.as_deref() == Some("POOLING")
     }
 
     pub fn timeout(&self) -> Option<Duration> {

@@ -5,13 +5,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::{Answer, Question, probe_jar};
+use super::{Answer, Question, Refusal, Undelivered, probe_jar, read};
 use crate::base::{Problem, Result, Variables, words};
-use crate::flink::{MAIN_TIMEOUT, Version};
+use crate::flink::{Program, Version};
 
 /// What Flink's own scripts open on Java 17. Java 8 ignores them.
 const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.nio.ch sun.net.util \
@@ -70,18 +70,42 @@ impl Home {
         defaults: Option<&BTreeMap<String, String>>,
         variables: &Variables,
     ) -> Result<Answer> {
+        let mut input = question.about(&jar.to_string_lossy());
+        input["defaults"] = json!(defaults);
+        let answer = self.ask(input, defaults.is_none(), question.program, variables).await?;
+        Ok(answer.map_or_else(Answer::Refused, |text| Answer::parse(&text, variables)))
+    }
+
+    /// Asks this Flink which of the arguments and options it would change on their way to YARN.
+    pub async fn undelivered(
+        &self,
+        program: &Program,
+        variables: &Variables,
+    ) -> Result<Undelivered> {
+        let input = json!({"transport": {"args": program.args, "config": program.config}});
+        let answer = self.ask(input, true, program, variables).await?;
+        answer.and_then(|text| read(&text, variables)).map_err(
+            |(Refusal::Failed(cause) | Refusal::Unprobed(cause))| {
+                Problem::new("cannot try the arguments under `flink-home`").detail(cause)
+            },
+        )
+    }
+
+    async fn ask(
+        &self,
+        mut input: Value,
+        reads_conf: bool,
+        program: &Program,
+        variables: &Variables,
+    ) -> Result<Result<String, Refusal>> {
         let scratch = tempfile::tempdir().map_err(cannot_run)?;
         let answer = scratch.path().join("answer.json");
-        let mut input = question.about(&jar.to_string_lossy());
-        let conf =
-            Some(self.folder.join("conf")).filter(|conf| defaults.is_none() && conf.is_dir());
+        let conf = Some(self.folder.join("conf")).filter(|conf| reads_conf && conf.is_dir());
         input["conf"] = json!(conf.map(|conf| conf.display().to_string()));
         input["answer"] = json!(answer.display().to_string());
-        for (key, value) in defaults.into_iter().flatten() {
-            input["config"][key] = json!(question.program.config.get(key).unwrap_or(value));
-        }
         let mut child = (self.java(scratch.path(), variables)?)
             .args(["-XX:TieredStopAtLevel=1", "flinkup.Probe"])
+            .envs(program.locale())
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
@@ -95,20 +119,17 @@ impl Home {
             drop(stdin);
             child.wait_with_output().await
         };
-        let Ok(output) = tokio::time::timeout(MAIN_TIMEOUT, run).await else {
-            let limit = words::duration(MAIN_TIMEOUT);
-            return Ok(Answer::Threw(format!("main() did not reach execute() in {limit}")));
+        let Ok(output) = tokio::time::timeout(program.reply_timeout(), run).await else {
+            let limit = words::duration(program.reply_timeout());
+            return Ok(Err(Refusal::Unprobed(format!("Java has not ended in {limit}"))));
         };
         let output = output.map_err(cannot_run)?;
-        Ok(match fs::read_to_string(answer) {
-            Ok(text) => Answer::parse(&text, variables),
-            Err(_) => {
-                let said = variables.mask(&String::from_utf8_lossy(&output.stderr));
-                let trace = said.split_once("Exception in thread \"main\" ").map(|(_, rest)| rest);
-                let cause = crate::flink::root_cause(trace.unwrap_or(&said));
-                Answer::Unprobed(format!("Java ended with {}: {cause}", output.status))
-            }
-        })
+        Ok(fs::read_to_string(answer).map_err(|_| {
+            let said = variables.mask(&String::from_utf8_lossy(&output.stderr));
+            let trace = said.split_once("Exception in thread \"main\" ").map(|(_, rest)| rest);
+            let cause = crate::flink::root_cause(trace.unwrap_or(&said));
+            Refusal::Unprobed(format!("Java ended with {}: {cause}", output.status))
+        }))
     }
 }
 

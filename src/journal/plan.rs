@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Jar;
 use crate::base::{JobId, RunId, Variables};
 use crate::checks::duplicates::Written;
+use crate::checks::input::InputReplay;
 use crate::checks::kafka::Streams;
 use crate::checks::kafka::replay::Range;
 use crate::checks::performance::Measurement;
@@ -17,7 +18,7 @@ use crate::graph::Home;
 use crate::kubernetes::spec;
 use crate::runbook::{
     Accepted, Address, BuildOptions, ClaimMode, Colour, Command, Comparison, Limits, OnFailure,
-    Savepoints, Selector, Sinks, Switchover, Template,
+    SavepointFormat, Savepoints, Selector, Sinks, Switchover, Template,
 };
 use crate::savepoint::OperatorId;
 
@@ -97,6 +98,11 @@ pub struct Outgoing {
     pub job: JobId,
     pub build: Option<Build>,
     pub end: End,
+    /// That of its savepoint. Format 1 has none, and means the plan's.
+    pub format: Option<SavepointFormat>,
+    /// Its build cannot be started again with NO_CLAIM.
+    #[serde(default)]
+    pub uses_changelog: bool,
     /// One that it had in preflight. Its last is beside that, should its cluster go with it.
     pub checkpoint: Option<String>,
     /// How long its savepoint, and then its end, may take.
@@ -134,6 +140,8 @@ pub struct Incoming {
     /// And from which input, as preflight saw it.
     pub ranges: Vec<Range>,
     pub streams: Streams,
+    /// For a plain rollback, and for the upgrade that one would undo.
+    pub input: Option<InputReplay>,
 }
 
 /// Where a job's state comes from.
@@ -166,7 +174,15 @@ pub struct Build {
 
 impl Outgoing {
     pub fn cancelled(job: JobId, timeout: Duration) -> Self {
-        Self { job, build: None, end: End::Cancel, checkpoint: None, timeout }
+        Self {
+            job,
+            build: None,
+            end: End::Cancel,
+            format: None,
+            uses_changelog: false,
+            checkpoint: None,
+            timeout,
+        }
     }
 }
 
@@ -184,6 +200,7 @@ impl Incoming {
             replays: None,
             ranges: Vec::new(),
             streams: Streams::default(),
+            input: None,
         }
     }
 }

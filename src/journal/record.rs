@@ -17,7 +17,7 @@ use crate::flink::SavepointRequest;
 use crate::savepoint::OperatorId;
 
 /// Goes up whenever an older flinkup would misread a journal.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// The first line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -82,6 +82,11 @@ pub enum Record {
     CameUp {
         since: Timestamp,
     },
+    /// The incoming job was down again after it had come up.
+    WentDown {
+        from: Timestamp,
+        until: Timestamp,
+    },
     /// Where in Kafka the incoming job's savepoint stands.
     Positioned {
         bookmark: Bookmark,
@@ -132,6 +137,10 @@ pub enum Record {
     },
     TurnedBack {
         course: Box<Course>,
+    },
+    /// What flinkup has printed as a warning, outside any check.
+    Warned {
+        message: String,
     },
     Resumed {
         by: String,

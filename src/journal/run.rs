@@ -1,11 +1,14 @@
 //! A run's state: the fold over its records.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::record::{Entry, Header};
 use super::{Build, Course, Drill, End, Kind, Origin, Outcome, Overlap, Plan, Record};
 use crate::base::{JobId, RunId, words};
 use crate::checks::duplicates::{Replay, Written};
+use crate::checks::input::InputReplay;
 use crate::checks::kafka::Bookmark;
 use crate::checks::performance::Measurement;
 use crate::checks::{Check, Finding, Verdict};
@@ -61,6 +64,8 @@ pub struct Leg {
     pub stopped_at: Option<Timestamp>,
     pub launched_at: Option<Timestamp>,
     pub up_at: Option<Timestamp>,
+    /// How long the incoming job was down after that, while it was watched.
+    pub down_again: Duration,
     pub findings: Vec<Finding>,
     pub bookmark: Option<Bookmark>,
     /// The incoming job, and the live one if it ran beside that.
@@ -133,9 +138,10 @@ impl Run {
                 leg.was_overtaken = true;
             }
             Record::CameUp { since } => leg.up_at = Some(since),
+            Record::WentDown { from, until } => leg.down_again += words::between(from, until),
             Record::Positioned { bookmark } => leg.bookmark = Some(bookmark),
             Record::Measured { job, peer, .. } => leg.measured = Some((job, peer)),
-            Record::Diagnosed { .. } => {}
+            Record::Diagnosed { .. } | Record::Warned { .. } => {}
             Record::Rehearsed { run } => self.rehearsal = Some(run),
             Record::WillFork { request } => self.fork.request = Some(request),
             Record::Forked { savepoint, .. } => self.fork.saved = Some((savepoint, at)),
@@ -232,11 +238,11 @@ impl Run {
         self.legs().any(|leg| [leg.old_job(), leg.job(), leg.unsettled()].contains(&Some(job)))
     }
 
-    /// From the request to stop until every task ran again. The time of a new job that was
-    /// unhealthy and was rolled back counts as down.
+    /// From the request to stop until every task ran again, and any time without a running job
+    /// during validation. The time of a new job that was unhealthy and was rolled back counts too.
     pub fn downtime_ms(&self) -> Option<u64> {
         let span = |from: &Leg, to: &Leg| {
-            Some(words::between(from.down_at?, to.up_at?).as_millis() as u64)
+            Some((words::between(from.down_at?, to.up_at?) + to.down_again).as_millis() as u64)
         };
         let first = &self.first;
         match &self.back {
@@ -278,11 +284,22 @@ impl Leg {
         self.course.new.as_ref().is_some_and(|new| new.is_contested && new.job == *job)
     }
 
-    /// Whether its job has leave to delete the savepoint that it started from.
+    /// Whether its job has leave to delete the savepoint that it started from, or has taken it.
     pub fn claims(&self) -> bool {
         let may_claim =
             self.course.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::Claim);
-        may_claim && self.job().is_some()
+        let has_claimed = self.verdict(Check::ClaimMode).is_some_and(|it| it != Verdict::Pass);
+        (may_claim || has_claimed) && self.job().is_some()
+    }
+
+    /// Whether flinkup has seen its job complete a checkpoint.
+    pub fn has_checkpointed(&self) -> bool {
+        self.verdict(Check::Checkpoint) == Some(Verdict::Pass)
+            || self.measured.as_ref().is_some_and(|(own, _)| !own.checkpoints.is_empty())
+    }
+
+    pub fn input(&self) -> Option<&InputReplay> {
+        self.course.new.as_ref()?.input.as_ref()
     }
 
     pub fn old_job(&self) -> Option<&JobId> {

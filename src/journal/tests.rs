@@ -124,7 +124,7 @@ async fn a_damaged_or_newer_journal_is_named_and_never_skipped() {
         store.history().await.err().unwrap().message
     };
     assert!(message("will-submit", "will-\0").await.ends_with(".jsonl:4: this journal is damaged"));
-    assert!(message(r#""format":1"#, r#""format":2"#).await.contains("has format 2"));
+    assert!(message(r#""format":2"#, r#""format":3"#).await.contains("has format 3"));
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::select_ok;
 use jiff::Timestamp;
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
@@ -21,12 +22,13 @@ use kafka_protocol::protocol::Request;
 use tokio_rustls::TlsConnector;
 
 use super::connection::{self, Connection, check};
-use super::{Batch, Broker, Extent, Extents, Partition, Policies, Result, Transaction, records};
+use super::{Batch, Broker, Extent, Partition, Policies, Result, Topics, Transaction, records};
 use crate::base::{Variables, words};
 use crate::runbook::Brokers;
 
 /// For one call, with its second try.
 const DEADLINE: Duration = Duration::from_secs(10);
+const SECOND_TRY_AFTER: Duration = Duration::from_millis(500);
 const FETCH_BYTES: i32 = 1 << 20;
 const READ_COMMITTED: i8 = 1;
 const EARLIEST: i64 = -2;
@@ -48,6 +50,8 @@ pub struct Client {
 struct Layout {
     nodes: BTreeMap<i32, Server>,
     leaders: BTreeMap<Partition, Server>,
+    /// It has no extents yet.
+    faults: Topics,
 }
 
 impl Client {
@@ -63,7 +67,7 @@ impl Client {
                 return Ok(answer);
             }
             drop((self.idle.take(), self.leaders.take()));
-            tokio::time::sleep(Duration::from_millis(500)).await;
+            tokio::time::sleep(SECOND_TRY_AFTER).await;
             attempt().await
         };
         let late = |_| {
@@ -104,26 +108,55 @@ impl Client {
         let nodes: BTreeMap<_, _> = (reply.brokers.iter())
             .map(|node| (node.node_id.0, (node.host.to_string(), node.port as u16)))
             .collect();
-        let mut leaders = BTreeMap::new();
+        let (mut leaders, mut faults) = (BTreeMap::new(), Topics::default());
         for listed in reply.topics {
             let topic = listed.name.unwrap_or_default().to_string();
-            check(listed.error_code).map_err(|error| format!("topic `{topic}`: {error}"))?;
+            if listed.error_code == ResponseError::UnknownTopicOrPartition.code() {
+                faults.missing.insert(topic.clone());
+            } else if let Err(error) = check(listed.error_code) {
+                faults.unanswered.insert(topic.clone(), error);
+            }
             for listed in listed.partitions {
                 let partition = Partition { topic: topic.clone(), number: listed.partition_index };
-                let leader = nodes.get(&listed.leader_id.0);
-                let leader = leader.ok_or_else(|| format!("{partition} has no leader"))?;
-                leaders.insert(partition, leader.clone());
+                if let Some(leader) = nodes.get(&listed.leader_id.0) {
+                    leaders.insert(partition, leader.clone());
+                } else {
+                    faults.unanswered.insert(topic.clone(), format!("{partition} has no leader"));
+                }
             }
         }
         self.leaders.borrow_mut().extend(leaders.clone());
-        Ok(Layout { nodes, leaders })
+        Ok(Layout { nodes, leaders, faults })
+    }
+
+    async fn survey(&self, topics: &BTreeSet<String>) -> Result<Topics> {
+        let layout = self.layout(topics).await?;
+        // In this order, since each only grows and none passes the next.
+        let starts = self.offsets(&layout, (EARLIEST, 0)).await;
+        let stables = self.offsets(&layout, (LATEST, READ_COMMITTED)).await;
+        let ends = self.offsets(&layout, (LATEST, 0)).await;
+        let mut found = layout.faults;
+        for partition in layout.leaders.into_keys() {
+            let of = |all: &BTreeMap<_, Result<i64>>| {
+                all.get(&partition).cloned().unwrap_or(Err("the broker has left it out".into()))
+            };
+            let extent =
+                || Ok(Extent { start: of(&starts)?, stable: of(&stables)?, end: of(&ends)? });
+            match extent()
+                .map_err(|cause: String| self.variables.mask(&format!("{partition}: {cause}")))
+            {
+                Ok(extent) => drop(found.extents.insert(partition, extent)),
+                Err(cause) => drop(found.unanswered.insert(partition.topic, cause)),
+            }
+        }
+        Ok(found)
     }
 
     async fn offsets(
         &self,
         layout: &Layout,
         (timestamp, isolation): (i64, i8),
-    ) -> Result<BTreeMap<Partition, i64>> {
+    ) -> BTreeMap<Partition, Result<i64>> {
         let mut wanted: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
         for (Partition { topic, number }, leader) in &layout.leaders {
             let entry = ListOffsetsPartition::default().with_partition_index(*number);
@@ -139,41 +172,42 @@ impl Client {
                 .with_replica_id((-1).into())
                 .with_isolation_level(isolation)
                 .with_topics(topics.collect());
-            for topic in self.ask(leader, &request, 2..=7).await?.topics {
+            let reply = self.ask(leader, &request, 2..=7).await;
+            if let Err(cause) = &reply {
+                let led = layout.leaders.iter().filter(|(_, own)| *own == leader);
+                offsets.extend(led.map(|(partition, _)| (partition.clone(), Err(cause.clone()))));
+            }
+            for topic in reply.into_iter().flat_map(|reply| reply.topics) {
                 for listed in topic.partitions {
                     let (topic, number) = (topic.name.to_string(), listed.partition_index);
-                    let partition = Partition { topic, number };
-                    check(listed.error_code).map_err(|error| format!("{partition}: {error}"))?;
-                    offsets.insert(partition, listed.offset);
+                    let offset = check(listed.error_code).map(|()| listed.offset);
+                    offsets.insert(Partition { topic, number }, offset);
                 }
             }
         }
-        Ok(offsets)
+        offsets
     }
 }
 
 #[async_trait(?Send)]
 impl Broker for Client {
-    async fn extents(&self, topics: &BTreeSet<String>) -> Result<Extents> {
+    async fn topics(&self, topics: &BTreeSet<String>) -> Result<Topics> {
         self.in_time(async || {
-            let layout = self.layout(topics).await?;
-            // In this order, since each only grows and none passes the next.
-            let starts = self.offsets(&layout, (EARLIEST, 0)).await?;
-            let stables = self.offsets(&layout, (LATEST, READ_COMMITTED)).await?;
-            let ends = self.offsets(&layout, (LATEST, 0)).await?;
-            let extent = |(partition, start): (Partition, i64)| {
-                let (&stable, &end) = stables.get(&partition).zip(ends.get(&partition))?;
-                Some((partition, Extent { start, stable, end }))
-            };
-            let extents: Option<_> = starts.into_iter().map(extent).collect();
-            extents.ok_or_else(|| "a broker has left a partition out".to_owned())
+            let found = self.survey(topics).await?;
+            if found.unanswered.is_empty() {
+                return Ok(found);
+            }
+            // A leader may just be moving.
+            tokio::time::sleep(SECOND_TRY_AFTER).await;
+            self.survey(topics).await
         })
         .await
     }
 
     async fn policies(&self, topics: &BTreeSet<String>) -> Result<Policies> {
         self.in_time(async || {
-            let (id, node) = self.layout(topics).await?.nodes.pop_first().ok_or("no brokers")?;
+            let (id, node) =
+                self.layout(&BTreeSet::new()).await?.nodes.pop_first().ok_or("no brokers")?;
             let resources = topics.iter().map(|topic| (TOPIC, topic.clone()));
             let resources = resources.chain([(BROKER, id.to_string())]).map(|(kind, name)| {
                 let resource = DescribeConfigsResource::default().with_configuration_keys(None);

@@ -38,6 +38,16 @@ pub type Offsets = BTreeMap<Partition, i64>;
 
 pub type Extents = BTreeMap<Partition, Extent>;
 
+/// What the brokers show of some topics. A fault in one topic says nothing about the others.
+#[derive(Clone, Debug, Default)]
+pub struct Topics {
+    pub extents: Extents,
+    /// The broker says that these do not exist.
+    pub missing: BTreeSet<String>,
+    /// These have partitions that `extents` lacks, each with the cause.
+    pub unanswered: BTreeMap<String, String>,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Extent {
     pub start: i64,
@@ -79,8 +89,8 @@ pub struct Batch {
 /// Each call has a deadline. The seam lets flinkup be built without Kafka.
 #[async_trait(?Send)]
 pub trait Broker {
-    /// Of every partition of these topics. One that does not exist is an error.
-    async fn extents(&self, topics: &BTreeSet<String>) -> Result<Extents>;
+    /// An error is about the whole cluster.
+    async fn topics(&self, topics: &BTreeSet<String>) -> Result<Topics>;
 
     async fn policies(&self, topics: &BTreeSet<String>) -> Result<Policies>;
 
@@ -99,6 +109,19 @@ pub fn connect(brokers: Brokers, variables: &Rc<Variables>) -> Result<Box<dyn Br
 #[cfg(not(feature = "kafka"))]
 pub fn connect(_: Brokers, _: &Rc<Variables>) -> Result<Box<dyn Broker>> {
     Err("this flinkup was built without its `kafka` feature".to_owned())
+}
+
+impl Topics {
+    /// Each topic that is not shown whole, with a sentence that says why.
+    pub fn faults(&self) -> impl Iterator<Item = (&String, String)> {
+        let missing = self.missing.iter().map(|it| (it, format!("topic `{it}` does not exist")));
+        missing.chain(self.unanswered.iter().map(|(it, why)| (it, format!("topic `{it}`: {why}"))))
+    }
+
+    /// Whether `extents` is the truth about this partition, be it there or not.
+    pub fn speaks_for(&self, partition: &Partition) -> bool {
+        self.extents.contains_key(partition) || !self.unanswered.contains_key(&partition.topic)
+    }
 }
 
 impl Display for Partition {

@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use super::{Evidence, Line, Section};
 use crate::base::words;
-use crate::checks::{Check, Finding};
+use crate::checks::{Check, Finding, Verdict};
 use crate::diff::Report;
 use crate::journal::{Course, Kind, Record, Transcript};
 use crate::runbook::Measure;
@@ -37,6 +37,8 @@ pub fn all(own: &Transcript, rehearsal: Option<&Transcript>) -> Vec<Section> {
         checks("Checks", first),
     ];
     sections.extend(rehearsal.map(|_| checks("Checks of the rehearsal", trial)));
+    let of_rehearsal = Records { transcript: rehearsal, is_first_leg: false };
+    sections.extend(warnings([whole, of_rehearsal]));
     sections
 }
 
@@ -124,6 +126,33 @@ fn section(title: &'static str, lines: Vec<Line>) -> Section {
 
 fn checks(title: &'static str, records: Records) -> Section {
     section(title, records.findings().into_iter().map(judged).collect())
+}
+
+/// Those outside any check, and those of the checks of an upgrade's own rollback, which no other
+/// section shows. `None` if there are none.
+fn warnings(journals: [Records; 2]) -> Option<Section> {
+    let mut lines = Vec::new();
+    for records in journals {
+        let mut is_going_back = false;
+        for (record, evidence) in records.each() {
+            match record {
+                Record::TurnedBack { .. } => is_going_back = true,
+                Record::Warned { message } => {
+                    let line =
+                        line("warning", &Some((message, evidence)), |it| Some((*it).clone()));
+                    lines.push(Line { verdict: Some(Verdict::Warn), ..line });
+                }
+                Record::Checked { findings } if is_going_back => {
+                    for finding in findings.iter().filter(|it| it.verdict == Verdict::Warn) {
+                        let label = format!("rollback: {}", finding.key());
+                        lines.push(Line { label, ..judged((finding, evidence.clone())) });
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+    (!lines.is_empty()).then(|| section("Warnings", lines))
 }
 
 fn correctness(first: Records, trial: Records) -> Section {
@@ -284,6 +313,7 @@ fn rollback(first: Records, whole: Records) -> Section {
             ))
         }),
     ];
+    lines.extend(first.lines_of(&[Check::InputReplay, Check::ClaimMode]));
     let overlap =
         whole.last(
             |record| if let Record::Overlapped { overlap } = record { Some(overlap) } else { None },

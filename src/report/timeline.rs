@@ -59,6 +59,11 @@ pub fn spans(transcripts: &[&Transcript]) -> Vec<Span> {
                     prefix = "Way back: ";
                     ("preflight", entry.at, false)
                 }
+                &Record::WentDown { from, until } => {
+                    let title = "Down during validation".to_owned();
+                    spans.push(Span { title, from, until, is_downtime: pauses });
+                    continue;
+                }
                 Record::Planned { .. } | Record::WillSavepoint { .. } | Record::WillCancel => {
                     from = entry.at;
                     continue;

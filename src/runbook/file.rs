@@ -32,6 +32,8 @@ pub struct File {
     pub cluster: Option<Cluster>,
     /// A Flink distribution, with which jars are read on this machine and not on the JobManager.
     pub flink_home: Option<Scalar<String>>,
+    /// How long a jar's main() may take to reach execute(). Default: 3m.
+    pub main_timeout: Option<Scalar<Duration>>,
     /// Where and how savepoints are taken.
     pub savepoints: Option<Savepoints>,
     /// What runs now: the way back. Optional once flinkup has started the running job.
@@ -104,7 +106,7 @@ pub struct BasicAuth {
 pub struct Savepoints {
     /// A directory as the cluster sees it. Each run gets a subdirectory. Default: the cluster's.
     pub dir: Option<Scalar<String>>,
-    /// Default: canonical.
+    /// Default: canonical, or native for a job on ForSt, which has no other.
     pub format: Option<Scalar<SavepointFormat>>,
     /// How long to wait for a savepoint. Default: a minute beyond the job's checkpoint timeout.
     pub timeout: Option<Scalar<Duration>>,

@@ -42,6 +42,7 @@ use crate::base::{Problem, Result, Variables, words};
 use crate::storage::Location;
 
 const MAX_BYTES: u64 = 1 << 20;
+pub const MAIN_TIMEOUT: Duration = Duration::from_secs(180);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Runbook {
@@ -118,6 +119,10 @@ impl Runbook {
         self.file.flink_home.as_ref().map(|home| self.local_path(home)).transpose()
     }
 
+    pub fn main_timeout(&self) -> Result<Duration> {
+        Ok(self.optional(&self.file.main_timeout)?.unwrap_or(MAIN_TIMEOUT))
+    }
+
     pub fn state(&self) -> Result<Location> {
         let Some(scalar) = &self.file.state else {
             return Ok(Location::of_path(&self.folder.join(".flinkup")));
@@ -144,8 +149,13 @@ impl Runbook {
                 self.folder.join(dir).display().to_string()
             }
         });
-        let format = self.optional(&keys.format)?.unwrap_or_default();
-        Ok(Savepoints { dir, format, timeout: self.optional(&keys.timeout)? })
+        let (format, timeout) = (self.optional(&keys.format)?, self.optional(&keys.timeout)?);
+        Ok(Savepoints {
+            dir,
+            format: format.unwrap_or_default(),
+            is_format_stated: format.is_some(),
+            timeout,
+        })
     }
 
     pub fn on_failure(&self) -> Result<OnFailure> {

@@ -181,9 +181,10 @@ impl Choice for SinkKind {}
 impl<T: Choice> Kind for T {
     fn from_text(text: &str) -> Result<Self> {
         // Flink's own documentation spells these `NO_CLAIM` and `CANONICAL`.
-        serde_plain::from_str(&text.to_lowercase().replace('_', "-")).map_err(|_| {
-            Problem::new(format!("`{text}` is not one of {}", words::quoted(T::names())))
-        })
+        let (name, names) = (text.to_lowercase().replace('_', "-"), T::names());
+        let choice = serde_plain::from_str(&name).ok().filter(|_| names.contains(&name));
+        choice
+            .ok_or_else(|| Problem::new(format!("`{text}` is not one of {}", words::quoted(names))))
     }
 
     fn schema() -> Schema {

@@ -101,6 +101,9 @@ pub struct BuildOptions {
 pub struct Savepoints {
     pub dir: Option<String>,
     pub format: SavepointFormat,
+    /// Whether the runbook names the format. Only preflight asks.
+    #[serde(skip)]
+    pub is_format_stated: bool,
     #[serde(with = "humantime_serde")]
     pub timeout: Option<Duration>,
 }
@@ -153,11 +156,18 @@ pub enum ClaimMode {
     #[default]
     NoClaim,
     Claim,
+    // flinkup chooses this for a job with the changelog backend. A runbook cannot ask for it.
+    #[schemars(skip)]
+    Legacy,
 }
 
 impl ClaimMode {
     pub fn in_flink(self) -> &'static str {
-        if self == Self::Claim { "CLAIM" } else { "NO_CLAIM" }
+        match self {
+            Self::NoClaim => "NO_CLAIM",
+            Self::Claim => "CLAIM",
+            Self::Legacy => "LEGACY",
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A path goes to Flink exactly as it came. It is normalised only to be compared or read.
 
 mod copy;
+mod files;
 mod format;
 mod kafka;
 mod paths;
@@ -11,6 +12,7 @@ mod read;
 mod tests;
 
 pub use copy::copy_without_sinks;
+pub use files::{Damage, Inventory, inventory, inventory_of_latest};
 pub use format::head::State;
 pub use format::kafka::Position;
 pub use format::metadata::{Kind, Layout};

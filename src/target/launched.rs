@@ -97,6 +97,7 @@ impl Starter for Launched {
             ("FLINKUP_OPTIONS", quoted(as_flags(order.options()).collect())),
             ("FLINKUP_ARGS", quoted(order.program.args.clone())),
         ]);
+        command.envs(order.program.locale());
         self.waiting_since.set(None);
         self.errand.run(order.job, &mut command)
     }

@@ -90,6 +90,8 @@ pub enum Arrival {
     /// The cluster has a job, but nothing shows whose.
     Other(JobId),
     Failed(String),
+    /// It came up, and someone has since stopped or cancelled it.
+    Stopped(String),
     /// Someone else has changed it since.
     Overridden(String),
 }

@@ -25,7 +25,8 @@ pub struct Order<'a> {
 }
 
 impl Order<'_> {
-    /// The build's options and flinkup's own, in the spelling that 1.17 to 2.x all take.
+    /// The build's options and flinkup's own. The restore settings have both of their names, since
+    /// from Flink 1.20 on the newer one in a cluster's configuration would win over the older.
     pub(super) fn options(&self) -> BTreeMap<String, String> {
         let mut own = vec![
             ("$internal.pipeline.job-id", self.job.to_string()),
@@ -36,6 +37,9 @@ impl Order<'_> {
                 ("execution.savepoint.path", path.to_owned()),
                 ("execution.savepoint-restore-mode", claim_mode.in_flink().to_owned()),
                 ("execution.savepoint.ignore-unclaimed-state", drops_state.to_string()),
+                ("execution.state-recovery.path", path.to_owned()),
+                ("execution.state-recovery.claim-mode", claim_mode.in_flink().to_owned()),
+                ("execution.state-recovery.ignore-unclaimed-state", drops_state.to_string()),
             ]);
         }
         let mut options = self.program.config.clone();

@@ -10,7 +10,7 @@ use lab::{
 };
 use serde_json::{Value, json};
 
-use crate::harness::{Project, QUICK, RETAINED};
+use crate::harness::{AWKWARD, Project, QUICK, RETAINED};
 
 const START_JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/runbooks/start-job");
 const MEMORY: (&str, &str) = ("jobmanager.memory.process.size", "1g");
@@ -50,11 +50,15 @@ fn a_failed_launch_is_rolled_back_and_a_killed_one_is_resumed() {
     ran.found("submitted", "fail", "exit status 7: no such image, for NO_CLAIM and NO_CLAIM");
 
     project.set(json!({"flink-home": flink_home(FLINK_1_20), "to": {"launch": [START_JOB]}}));
+    project.v2_with("claims");
+    project.expect("refused", &["upgrade"]).found("restore-settings", "fail", "CLAIM");
+    project.v2_with("");
+    project.set(json!({"to": {"args": project.args(&AWKWARD)}}));
     project.kill_upgrade_in_launch();
     let resumed = project.expect("done", &["resume"]);
     resumed.found("restored", "pass", "").found("state-mapping", "pass", "");
     resumed.found("savepoint-access", "inconclusive", "takes no jars");
-    project.prove_exactly_once(&["v1", "v2"]);
+    assert_eq!(project.prove_exactly_once(&["v1", "v2"]).args_of("v2")[0], project.args(&AWKWARD));
 }
 
 #[test]

@@ -103,3 +103,13 @@ fn a_green_that_cannot_catch_up_misses_its_deadline() {
     wait_until("blue to be alone", || relay.live_jobs() == [&*blue]);
     assert_eq!(relay.prove("v1"), [] as [serde_json::Value; 0]);
 }
+
+#[test]
+fn green_is_not_started_if_nothing_could_show_that_it_has_caught_up() {
+    let (mut project, blue) = with_blue();
+    project.v2_with("no-watermarks");
+    project.expect("refused", &["upgrade"]).found("caught-up", "fail", "report no lag");
+    project.assert_untouched(&blue);
+    project.set(json!({"accept": {"caught-up": "a person promotes it"}}));
+    project.expect("done", &["plan"]).found("caught-up", "warn", "");
+}

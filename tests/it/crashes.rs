@@ -166,7 +166,7 @@ fn sweep(command: &str, finisher: usize) -> lab::Output {
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn a_killed_blue_green_upgrade_ends_with_one_job() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, FRESH]);
     project.set(json!({"strategy": "blue-green", "blue-green": {"duplicates": "accept"}}));
@@ -176,7 +176,7 @@ fn a_killed_blue_green_upgrade_ends_with_one_job() {
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn a_killed_rehearsal_is_removed() {
     let mut sweep = Sweep::on(Project::new(), (0, FINISHERS.len()));
     let job = sweep.project.live_jobs().remove(0);
@@ -187,7 +187,7 @@ fn a_killed_rehearsal_is_removed() {
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn a_killed_upgrade_is_finished_by_upgrade() {
     assert_eq!(sweep("upgrade", 0).duplicated(), 0);
 }
@@ -198,25 +198,25 @@ fn a_killed_upgrade_is_finished_by_resume() {
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn a_killed_upgrade_is_undone_by_rollback() {
     sweep("upgrade", 2);
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn a_killed_rollback_is_not_made_worse_by_upgrade() {
     sweep("rollback", 0);
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn a_killed_rollback_is_finished_by_resume() {
     sweep("rollback", 1);
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn a_killed_rollback_is_finished_by_rollback() {
     sweep("rollback", 2);
 }

@@ -240,3 +240,19 @@ fn a_spill_leaves_nothing_behind_however_it_ends() {
     assert_eq!(start().finish().expect("done").counts()[0], 400_000);
     assert_eq!(fs::read_dir(&spill).unwrap().count(), 1);
 }
+
+#[test]
+fn the_file_of_differences_is_never_one_of_the_inputs() {
+    let (left, right) = ("{\"id\":1}\n", "{\"id\":2}\n");
+    let files = Files::with(&[("old.jsonl", left), ("new/part-0", right)]);
+    std::os::unix::fs::symlink("old.jsonl", files.path().join("link")).unwrap();
+    fs::hard_link(files.path().join("old.jsonl"), files.path().join("twin")).unwrap();
+    for output in ["old.jsonl", "./new/../new/part-0", "link", "twin"] {
+        files
+            .diff("error", &format!("old.jsonl new --key id --differences {output}"))
+            .said("is one of the inputs");
+    }
+    let texts = ["old.jsonl", "new/part-0"]
+        .map(|name| fs::read_to_string(files.path().join(name)).unwrap());
+    assert_eq!(texts, [left, right]);
+}

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::sync::Arc;
+use std::time::Instant;
 
 use lab::{Cluster, FLINK_1_20, wait_until};
 use serde_json::json;
@@ -61,7 +62,7 @@ fn during_the_stop() {
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn between_the_stop_and_the_start() {
     let mut project = highly_available();
     let gate = Gate::before(&mut project, "POST", "/run", When::Opened);
@@ -75,7 +76,7 @@ fn between_the_stop_and_the_start() {
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn so_soon_after_the_stop_that_the_old_job_comes_back() {
     let mut project = highly_available();
     let old = project.live_jobs().remove(0);
@@ -98,17 +99,51 @@ fn so_soon_after_the_stop_that_the_old_job_comes_back() {
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn during_validation() {
     let mut project = highly_available();
     project.hold_validation();
     let mut upgrade = project.spawn(&["upgrade"]);
     upgrade.await_line("Run `wait` ...");
     project.await_output_of("v2");
+    let killed = Instant::now();
     project.cluster.replace_job_manager();
+    project.cluster.await_slots();
+    let without_job_manager = killed.elapsed().as_millis() as u64;
     fs::write(project.path("go"), "").unwrap();
-    upgrade.finish().expect("done").found("restored", "pass", "");
+    let upgrade = upgrade.finish().expect("done");
+    upgrade.found("restored", "pass", "");
+    assert!(
+        upgrade.json["downtime_ms"].as_u64() >= Some(without_job_manager),
+        "{}",
+        upgrade.stdout
+    );
     project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
+fn after_the_new_job_has_committed_so_that_its_count_of_checkpoints_is_lost() {
+    let mut project = highly_available();
+    project.set(json!({"to": {"args": project.args(&["--checkpoint-ms", "3600000"])}}));
+    project.hold_validation();
+    let mut upgrade = project.spawn(&["upgrade"]);
+    upgrade.await_line("Run `wait` ...");
+    drop(upgrade);
+    fs::write(project.path("go"), "").unwrap();
+    let job = project.live_jobs().remove(0);
+    wait_until("a checkpoint that commits output", || {
+        project.cluster.post(&format!("/jobs/{job}/checkpoints"), json!({}));
+        project.output().written_by("v2") > 0
+    });
+    project.cluster.replace_job_manager();
+    project.cluster.await_slots();
+    project.cluster.await_running(&job);
+    let statistics = project.cluster.get(&format!("/jobs/{job}/checkpoints"));
+    assert_eq!(statistics["counts"]["completed"], 0);
+
+    assert_eq!(project.expect("done", &["rollback", "--cancel"]).text("duplicates"), "certain");
+    assert!(project.prove("v1").duplicated() > 0);
 }
 
 /// Kills an upgrade before its submit arrives. No later JobManager can show that it never did.
@@ -129,13 +164,13 @@ fn resume_is_unsure_after(fail_over: impl FnOnce(&Project, &str)) {
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn between_the_two_with_flinkup_dead_as_well() {
     resume_is_unsure_after(|project, _| fail_over_once_the_job_is_forgotten(project));
 }
 
 #[test]
-#[ignore = "exhaustive, and too slow for CI"]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn during_the_clean_up_so_that_the_old_job_is_listed_again() {
     resume_is_unsure_after(|project, old| {
         await_clean_up(project);

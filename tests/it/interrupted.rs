@@ -10,7 +10,7 @@ use lab::{Jar, Proxy, Reply, wait_for, wait_until};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Gate, Project, When};
+use crate::harness::{FirstSubmit, Gate, Project, When};
 
 /// Kills an upgrade just before a request would have reached Flink.
 fn killed_before(method: &'static str, path_end: &'static str) -> (Project, String) {
@@ -75,16 +75,13 @@ fn a_submit_that_lands_during_the_rollback_is_cancelled() {
         (Mutex::new(Some(released)), project.cluster.clone(), project.name.clone());
     let may_land = std::sync::Arc::new(AtomicBool::new(false));
     let proxy = Proxy::start(&project.cluster.url, {
-        let may_land = may_land.clone();
+        let (may_land, delayed) = (may_land.clone(), FirstSubmit::default());
         move |request| {
             if !request.is("POST", "/run") {
                 return Reply::Forward;
             }
-            if let Some(released) = held.lock().unwrap().take() {
-                return Reply::Delay(released);
-            }
-            if request.path.contains("v2.jar") {
-                return Reply::Reset;
+            if delayed.is(request) {
+                return held.lock().unwrap().take().map_or(Reply::Reset, Reply::Delay);
             }
             // The rollback has found no job. Only now does the upgrade's submit reach Flink.
             if !may_land.swap(true, SeqCst) {
@@ -157,7 +154,7 @@ fn a_jar_that_the_cluster_has_lost_is_uploaded_again() {
         .for_each(|id| project.cluster.delete(&format!("/jars/{id}")));
     gate.open();
     upgrade.finish().expect("done");
-    assert_eq!(gate.proxy.count("POST", "/upload"), 4, "the probe, two jars, and one again");
+    assert_eq!(gate.proxy.count("POST", "/upload"), 5, "the launcher, two jars, and two again");
     project.prove_exactly_once(&["v1", "v2"]);
 }
 

@@ -245,3 +245,38 @@ fn watermarks_and_output_are_judged_for_any_source() {
     );
     project.expect("needs-attention", &["upgrade", "--force"]).found("watermark", "fail", "1970");
 }
+
+#[test]
+fn a_missing_topic_leaves_the_others_judged() {
+    let mut relay = Relay::new();
+    relay.start();
+    relay.set_args("to", &["--out", "not-yet-created"]);
+    let plan = relay.expect("done", &["plan"]);
+    assert_eq!(plan.keys("inconclusive"), ["kafka-broker/not-yet-created"]);
+    plan.found("offsets-retained", "pass", "2 partitions");
+
+    relay.set_args("to", &["--out", "not-yet-created", "--timeout-ms", "3600000"]);
+    relay.expect("refused", &["plan"]).found("transaction-timeout", "fail", "the broker allows");
+}
+
+#[test]
+#[ignore = "fetches another Flink"]
+fn a_sink_never_goes_back_from_pooling_its_transactions() {
+    let relay = Relay::on(FLINK_2_2, Relay::USUAL, broker());
+    relay.start();
+    relay.build("v2", "pooling");
+    let upgrade = relay.expect("done", &["upgrade"]);
+    upgrade.found("transaction-naming", "warn", "`rollback --keep-progress` cannot go back");
+    let words = "goes from POOLING to INCREMENTING";
+    relay.expect("refused", &["rollback", "--keep-progress"]).found(
+        "transaction-naming",
+        "fail",
+        words,
+    );
+    relay.build("v2", "");
+    relay.expect("refused", &["upgrade"]).found("transaction-naming", "fail", words);
+    assert_eq!(relay.live_jobs(), [upgrade.text("job_id")]);
+
+    relay.expect("done", &["rollback"]);
+    relay.prove("v1");
+}

@@ -1,7 +1,9 @@
 //! The real binary, as users run it. All but `offline` run against real Flink.
 
 mod application;
+mod backends;
 mod blue_green;
+mod cdc;
 mod commands;
 mod crashes;
 mod damage;
@@ -15,6 +17,8 @@ mod interrupted;
 mod kafka;
 mod kafka_rollback;
 mod lifecycle;
+mod liveness;
+mod main_method;
 mod moves;
 mod network;
 mod offline;
@@ -25,6 +29,7 @@ mod rehearsal;
 mod report;
 mod rollback;
 mod secured;
+mod snapshot_files;
 mod state;
 mod state_unread;
 mod stopping;

@@ -97,14 +97,14 @@ fn a_submit_to_the_second_cluster_cannot_land_after_the_rollback() {
     let mut this = Move::new(FLINK_1_17, FLINK_1_20, "");
     let (release, held) = std::sync::mpsc::channel();
     let held = std::sync::Mutex::new(Some(held));
-    let proxy =
-        Proxy::start(&this.second.url, move |request| match request.is("POST", "v2.jar/run") {
-            true => held.lock().unwrap().take().map_or(Reply::Reset, Reply::Delay),
-            false => Reply::Forward,
-        });
+    let delayed = crate::harness::FirstSubmit::default();
+    let proxy = Proxy::start(&this.second.url, move |request| match delayed.is(request) {
+        true => held.lock().unwrap().take().map_or(Reply::Reset, Reply::Delay),
+        false => Reply::Forward,
+    });
     this.project.set(json!({"to": {"cluster": {"url": proxy.url}}}));
     let upgrade = this.project.spawn(&["upgrade"]);
-    lab::wait_until("the submit", || proxy.count("POST", "v2.jar/run") > 0);
+    lab::wait_until("the submit", || proxy.count("POST", "/run") > 0);
     drop(upgrade);
 
     let rollback = this.project.expect("done", &["rollback"]);

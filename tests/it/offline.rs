@@ -118,3 +118,19 @@ fn every_journal_of_a_released_format_opens_whole() {
     }
     assert!(count >= 8);
 }
+
+/// Only Linux has a device that is always full.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_result_that_cannot_be_written_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let state = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+    let runbook = json!({"version": 1, "job": "kafka", "state": state});
+    fs::write(folder.path().join("orders.yaml"), runbook.to_string()).unwrap();
+    for line in ["report orders.yaml", "history orders.yaml -o json", "schema", "completions zsh"] {
+        let full = fs::File::create("/dev/full").unwrap();
+        let ran = flinkup(folder.path()).args(line.split(' ')).stdout(full).output().unwrap();
+        assert_eq!(ran.status.code(), Some(2), "{line}");
+        assert!(String::from_utf8(ran.stderr).unwrap().contains("cannot write the result"));
+    }
+}

@@ -7,13 +7,7 @@ use std::path::{Path, PathBuf};
 use lab::{FLINK_2_0, flinks_reader};
 use serde_json::{Map, Value, json};
 
-use crate::harness::{Project, QUICK, RETAINED, Ran, flinkup, on_disk, on_each_version};
-
-/// For a cluster's first start, since a TaskManager reads them then.
-const CHANGELOG: [(&str, &str); 2] = [
-    ("state.backend.changelog.storage", "filesystem"),
-    ("dstl.dfs.base-path", "file:///proc/self/cwd/changelog"),
-];
+use crate::harness::{CHANGELOG, Project, QUICK, RETAINED, Ran, flinkup, on_disk, on_each_version};
 
 fn inspect(folder: &Path) -> Ran {
     Ran::of(flinkup(folder).args(["inspect", ".", "--output", "json"]))

@@ -62,19 +62,25 @@ fn the_cluster_says_whether_a_savepoint_out_of_sight_is_there() {
 }
 
 #[test]
-fn a_probe_that_fails_leaves_the_plain_plan() {
-    let (mut project, _) = Project::running();
-    let proxy =
-        Proxy::start(&project.cluster.url, |request| match request.is("POST", "probe.jar/plan") {
+fn without_the_launcher_main_runs_only_if_that_is_accepted() {
+    let (mut project, job) = Project::running();
+    let proxy = Proxy::start(&project.cluster.url, |request| {
+        match request.method == "POST" && request.path.contains("probe.jar/") {
             true => {
                 Reply::Answer(500, r#"{"errors":["java.lang.NoSuchMethodError: gone"]}"#.into())
             }
             false => Reply::Forward,
-        });
+        }
+    });
     project.set(json!({"cluster": {"url": proxy.url}}));
+    project.expect("refused", &["upgrade"]).found("launcher", "fail", "NoSuchMethodError");
+    assert_eq!(proxy.count("POST", "v2.jar/plan"), 0);
+    project.assert_untouched(&job);
+
+    project.set(json!({"accept": {"launcher": "this main() is harmless"}}));
     let upgrade = project.expect("done", &["upgrade"]);
     upgrade.found("state-mapping", "inconclusive", "the graph probe failed: NoSuchMethodError");
-    project.expect("done", &["rollback"]);
+    project.expect("done", &["rollback"]).found("input-replay", "warn", "unproven");
     project.v2_with("main-throws");
     project.expect("refused", &["plan"]).found("new-graph", "fail", "no price list");
 }

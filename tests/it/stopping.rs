@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use lab::{Proxy, Reply, wait_until};
 use serde_json::json;
 
-use crate::harness::{Gate, Project, RETAINED, When, on_disk};
+use crate::harness::{Gate, Project, RETAINED, Ran, When, on_disk};
 
 fn retained() -> serde_json::Value {
     json!({RETAINED.0: RETAINED.1})
@@ -73,9 +73,11 @@ fn a_savepoint_is_used_although_the_job_failed_while_stopping() {
     project.set(json!({"from": {"args": project.args(&["--checkpoint-ms", "3600000"])}}));
     let old = project.submit_by_hand(json!({}));
     project.switch("fail-commit-v1", true);
-    project
-        .expect("done", &["upgrade"])
-        .said("the savepoint is good, but the job failed as it stopped");
+    let warning = "the savepoint is good, but the job failed as it stopped";
+    let upgrade = project.expect("done", &["upgrade"]);
+    assert!(upgrade.said(warning).json["warnings"][0].as_str().unwrap().contains(warning));
+    let report = Ran::of(&mut project.command(&["report"])).stdout;
+    assert!(report.split_once("Warnings").unwrap().1.contains(warning), "{report}");
     assert_eq!(project.cluster.state(&old), "FAILED");
     project.prove_exactly_once(&["v1", "v2"]);
 }

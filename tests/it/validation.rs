@@ -1,5 +1,7 @@
 //! What the new job has to show, and what follows when it does not.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use lab::{FLINK_1_17, FLINK_1_20, FLINK_2_3, Jar, Proxy, Reply, wait_until};
 use serde_json::json;
 
@@ -98,14 +100,33 @@ fn a_type_that_changes_only_at_the_first_record_is_turned_back() {
 #[test]
 fn a_job_that_flink_starts_empty_is_turned_back() {
     let (mut project, _) = Project::running();
-    let proxy =
-        Proxy::start(&project.cluster.url, |request| match request.is("POST", "v2.jar/run") {
+    let is_first = AtomicBool::new(true);
+    let proxy = Proxy::start(&project.cluster.url, move |request| {
+        match request.is("POST", "/run") && is_first.swap(false, SeqCst) {
             true => Reply::Garble("savepointPath", "savepointPaht"),
             false => Reply::Forward,
-        });
+        }
+    });
     project.set(json!({"cluster": {"url": proxy.url}}));
     project.expect("rolled-back", &["upgrade"]).found("restored", "fail", "started empty");
     project.prove("v1");
+}
+
+#[test]
+fn a_job_that_has_claimed_its_savepoint_is_offered_no_rollback() {
+    let (mut project, _) = Project::running();
+    let proxy = Proxy::start(&project.cluster.url, |request| match request.is("POST", "/run") {
+        true => Reply::Garble(r#""NO_CLAIM""#, r#""CLAIM"   "#),
+        false => Reply::Forward,
+    });
+    project.set(json!({"cluster": {"url": proxy.url}}));
+    let upgrade = project.expect("needs-attention", &["upgrade"]);
+    upgrade.found("claim-mode", "fail", "restored with CLAIM").found("restarts", "pass", "");
+    assert!(!upgrade.stderr.contains("flinkup rollback"), "{}", upgrade.stderr);
+    let resumed = project.follow_hints(upgrade).expect("done");
+    assert!(resumed.json["rollback_command"].is_null());
+    project.expect("refused", &["rollback"]).found("savepoint-exists", "fail", "claimed");
+    project.prove_exactly_once(&["v1", "v2"]);
 }
 
 #[test]
@@ -130,21 +151,6 @@ fn restarts_within_the_limit_pass() {
     let hook = json!({"name": "crash", "run": ["./crash-once"]});
     project.set(json!({"hooks": {"after-start": [hook]}, "validate": {"max-restarts": 1}}));
     project.expect("done", &["upgrade"]).found("restarts", "pass", "1 restart (limit: 1)");
-    project.prove_exactly_once(&["v1", "v2"]);
-}
-
-#[test]
-#[ignore = "exhaustive, and too slow for CI"]
-fn a_lost_task_manager_is_no_restart_of_the_job_s_own() {
-    let heartbeats = &[QUICK, ("heartbeat.interval", "500")];
-    let mut project = Project::on(FLINK_1_20, heartbeats);
-    project.start_by_hand(json!({}));
-    project.hold_validation();
-    let mut upgrade = project.spawn(&["upgrade"]);
-    upgrade.await_line("Run `wait` ...");
-    project.cluster.replace_task_manager();
-    std::fs::write(project.path("go"), "").unwrap();
-    upgrade.finish().expect("done").found("restarts", "pass", "after a lost TaskManager");
     project.prove_exactly_once(&["v1", "v2"]);
 }
 

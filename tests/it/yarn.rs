@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use lab::{Cluster, FLINK_1_20, FLINK_2_3, Jar, Proxy, Reply, Yarn, wait_until};
+use lab::{Cluster, FLINK_1_17, FLINK_1_20, FLINK_2_3, Jar, Proxy, Reply, Yarn, wait_until};
 use serde_json::json;
 
-use crate::harness::Project;
+use crate::harness::{AWKWARD, Project};
 
 fn on(yarn: &Yarn, mode: &str) -> Project {
     let mut project = Project::with(Arc::new(Cluster::vacant(FLINK_1_20, &[])));
@@ -92,4 +92,27 @@ fn a_session_is_found_again_in_its_next_attempt() {
     project.expect("error", &["plan"]).said("cannot carry a savepoint");
     project.set(json!({"cluster": {"yarn": {"resource-manager": yarn.url}}}));
     assert_eq!(project.prove_by_output("v2").duplicated(), 0);
+}
+
+#[test]
+#[ignore = "fetches Hadoop, and needs 4 GB of memory"]
+fn arguments_arrive_byte_for_byte_or_are_refused() {
+    let yarn = Yarn::start();
+    for (version, refused) in
+        [(FLINK_1_17, &["ab#cd", "two\nlines", "größe"][..]), (FLINK_1_20, &[])]
+    {
+        let mut project = on(&yarn, "application");
+        Jar::named("v1").write(version, &project.path("v1.jar"));
+        let home = yarn.flink_home(version);
+        project.set(json!({"flink-home": home, "to": {"args": project.args(&AWKWARD)}}));
+        if !refused.is_empty() {
+            let refusal = project.expect("refused", &["deploy", "--empty"]);
+            refusal.found("arguments", "fail", "argument 2, argument 8, argument 9 of");
+            assert!(yarn.applications(&project.name).is_empty());
+        }
+        let kept: Vec<_> = AWKWARD.into_iter().filter(|arg| !refused.contains(arg)).collect();
+        project.set(json!({"to": {"args": project.args(&kept)}}));
+        project.expect("done", &["deploy", "--empty"]).found("arguments", "pass", "");
+        assert_eq!(project.prove_by_output("v1").args_of("v1")[0], project.args(&kept));
+    }
 }

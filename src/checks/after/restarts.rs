@@ -15,9 +15,15 @@ pub struct Tally {
     /// Restores after the first. They include restarts for which Flink recorded no exception.
     later_restores: u32,
     forgiven: u32,
+    /// The adaptive scheduler restores a job for each rescale, and records no exception for that.
+    may_rescale: bool,
 }
 
 impl Tally {
+    pub fn new(may_rescale: bool) -> Self {
+        Self { may_rescale, ..Self::default() }
+    }
+
     pub fn add(&mut self, failures: Vec<Failure>, restores: u32) {
         self.failures.extend(failures.into_iter().map(|failure| (failure.time, failure)));
         self.later_restores = self.later_restores.max(restores.saturating_sub(1));
@@ -41,8 +47,12 @@ impl Tally {
         self.failures.values().filter(|failure| failure.blames_the_cluster).count() as u32
     }
 
+    fn rescales(&self) -> u32 {
+        if self.may_rescale { self.total() - self.failures.len() as u32 } else { 0 }
+    }
+
     fn counted(&self) -> u32 {
-        self.total().saturating_sub(self.excused() + self.forgiven)
+        self.total().saturating_sub(self.excused() + self.rescales() + self.forgiven)
     }
 }
 
@@ -52,6 +62,9 @@ pub fn judge(tally: &Tally, steady: Option<Duration>, limits: &Limits) -> Findin
     let mut message = format!("{restarts} (limit: {})", limits.max_restarts);
     if tally.excused() > 0 {
         message += &format!(", and {} after a lost TaskManager or JobManager", tally.excused());
+    }
+    if tally.rescales() > 0 {
+        message += &format!(", and {}", words::count(tally.rescales(), "rescale"));
     }
     let observe = words::duration(limits.observe);
     if tally.counted() > limits.max_restarts {
@@ -100,6 +113,15 @@ mod tests {
     fn a_restart_with_no_exception_counts() {
         let mut tally = Tally::default();
         tally.add(Vec::new(), 2);
+        assert_eq!(verdict(&tally, 30), Verdict::Fail);
+    }
+
+    #[test]
+    fn a_rescale_does_not_count_but_a_failure_beside_it_does() {
+        let mut tally = Tally::new(true);
+        tally.add(Vec::new(), 2);
+        assert_eq!(verdict(&tally, 30), Verdict::Pass);
+        tally.add(vec![failure(1)], 3);
         assert_eq!(verdict(&tally, 30), Verdict::Fail);
     }
 

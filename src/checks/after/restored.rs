@@ -4,6 +4,7 @@
 
 use crate::checks::{Check, Finding};
 use crate::flink::{Checkpoints, JobSummary};
+use crate::runbook::ClaimMode;
 use crate::savepoint;
 
 pub fn judge(expected: Option<&str>, job: &JobSummary, checkpoints: &Checkpoints) -> Finding {
@@ -11,9 +12,8 @@ pub fn judge(expected: Option<&str>, job: &JobSummary, checkpoints: &Checkpoints
     let actual =
         checkpoints.restored.as_ref().and_then(|restored| restored.external_path.as_deref());
     // A restart restores from the job's own checkpoint, and overwrites the record.
-    let is_overwritten = actual.is_some_and(|path| {
-        checkpoints.restores > 1 || path.starts_with('<') || path.contains(&job.id.to_string())
-    });
+    let is_overwritten = (checkpoints.restored.as_ref())
+        .is_some_and(|restored| checkpoints.restores > 1 || restored.is_checkpoint_of(&job.id));
     match (expected, actual) {
         (Some(expected), Some(actual)) if savepoint::same(expected, actual) => {
             check.pass(format!("from {actual}"))
@@ -32,6 +32,24 @@ pub fn judge(expected: Option<&str>, job: &JobSummary, checkpoints: &Checkpoints
     }
 }
 
+/// Only for the restore that `judge` has passed. `None` where this Flink does not show it.
+pub fn claim_mode(asked: ClaimMode, checkpoints: &Checkpoints) -> Option<Finding> {
+    let check = Check::ClaimMode;
+    Some(match (checkpoints.restored.as_ref()?.is_unclaimed?, asked) {
+        (true, _) => check.pass("Flink has not claimed the savepoint"),
+        (false, ClaimMode::Claim) => check.pass("Flink has claimed the savepoint, as asked"),
+        (false, _) => check
+            .fail(format!(
+                "the job has restored with CLAIM, and not {}. Flink deletes the savepoint, so no \
+                 rollback to it is possible",
+                asked.in_flink()
+            ))
+            .hint(
+                "find what sets the claim mode: the job's code, the launch command or the cluster",
+            ),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -44,7 +62,8 @@ mod tests {
         let job = job("orders", JobState::Running);
         let own = format!("file:/checkpoints/{}/chk-9", job.id);
         let verdict = |actual: Option<&str>, restores, completed| {
-            let restored = actual.map(|path| Restored { external_path: Some(path.to_owned()) });
+            let restored = actual
+                .map(|path| Restored { external_path: Some(path.to_owned()), is_unclaimed: None });
             let checkpoints = Checkpoints { restored, restores, completed, ..Default::default() };
             judge(Some("file:///sp/1"), &job, &checkpoints).verdict
         };

@@ -45,7 +45,7 @@ pub fn judge(job: &JobSummary, failures: &[Failure], checkpoints: &Checkpoints) 
 /// Whether a rollback can expect a savepoint of this job. If not, it cancels the job.
 pub fn is_steady(job: &JobSummary, failures: &[Failure], checkpoints: &Checkpoints) -> bool {
     job.is_up()
-        && checkpoints.completed > 0
+        && checkpoints.completed_by(&job.id) > 0
         && checkpoints.failing.is_none()
         && failures.iter().all(|failure| job.since(failure.time) >= LOOP)
 }

@@ -20,7 +20,7 @@ pub fn directory(dir: Option<&str>) -> Finding {
 }
 
 /// What a cluster made of a file: the outer error if it could not be asked, the inner if it failed.
-pub type Attempt = Result<Result<(), String>, String>;
+pub type Attempt<T = ()> = Result<Result<T, String>, String>;
 
 /// The old cluster has written a file in `dir`, and the one that restores has read it.
 pub fn access(dir: &str, written: &Attempt, read: Option<&Attempt>) -> Finding {
@@ -63,12 +63,15 @@ pub fn exists(path: &str, sighting: &Sighting, read: &Attempt, is_claimed: bool)
     }
 }
 
-/// All input since the savepoint is read again, if the source still has it.
-pub fn age(age: Option<Duration>, is_accepted: bool) -> Finding {
+/// `is_replayable`: every source is known to be able to read its input again.
+pub fn age(age: Option<Duration>, is_replayable: bool, is_accepted: bool) -> Finding {
     let Some(age) = age else {
         return Check::SavepointAge.inconclusive("the savepoint's age is unknown");
     };
-    let message = format!("{} of input will be read again", words::duration(age));
+    let message = match is_replayable {
+        true => format!("{} of input will be read again", words::duration(age)),
+        false => format!("the job goes back by {}", words::duration(age)),
+    };
     if age <= OLDEST {
         Check::SavepointAge.pass(format!("{message} (limit: a day)"))
     } else if is_accepted {

@@ -2,16 +2,25 @@
 
 use crate::checks::{Check, Finding};
 use crate::flink::Backend;
+use crate::graph::Blueprint;
 use crate::savepoint::{Layout, Snapshot};
 
 /// `is_canonical` is about the snapshot that will be restored.
-pub fn judge(is_canonical: bool, old: Option<&Backend>, new: &Backend) -> Finding {
+pub fn judge_build(is_canonical: bool, old: Option<&Backend>, new: &Blueprint) -> Finding {
+    let finding = judge(is_canonical, old, &new.settings.state_backend);
+    match finding.is_against() && !new.operators.iter().any(|operator| operator.is_keyed) {
+        true => Check::StateBackend.skipped("there is no keyed state"),
+        false => finding,
+    }
+}
+
+fn judge(is_canonical: bool, old: Option<&Backend>, new: &Backend) -> Finding {
     let check = Check::StateBackend;
     match old {
         Some(old) if old == new => check.pass(format!("stays {new}")),
-        _ if is_canonical && *new == Backend::ForSt => {
-            check.inconclusive("ForSt may not restore a canonical savepoint")
-        }
+        _ if is_canonical && *new == Backend::ForSt => check
+            .fail("ForSt cannot restore keyed state from a canonical savepoint")
+            .hint("keep the backend, or rewrite the state with the State Processor API"),
         _ if is_canonical => check.pass(format!("{new}, from a canonical savepoint")),
         None | Some(Backend::Other(_)) => {
             check.inconclusive(format!("it is unknown whether {new} wrote this native state"))
@@ -19,10 +28,21 @@ pub fn judge(is_canonical: bool, old: Option<&Backend>, new: &Backend) -> Findin
         Some(old) if matches!(new, Backend::Other(_)) => {
             check.inconclusive(format!("it is unknown whether {new} reads {old}'s native state"))
         }
+        Some(Backend::ForSt) => check
+            .fail(format!("ForSt takes only native savepoints, which cannot move to {new}"))
+            .hint("keep the backend, or rewrite the state with the State Processor API"),
         Some(old) => check
             .fail(format!("a native savepoint or a checkpoint cannot move from {old} to {new}"))
             .hint("take a canonical savepoint, with `savepoints.format: canonical`"),
     }
+}
+
+/// The runbook asks for canonical savepoints of a job on ForSt.
+pub fn lacks_format() -> Finding {
+    Check::StateBackend
+        .fail("the job runs on ForSt, which cannot take a canonical savepoint")
+        .about("format")
+        .hint("remove `savepoints.format`, or set it to `native`")
 }
 
 /// For a snapshot that is at hand.

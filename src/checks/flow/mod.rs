@@ -54,11 +54,12 @@ pub fn judge(
     limits: &Limits,
     is_late: bool,
 ) -> Vec<Finding> {
-    let wants_lag = !streams.sources.is_empty() || limits.max_lag.is_some();
+    let reads_kafka = !streams.sources.is_empty();
+    let wants_lag = reads_kafka || limits.max_lag.is_some();
     let findings = [
         wants_lag.then(|| lag::judge(samples, limits.max_lag, is_late)),
-        progress::watermark(samples, limits, is_late),
-        limits.max_output_age.map(|limit| progress::output(samples, limit)),
+        progress::watermark(samples, limits, reads_kafka, is_late),
+        limits.max_output_age.map(|limit| progress::output(samples, limit, reads_kafka)),
         visibility::judge(samples, streams),
     ];
     findings.into_iter().flatten().collect()

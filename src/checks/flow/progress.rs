@@ -9,7 +9,20 @@ use crate::base::words::{between, duration, moment};
 use crate::checks::{Check, Finding, Verdict};
 use crate::runbook::Limits;
 
-pub fn watermark(samples: &[Sample], limits: &Limits, is_late: bool) -> Option<Finding> {
+/// The share of its time above which a task is not just waiting for input.
+const BUSY: f64 = 0.9;
+/// Flink shows a task as fully busy until it has first measured it, which it does every 5 s.
+const BUSY_IS_KNOWN_AFTER: Duration = Duration::from_secs(10);
+
+type Figure = fn(&Point) -> Option<i64>;
+
+/// `needs_lag`: a source reads Kafka, so only its lag can tell no input from a stuck consumer.
+pub fn watermark(
+    samples: &[Sample],
+    limits: &Limits,
+    needs_lag: bool,
+    is_late: bool,
+) -> Option<Finding> {
     let check = Check::Watermark;
     let stall = limits
         .max_watermark_stall
@@ -36,12 +49,17 @@ pub fn watermark(samples: &[Sample], limits: &Limits, is_late: bool) -> Option<F
         (true, _) if !b.failed() => a,
         _ => b,
     });
-    worst.map(|finding| unless_idle(finding, samples))
+    worst.map(|finding| unless_idle(finding, samples, |point| point.watermark, needs_lag))
 }
 
-pub fn output(samples: &[Sample], limit: Duration) -> Finding {
+pub fn output(samples: &[Sample], limit: Duration, needs_lag: bool) -> Finding {
     let written = |point: &Point| point.written.filter(|n| *n > 0).map(|written| written as i64);
-    unless_idle(moves(Check::OutputFresh, "the output has", samples, written, limit), samples)
+    unless_idle(
+        moves(Check::OutputFresh, "the output has", samples, written, limit),
+        samples,
+        written,
+        needs_lag,
+    )
 }
 
 /// Whether a figure has changed within `limit`. A restart sets it back, which counts as a change.
@@ -49,16 +67,14 @@ fn moves(
     check: Check,
     subject: &str,
     samples: &[Sample],
-    figure: fn(&Point) -> Option<i64>,
+    figure: Figure,
     limit: Duration,
 ) -> Finding {
     let points: Vec<_> = measured(samples).collect();
     let (Some(first), Some(last)) = (points.first(), points.last()) else {
         return no_metrics(check);
     };
-    let has_moved =
-        |pair: &&[&Point]| figure(pair[1]).is_some() && figure(pair[0]) != figure(pair[1]);
-    let moved = points.windows(2).rfind(has_moved).map(|pair| pair[1]);
+    let moved = last_move(&points, figure).map(|index| points[index]);
     let (still, allowed) = (span(moved.unwrap_or(first), last), duration(limit));
     let stood = format!("{subject} stood still for {} (limit: {allowed})", duration(still));
     match moved {
@@ -66,6 +82,13 @@ fn moves(
         Some(_) => check.pass(format!("{subject} moved within {allowed}")),
         None => check.inconclusive(stood),
     }
+}
+
+/// The index of the last point at which the figure had changed.
+fn last_move(points: &[&Point], figure: Figure) -> Option<usize> {
+    let has_moved =
+        |at: &usize| figure(points[*at]).is_some() && figure(points[*at]) != figure(points[at - 1]);
+    (1..points.len()).rfind(has_moved)
 }
 
 fn measured(samples: &[Sample]) -> impl Iterator<Item = &Point> {
@@ -76,10 +99,18 @@ fn no_metrics(check: Check) -> Finding {
     check.inconclusive("Flink shows no metrics of the sinks")
 }
 
-/// Only the broker can vouch that there was nothing to do.
-fn unless_idle(finding: Finding, samples: &[Sample]) -> Finding {
-    let is_idle = |point: &Point| point.read == Some(0) && point.lag == Some(0);
-    if finding.failed() && measured(samples).all(is_idle) {
+/// Softens a failure if no input has arrived since the figure last moved.
+fn unless_idle(finding: Finding, samples: &[Sample], figure: Figure, needs_lag: bool) -> Finding {
+    let points: Vec<_> = measured(samples).collect();
+    let since = &points[last_move(&points, figure).unwrap_or(0)..];
+    // A job that has frozen reads nothing either, but one of its tasks is then busy all the time.
+    let is_stuck =
+        |last: &&Point| last.busy >= Some(BUSY) && span(points[0], last) >= BUSY_IS_KNOWN_AFTER;
+    let has_no_input = |point: &&Point| {
+        let has_no_lag = point.lag.map_or(!needs_lag, |lag| lag == 0);
+        point.read.is_some() && point.read == since[0].read && has_no_lag
+    };
+    if finding.failed() && !since.last().is_some_and(is_stuck) && since.iter().all(has_no_input) {
         return finding.id.warn(format!("{}, but no input has arrived", finding.message));
     }
     finding

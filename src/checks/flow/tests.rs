@@ -44,10 +44,24 @@ fn output_that_stands_still_fails_unless_no_input_came() {
                 (point.read, point.lag) = (Some(0), Some(0));
             }
         });
-        progress::output(&samples, Duration::from_secs(15)).verdict
+        progress::output(&samples, Duration::from_secs(15), true).verdict
     };
     assert_eq!(verdict(&[5, 6, 6], false), Pass);
     assert_eq!(verdict(&[5, 6, 6, 6], false), Fail);
     assert_eq!(verdict(&[0, 0], false), Inconclusive);
     assert_eq!([false, true].map(|is_idle| verdict(&[0, 0, 0], is_idle)), [Fail, Warn]);
+}
+
+#[test]
+fn a_source_with_no_lag_metric_is_idle_unless_a_task_is_stuck() {
+    let verdict = |read: &[u64], busy: f64, reads_kafka: bool| {
+        let samples = samples(read, |point, read| {
+            (point.read, point.written, point.busy) = (Some(read), Some(read.min(7)), Some(busy));
+        });
+        progress::output(&samples, Duration::from_secs(15), reads_kafka).verdict
+    };
+    assert_eq!(verdict(&[0, 7, 7, 7], 0.0, false), Warn);
+    assert_eq!(verdict(&[0, 7, 8, 9], 0.0, false), Fail);
+    assert_eq!(verdict(&[0, 7, 7, 7], 1.0, false), Fail);
+    assert_eq!(verdict(&[0, 7, 7, 7], 0.0, true), Fail);
 }

@@ -35,15 +35,19 @@ pub fn judge(samples: &[Sample], streams: &Streams) -> Option<Finding> {
         _ => return Some(check.inconclusive("the broker has not been asked twice yet")),
     };
     if outputs(streams, now).next().is_none() {
-        return Some(check.skipped("the sinks choose a topic for each record"));
+        let named = words::quoted(streams.sinks.iter().flat_map(|sink| &sink.settings.topics));
+        return Some(match named.is_empty() {
+            true => check.skipped("the sinks choose a topic for each record"),
+            false => check.warn(format!("the broker shows no partition of {named}")),
+        });
     }
     if let Some(partition) = blocked(streams, first, now).first() {
         return Some(check.inconclusive(held(partition, now[*partition], last)));
     }
-    let total = |extents, of: fn(&Extent) -> i64| -> i64 {
-        outputs(streams, extents).map(|(_, e)| of(e)).sum()
+    // A partition that had no leader or did not exist at first shows nothing of this job.
+    let moved = |of: fn(&Extent) -> i64| -> i64 {
+        outputs(streams, now).filter_map(|(key, now)| Some(of(now) - of(first.get(key)?))).sum()
     };
-    let moved = |of| total(now, of) - total(first, of);
     Some(match (moved(|extent| extent.stable), moved(|extent| extent.end)) {
         (0, 0) => check.pass("nothing has been written, and no transaction is open"),
         (0, written) => check.inconclusive(format!("none of {written} new offsets is committed")),

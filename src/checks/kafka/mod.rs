@@ -1,6 +1,7 @@
 //! Whether a job's Kafka sources and sinks come through a restore.
 
 pub mod continuity;
+mod naming;
 pub mod prefix;
 pub mod replay;
 pub mod retention;
@@ -104,6 +105,7 @@ fn partition(position: &Position) -> Partition {
 /// All that the state and the two graphs decide, with no broker.
 pub fn handover(evidence: Evidence, new: &Streams) -> Vec<Finding> {
     let mut findings = prefix::judge(evidence, new);
+    findings.extend(naming::judge(evidence, new));
     if let (Ok(snapshot), false) = (evidence.snapshot, new.sources.is_empty()) {
         findings.extend(topics::judge(snapshot, new));
         findings.push(topics::placeholders(snapshot));

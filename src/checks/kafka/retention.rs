@@ -5,14 +5,26 @@ use std::time::Duration;
 use super::{Bookmark, offsets};
 use crate::base::words::{self, duration};
 use crate::checks::{Check, Finding};
-use crate::kafka::{Extents, Offsets, Policies};
+use crate::kafka::{Offsets, Policies, Topics};
 
 /// Kafka's default, for a broker that is not asked or does not say.
 const ID_EXPIRY: Duration = Duration::from_secs(7 * 24 * 3600);
 
+/// One finding about the partitions that the broker speaks for, and one for each other topic.
+pub fn retained(saved: &Offsets, topics: &Topics) -> Vec<Finding> {
+    let unanswered = topics.unanswered.iter().filter(|(topic, _)| {
+        saved.keys().any(|partition| partition.topic == **topic && !topics.speaks_for(partition))
+    });
+    let unanswered =
+        unanswered.map(|(topic, cause)| Check::OffsetsRetained.inconclusive(cause).about(topic));
+    let is_any_answered = saved.keys().any(|partition| topics.speaks_for(partition));
+    is_any_answered.then(|| among_answered(saved, topics)).into_iter().chain(unanswered).collect()
+}
+
 /// The consumer would go by `auto.offset.reset`, and tell nobody.
-pub fn retained(saved: &Offsets, extents: &Extents) -> Finding {
-    let check = Check::OffsetsRetained;
+fn among_answered(saved: &Offsets, topics: &Topics) -> Finding {
+    let (check, extents, mut saved) = (Check::OffsetsRetained, &topics.extents, saved.clone());
+    saved.retain(|partition, _| topics.speaks_for(partition));
     let mut lost =
         saved.iter().filter(|(_, offset)| **offset >= 0).filter_map(|(partition, offset)| {
             match extents.get(partition) {
@@ -38,7 +50,7 @@ pub fn retained(saved: &Offsets, extents: &Extents) -> Finding {
 pub fn rollback_point(
     bookmark: &Bookmark,
     age: Duration,
-    extents: Option<&Extents>,
+    topics: Option<&Topics>,
     policies: &Policies,
 ) -> Vec<Finding> {
     let (check, saved) = (Check::RollbackPoint, offsets(&bookmark.offsets));
@@ -47,8 +59,8 @@ pub fn rollback_point(
             format!("the savepoint is {} old, and {what} for {}", duration(age), duration(limit));
         if age > limit / 4 * 3 { check.warn(message) } else { check.pass(message) }
     };
-    let input = extents.and_then(|extents| {
-        let gone = retained(&saved, extents);
+    let input = topics.and_then(|topics| {
+        let (gone, extents) = (among_answered(&saved, topics), &topics.extents);
         let is_near = |(partition, offset): &(_, &i64)| {
             extents.get(*partition).is_some_and(|extent| {
                 extent.start > 0
@@ -86,9 +98,25 @@ pub fn rollback_point(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::checks::Verdict::{Pass, Warn};
+    use crate::checks::Verdict::{Fail, Inconclusive, Pass, Warn};
     use crate::kafka::{Extent, Partition};
     use crate::savepoint::Position;
+
+    #[test]
+    fn a_partition_with_no_leader_leaves_the_other_topics_judged() {
+        let partition = |topic: &str| Partition { topic: topic.into(), number: 0 };
+        let topics = Topics {
+            extents: [(partition("cut"), Extent { start: 9, stable: 20, end: 20 })].into(),
+            unanswered: [("down".into(), "down-0 has no leader".into())].into(),
+            ..Topics::default()
+        };
+        let found = retained(&[(partition("cut"), 5), (partition("down"), 5)].into(), &topics);
+        let found: Vec<_> = found.iter().map(|it| (it.key(), it.verdict)).collect();
+        assert_eq!(
+            found,
+            [("offsets-retained".into(), Fail), ("offsets-retained/down".into(), Inconclusive)]
+        );
+    }
 
     #[test]
     fn a_warning_comes_before_either_limit_is_reached() {
@@ -100,7 +128,8 @@ mod tests {
         let verdicts = |days, start| {
             let extent = Extent { start, stable: 1000, end: 1000 };
             let extents = [(Partition { topic: "in".into(), number: 0 }, extent)].into();
-            let findings = rollback_point(&bookmark, day(days), Some(&extents), &policies);
+            let topics = Topics { extents, ..Topics::default() };
+            let findings = rollback_point(&bookmark, day(days), Some(&topics), &policies);
             findings.iter().map(|finding| finding.verdict).collect::<Vec<_>>()
         };
         assert_eq!(verdicts(3, 0), [Pass, Pass]);

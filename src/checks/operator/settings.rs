@@ -4,9 +4,20 @@ use serde_json::Value;
 
 use crate::checks::{Check, Finding};
 use crate::kubernetes::{Resource, spec};
+use crate::runbook::ClaimMode;
 
+/// The newer name comes first, since it wins.
 const CLAIM_MODES: [&str; 2] =
-    ["execution.savepoint-restore-mode", "execution.state-recovery.claim-mode"];
+    ["execution.state-recovery.claim-mode", "execution.savepoint-restore-mode"];
+
+/// The mode with which the operator restores a job of this spec, unless its own defaults differ.
+pub fn claim_mode(spec: &Value) -> ClaimMode {
+    let config = spec::config(spec);
+    let stated = CLAIM_MODES.into_iter().find_map(|key| config.get(key));
+    let is_stated =
+        |mode: &ClaimMode| stated.is_some_and(|it| it.trim().eq_ignore_ascii_case(mode.in_flink()));
+    [ClaimMode::Claim, ClaimMode::Legacy].into_iter().find(is_stated).unwrap_or_default()
+}
 
 /// Asked for a savepoint of a job that it does not see running, it uses last-state and says nothing.
 pub fn fallback(runner: &Resource) -> Finding {
@@ -61,8 +72,7 @@ pub fn judge(spec: &Value) -> Vec<Finding> {
         if is_off { clean_up } else { fix(clean_up, "savepoint.cleanup.enabled") }
             .about("clean-up"),
     );
-    let claims =
-        CLAIM_MODES.into_iter().find(|key| config.contains_key(*key) && !is(key, "NO_CLAIM"));
+    let claims = CLAIM_MODES.into_iter().find(|key| is(key, "CLAIM"));
     findings.extend(claims.map(|key| {
         check.fail(format!("`{key}` lets the new job delete the way back")).about("claim")
     }));

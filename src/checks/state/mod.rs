@@ -10,6 +10,7 @@ pub mod empty;
 mod fit;
 pub mod from_consistent;
 mod handover;
+pub mod in_flight;
 mod inheritance;
 mod key_type;
 mod kryo;

@@ -37,7 +37,11 @@ impl Topic {
         };
         let refuse = |cause| Problem::new(format!("cannot read the topic `{topic}`: {cause}"));
         let broker = kafka::connect(brokers, access.variables).map_err(refuse)?;
-        let extents = broker.extents(&[topic.to_owned()].into()).await.map_err(refuse)?;
+        let found = broker.topics(&[topic.to_owned()].into()).await.map_err(&refuse)?;
+        if let Some((_, fault)) = found.faults().next() {
+            return Err(refuse(fault));
+        }
+        let extents = found.extents;
         let mut ranges: Vec<_> =
             extents.iter().map(|(key, it)| (key.clone(), it.start..it.stable)).collect();
         for (bound, list) in url::form_urlencoded::parse(query.as_bytes()) {

@@ -8,10 +8,12 @@ use super::release::Extras;
 use crate::base::{JobId, Result};
 use crate::checks::Check;
 use crate::checks::before::plain_secret;
+use crate::checks::beside::caught_up;
 use crate::checks::beside::isolation::{self, Neighbours};
 use crate::checks::state::Evidence;
 use crate::diff::Rules;
 use crate::engine::cluster::Examined;
+use crate::engine::gauge;
 use crate::graph::Blueprint;
 use crate::journal::{Beside, Build, Purpose};
 use crate::runbook::{Colour, RehearsalSpec};
@@ -42,6 +44,9 @@ impl Preflight<'_> {
             };
             let (findings, shares_output) = neighbours.for_green(switchover);
             self.add_all(findings);
+            let blue = gauge::glance(self.here.cluster.flink(), &old.job.id, &old.details.graph);
+            let blue = blue.await.unwrap_or_default();
+            self.add_all(caught_up::unmeasurable(new, evidence.old, &blue));
             let purpose = Purpose::Green { switchover: switchover.clone(), shares_output };
             self.stand_beside(Some(old), directory, &neighbours, purpose);
         }
@@ -52,7 +57,10 @@ impl Preflight<'_> {
             let before = self.findings.len();
             let reading =
                 self.read(Check::NewGraph, &there, &build, (&job, None), &BTreeSet::new()).await?;
-            self.findings[before].subject = Some("rehearsal".into());
+            for finding in self.findings[before..].iter_mut().filter(|it| it.id == Check::NewGraph)
+            {
+                finding.subject = Some("rehearsal".into());
+            }
             if let Some(own) = reading.as_ref().and_then(|reading| self.seen_into(reading)) {
                 let live = evidence.old.into_iter().chain([new]).collect();
                 let findings =

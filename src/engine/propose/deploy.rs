@@ -8,6 +8,7 @@ use super::preflight::{Preflight, read_plan};
 use super::state::{against_savepoint, evidence, hand_over};
 use crate::base::Result;
 use crate::checks::before::{checkpointing, graph, job, plain_secret, slots};
+use crate::checks::input::InputReplay;
 use crate::checks::state::{self, Handover};
 use crate::checks::{Check, accept};
 use crate::engine::Summary;
@@ -80,7 +81,10 @@ async fn check(
     }
     let (there, classes) = (preflight.there.clone(), state::named_in(saved.as_ref().ok()));
     let read = preflight.read(Check::NewGraph, &there, &new.build, (&new.job, path), &classes);
-    let Some(reading) = read.await? else { return Ok(()) };
+    let reading = read.await?;
+    preflight.choose_claim_mode(new, reading.as_ref(), false);
+    preflight.check_config(&new.build, reading.as_ref());
+    let Some(reading) = reading else { return Ok(()) };
     preflight.add(graph::name(&preflight.plan.selector, &reading.graph));
     preflight.add(slots::judge(&there.facts, None, &reading.graph));
     preflight.findings.extend(accept::unused_sinks(&preflight.plan.sinks, &reading.graph.sinks));
@@ -95,6 +99,12 @@ async fn check(
     preflight.add_all(findings);
     if let Ok(blueprint) = &reading.blueprint {
         preflight.add(checkpointing::judge(None, &blueprint.settings));
+        let input = InputReplay::of(Some(blueprint));
+        if path.is_some() && input.is_impossible() {
+            let message =
+                format!("input is lost if a job has run on from this savepoint: {}", input.reason);
+            preflight.add(Check::InputReplay.warn(message));
+        }
         let saved = path.map(|_| evidence(&saved).snapshot);
         (new.streams, _) = preflight.ask_broker(saved, blueprint, Duration::ZERO).await;
     }

@@ -6,6 +6,7 @@ use super::preflight::{Preflight, Side};
 use super::reading::{Reader, Reading};
 use crate::base::{JobId, Result};
 use crate::checks::Check;
+use crate::checks::before::arguments;
 use crate::checks::operator::transition::{Transition, deletion_delay, grace_period};
 use crate::checks::operator::{self, settings};
 use crate::engine::cluster::Examined;
@@ -13,7 +14,7 @@ use crate::flink::{Error, Version};
 use crate::graph::Question;
 use crate::journal::{Build, End, Incoming, Origin, Outgoing};
 use crate::kubernetes::spec;
-use crate::runbook::{Place, ResourceKind};
+use crate::runbook::{Place, ResourceKind, RunValues};
 use crate::savepoint::Snapshot;
 use crate::target::Operator;
 
@@ -56,9 +57,9 @@ impl Preflight<'_> {
             defaults.insert("pipeline.name".into(), resource.name.clone());
         }
         let reader = Reader::Home(&home, Some(&defaults).filter(|it| !it.is_empty()));
-        let (reading, finding) =
+        let (reading, findings) =
             reader.read(site.context, check, (jar, site.file(jar)), &question).await?;
-        self.add(finding);
+        self.add_new(findings);
         Ok(reading)
     }
 
@@ -130,6 +131,8 @@ impl Preflight<'_> {
                 new.job = JobId::random();
             }
             self.check_launch(&new.build, "next");
+            let running = old.as_ref().and_then(|old| old.build.as_ref());
+            self.check_arguments(new, running).await?;
         }
         if let Some((old, new)) = old.as_deref().zip(new.as_deref())
             && new.origin == Origin::LastCheckpoint
@@ -229,6 +232,33 @@ impl Preflight<'_> {
             (_, None) => check.fail(format!("{} has no `launch`", build.name())),
         };
         self.add(finding.about(side));
+    }
+
+    /// Flink passes an application's arguments and options through a file, which can change them.
+    async fn check_arguments(&mut self, new: &Incoming, running: Option<&Build>) -> Result<()> {
+        let (site, build) = (self.site, &new.build);
+        let values = RunValues::new(&self.run, &new.job, None);
+        let (program, flink) =
+            (site.context.program(build, values)?, flink_of(build).unwrap_or_default());
+        let finding = match &self.there.cluster.address.place {
+            Place::Kubernetes(resource) => {
+                // The operator writes the old format for every Flink 1. A session job goes by REST.
+                let has_old_format = resource.kind != ResourceKind::SessionJob
+                    && flink.line().is_some_and(|(major, _)| major < 2);
+                let running = running.map(|it| site.context.program(it, values)).transpose()?;
+                let cut = arguments::cut_by_old_format(&program, running.as_ref());
+                has_old_format.then(|| arguments::judge(&build.name(), &flink, &cut))
+            }
+            _ if let Some(finding) = arguments::on_command_line(&program) => Some(finding),
+            Place::Yarn(_) if let Some(home) = site.home(build) => {
+                let changed = home.undelivered(&program, &site.context.variables).await?;
+                Some(arguments::judge(&build.name(), &flink, &changed))
+            }
+            _ => None,
+        };
+        // An old build has run with whatever Flink has made of them.
+        self.add_all(finding.map(|it| if self.is_rollback { it.softened() } else { it }));
+        Ok(())
     }
 
     /// The way back has to be able to start as well.

@@ -36,24 +36,27 @@ impl Preflight<'_> {
         let restored = saved.map(|saved| saved.map(|snapshot| streams.restored(snapshot)));
         let topics = streams.topics(&restored.clone().and_then(Result::ok).unwrap_or_default());
         let survey = self.site.survey(&topics).await;
-        streams.asks_broker = survey.extents.is_some();
+        streams.asks_broker = survey.topics.is_some();
         let is_input =
             |topic| streams.sources.iter().any(|it| it.settings.subscribes_to(topic) == Some(true));
         let retention = survey.policies.retention.iter().filter(|(topic, _)| is_input(topic));
         streams.retention_seconds =
             retention.map(|(topic, time)| (topic.clone(), time.map(|it| it.as_secs()))).collect();
-        self.add(survey.finding.clone());
+        self.add_all(survey.findings.clone());
         let restored = restored.filter(|_| !streams.sources.is_empty());
-        self.add_all(restored.map(|restored| match (restored, &survey.extents) {
+        let check = Check::OffsetsRetained;
+        self.add_all(match (restored, &survey.topics) {
+            (None, _) => Vec::new(),
             (_, None) => {
-                Check::OffsetsRetained.finds(survey.finding.verdict, "it takes the broker")
+                let message = "to check this, flinkup needs to connect to the broker";
+                vec![check.finds(survey.findings[0].verdict, message)]
             }
-            (Err(cause), _) => Check::OffsetsRetained.inconclusive(cause),
-            (Ok(restored), _) if restored.is_empty() => {
-                Check::OffsetsRetained.skipped("no offset is restored")
+            (Some(Err(cause)), _) => vec![check.inconclusive(cause)],
+            (Some(Ok(restored)), _) if restored.is_empty() => {
+                vec![check.skipped("no offset is restored")]
             }
-            (Ok(restored), Some(extents)) => retention::retained(&restored, extents),
-        }));
+            (Some(Ok(restored)), Some(topics)) => retention::retained(&restored, topics),
+        });
         let open_for = new.settings.interval.unwrap_or_default() + downtime;
         self.add_all(timeout::judge(&streams, open_for, survey.policies.longest_transaction));
         (streams, Some(survey))

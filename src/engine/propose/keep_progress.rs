@@ -8,7 +8,7 @@ use super::state::{evidence, hand_over};
 use super::way_back::Destination;
 use crate::base::{JobId, Result};
 use crate::checks::before::flink_version::{self, Writer};
-use crate::checks::before::{job_healthy, slots};
+use crate::checks::before::{job_healthy, slots, state_backend};
 use crate::checks::duplicates::{self, Written};
 use crate::checks::kafka::{self, Streams};
 use crate::checks::state::{self, Evidence, Handover, empty};
@@ -16,6 +16,7 @@ use crate::checks::{Check, Finding};
 use crate::engine::cluster::Examined;
 use crate::flink::SavepointMode;
 use crate::journal::{Incoming, Origin};
+use crate::runbook::SavepointFormat;
 
 const SIDE: &str = "--drop-state";
 
@@ -67,7 +68,10 @@ pub(super) async fn check(
     };
     // It only lends names to the state, so it cannot stand in the way.
     preflight.findings.retain(|finding| finding.id != Check::NewGraph);
-    let read = preflight.read(Check::OldGraph, &there, &new.build, (&new.job, None), &classes);
+    // The savepoint does not exist yet, so `${run:savepoint}` is its directory for now.
+    let directory = preflight.own_directory();
+    let values = (&new.job, directory.as_deref());
+    let read = preflight.read(Check::OldGraph, &there, &new.build, values, &classes);
     let Some(reading) = read.await? else {
         if preflight.is_blind() {
             preflight.add(
@@ -78,6 +82,7 @@ pub(super) async fn check(
         }
         return Ok(preflight.refuse(Some(old.job.id.clone())));
     };
+    preflight.choose_claim_mode(&mut new, Some(&reading), destination.has_used_changelog());
     preflight.fit(Some(&mut outgoing), Some(&mut new)).await?;
     let evidence = Evidence {
         old: running.as_ref().and_then(|running| running.blueprint.as_ref().ok()),
@@ -103,7 +108,9 @@ pub(super) async fn check(
     let (findings, inheritance) = hand_over(evidence, &reading, (&drops, SIDE), |handover| {
         let streams = kafka::handover(evidence, &Streams::of(handover.new));
         // The sink restores the new prefix too, and so aborts what is open under it.
-        let streams = streams.into_iter().map(Finding::softened).collect();
+        let soften =
+            |it: Finding| if it.id == Check::TransactionNaming { it } else { it.softened() };
+        let streams = streams.into_iter().map(soften).collect();
         [
             state::restores(handover),
             state::dropped(handover),
@@ -118,9 +125,13 @@ pub(super) async fn check(
     let freed = Some(&old.details.graph).filter(|_| !preflight.is_move());
     preflight.add(slots::judge(&there.facts, freed, &reading.graph));
     if let Ok(build) = &reading.blueprint {
+        let is_canonical = preflight.plan.savepoints.format == SavepointFormat::Canonical;
+        let backend = old.settings.as_ref().map(|old| &old.state_backend);
+        preflight.add(state_backend::judge_build(is_canonical, backend, build));
         let saved = Some(evidence.snapshot);
         (new.streams, _) = preflight.ask_broker(saved, build, estimate_downtime(old)).await;
     }
+    preflight.check_backpressure(old).await;
 
     let replay = duplicates::judge(Written::Nothing, &[], &preflight.plan.sinks);
     let draft = preflight.draft(Some(old), Some(outgoing), Some(new));

@@ -13,6 +13,7 @@ mod preflight;
 mod reading;
 pub(super) mod rehearsal;
 mod release;
+mod restore;
 mod rollback;
 mod snapshot;
 mod state;
@@ -23,6 +24,7 @@ pub(super) mod way_back;
 use std::time::Duration;
 
 pub use self::keep_progress::{Allowance, KeepProgress};
+pub(super) use self::restore::check_files;
 pub use self::rollback::RollbackOptions;
 pub(super) use self::trial::trial;
 pub use self::upgrade::UpgradeOptions;

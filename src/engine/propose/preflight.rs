@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::reading::{Reader, Reading};
+use super::reading::{Reader, Reading, check_job_manager};
 use super::{Draft, Proposal, Route};
 use crate::base::{JobId, Result, RunId, words};
-use crate::checks::before::{checkpoint_retained, job, savepoint};
+use crate::checks::before::{backpressure, checkpoint_retained, job, savepoint, state_backend};
 use crate::checks::performance::Measurement;
-use crate::checks::{Check, Finding, accept};
+use crate::checks::{Check, Finding, Verdict, accept};
 use crate::engine::cluster::{Cluster, Examined, examine};
 use crate::engine::gauge;
 use crate::engine::site::Site;
@@ -36,6 +36,9 @@ pub struct Preflight<'a> {
     pub findings: Vec<Finding>,
     pub beside: Option<Beside>,
     pub baseline: Option<Measurement>,
+    /// The build that is to start has run before, so less may stand in its way.
+    pub is_rollback: bool,
+    checked_job_managers: Vec<Address>,
 }
 
 /// A cluster, as it was when preflight began.
@@ -96,8 +99,21 @@ impl<'a> Preflight<'a> {
                 kubernetes::spec::savepoint_dir(operator.resource().await?.spec());
         }
         let (here, run) = (Side::survey(site, cluster).await?, run.clone());
-        let (home, findings, beside, baseline) = Default::default();
-        Ok(Self { site, run, plan, there: here.clone(), here, home, findings, beside, baseline })
+        let (home, findings, beside, baseline, is_rollback, checked_job_managers) =
+            Default::default();
+        Ok(Self {
+            site,
+            run,
+            plan,
+            there: here.clone(),
+            here,
+            home,
+            findings,
+            beside,
+            baseline,
+            is_rollback,
+            checked_job_managers,
+        })
     }
 
     /// Has the incoming job start on this cluster.
@@ -156,6 +172,19 @@ impl<'a> Preflight<'a> {
         findings.into_iter().for_each(|finding| self.add(finding));
     }
 
+    /// Leaves out a finding that an earlier reading has made too, such as one about the cluster.
+    pub fn add_new(&mut self, findings: Vec<Finding>) {
+        for finding in findings {
+            let is_known_fault = self.is_rollback && finding.id == Check::SingleJob;
+            let finding = if is_known_fault { finding.softened() } else { finding };
+            let finding = accept::apply(&self.plan.accepted, finding);
+            let is_about_graph = matches!(finding.id, Check::NewGraph | Check::OldGraph);
+            if is_about_graph || !self.findings.contains(&finding) {
+                self.findings.push(finding);
+            }
+        }
+    }
+
     pub fn add(&mut self, finding: Finding) {
         self.findings.push(accept::apply(&self.plan.accepted, finding));
     }
@@ -190,7 +219,8 @@ impl<'a> Preflight<'a> {
         classes: &BTreeSet<String>,
     ) -> Result<Option<Reading>> {
         let (site, values) = (self.site, RunValues::new(&self.run, job, savepoint));
-        let question = Question { program: &site.context.program(build, values)?, classes };
+        let program = &site.context.program(build, values)?;
+        let question = Question { program, savepoint, classes };
         let Some(jar) = build.jar.as_ref().filter(|_| side.cluster.target.starter().is_none())
         else {
             return self.read_here(check, side, build, question).await;
@@ -206,16 +236,25 @@ impl<'a> Preflight<'a> {
                         "`flink-home` is Flink {version}, so the JobManager reads {name} on {theirs}"
                     ));
                 }
-                Reader::JobManager(&side.cluster)
+                Reader::JobManager(&side.cluster, &self.plan.accepted)
             }
         };
         // Wherever it is read, a jar that may have to start is in place before the stop.
         if site.lock.is_some() {
             side.cluster.stage(site.context, jar, site.file(jar)).await?;
         }
+        let uses_cluster = site.lock.is_some() || matches!(reader, Reader::JobManager(..));
+        let mut found = Vec::new();
+        if uses_cluster && !self.checked_job_managers.contains(&side.cluster.address) {
+            // The build's own upload goes first, since its failure has the better message.
+            side.cluster.stage(site.context, jar, site.file(jar)).await?;
+            found.extend(check_job_manager(&side.cluster, site.context).await?);
+            self.checked_job_managers.push(side.cluster.address.clone());
+        }
         let file = (jar, site.file(jar));
-        let (reading, finding) = reader.read(site.context, check, file, &question).await?;
-        self.add(finding);
+        let (reading, findings) = reader.read(site.context, check, file, &question).await?;
+        found.extend(findings);
+        self.add_new(found);
         Ok(reading)
     }
 
@@ -237,15 +276,45 @@ impl<'a> Preflight<'a> {
     pub fn outgoing(&mut self, old: &Examined, mode: Option<SavepointMode>) -> Outgoing {
         let end = mode.map_or(End::Cancel, |mode| {
             self.add(savepoint::directory(self.savepoint_dir()));
+            self.choose_format(old);
             End::Savepoint { mode, directory: self.own_directory().unwrap_or_default() }
         });
         Outgoing {
             job: old.job.id.clone(),
             build: self.site.history.start_of(&old.job.id).map(|(_, build)| build.clone()),
             end,
+            format: Some(self.plan.savepoints.format),
+            uses_changelog: old.uses_changelog(),
             checkpoint: checkpoint_retained::latest_path(&old.checkpoints).map(Into::into),
             timeout: self.savepoint_timeout(old),
         }
+    }
+
+    /// Settles on a format of savepoint that the job's backend can write.
+    pub fn choose_format(&mut self, old: &Examined) {
+        let (Some(settings), savepoints) = (&old.settings, &mut self.plan.savepoints) else {
+            return;
+        };
+        let (wanted, is_stated) = (savepoints.format, savepoints.is_format_stated);
+        savepoints.format = settings.state_backend.savepoint_format(wanted);
+        if savepoints.format != wanted && is_stated && !self.is_rollback {
+            self.add(state_backend::lacks_format());
+        }
+    }
+
+    /// For a job that is to be stopped with a savepoint.
+    pub async fn check_backpressure(&mut self, old: &Examined) {
+        if !old.job.is_up() {
+            return;
+        }
+        let share = gauge::backpressure(self.here.cluster.flink(), old).await;
+        let mut finding =
+            backpressure::judge(&old.job, old.settings.as_ref(), &old.checkpoints, share);
+        if self.is_rollback {
+            // It names a flag of `upgrade`.
+            finding.hints.clear();
+        }
+        self.add(finding);
     }
 
     pub fn savepoint_dir(&self) -> Option<&str> {
@@ -301,9 +370,12 @@ impl<'a> Preflight<'a> {
             to: self.there.cluster.address.clone(),
             landmark: self.there.facts.landmark.clone(),
         });
+        let is_backpressured =
+            |it: &Finding| it.id == Check::Backpressure && it.verdict == Verdict::Warn;
         let downtime = seen
             .filter(|_| {
                 new.is_some()
+                    && !self.findings.iter().any(is_backpressured)
                     && self.beside.is_none()
                     && self.there.cluster.target.starter().is_none()
             })
@@ -329,7 +401,7 @@ pub fn estimate_downtime(old: &Examined) -> Duration {
     const BYTES_PER_MS_AND_SUBTASK: u64 = 50_000;
     let transfer_ms = old.checkpoints.latest.as_ref().map_or(0, |checkpoint| {
         let rate = BYTES_PER_MS_AND_SUBTASK * u64::from(old.details.parallelism.max(1));
-        let once = checkpoint.state_size / rate;
+        let once = checkpoint.size.state() / rate;
         once.max(checkpoint.end_to_end_duration) + once
     });
     Duration::from_millis(1000 + transfer_ms)

@@ -4,87 +4,141 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::base::{Problem, Result};
-use crate::checks::before::graph;
-use crate::checks::{Check, Finding};
+use crate::checks::before::{graph, main_method};
+use crate::checks::{Check, Finding, accept};
 use crate::engine::Context;
 use crate::engine::cluster::Cluster;
-use crate::flink::{Error, Graph, Launch};
-use crate::graph::{Answer, Blueprint, Home, Question};
+use crate::flink::{Error, Graph, Launch, Program};
+use crate::graph::{self as probe, Answer, Blueprint, Home, MainRun, Outline, Question, Refusal};
 use crate::journal::Jar;
+use crate::runbook::Accepted;
 
 pub struct Reading {
     pub graph: Graph,
+    /// Missing where `main()` ran without the probe.
+    pub main: Option<MainRun>,
     /// Or why the probe failed, which leaves only what a plain plan shows.
     pub blueprint: Result<Blueprint, String>,
 }
 
 pub enum Reader<'a> {
-    JobManager(&'a Cluster),
+    /// With the runbook's `accept`, which decides whether `main()` may run without the probe.
+    JobManager(&'a Cluster, &'a Accepted),
     /// With the cluster's options for jobs, if there is a cluster.
     Home(&'a Home, Option<&'a BTreeMap<String, String>>),
 }
 
 impl Reader<'_> {
-    /// Runs `main()` up to `execute()`. There is no reading if that throws, and `check` then fails.
+    /// Runs `main()`, and starts no job. If that fails there is no reading, and a finding says why.
     pub async fn read(
         &self,
         context: &Context<'_>,
         check: Check,
         (jar, file): (&Jar, impl Future<Output = Result<PathBuf>>),
         question: &Question<'_>,
-    ) -> Result<(Option<Reading>, Finding)> {
-        let name = jar.name();
+    ) -> Result<(Option<Reading>, Vec<Finding>)> {
+        let (name, mut findings) = (jar.name(), Vec::new());
         let title = format!("Build the graph of {name}");
         let (step, reading) = match *self {
-            Self::JobManager(cluster) => {
+            Self::JobManager(cluster, accepted) => {
                 let jar = cluster.stage(context, jar, file).await?;
-                let launch = Launch { jar, program: question.program.clone() };
-                (context.step(title), on_cluster(context, cluster, &launch, question).await?)
+                let step = context.step(title);
+                match on_cluster(
+                    context,
+                    cluster,
+                    question.on_cluster(&jar, cluster.option_keys().await?),
+                )
+                .await?
+                {
+                    Err(Refusal::Unprobed(cause)) => {
+                        findings.push(accept::apply(accepted, main_method::unguarded(&cause)));
+                        if findings.iter().any(Finding::failed) {
+                            return Ok((None, findings));
+                        }
+                        let launch = Launch { jar, program: question.program.clone() };
+                        (step, plain_plan(cluster, &launch, cause).await?)
+                    }
+                    Err(Refusal::Failed(cause)) => (step, Err(cause)),
+                    Ok(reading) => (step, Ok(reading)),
+                }
             }
             Self::Home(home, defaults) => {
                 let step = context.step(format!("{title}, under `flink-home`"));
-                match home.describe(&file.await?, question, defaults, &context.variables).await? {
-                    Answer::Graph(blueprint) => (step, Ok(Reading::from(*blueprint))),
-                    Answer::Threw(cause) => (step, Err(cause)),
-                    Answer::Unprobed(cause) => {
+                let answer =
+                    home.describe(&file.await?, question, defaults, &context.variables).await?;
+                match Reading::of(answer) {
+                    Err(Refusal::Unprobed(cause)) => {
                         let message = format!("cannot read {name} under `flink-home`");
                         return Err(Problem::new(message).detail(cause));
                     }
+                    Err(Refusal::Failed(cause)) => (step, Err(cause)),
+                    Ok(reading) => (step, Ok(reading)),
                 }
             }
         };
         if reading.is_ok() {
             step.done("");
         }
-        let finding = graph::builds(check, &name, reading.as_ref().map(|reading| &reading.graph));
-        Ok((reading.ok(), finding))
+        findings.push(graph::builds(check, &name, reading.as_ref().map(|reading| &reading.graph)));
+        let main = reading.as_ref().ok().and_then(|reading| reading.main.as_ref());
+        findings.extend(main.and_then(|main| main_method::single_job(&name, main)));
+        Ok((reading.ok(), findings))
     }
+}
+
+/// Whether this JobManager can run the launcher, and has room for a build's classes.
+pub async fn check_job_manager(
+    cluster: &Cluster,
+    context: &Context<'_>,
+) -> Result<Option<Finding>> {
+    Ok(match cluster.ask(probe::measuring_metaspace()).await {
+        Ok(text) => probe::read(&text, &context.variables).ok().map(main_method::metaspace),
+        Err(error @ Error::Flink { .. }) => Some(main_method::unguarded(&error.to_string())),
+        Err(error) => return Err(error.into()),
+    })
 }
 
 async fn on_cluster(
     context: &Context<'_>,
     cluster: &Cluster,
-    launch: &Launch,
-    question: &Question<'_>,
-) -> Result<Result<Reading, String>> {
-    let answer = match cluster.ask(question.on_cluster(&launch.jar)).await {
-        Ok(text) => Answer::parse(&text, &context.variables),
-        Err(error @ (Error::Flink { .. } | Error::Local(_))) => Answer::Unprobed(error.to_string()),
-        Err(error) => return Err(error.into()),
-    };
-    match answer {
-        Answer::Graph(blueprint) => Ok(Ok(Reading::from(*blueprint))),
-        Answer::Threw(cause) => Ok(Err(cause)),
-        Answer::Unprobed(why) => match cluster.flink().plan(launch).await {
-            Ok(graph) => Ok(Ok(Reading { graph, blueprint: Err(why) })),
-            Err(Error::Flink { cause, .. }) => Ok(Err(cause)),
-            Err(error) => Err(error.into()),
-        },
+    question: Program,
+) -> Result<Result<Reading, Refusal>> {
+    match cluster.ask(question).await {
+        Ok(text) => Ok(Reading::of(Answer::parse(&text, &context.variables))),
+        Err(Error::Flink { cause, .. }) => Ok(Err(Refusal::Unprobed(cause))),
+        Err(error) => Err(error.into()),
     }
 }
 
-impl From<Blueprint> for Reading {
-    fn from(blueprint: Blueprint) -> Self {
-        Self { graph: blueprint.graph(), blueprint: Ok(blueprint) }
+/// `why` says why the probe cannot be used.
+async fn plain_plan(
+    cluster: &Cluster,
+    launch: &Launch,
+    why: String,
+) -> Result<Result<Reading, String>> {
+    match cluster.flink().plan(launch).await {
+        Ok(graph) => Ok(Ok(Reading { graph, main: None, blueprint: Err(why) })),
+        Err(Error::Flink { cause, .. }) => Ok(Err(cause)),
+        Err(error) => Err(error.into()),
+    }
+}
+
+impl Reading {
+    /// The graph with its operators, if the probe could look into them.
+    pub fn seen(&self) -> Option<&Blueprint> {
+        self.blueprint.as_ref().ok()
+    }
+
+    fn of(answer: Answer) -> Result<Self, Refusal> {
+        match answer {
+            Answer::Graph(blueprint) => {
+                let (graph, main) = (blueprint.graph(), Some(blueprint.main.clone()));
+                Ok(Self { graph, main, blueprint: Ok(*blueprint) })
+            }
+            Answer::Outline(Outline { graph, main, cause }) => {
+                Ok(Self { graph, main: Some(main), blueprint: Err(cause) })
+            }
+            Answer::Refused(refusal) => Err(refusal),
+        }
     }
 }

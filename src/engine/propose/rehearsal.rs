@@ -64,6 +64,7 @@ pub async fn propose(
     } else {
         preflight.add(savepoint::directory(preflight.savepoint_dir()));
     }
+    live.iter().for_each(|live| preflight.choose_format(live));
     let running = live.as_ref().map(|live| live.job.id.clone());
     let Some(directory) = preflight.own_directory() else { return Ok(preflight.refuse(running)) };
     let saved = read_state(&mut preflight, live.as_ref(), given).await?;
@@ -92,7 +93,11 @@ pub async fn propose(
     let evidence = Evidence { old: old.filter(|_| given.is_none()), ..evidence(&saved) };
     let (mut findings, inheritance) =
         hand_over(evidence, reading, (&to.drop_state, "to.drop-state"), against_savepoint);
-    findings.retain(|finding| finding.id != Check::TransactionalPrefix);
+    // The sinks start with no state. And unless a snapshot is given, the checkpoint that was read
+    // only stands for a savepoint, which has no records in flight.
+    findings.retain(|it| !matches!(it.id, Check::TransactionalPrefix | Check::TransactionNaming));
+    findings.retain(|it| it.id != Check::InFlight || given.is_some());
+    preflight.choose_claim_mode(&mut new, Some(reading), false);
     let live_builds = planned.into_iter().chain(old).collect();
     let neighbours = Neighbours {
         new: own,
@@ -154,11 +159,8 @@ async fn read_production(
         let Some(build) = build else { continue };
         *reading = preflight.read(Check::Isolation, &side, build, (&job, None), &classes).await?;
     }
-    let unread = preflight
-        .findings
-        .split_off(before)
-        .into_iter()
-        .filter(|it| it.accepted.is_some() || it.failed());
+    let unread = (preflight.findings.split_off(before).into_iter())
+        .filter(|it| it.id != Check::SingleJob && (it.accepted.is_some() || it.failed()));
     preflight.findings.extend(unread.map(|finding| finding.about("production")));
     Ok(readings)
 }

@@ -3,6 +3,7 @@
 use super::Draft;
 use super::preflight::{Preflight, estimate_downtime};
 use super::reading::Reading;
+use super::restore::check_files;
 use super::state::{evidence, hand_over};
 use crate::base::{JobId, Result};
 use crate::checks::before::changes::{self, Change, Release};
@@ -11,7 +12,9 @@ use crate::checks::before::rollback_ready::{self, Knowledge};
 use crate::checks::before::{
     checkpoint_retained, checkpointing, graph, job_healthy, plain_secret, slots, state_backend,
 };
+use crate::checks::input::InputReplay;
 use crate::checks::kafka::{self, Streams};
+use crate::checks::state::in_flight::{self, Author};
 use crate::checks::state::{self, Evidence, Inheritance, from_consistent};
 use crate::checks::{Check, Verdict, accept, duplicates};
 use crate::engine::cluster::Examined;
@@ -55,15 +58,23 @@ pub async fn check(
         }
         None => None,
     };
-    let mut evidence = Evidence {
-        running: Some(&old.details.graph),
-        sizes: new.expected_size.as_ref(),
-        ..evidence(&saved)
-    };
+    let sizes = new.expected_size.clone();
+    let mut evidence =
+        Evidence { running: Some(&old.details.graph), sizes: sizes.as_ref(), ..evidence(&saved) };
     if let Some((build, from)) = outgoing.build.as_ref().zip(from.as_ref())
         && is_what_runs(&mut preflight, old, build, from, evidence)
     {
         evidence.old = from.blueprint.as_ref().ok();
+    }
+
+    preflight.choose_claim_mode(&mut new, built.as_ref(), outgoing.uses_changelog);
+    preflight.check_config(&new.build, built.as_ref());
+    if let Some(build) = &outgoing.build {
+        preflight.check_old_restore(build, from.as_ref(), outgoing.uses_changelog);
+        // It is the old build that would have to read its input again.
+        let input = InputReplay::of([&from, &built].into_iter().flatten().find_map(Reading::seen));
+        preflight.add(input.before_upgrade());
+        new.input = Some(input);
     }
 
     let mut changes = Vec::new();
@@ -72,15 +83,26 @@ pub async fn check(
         let writer = Writer::Cluster(&here.facts.version);
         let crosses_major = flink_version::crosses_major(writer, &there.facts.version);
         let drops = (&new.inheritance.drops[..], "to.drop-state");
-        let (findings, inheritance) =
-            hand_over(evidence, built, drops, |handover| state::all(handover, crosses_major));
+        let (findings, inheritance) = hand_over(evidence, built, drops, |handover| {
+            let mut findings = state::all(handover, crosses_major);
+            if new.origin == Origin::LastCheckpoint {
+                let is_unaligned = old.settings.as_ref().is_some_and(|it| it.unaligned_checkpoints);
+                let is_last_unseen = old.job.is_live() || evidence.snapshot.is_err();
+                let may_hold_records = is_unaligned && is_last_unseen;
+                let author = Author { flink: &here.facts.version, may_hold_records };
+                findings.extend(in_flight::judge(handover, Some(author)));
+            }
+            findings
+        });
         preflight.add_all(findings);
         preflight.check_beside(&extras, old, (&new.build, built), evidence).await?;
         if let Ok(blueprint) = &built.blueprint {
             preflight.learn_sinks(blueprint);
             let mut findings = kafka::handover(evidence, &Streams::of(blueprint));
-            // Green has to change its prefix.
-            findings.retain(|it| it.id != Check::TransactionalPrefix || new.origin != Origin::Copy);
+            // Green's sinks start with no state, and have to change their prefix.
+            let is_of_sink =
+                |id| matches!(id, Check::TransactionalPrefix | Check::TransactionNaming);
+            findings.retain(|it| !is_of_sink(it.id) || new.origin != Origin::Copy);
             preflight.add_all(findings);
             let saved = Some(evidence.snapshot);
             (new.streams, _) = preflight.ask_broker(saved, blueprint, estimate_downtime(old)).await;
@@ -93,6 +115,12 @@ pub async fn check(
     } else if preflight.is_blind() {
         let cause = "the new build cannot be read";
         preflight.add_all(state::unprobed(cause, &new.inheritance.drops));
+        if new.origin == Origin::LastCheckpoint
+            && old.settings.as_ref().is_some_and(|it| it.unaligned_checkpoints)
+        {
+            let message = format!("the job's checkpoints are unaligned, and {cause}");
+            preflight.add(Check::InFlight.inconclusive(message));
+        }
         if extras.rehearsal.is_some() {
             preflight.add(Check::SavepointCopy.fail(format!("the sinks are unknown: {cause}")));
         }
@@ -108,6 +136,9 @@ pub async fn check(
     preflight.add(flink_version::judge(Writer::Cluster(&here.facts.version), &there.facts.version));
     preflight.add_all(plain_secret::judge("to", &new.build.options));
     preflight.commands();
+    if matches!(outgoing.end, End::Savepoint { .. }) {
+        preflight.check_backpressure(old).await;
+    }
     preflight.measure(old).await;
     if built.is_some() {
         preflight.findings.extend(accept::unused(&preflight.plan.accepted, &preflight.findings));
@@ -134,6 +165,11 @@ async fn check_stop(
             old.settings.as_ref(),
             &old.checkpoints,
         ));
+        if let Some(path) = checkpoint_retained::latest_path(&old.checkpoints) {
+            let (storage, cluster) = (&preflight.site.context.storage, &preflight.there.cluster);
+            let is_own = old.checkpoints.latest.is_some();
+            preflight.add(check_files(Some(storage), Some(cluster), path, is_own).await);
+        }
         return (preflight.outgoing(old, None), false);
     }
     // Only that format is meant to outlast a version of Flink. ForSt cannot write it.
@@ -208,7 +244,7 @@ fn check_graph(preflight: &mut Preflight, old: &Examined, new: &Reading, origin:
             && preflight.plan.savepoints.format == SavepointFormat::Canonical;
         let backend = old.settings.as_ref().map(|old| &old.state_backend);
         preflight.add(checkpointing::judge(old.settings.as_ref(), &new.settings));
-        preflight.add(state_backend::judge(is_canonical, backend, &new.settings.state_backend));
+        preflight.add(state_backend::judge_build(is_canonical, backend, new));
     }
 }
 

@@ -53,6 +53,7 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
         Choice::Stay(reason) => return stay(site, reason).await.map(Into::into),
     };
     let mut preflight = Preflight::begin(site, read_plan(site, &[])?).await?;
+    preflight.is_rollback = true;
     let mut candidates = preflight.candidates();
     // The operator deletes the outgoing job of a transition by itself.
     let legs = site
@@ -109,7 +110,8 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     {
         check_known(&mut preflight, run, old.as_ref().map(|old| &old.job));
     }
-    let manner = Manner { accepts_replay: options.accept_replay, cancels: options.cancel };
+    let manner =
+        Manner { accepts_replay: options.accept_replay, cancels: options.cancel, is_asked: true };
     let since = site.history.runs().iter().filter(|run| destination.is_before(run));
     preflight.head_for(cluster_for(site, &destination)?.as_ref()).await?;
     if let Some(keep) = &options.keep_progress {

@@ -2,12 +2,13 @@
 
 use super::preflight::Preflight;
 use super::reading::Reading;
+use super::restore::check_files;
 use crate::base::{Result, TriggerId, words};
 use crate::checks::before::flink_version::{self, Writer};
 use crate::checks::before::{savepoint as savepoint_checks, state_backend};
 use crate::checks::kafka::{self, Streams};
 use crate::checks::state::{self, Evidence, Handover, Inheritance};
-use crate::checks::{Check, Finding};
+use crate::checks::{Check, Finding, Verdict};
 use crate::engine::cluster::Examined;
 use crate::engine::inspect::latest_state;
 use crate::flink::{SavepointMode, SavepointRequest};
@@ -78,12 +79,19 @@ impl Preflight<'_> {
         }
     }
 
-    /// Whether the savepoint is there, for this machine and for the cluster that will restore it.
+    /// Whether the savepoint is there and whole, for this machine and for the cluster that will restore it.
     pub async fn sight(&mut self, path: &str, is_claimed: bool) -> Sighting {
         let landmark = self.there.facts.landmark.as_deref();
         let sighting = savepoint::look(&self.site.context.storage, path, landmark).await;
         let read = self.there.cluster.touch(&savepoint::metadata_file(path), Touch::Read).await;
-        self.add(savepoint_checks::exists(path, &sighting, &read, is_claimed));
+        let exists = savepoint_checks::exists(path, &sighting, &read, is_claimed);
+        let is_there = exists.verdict == Verdict::Pass;
+        self.add(exists);
+        if is_there {
+            let storage = &*self.site.context.storage;
+            let storage = Some(storage).filter(|_| matches!(sighting, Sighting::Present { .. }));
+            self.add(check_files(storage, Some(&self.there.cluster), path, false).await);
+        }
         sighting
     }
 
@@ -132,5 +140,6 @@ pub fn against_savepoint(handover: &Handover) -> Vec<Finding> {
         state::all(handover, flink_version::crosses_major(writer, &new.flink_version));
     findings.push(flink_version::judge(writer, &new.flink_version));
     findings.push(state_backend::judge_snapshot(snapshot, &new.settings.state_backend));
+    findings.extend(state::in_flight::judge(handover, None));
     [findings, streams].concat()
 }

@@ -2,6 +2,7 @@
 
 use super::build::read_build;
 use super::reading::Reader;
+use super::restore::check_files;
 use super::state::{against_savepoint, hand_over};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::before::checkpointing;
@@ -26,7 +27,8 @@ pub async fn trial(context: &Context<'_>, path: &str) -> Result<Vec<Finding>> {
     } else {
         let here = Cluster::open(context, &runbook.cluster()?)?;
         let there = runbook.destination()?.map(|to| Cluster::open(context, &to)).transpose()?;
-        let [old, new] = [&here, there.as_ref().unwrap_or(&here)].map(Reader::JobManager);
+        let [old, new] = [&here, there.as_ref().unwrap_or(&here)]
+            .map(|cluster| Reader::JobManager(cluster, &accepted));
         let findings = context.interrupt.unless_raised(judge(context, path, &snapshot, &old, &new));
         let findings = findings.await;
         for cluster in [&here].into_iter().chain(&there) {
@@ -49,16 +51,19 @@ async fn judge(
         let build =
             read_build(context, spec).await?.inheriting(snapshot.usual_parallelism().unwrap_or(1));
         let values = RunValues::new(&context.run, &job, Some(path));
-        let question = Question { program: &context.program(&build, values)?, classes: &classes };
+        let program = &context.program(&build, values)?;
+        let question = Question { program, savepoint: Some(path), classes: &classes };
         let jar =
             build.jar.as_ref().ok_or(Problem::new("`--savepoint` needs the build's `jar`"))?;
         let file = (jar, async { Ok(jar.path.clone()) });
-        let (reading, finding) = reader.read(context, check, file, &question).await?;
-        Ok::<_, Problem>((jar.name(), reading, finding))
+        let (reading, findings) = reader.read(context, check, file, &question).await?;
+        Ok::<_, Problem>((jar.name(), reading, findings))
     };
     let to = context.runbook.to()?;
-    let (_, new, finding) = read(new_reader, Check::NewGraph, &to).await?;
-    let mut findings = vec![finding];
+    let (_, new, mut findings) = read(new_reader, Check::NewGraph, &to).await?;
+    let cluster =
+        if let Reader::JobManager(cluster, _) = new_reader { Some(*cluster) } else { None };
+    findings.push(check_files(Some(&context.storage), cluster, path, false).await);
     let Some(new) = new else { return Ok(findings) };
 
     // `from` only adds names and settings here, and a CI job often has no old jar.

@@ -11,6 +11,7 @@ use super::state::{Read, against_savepoint, evidence, hand_over};
 use crate::base::{JobId, Problem, Result, words};
 use crate::checks::before::{job_healthy, savepoint, slots};
 use crate::checks::duplicates::{self, Replay, Written};
+use crate::checks::input::{InputReplay, Replayability};
 use crate::checks::kafka::{Bookmark, offsets, replay};
 use crate::checks::state::{self, Handover, Inheritance};
 use crate::checks::{Check, Finding, Verdict};
@@ -37,6 +38,8 @@ pub struct Manner {
     pub accepts_replay: bool,
     /// Cancels even a job that looks able to take a savepoint.
     pub cancels: bool,
+    /// A person has asked for it, so the runbook's `accept` can allow a loss of input.
+    pub is_asked: bool,
 }
 
 impl<'a> Destination<'a> {
@@ -81,6 +84,12 @@ impl<'a> Destination<'a> {
         self.recorded().is_some_and(|undone| run.sequence >= undone.sequence)
     }
 
+    /// Whether the build ran with the changelog backend when it was stopped.
+    pub fn has_used_changelog(&self) -> bool {
+        let old = self.recorded().and_then(|run| run.first.course.old.as_ref());
+        old.is_some_and(|old| old.uses_changelog)
+    }
+
     pub fn recorded(&self) -> Option<&'a Run> {
         self.undoes.filter(|_| self.is_recorded)
     }
@@ -93,7 +102,12 @@ pub async fn after_failure(site: &Site<'_>, run: &Run) -> Result<Draft> {
     let crossing = run.first.course.crossing.as_ref();
     let here = crossing.map_or(Ok(site.here.clone()), |crossing| site.cluster(&crossing.to))?;
     let mut preflight = Preflight::within(site, &run.id, plan, here.clone()).await?;
+    preflight.is_rollback = true;
     preflight.head_for(crossing.map(|crossing| &crossing.from)).await?;
+    if let Some(stranger) = site.strangers(run, &preflight.here.jobs).first() {
+        let message = format!("someone else has started job {} meanwhile", stranger.id);
+        preflight.add(Check::JobKnown.fail(message));
+    }
     let new_job = run.first.job().or(run.first.unsettled());
     // In a transition the old job may be the only one, and the operator replaces that as well.
     let jobs = || preflight.here.jobs.iter();
@@ -107,7 +121,7 @@ pub async fn after_failure(site: &Site<'_>, run: &Run) -> Result<Draft> {
     let is_sick = [Check::Restored, Check::TasksRunning, Check::Checkpoint, Check::Restarts]
         .into_iter()
         .any(|check| run.first.verdict(check) == Some(Verdict::Fail));
-    let manner = Manner { accepts_replay: false, cancels: is_sick };
+    let manner = Manner { accepts_replay: false, cancels: is_sick, is_asked: false };
     check(preflight, &destination, old.as_ref(), [run], contested, manner).await
 }
 
@@ -127,7 +141,6 @@ pub(super) async fn check<'r>(
         _ => destination.taken,
     };
     let age = taken.map(|taken| words::between(taken, Timestamp::now()));
-    preflight.add(savepoint::age(age, manner.accepts_replay));
 
     let mut written = written_since(since, old.map(|old| &old.job), &preflight.here.jobs);
     if recorded.is_none() || old.is_some_and(|old| !is_own(&preflight, recorded, &old.job.id)) {
@@ -145,13 +158,28 @@ pub(super) async fn check<'r>(
         replays: Some(written),
         ..Incoming::new(job, build, Origin::Savepoint(path.clone()))
     };
-    let written =
-        written.max(old.map_or(Written::Nothing, |old| Written::by(&old.job, &old.checkpoints)));
+    let by_old = old.map(|old| Written::by(&old.job, &old.checkpoints, Some(path)));
+    let written = written.max(by_old.unwrap_or(Written::Nothing));
 
     preflight.expect(&new.build);
     let depth = if recorded.is_some() { Depth::Positions } else { Depth::States };
     let saved = preflight.read_sighted(path, &sighting, depth).await;
     let reading = check_build(&mut preflight, destination, &saved, &mut new).await?;
+    preflight.choose_claim_mode(&mut new, reading.as_ref(), destination.has_used_changelog());
+    let input = match (
+        reading.as_ref().and_then(Reading::seen),
+        recorded.and_then(|run| run.first.input()),
+    ) {
+        (None, Some(recorded)) => recorded.clone(),
+        (blueprint, _) => InputReplay::of(blueprint),
+    };
+    let is_replayable = input.verdict == Replayability::Possible;
+    preflight.add(savepoint::age(age, is_replayable, manner.accepts_replay));
+    match input.before_rollback(written) {
+        finding if manner.is_asked => preflight.add(finding),
+        finding => preflight.findings.push(finding),
+    }
+    new.input = Some(input);
     if let Some(Reading { blueprint: Ok(blueprint), .. }) = &reading {
         preflight.add_all(duplicates::table_commits(written, blueprint));
         let bookmark = saved.as_ref().ok().map(Bookmark::from);
@@ -170,9 +198,12 @@ pub(super) async fn check<'r>(
     });
     let mut outgoing = old.map(|old| preflight.outgoing(old, saves.then_some(SavepointMode::Stop)));
     preflight.fit(outgoing.as_mut(), Some(&mut new)).await?;
+    if let Some(old) = old.filter(|_| saves) {
+        preflight.check_backpressure(old).await;
+    }
 
     let sinks = old.map(|old| &old.details.graph).or(graph.as_ref()).map_or(&[][..], |g| &g.sinks);
-    let replay = duplicates::judge(written, sinks, &preflight.plan.sinks);
+    let replay = duplicates::judge(written, sinks, &preflight.plan.sinks).given(new.input.as_ref());
     let replay = Replay { ranges: new.ranges.clone(), ..replay };
     Ok(preflight.draft(old, outgoing, Some(new)).showing(Some(replay), Vec::new()))
 }
@@ -247,7 +278,7 @@ fn written_since<'r>(
         let inherited =
             leg.course.new.as_ref().and_then(|new| new.replays).unwrap_or(Written::Nothing);
         let own = match &leg.start {
-            _ if leg.verdict(Check::Checkpoint) == Some(Verdict::Pass) => Written::Committed(1),
+            _ if leg.has_checkpointed() => Written::Committed(1),
             Start::Accepted(job) if ending.is_none_or(|ending| ending.id != *job) => {
                 Written::Unknown
             }

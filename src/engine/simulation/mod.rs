@@ -25,7 +25,7 @@ use crate::runbook::Runbook;
 const BUILDS: [&str; 4] = ["v2", "v2", "unrestorable", "crashing"];
 const CALM: Weather = Weather { faults: 0.0, killed_at: None, failover_at: None };
 /// More than an upgrade with its own rollback has.
-const MOMENTS: u32 = 70;
+const MOMENTS: u32 = 80;
 /// Longer than any request is late.
 const SETTLING: Duration = Duration::from_secs(120);
 

@@ -45,6 +45,8 @@ pub struct Job {
     /// Its stop's savepoint, with all that came before it committed.
     saved: Option<(String, u64)>,
     restored: Option<String>,
+    /// When the present JobManager took it over. That one's statistics begin there.
+    recovered: u64,
     is_listed: bool,
 }
 
@@ -79,7 +81,7 @@ impl Job {
     }
 
     fn age(&self, now: u64) -> u64 {
-        self.ended.unwrap_or(now) - self.started
+        self.ended.map_or(now, |ended| ended.min(now)) - self.started
     }
 
     fn checkpoints(&self, now: u64) -> u64 {
@@ -97,13 +99,14 @@ impl Job {
     }
 
     fn statistics(&self, now: u64) -> Value {
-        let count = self.checkpoints(now);
-        let snapshot = |id, path| json!({"id": id, "trigger_timestamp": self.started, "end_to_end_duration": 1, "state_size": 1, "external_path": path});
+        let (id, count) =
+            (self.checkpoints(now), self.checkpoints(now) - self.checkpoints(self.recovered));
+        let snapshot = |id: u64, path| json!({"id": id, "trigger_timestamp": self.started + id * CHECKPOINT_MS, "end_to_end_duration": 1, "state_size": 1, "external_path": path});
         json!({
             "counts": {"completed": count + u64::from(self.saved.is_some()), "in_progress": 0, "restored": 1},
             "latest": {
-                "completed": (count > 0).then(|| snapshot(count, self.checkpoint_path(now))),
-                "savepoint": self.saved.clone().map(|(path, _)| snapshot(count + 1, path)),
+                "completed": (count > 0).then(|| snapshot(id, self.checkpoint_path(now))),
+                "savepoint": self.saved.clone().map(|(path, _)| snapshot(id + 1, path)),
                 "restored": self.restored.as_ref().map(|path| json!({"external_path": path})),
             },
         })
@@ -161,6 +164,7 @@ impl Model {
             ended,
             saved,
             restored,
+            recovered: started,
             is_listed,
         });
     }
@@ -178,14 +182,14 @@ impl Model {
     }
 
     /// A new JobManager knows only the running job, and one that had only just ended. It restores
-    /// them from their last checkpoints.
+    /// them from their last checkpoints, and counts their checkpoints from 0.
     pub fn fail_over(&mut self) {
         self.advance();
         self.leader += 1;
         self.uploads.clear();
         self.operations.clear();
         for job in &mut self.jobs {
-            job.is_listed = job.is_live();
+            (job.is_listed, job.recovered) = (job.is_live(), self.now);
             if job.checkpoints(self.now) > 0 {
                 job.restored = Some(job.checkpoint_path(self.now));
             }
@@ -269,13 +273,18 @@ impl Model {
                 return error(400, &format!("Jar file /uploads/{id} does not exist"));
             }
             ("DELETE", ["jars", id]) => json!(self.uploads.remove(*id)),
-            // The probe can touch a file here, but not look into a jar.
-            ("POST", ["jars", id, "plan"])
-                if id.ends_with("probe.jar") && !request.body.contains("marker") =>
-            {
-                return error(500, "java.lang.NoSuchMethodError");
+            // The probe can touch a file here and outline a graph, but not look into its operators.
+            ("POST", ["jars", _, "plan"]) => {
+                let chain = json!({"id": "0", "description": "Sink: out", "parallelism": 1, "slot_group": ""});
+                let outline = json!({
+                    "name": "orders",
+                    "chains": [chain],
+                    "main": {"jobs": ["orders"], "has_ended": true},
+                    "probe_error": "java.lang.NoSuchMethodError",
+                });
+                let answer = if request.body.contains("marker") { json!({}) } else { outline };
+                json!({"plan": {"name": answer.to_string()}})
             }
-            ("POST", ["jars", _, "plan"]) => json!({"plan": plan()}),
             ("POST", ["jars", _, "run"]) => return self.run(request.sender, &body()),
             _ => json!({}),
         };
@@ -290,9 +299,9 @@ impl Model {
                 "name": "orders",
                 "state": job.state,
                 "tasks": {"total": total, "running": running, "finished": 0},
-                "start-time": job.started,
-                "duration": job.age(self.now),
-                "last-modification": job.started,
+                "start-time": job.recovered,
+                "duration": job.ended.unwrap_or(self.now) - job.recovered,
+                "last-modification": job.recovered,
             })
         });
         json!({"jobs": Vec::from_iter(jobs.rev())})
@@ -391,7 +400,15 @@ impl Model {
 
     fn run(&mut self, sender: usize, body: &Value) -> Reply {
         let text = |value: &Value| value.as_str().expect("text").to_owned();
-        let (id, build) = (text(&body["jobId"]), text(&body["programArgsList"][0]));
+        let (id, mut build) = (text(&body["jobId"]), text(&body["programArgsList"][0]));
+        if body["entryClass"] == "flinkup.Launcher" {
+            let request: Value = serde_json::from_str(&build).expect("JSON");
+            let jar = text(&request["jar"]);
+            if !self.uploads.contains(&jar) {
+                return error(400, &format!("Jar file /uploads/{jar} does not exist"));
+            }
+            build = text(&request["args"][0]);
+        }
         if self.jobs.iter().any(|job| job.is_listed && job.id == id) {
             return error(400, "DuplicateJobSubmissionException");
         }
@@ -417,6 +434,7 @@ impl Model {
                 ended,
                 saved,
                 restored,
+                recovered: started,
                 is_listed,
             });
             return error(400, "java.lang.IllegalStateException: cannot restore");

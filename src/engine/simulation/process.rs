@@ -80,6 +80,7 @@ impl World {
             connect: &|_: &Address| Ok(self.client(process, faults.clone())),
             observer: &voice,
             interrupt: &Interrupt::default(),
+            warnings: Rc::default(),
             run: RunId::new(Timestamp::now()),
             by: format!("process {process}"),
             is_ci: false,

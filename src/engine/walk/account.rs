@@ -15,10 +15,14 @@ impl Walker<'_> {
             Err(halt) => failure(&run, halt),
         };
         let mut summary = Summary::of_run(self.site.context, &run, outcome, account, can_resume);
+        let warnings = &self.site.context.warnings;
+        warnings.record(&self.journal);
         let _ = self.journal.write(Record::Ended { outcome, message: summary.headline() });
         if let Err(problem) = self.journal.sync().await {
             let resume = self.site.context.command("resume", &[]);
             self.site.warn(format!("the record of this run is incomplete: {}", problem.message));
+            // Or it would be written later, to a journal that lacks the records before it.
+            warnings.record(&self.journal);
             summary
                 .account
                 .hints

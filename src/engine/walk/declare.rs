@@ -68,8 +68,11 @@ impl Walker<'_> {
         let End::Savepoint { mode, directory } = old.end.clone() else {
             return Ok(Record::WillCancel);
         };
-        let (job, format, trigger) =
-            (old.job.clone(), self.plan.savepoints.format, TriggerId::random());
+        let (job, format, trigger) = (
+            old.job.clone(),
+            old.format.unwrap_or(self.plan.savepoints.format),
+            TriggerId::random(),
+        );
         let mut request = SavepointRequest { job, trigger, directory, format, mode };
         // A resource takes only one suspension, whatever its id.
         let is_shared =

@@ -12,7 +12,6 @@ use crate::engine::events::Step;
 use crate::engine::pace::{CALM, Pace};
 use crate::flink::{Restore, Submission};
 use crate::journal::{Drill, Record};
-use crate::runbook::ClaimMode;
 use crate::target::Private;
 
 /// It runs on for this long at most, so that the outputs can be compared past the failure.
@@ -77,7 +76,7 @@ impl Walker<'_> {
         };
         let new = run.first.course.new.as_ref().expect("a rehearsal starts a job");
         let (launch, began) = (self.launch(&run, new, second).await?, Instant::now() - cancelling);
-        let restore = Restore { path, claim_mode: ClaimMode::NoClaim, drops_state: false };
+        let restore = Restore { path, claim_mode: new.claim_mode, drops_state: false };
         Ok(match cluster.flink().run(&launch, second, Some(restore)).await? {
             Submission::Rejected(cause) => {
                 Err(Check::Recovery.fail(format!("it cannot restore its own checkpoint: {cause}")))

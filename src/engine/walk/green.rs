@@ -6,7 +6,7 @@ use super::{Halt, Walk, Walker};
 use crate::base::{Problem, words};
 use crate::checks::duplicates::{Duplicates, Replay};
 use crate::checks::kafka::{Bookmark, offsets, replay};
-use crate::checks::{Check, Finding, Verdict};
+use crate::checks::{Check, Finding};
 use crate::engine::kafka::committed;
 use crate::journal::{Course, Crossing, Outgoing, Overlap, Purpose, Record, Run, Stop};
 use crate::kafka::{Offsets, Transaction};
@@ -85,7 +85,7 @@ impl Walker<'_> {
             Overlap { from: *from, until, ranges: ranges.unwrap_or_default(), shares_output };
 
         let span = words::duration(words::between(*from, until));
-        let has_committed = run.first.verdict(Check::Checkpoint) == Some(Verdict::Pass);
+        let has_committed = run.first.has_checkpointed();
         let (duplicates, reason) = match shares_output {
             false => (Duplicates::None, "the two jobs wrote to separate places".to_owned()),
             true => (

@@ -81,7 +81,7 @@ impl Walker<'_> {
                     ));
                 }
                 Ok(Arrival::Overridden(how)) => return Err(Halt::Stuck(Problem::new(how))),
-                Ok(Arrival::Failed(cause)) => break Err(cause),
+                Ok(Arrival::Failed(cause) | Arrival::Stopped(cause)) => break Err(cause),
                 Ok(Arrival::Underway(what)) => what,
                 Ok(Arrival::Unseen { .. }) if self.may_yet_show() => {
                     "an earlier process's launch may still be at work".into()

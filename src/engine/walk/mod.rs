@@ -18,6 +18,7 @@ mod replay;
 mod revival;
 mod save;
 mod start;
+mod steadiness;
 mod stop;
 mod transition;
 mod validate;
@@ -172,6 +173,7 @@ impl<'a> Walker<'a> {
             self.declare(Acts::Both).await?;
             // The job is down from here until it is started, so nothing else happens in between.
             self.stop(true).await?;
+            self.refuse_lost_input().await?;
             if self.start().await? == start::Progress::Started {
                 break;
             }
@@ -260,6 +262,7 @@ impl<'a> Walker<'a> {
 
     /// An outcome has happened whether or not the disk takes it.
     fn note(&self, record: Record) {
+        self.site.context.warnings.record(&self.journal);
         if let Err(problem) = self.journal.write(record) {
             self.site.warn(problem.message);
         }

@@ -1,12 +1,13 @@
 //! Saying what a run writes twice.
 
-use super::Walker;
+use super::{Halt, Walk, Walker};
 use crate::base::JobId;
 use crate::checks::duplicates::{self, Replay, Written};
 use crate::checks::kafka::{offsets, replay};
+use crate::checks::{Check, Finding};
 use crate::engine::kafka::committed;
 use crate::flink::{self, Checkpoints};
-use crate::journal::{Incoming, Origin, Record};
+use crate::journal::{Incoming, Kind, Origin, Record};
 
 /// What an outgoing job shows of its output.
 struct Trace {
@@ -20,7 +21,7 @@ impl Walker<'_> {
     pub(super) async fn judge_replay(&self) {
         let run = self.run();
         let leg = run.leg();
-        let Some(Incoming { replays, origin, ranges, .. }) = &leg.course.new else { return };
+        let Some(Incoming { replays, origin, ranges, input, .. }) = &leg.course.new else { return };
         let Some(known) = (*replays).max(leg.revived) else { return };
         let blank =
             |written| Trace { written, sinks: Vec::new(), checkpoints: Checkpoints::default() };
@@ -35,6 +36,7 @@ impl Walker<'_> {
             ranges: ranges.clone(),
             ranges_are_whole: written <= Written::Uncommitted,
             ..duplicates::judge(written, &trace.sinks, &self.plan.sinks)
+                .given(input.as_ref().filter(|_| goes_back))
         };
         let storage = &self.site.context.storage;
         if let Some(bookmark) = leg.bookmark.as_ref().filter(|_| goes_back)
@@ -46,10 +48,34 @@ impl Walker<'_> {
         self.note(Record::Replayed { replay });
     }
 
+    /// Preflight has let this rollback go on because no checkpoint had completed. One can have
+    /// completed since, and a source that cannot replay has then given its input up.
+    pub(super) async fn refuse_lost_input(&self) -> Walk {
+        let run = self.run();
+        let leg = run.leg();
+        let input = leg.input().filter(|it| it.is_impossible() && run.is_going_back());
+        let (Some(input), Some(job), None) = (input, leg.old_job(), leg.job()) else {
+            return Ok(());
+        };
+        let is_asked = run.kind == Kind::Rollback;
+        if is_asked && self.plan.accepted.contains_key(&Check::InputReplay.to_string()) {
+            return Ok(());
+        }
+        let trace = self.trace_of(job).await?;
+        let finding = input.before_rollback(trace.map_or(Written::Unknown, |it| it.written));
+        if !finding.failed() {
+            return Ok(());
+        }
+        let problem = Finding::problem("the rollback would lose input", [&finding]);
+        self.record_findings(vec![finding]);
+        Err(Halt::Stuck(problem))
+    }
+
     async fn trace_of(&self, job: &JobId) -> flink::Result<Option<Trace>> {
         let Some(listed) = self.source().listed(job).await? else { return Ok(None) };
         let checkpoints = self.final_checkpoints(job).await?;
         let sinks = self.source().flink().job_details(job).await?.graph.sinks;
-        Ok(Some(Trace { written: Written::by(&listed, &checkpoints), sinks, checkpoints }))
+        let written = Written::by(&listed, &checkpoints, self.run().leg().origin());
+        Ok(Some(Trace { written, sinks, checkpoints }))
     }
 }

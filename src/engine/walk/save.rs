@@ -178,12 +178,17 @@ impl Walker<'_> {
         request: &SavepointRequest,
         state: Option<JobState>,
     ) -> flink::Result<Fate> {
-        let Some(state) = state else {
+        let checkpoints = match state {
+            Some(_) => self.final_checkpoints(&request.job).await?,
+            None => Default::default(),
+        };
+        // Asked again, since a cluster that has gone with its job meanwhile shows no savepoint.
+        let is_known = self.source().flink().job_state(&request.job).await?.is_some();
+        let Some(state) = state.filter(|_| is_known) else {
             let found =
                 savepoint::find(&self.site.context.storage, &request.directory, &request.job).await;
             return Ok(found.map_or(Fate::Untraceable, Fate::Written));
         };
-        let checkpoints = self.final_checkpoints(&request.job).await?;
         let last_checkpoint = checkpoints.latest.map_or(0, |checkpoint| checkpoint.id);
         let path = (checkpoints.latest_savepoint)
             .filter(|saved| saved.id > last_checkpoint || may_checkpoint_after(request.mode, state))

@@ -8,10 +8,12 @@ use std::time::Duration;
 use super::{Halt, Walk, Walker, patiently};
 use crate::base::{JobId, Problem, words};
 use crate::checks::state::Inheritance;
-use crate::checks::{Check, Finding};
+use crate::checks::{Check, Finding, accept};
 use crate::engine::pace::{CALM, Pace};
-use crate::flink::{Launch, Restore, Submission};
-use crate::journal::{Course, Crossing, End, Incoming, Outgoing, Record, Run, Start};
+use crate::engine::propose::check_files;
+use crate::flink::{JobSummary, Launch, Restore, Submission};
+use crate::graph;
+use crate::journal::{Course, Crossing, End, Incoming, Leg, Origin, Outgoing, Record, Run, Start};
 use crate::runbook::RunValues;
 use crate::savepoint::{self, Depth};
 
@@ -31,6 +33,7 @@ impl Walker<'_> {
     /// Whatever can fail about the launch fails here, while the old job still runs.
     pub(super) async fn prepare(&self) -> Walk {
         let run = self.run();
+        self.check_files_again(run.leg()).await?;
         if let Some(new) = run.leg().course.new.as_ref().filter(|_| run.leg().job().is_none()) {
             match self.destination().target.starter() {
                 Some(_) => drop(self.order(&run, new, &new.job, false).await?),
@@ -40,6 +43,28 @@ impl Walker<'_> {
         Ok(())
     }
 
+    /// A run can be resumed long after its preflight, with its outgoing job still running.
+    async fn check_files_again(&self, leg: &Leg) -> Walk {
+        let origin = leg.course.new.as_ref().map(|new| &new.origin);
+        let (Some(Origin::Savepoint(path)), Some(old), Some(_), None) =
+            (origin, leg.old_job(), &self.inherited, leg.stopped_at)
+        else {
+            return Ok(());
+        };
+        if !self.source().listed(old).await?.is_some_and(|job| job.is_up()) {
+            return Ok(());
+        }
+        let storage = &self.site.context.storage;
+        let finding = check_files(Some(storage), Some(self.destination()), path, false).await;
+        let finding = accept::apply(&self.plan.accepted, finding);
+        if !finding.failed() {
+            return Ok(());
+        }
+        let problem = Finding::problem("the savepoint is damaged", [&finding]);
+        self.record_findings(vec![finding]);
+        Err(Halt::Refused(problem))
+    }
+
     pub(super) async fn start(&self) -> Walk<Progress> {
         let run = self.run();
         let leg = run.leg();
@@ -47,7 +72,7 @@ impl Walker<'_> {
             return Ok(Progress::Started);
         };
         let starter = self.destination().target.starter();
-        // Straight after our own stop there is nothing to ask, and no time to.
+        // Straight after our own stop, no earlier submit of ours can have landed.
         if starter.is_none()
             && (self.inherited.is_some() || leg.course.old.is_none())
             && self.has_landed(&run, job).await?
@@ -105,7 +130,19 @@ impl Walker<'_> {
         loop {
             let restore =
                 leg.origin().map(|path| Restore { path, claim_mode: new.claim_mode, drops_state });
-            let mut waiting_for = match cluster.flink().run(&launch, job, restore).await {
+            // Someone else may have started a job while this run stopped one, or waited.
+            let answer = match cluster.flink().jobs().await {
+                Ok(jobs) => {
+                    self.refuse_strangers(run, &jobs)?;
+                    cluster
+                        .flink()
+                        .run(&launch, job, restore)
+                        .await
+                        .inspect_err(|_| may_land = true)
+                }
+                Err(error) => Err(error),
+            };
+            let mut waiting_for = match answer {
                 Ok(Submission::Accepted) => {
                     self.note(Record::Submitted);
                     step.done(format!("job {job}"));
@@ -138,10 +175,7 @@ impl Walker<'_> {
                     }
                     Err(error) => patiently(error)?,
                 },
-                Err(error) => {
-                    may_land = true;
-                    patiently(error)?
-                }
+                Err(error) => patiently(error)?,
             };
             // The trouble may be a change of JobManager, so nothing is sent before a look around.
             loop {
@@ -184,8 +218,7 @@ impl Walker<'_> {
         if run.leg().course.old.as_ref().is_some_and(|old| old.end != End::Cancel)
             && !run.has_candidate()
         {
-            self.site
-                .warn("Flink got this job twice: if main() starts several, only the first runs");
+            self.site.warn("Flink got the request to start this job twice, and started it once");
             return Ok(None);
         }
         self.note(Record::Rejected { cause: "another submit had that id".into() });
@@ -199,7 +232,13 @@ impl Walker<'_> {
 
     pub(super) async fn launch(&self, run: &Run, new: &Incoming, job: &JobId) -> Walk<Launch> {
         let values = RunValues::new(&run.id, job, run.leg().origin());
-        Ok(self.site.launch(self.destination(), &new.build, values).await?)
+        let launch = self.site.launch(self.destination(), &new.build, values).await?;
+        // There is such a finding only where the launcher cannot run, and the runbook accepts that.
+        if run.leg().verdict(Check::Launcher).is_some() {
+            return Ok(launch);
+        }
+        let keys = self.destination().option_keys().await?;
+        Ok(self.destination().probe(graph::launching(&launch.jar, &launch.program, keys)).await?)
     }
 
     fn is_inherited(&self, job: &JobId) -> bool {
@@ -225,12 +264,7 @@ impl Walker<'_> {
         if run.leg().course.crossing.is_some() {
             jobs.extend(self.source().flink().jobs().await?);
         }
-        if let Some(stranger) = self.site.strangers(run, &jobs).first() {
-            return unsure(
-                Problem::new(format!("job {} has been started meanwhile", stranger.id))
-                    .detail("flinkup does not start a second job beside it"),
-            );
-        }
+        self.refuse_strangers(run, &jobs)?;
         if let Some(witness) = run.leg().old_job().or(run.first.old_job())
             && self.is_inherited(job)
             && (!jobs.iter().any(|listed| listed.is_witness(witness))
@@ -241,6 +275,12 @@ impl Walker<'_> {
                 .detail("if it did run, starting from the savepoint writes its output again"));
         }
         Ok(false)
+    }
+
+    fn refuse_strangers(&self, run: &Run, jobs: &[JobSummary]) -> Walk {
+        let Some(stranger) = self.site.strangers(run, jobs).first().copied() else { return Ok(()) };
+        let problem = Problem::new(format!("job {} has been started meanwhile", stranger.id));
+        Err(Halt::Stuck(problem.detail("flinkup does not start a second job beside it")))
     }
 
     /// In a move, the old job is no witness to what the other cluster remembers.

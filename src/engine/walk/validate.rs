@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use super::watch::Watch;
 use super::{Halt, Walk, Walker};
-use crate::base::words;
+use crate::base::{JobId, Problem, words};
 use crate::checks::{Check, Finding, accept, flow, kafka};
 use crate::engine::gauge::Gauge;
-use crate::flink::ClusterFacts;
+use crate::engine::pace::CALM;
+use crate::flink::{ClusterFacts, JobState};
 use crate::journal::{Incoming, Leg, Purpose, Record};
 use crate::kafka::Offsets;
 use crate::runbook::Moment;
 use crate::savepoint::{self, Depth};
+use crate::target::Arrival;
 
 const HEALTHY: [Check; 3] = [Check::TasksRunning, Check::Checkpoint, Check::Restarts];
 
@@ -33,7 +35,7 @@ impl Walker<'_> {
             restored: self.bookmark(run.leg(), new).await,
             samples: RefCell::default(),
         };
-        let mut watch = Watch::new(self, &gauge, self.timeout(run.leg(), new), facts.staleness);
+        let mut watch = Watch::new(self, &gauge, self.timeout(run.leg(), new), &facts);
         let mut commands = Vec::new();
         tokio::select! {
             biased;
@@ -42,6 +44,7 @@ impl Walker<'_> {
         }
         let mut findings = vec![Check::Submitted.pass(format!("as job {job}"))];
         findings.append(&mut watch.findings);
+        findings.extend(self.claim_mode());
         findings.extend(self.measure(new, job, &watch, &gauge.samples.take()).await);
         findings.extend(self.not_run(&commands));
         findings.append(&mut commands);
@@ -52,6 +55,16 @@ impl Walker<'_> {
         self.record_findings(findings.clone());
 
         let jar = new.build.name();
+        if findings.iter().any(Finding::is_against)
+            && !run.has_candidate()
+            && let Some(how) = self.stopped_by_someone(job, facts.staleness).await
+        {
+            let problem =
+                Problem::new(format!("someone else has stopped job {job}, which ran {jar}"));
+            return Err(Halt::Stuck(problem.detail(how).detail(
+                "that is no fault of the build, and they may start the next job, so flinkup starts none",
+            )));
+        }
         let (failed, open): (Vec<_>, Vec<_>) = findings
             .iter()
             .filter(|finding| finding.is_against())
@@ -67,10 +80,38 @@ impl Walker<'_> {
             Some(error) => Err(Halt::Unsure(problem.detail(error.to_string()))),
             None if problem.details.is_empty() => Ok(()),
             // Going back is cheap until a checkpoint has committed output. After that it takes a fail.
-            None if watch.checkpoints.completed == 0 || run.has_candidate() => {
-                Err(Halt::Failed(problem))
-            }
+            None if !watch.has_checkpointed() || run.has_candidate() => Err(Halt::Failed(problem)),
             None => Err(Halt::Unsure(problem)),
+        }
+    }
+
+    /// It is judged last, since a job that has claimed its savepoint still has to be validated.
+    /// Whoever resumes the run afterwards has read that the savepoint is lost.
+    fn claim_mode(&self) -> Option<Finding> {
+        let is_it = |finding: &&Finding| finding.id == Check::ClaimMode;
+        let finding = self.run().leg().findings.iter().find(is_it)?.clone();
+        let has_been_told = self.inherited.as_ref().is_some_and(|run| {
+            run.ending.is_some() && run.leg().verdict(Check::ClaimMode).is_some()
+        });
+        Some(if has_been_told { finding.softened() } else { finding })
+    }
+
+    /// How the job has ended, if it was by a cancel or a stop. This run has sent it neither.
+    async fn stopped_by_someone(&self, job: &JobId, staleness: Duration) -> Option<String> {
+        let cluster = self.destination();
+        match cluster.flink().job_state(job).await.ok()? {
+            Some(JobState::Cancelling | JobState::Canceled) => Some("it was cancelled".into()),
+            Some(JobState::Finished) => {
+                tokio::time::sleep(staleness + CALM).await;
+                let saved = cluster.flink().checkpoints(job).await.ok()?.latest_savepoint?;
+                Some(format!("it was stopped with the savepoint {}", saved.path()?))
+            }
+            Some(_) => None,
+            None => match cluster.target.starter()?.arrival(job).await.ok()? {
+                Arrival::Stopped(how) | Arrival::Overridden(how) => Some(how),
+                Arrival::Other(other) => Some(format!("the cluster now runs job {other}")),
+                _ => None,
+            },
         }
     }
 

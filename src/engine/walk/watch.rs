@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Walker;
+use super::steadiness::Steadiness;
 use crate::base::{JobId, TriggerId};
 use crate::checks::after::restarts::{self, Tally};
 use crate::checks::after::{checkpoint, restored, tasks_running};
@@ -15,7 +16,7 @@ use crate::checks::{Check, Finding, Verdict, accept, flow};
 use crate::engine::events::Step;
 use crate::engine::gauge::Gauge;
 use crate::engine::pace::{CALM, Pace};
-use crate::flink::{self, Checkpoint, Checkpoints, Error, JobState, JobSummary};
+use crate::flink::{self, Checkpoint, Checkpoints, ClusterFacts, Error, JobState, JobSummary};
 use crate::journal::Record;
 use crate::target::Arrival;
 
@@ -30,7 +31,11 @@ pub struct Watch<'a> {
     staleness: Duration,
     tally: Tally,
     forgives_restarts: bool,
-    steady_since: Option<Instant>,
+    steadiness: Steadiness,
+    /// When the job was last looked at, on the JobManager's clock.
+    looked_at: i64,
+    /// A checkpoint from before this time proves nothing, even if the observation ended earlier.
+    proof_needed_since: i64,
     last_listed: Instant,
     has_ended: bool,
     trigger: Option<TriggerId>,
@@ -51,9 +56,9 @@ impl<'a> Watch<'a> {
         walker: &'a Walker<'a>,
         gauge: &'a Gauge<'a>,
         timeout: Duration,
-        staleness: Duration,
+        cluster: &ClusterFacts,
     ) -> Self {
-        let job = gauge.job;
+        let (job, staleness) = (gauge.job, cluster.staleness);
         // Whoever resumes a run that paused for its restarts has seen them, and asks about now.
         let forgives_restarts = walker.inherited.as_ref().is_some_and(|run| {
             run.ending.is_some()
@@ -66,9 +71,11 @@ impl<'a> Watch<'a> {
             job,
             pace: Pace::new(timeout + staleness, CALM),
             staleness,
-            tally: Tally::default(),
+            tally: Tally::new(cluster.is_adaptive),
             forgives_restarts,
-            steady_since: None,
+            steadiness: Steadiness::default(),
+            looked_at: 0,
+            proof_needed_since: 0,
             last_listed: Instant::now(),
             has_ended: false,
             trigger: None,
@@ -112,7 +119,13 @@ impl<'a> Watch<'a> {
             () = failure => None,
         };
         self.pace.extend(began.elapsed());
+        self.proof_needed_since = self.looked_at;
         result
+    }
+
+    /// Whether the job has committed output, as far as any look has shown.
+    pub fn has_checkpointed(&self) -> bool {
+        !self.history.is_empty() || self.checkpoints.completed_by(self.job) > 0
     }
 
     fn is_over(&self) -> bool {
@@ -129,7 +142,8 @@ impl<'a> Watch<'a> {
         let (flink, plan) = (self.walker.destination().flink(), &self.walker.plan);
         let Some(job) = self.walker.destination().listed(self.job).await? else {
             if let Some(starter) = self.walker.destination().target.starter()
-                && let Arrival::Failed(cause) = starter.arrival(self.job).await?
+                && let Arrival::Failed(cause) | Arrival::Stopped(cause) =
+                    starter.arrival(self.job).await?
             {
                 self.findings.retain(|finding| finding.id != Check::TasksRunning);
                 self.findings.push(Check::TasksRunning.fail(cause));
@@ -159,15 +173,21 @@ impl<'a> Watch<'a> {
         if std::mem::take(&mut self.forgives_restarts) {
             self.tally.forgive();
         }
-        if !job.is_up() || self.tally.total() > restarts_before {
-            self.steady_since = None;
+        if let Some((from, until)) =
+            self.steadiness.look(&job, self.tally.total() > restarts_before)
+        {
+            self.walker.note(Record::WentDown { from, until });
         }
-        if job.is_up() {
-            self.steady_since.get_or_insert_with(Instant::now);
-        }
+        self.looked_at = job.now();
         // The last moments do not count, since Flink's cache may still be hiding a restart.
-        let steady =
-            self.steady_since.and_then(|since| since.elapsed().checked_sub(self.staleness));
+        let steady = self.steadiness.length().and_then(|it| it.checked_sub(self.staleness));
+        let is_observed = steady >= Some(plan.limits.observe);
+        let end_of_observation =
+            self.steadiness.reached(plan.limits.observe).filter(|_| is_observed);
+        let lacks_proof_of_life = plan.limits.checkpoints > 0
+            && end_of_observation.is_some_and(|end| {
+                !checkpoint::has_completed_since(&checkpoints, end.max(self.proof_needed_since))
+            });
         self.history.extend(checkpoints.history.iter().map(|it| (it.id, it.clone())));
         self.checkpoints = checkpoints;
 
@@ -176,7 +196,12 @@ impl<'a> Watch<'a> {
         let findings = [
             self.restored(&job),
             tasks_running::judge(&job, end.as_deref().or(untold_cause)),
-            checkpoint::judge(&self.checkpoints, plan.limits.checkpoints, &self.refusals),
+            checkpoint::judge(
+                &self.checkpoints,
+                plan.limits.checkpoints,
+                lacks_proof_of_life,
+                &self.refusals,
+            ),
             restarts,
         ];
         // Accepting "not yet" would cut the observation short.
@@ -187,7 +212,7 @@ impl<'a> Watch<'a> {
         // An exactly-once sink shows nothing until a checkpoint after its first record.
         let is_unseen = |f: &Finding| f.id == Check::OutputVisible && f.is_against();
         let wanted = plan.limits.checkpoints + u32::from(self.findings.iter().any(is_unseen));
-        if steady >= Some(plan.limits.observe) && self.checkpoints.completed < wanted {
+        if lacks_proof_of_life || is_observed && self.checkpoints.completed < wanted {
             self.trigger_checkpoint().await?;
         }
         Ok(())
@@ -213,7 +238,10 @@ impl<'a> Watch<'a> {
         }
         let finding = restored::judge(run.leg().origin(), job, &self.checkpoints);
         if finding.verdict == Verdict::Pass {
-            self.walker.note(Record::Checked { findings: vec![finding.clone()] });
+            let asked = run.leg().course.new.as_ref().map(|new| new.claim_mode).unwrap_or_default();
+            let claim_mode = restored::claim_mode(asked, &self.checkpoints);
+            let findings = [finding.clone()].into_iter().chain(claim_mode).collect();
+            self.walker.note(Record::Checked { findings });
         }
         finding
     }
@@ -224,6 +252,8 @@ impl<'a> Watch<'a> {
         if let Some(trigger) = self.trigger.take() {
             match flink.checkpoint_result(self.job, &trigger).await? {
                 None => self.trigger = Some(trigger),
+                // The job restarts once Flink notices, and the check of its restarts judges that.
+                Some(Err(cause)) if flink::blames_a_missing_task(&cause) => {}
                 Some(Err(cause)) => self.refusals.push(cause),
                 Some(Ok(())) => self.refusals.clear(),
             }

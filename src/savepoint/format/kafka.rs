@@ -21,6 +21,8 @@ pub struct KafkaState {
     pub offsets: Vec<Position>,
     /// A sink of connector 3 saves its prefix even if it is not exactly-once.
     pub prefixes: Vec<String>,
+    /// The sink names its transactions by the strategy `POOLING`.
+    pub pools_transactions: bool,
     /// The transactions that every restore commits, or commits again.
     pub pending: Vec<String>,
 }
@@ -62,7 +64,11 @@ impl KafkaState {
         let (version, payload) = whole(Input(bytes).frame()?, versioned)?;
         match (list, version) {
             (List::Splits, 0) => self.offsets.push(whole(payload, split)?),
-            (List::Writers, 1 | 2) => self.prefixes.push(whole(payload, |i| writer(i, version))?),
+            (List::Writers, 1 | 2) => {
+                let (prefix, is_pooling) = whole(payload, |input| writer(input, version))?;
+                self.prefixes.push(prefix);
+                self.pools_transactions |= is_pooling;
+            }
             (List::Committables, 2) => self.pending.extend(whole(payload, committer)?),
             _ => return Err(Malformed::Foreign),
         }
@@ -104,13 +110,15 @@ fn split(input: &mut Input) -> Result<Position> {
     is_kafkas.then_some(Position { topic, partition, offset }).ok_or(Malformed::Foreign)
 }
 
-fn writer(input: &mut Input, version: i32) -> Result<String> {
+/// The prefix, and whether the writer lists its own transactions, as only a pooling one does.
+fn writer(input: &mut Input, version: i32) -> Result<(String, bool)> {
     let prefix = input.text()?.into_owned();
-    if version == 2 {
-        let _subtask_and_ownership = input.take(12)?;
-        input.each(|input| input.short_frame().and(input.take(8)).map(drop))?;
+    if version < 2 {
+        return Ok((prefix, false));
     }
-    Ok(prefix)
+    let (_subtasks, ownership) = (input.take(8)?, input.int()?);
+    input.each(|input| input.short_frame().and(input.take(8)).map(drop))?;
+    Ok((prefix, ownership == 1))
 }
 
 /// Checkpoints hold subtasks, which hold requests.

@@ -77,10 +77,19 @@ pub struct Operator<'a> {
     pub layout: Option<Layout>,
     pub heads: Vec<Head<'a>>,
     pub connectors: Vec<Elements<'a>>,
+    /// Every file that its state lies in. Several handles can name the same one.
+    pub files: Vec<File>,
     /// The rest of the file from where it begins, and its own length.
     pub raw: (&'a [u8], usize),
     /// Likewise, for what follows the tag of each handle that names a file by a relative path.
     pub relative: Vec<(&'a [u8], usize)>,
+}
+
+pub struct File {
+    pub path: String,
+    pub is_relative: bool,
+    /// Where the handle's part of the file ends. A merged file and a changelog go on after that.
+    pub end: u64,
 }
 
 /// Where in a stream each element of a source's or a sink's state begins.
@@ -178,6 +187,7 @@ impl<'a> Operator<'a> {
             layout: None,
             heads: Vec::new(),
             connectors: Vec::new(),
+            files: Vec::new(),
             raw: (start, 0),
             relative: Vec::new(),
         };
@@ -356,7 +366,10 @@ impl<'a> Operator<'a> {
             }
             tag => return Err(unknown("stream", tag)),
         };
-        Ok(Some(Stream::File { path: path.into(), is_relative: tag == RELATIVE_FILE, start, size }))
+        let (path, is_relative) = (path.into_owned(), tag == RELATIVE_FILE);
+        // Neither number is above `i64::MAX`, so their sum does not overflow.
+        self.files.push(File { path: path.clone(), is_relative, end: start + size });
+        Ok(Some(Stream::File { path, is_relative, start, size }))
     }
 }
 

@@ -12,4 +12,5 @@ pub mod metadata;
 mod serializer;
 
 pub use id::OperatorId;
+pub use input::Malformed;
 pub use serializer::{Field, Serializer};

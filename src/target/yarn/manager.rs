@@ -24,6 +24,9 @@ pub struct Application {
     pub id: String,
     name: String,
     pub state: String,
+    /// SUCCEEDED once its job has finished, and KILLED once that was cancelled.
+    #[serde(default)]
+    pub final_status: String,
     #[serde(default)]
     pub diagnostics: String,
     #[serde(default)]

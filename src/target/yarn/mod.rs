@@ -105,6 +105,7 @@ impl Starter for Yarn {
         let verb = if home.version.line() < Some((2, 0)) { "run-application" } else { "run" };
         let mut command = process::command("bin/flink", &home.folder);
         command.args([verb, "-t", "yarn-application"]).args(as_flags(options));
+        command.envs(order.program.locale());
         command.args(order.program.entry_class.iter().flat_map(|class| ["-c", class]));
         // The client puts these over the options of the same meaning.
         if let Some(restore) = order.restore {
@@ -133,9 +134,14 @@ impl Starter for Yarn {
         if !application.is_live() {
             // Where the JobManager has died before it could say why, they are only about its container.
             let said = words::clipped(&self.flink.root_cause(diagnostics), 300);
-            return Ok(Arrival::Failed(format!(
-                "{id} is {state}: {said}. For more: yarn logs -applicationId {id}"
-            )));
+            return Ok(match &*application.final_status {
+                status @ ("SUCCEEDED" | "KILLED") => {
+                    Arrival::Stopped(format!("{id} has ended as {status}"))
+                }
+                _ => Arrival::Failed(format!(
+                    "{id} is {state}: {said}. For more: yarn logs -applicationId {id}"
+                )),
+            });
         }
         let listed = if state == "RUNNING" { self.flink.jobs().await? } else { Vec::new() };
         Ok(match listed.into_iter().find(|job| job.state != JobState::Initializing) {

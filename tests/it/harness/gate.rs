@@ -1,10 +1,10 @@
 //! Holds one request in front of Flink, so that a test can act at that very moment.
 
-use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use lab::{Proxy, Reply};
+use lab::{Proxy, Reply, Request};
 use serde_json::json;
 
 use super::Project;
@@ -53,5 +53,16 @@ impl Gate {
 
     pub fn open(&self) {
         self.release.send(()).unwrap();
+    }
+}
+
+/// Tells one process's submits from a later one's. Each process uploads the launcher for itself.
+#[derive(Default)]
+pub struct FirstSubmit(OnceLock<String>);
+
+impl FirstSubmit {
+    /// Whether this is the first submit that has been seen, or a repeat of it.
+    pub fn is(&self, request: &Request) -> bool {
+        request.is("POST", "/run") && *self.0.get_or_init(|| request.path.clone()) == request.path
     }
 }

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::files::Files;
-pub use self::gate::{Gate, When};
+pub use self::gate::{FirstSubmit, Gate, When};
 pub use self::operated::Operated;
 use self::pool::Pool;
 pub use self::process::{Ran, Running, flinkup};
@@ -33,6 +33,28 @@ pub const FRESH: (&str, &str) = ("metrics.fetcher.update-interval", "200");
 /// By default a cancel deletes the job's checkpoints.
 pub const RETAINED: (&str, &str) =
     ("execution.checkpointing.externalized-checkpoint-retention", "RETAIN_ON_CANCELLATION");
+
+/// What a cluster needs for a job that turns the changelog backend on.
+pub const CHANGELOG: [(&str, &str); 2] = [
+    ("state.backend.changelog.storage", "filesystem"),
+    ("dstl.dfs.base-path", "file:///proc/self/cwd/changelog"),
+];
+
+/// Arguments that a configuration file, a shell or a locale could change.
+pub const AWKWARD: [&str; 12] = [
+    "--host",
+    "ab#cd",
+    "a: b",
+    " padded ",
+    "",
+    "it's \"so\"",
+    "x;y,z",
+    "two\nlines",
+    "größe",
+    "null",
+    "[1.10]",
+    "-Dkey=*",
+];
 
 pub fn shared(version: &'static str, settings: Settings) -> Arc<Cluster> {
     static CLUSTERS: Pool<(&str, Settings), Cluster> = Pool::new();

@@ -1,0 +1,68 @@
+package flinkup;
+
+import java.io.File;
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
+import org.apache.flink.configuration.ConfigOption;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.core.execution.PipelineExecutorServiceLoader;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+
+/**
+ * Submits a build's job in place of a plain {@code /jars/:id/run} of that build.
+ *
+ * <p>The job gets the id and the restore settings of the request, whatever its {@code main()} sets.
+ */
+public final class Launcher {
+  /** Each has its name up to Flink 1.19, and then its later one. */
+  static final String[] RESTORE_OPTIONS = {
+    "execution.savepoint.path",
+    "execution.state-recovery.path",
+    "execution.savepoint-restore-mode",
+    "execution.state-recovery.claim-mode",
+    "execution.savepoint.ignore-unclaimed-state",
+    "execution.state-recovery.ignore-unclaimed-state"
+  };
+
+  private Launcher() {}
+
+  /** Takes one argument, which names the build's upload and says how to call it. */
+  public static void main(String[] args) throws Exception {
+    JsonNode request = Probe.JSON.readTree(args[0]);
+    StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
+    Configuration asked = (Configuration) env.getConfiguration();
+    PipelineExecutorServiceLoader executors =
+        (PipelineExecutorServiceLoader)
+            Program.accessible(StreamExecutionEnvironment.class, "executorServiceLoader").get(env);
+    Interceptor interceptor =
+        new Interceptor(
+            (graph, own, loader) -> {
+              Configuration config = new Configuration(own);
+              enforce(asked, config);
+              return executors
+                  .getExecutorFactory(config)
+                  .getExecutor(config)
+                  .execute(graph, config, loader);
+            });
+    Guard.PRINTED.echo();
+    File jar = new File(Probe.ownJar().getParentFile(), request.get("jar").asText());
+    Configuration options = Program.options(asked, request);
+    enforce(asked, options);
+    try (Program program = new Program(jar, request, options)) {
+      program.run(interceptor, () -> true);
+    }
+  }
+
+  private static void enforce(Configuration asked, Configuration config) {
+    List<String> keys = new ArrayList<>(Arrays.asList(RESTORE_OPTIONS));
+    Collections.addAll(keys, "$internal.pipeline.job-id", "execution.attached");
+    for (String key : keys) {
+      ConfigOption<String> option = Program.option(key);
+      config.removeConfig(option);
+      asked.getOptional(option).ifPresent(value -> config.set(option, value));
+    }
+  }
+}

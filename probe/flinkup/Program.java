@@ -1,0 +1,216 @@
+package flinkup;
+
+import java.io.File;
+import java.io.FileNotFoundException;
+import java.lang.reflect.Field;
+import java.net.URL;
+import java.net.URLClassLoader;
+import java.util.Map;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.TimeoutException;
+import java.util.function.BooleanSupplier;
+import org.apache.flink.client.ClientUtils;
+import org.apache.flink.client.program.PackagedProgram;
+import org.apache.flink.client.program.StreamContextEnvironment;
+import org.apache.flink.configuration.ConfigOption;
+import org.apache.flink.configuration.ConfigOptions;
+import org.apache.flink.configuration.ConfigUtils;
+import org.apache.flink.configuration.Configuration;
+import org.apache.flink.configuration.CoreOptions;
+import org.apache.flink.configuration.PipelineOptions;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironmentFactory;
+
+/**
+ * One run of a build's {@code main()}, on a thread of its own and with a deadline.
+ *
+ * <p>The program cannot end the JVM. Once it has executed a job, nothing that it does afterwards is
+ * a failure, because a detached {@code flink run} would leave that job running too.
+ */
+final class Program implements AutoCloseable {
+  private static final long POLL_MS = 5;
+
+  /** How long a program gets after its job, in which it could still start a second one. */
+  private static final long AFTER_JOB_MS = 30_000;
+
+  /** The same for a program that only sleeps or waits. */
+  private static final long IDLE_AFTER_JOB_MS = 5_000;
+
+  private final Configuration config;
+  private final PackagedProgram packaged;
+  private final long timeoutMs;
+  private volatile Throwable thrown;
+
+  /** Loads the jar with Flink's own calls, so that nested libraries count as they always do. */
+  Program(File jar, JsonNode request, Configuration options) throws Exception {
+    if (!jar.exists()) {
+      // flinkup knows a JobManager that has lost an upload by these words of Flink's.
+      throw new FileNotFoundException("Jar file " + jar + " does not exist");
+    }
+    timeoutMs = request.get("timeout_ms").asLong();
+    config = new Configuration(options);
+    config.setString("execution.target", "embedded");
+    config.setString("execution.attached", "false");
+    packaged =
+        PackagedProgram.newBuilder()
+            .setJarFile(jar)
+            .setEntryPointClassName(request.get("entry_class").textValue())
+            .setArguments(Probe.JSON.treeToValue(request.get("args"), String[].class))
+            .setUserClassPaths(
+                ConfigUtils.decodeListFromConfig(config, PipelineOptions.CLASSPATHS, URL::new))
+            .setConfiguration(config)
+            .build();
+    ConfigUtils.encodeCollectionToConfig(
+        config, PipelineOptions.JARS, packaged.getJobJarAndDependencies(), URL::toString);
+  }
+
+  /**
+   * The options that a plain submit would give the program.
+   *
+   * <p>{@code environment} holds the cluster's. Flink has also copied some of those to their newer
+   * names, where they would win over a build's own, so only the cluster's real keys are kept.
+   */
+  static Configuration options(Configuration environment, JsonNode request) {
+    Map<String, String> all = environment.toMap();
+    Configuration options = new Configuration(environment);
+    if (request.has("cluster_keys")) {
+      request.get("cluster_keys").forEach(key -> all.remove(key.asText()));
+      all.keySet().forEach(key -> options.removeConfig(option(key)));
+    }
+    for (JsonNode own : new JsonNode[] {request.path("defaults"), request.get("config")}) {
+      own.fieldNames().forEachRemaining(key -> options.setString(key, own.get(key).asText()));
+    }
+    options.set(CoreOptions.DEFAULT_PARALLELISM, request.get("parallelism").asInt());
+    return options;
+  }
+
+  static ConfigOption<String> option(String key) {
+    return ConfigOptions.key(key).stringType().noDefaultValue();
+  }
+
+  /**
+   * Returns once the program has executed a job and has had its time after that, with whether it
+   * has ended by itself. Throws why there is no job.
+   */
+  boolean run(Interceptor interceptor, BooleanSupplier isWanted) throws Exception {
+    guardClasses();
+    Thread main = new Thread(() -> callMain(interceptor), "flinkup-main");
+    main.setDaemon(true);
+    offerEnvironments(main, interceptor);
+    Guard.starting(main);
+    main.start();
+    BooleanSupplier runs = () -> main.isAlive() && !Guard.isOver() && isWanted.getAsBoolean();
+
+    long began = System.nanoTime();
+    while (runs.getAsBoolean() && interceptor.jobs().isEmpty() && since(began) < timeoutMs) {
+      main.join(POLL_MS);
+    }
+    if (!interceptor.closeIfUnused()) {
+      throw withOutput(whyNoJob(main));
+    }
+    while (!interceptor.first.isDone() && isWanted.getAsBoolean()) {
+      Thread.sleep(1);
+    }
+    if (interceptor.first.isCompletedExceptionally()) {
+      try {
+        interceptor.first.get();
+      } catch (ExecutionException e) {
+        throw new Exception("the job was not accepted", e.getCause());
+      }
+    }
+    began = System.nanoTime();
+    long idleMs = 0;
+    while (runs.getAsBoolean()
+        && idleMs < IDLE_AFTER_JOB_MS
+        && since(began) < Math.min(AFTER_JOB_MS, timeoutMs)) {
+      idleMs += main.getState() == Thread.State.RUNNABLE ? 0 : POLL_MS;
+      main.join(POLL_MS);
+    }
+    return !main.isAlive() || Guard.isOver();
+  }
+
+  /** Flink has no way to choose the loader, and has run none of the program's code so far. */
+  private void guardClasses() throws ReflectiveOperationException {
+    GuardedLoader loader =
+        new GuardedLoader((URLClassLoader) packaged.getUserCodeClassLoader(), config);
+    accessible(PackagedProgram.class, "userCodeClassLoader").set(packaged, loader);
+    accessible(PackagedProgram.class, "mainClass")
+        .set(packaged, Class.forName(packaged.getMainClassName(), false, loader));
+  }
+
+  /** Flink itself does this for the main thread. */
+  @SuppressWarnings("unchecked")
+  private void offerEnvironments(Thread main, Interceptor interceptor)
+      throws IllegalAccessException {
+    ThreadLocal<Object> factories =
+        (ThreadLocal<Object>)
+            accessible(StreamExecutionEnvironment.class, "threadLocalContextEnvironmentFactory")
+                .get(null);
+    ClassLoader loader = packaged.getUserCodeClassLoader();
+    StreamExecutionEnvironmentFactory factory =
+        own -> {
+          Configuration merged = new Configuration(config);
+          merged.addAll(own);
+          return new StreamContextEnvironment(interceptor, merged, loader, false, true);
+        };
+    Guard.bindEnvironmentWith(
+        () -> {
+          if (Thread.currentThread() != main) {
+            factories.set(factory);
+          }
+        });
+  }
+
+  private void callMain(Interceptor interceptor) {
+    try {
+      ClientUtils.executeProgram(interceptor, config, packaged, false, true);
+    } catch (Throwable e) {
+      thrown = e;
+    }
+  }
+
+  private Throwable whyNoJob(Thread main) {
+    if (Guard.exitStatus() != null) {
+      return new Exception("main() exits with status " + Guard.exitStatus() + " before execute()");
+    }
+    if (main.isAlive()) {
+      StackTraceElement place = null;
+      for (StackTraceElement frame : main.getStackTrace()) {
+        if (place == null && !frame.getClassName().matches("(java|jdk|sun|flinkup)\\..*")) {
+          place = frame;
+        }
+      }
+      String message = "main() has not reached execute() in %d s (`main-timeout`), and is at %s";
+      return new TimeoutException(String.format(message, timeoutMs / 1000, place));
+    }
+    return thrown != null ? thrown : new Exception("main() returns without calling execute()");
+  }
+
+  /** The start of this message is what flinkup looks for in the stack trace. */
+  private static Exception withOutput(Throwable cause) {
+    String printed = Guard.PRINTED.text();
+    return new Exception(printed.isEmpty() ? "main() failed" : "main() printed: " + printed, cause);
+  }
+
+  private static long since(long nanos) {
+    return (System.nanoTime() - nanos) / 1_000_000;
+  }
+
+  /** A missing field is an error, since it is the probe that does not fit, and not the build. */
+  static Field accessible(Class<?> type, String name) {
+    try {
+      Field field = type.getDeclaredField(name);
+      field.setAccessible(true);
+      return field;
+    } catch (NoSuchFieldException e) {
+      throw new NoSuchFieldError(type.getName() + "." + name);
+    }
+  }
+
+  @Override
+  public void close() {
+    Guard.end();
+    packaged.close();
+  }
+}

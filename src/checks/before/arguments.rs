@@ -1,0 +1,78 @@
+//! Whether each argument and option reaches the job unchanged, where something else starts it.
+//!
+//! No message shows a value, since it can be a secret.
+
+use crate::checks::{Check, Finding};
+use crate::flink::{Program, Version};
+use crate::graph::Undelivered;
+
+/// Linux allows no longer argument or variable, and a launch command gets all arguments in one.
+const LONGEST: usize = 128 << 10;
+
+/// For a launch command and for YARN's client.
+pub fn on_command_line(program: &Program) -> Option<Finding> {
+    let mut all = program.args.iter().chain(program.config.values());
+    // Quoting for a shell can make a character four.
+    let quoted = |text: &String| text.len() + 3 * text.matches('\'').count() + 3;
+    if all.clone().map(quoted).sum::<usize>() >= LONGEST {
+        let message =
+            "the arguments and options are over the 128 KiB that a command line can carry";
+        return Some(Check::Arguments.fail(message).hint("put the long ones in a file"));
+    }
+    all.any(|text| text.contains('\0')).then(|| {
+        Check::Arguments.fail("an argument or an option has a NUL, which no command line can carry")
+    })
+}
+
+/// What the operator's `flink-conf.yaml` would cut short. `running` has been through it already.
+pub fn cut_by_old_format(program: &Program, running: Option<&Program>) -> Undelivered {
+    let is_cut = |text: &String| text.contains(['#', '\n', '\r']);
+    let is_new_arg = |arg: &String| running.is_none_or(|it| !it.args.contains(arg));
+    let is_new_option = |key, value| running.is_none_or(|it| it.config.get(key) != Some(value));
+    let args = program.args.iter().enumerate().filter(|(_, arg)| is_cut(arg) && is_new_arg(arg));
+    let config = program.config.iter().filter(|(key, it)| is_cut(it) && is_new_option(*key, *it));
+    Undelivered {
+        args: args.map(|(index, _)| index).collect(),
+        config: config.map(|(key, _)| key.clone()).collect(),
+    }
+}
+
+pub fn judge(jar: &str, flink: &Version, Undelivered { args, config }: &Undelivered) -> Finding {
+    let args = args.iter().map(|index| format!("argument {}", index + 1));
+    let places: Vec<_> = args.chain(config.iter().map(|key| format!("option `{key}`"))).collect();
+    if places.is_empty() {
+        return Check::Arguments.pass(format!("those of {jar} reach the job unchanged"));
+    }
+    Check::Arguments
+        .fail(format!(
+            "Flink {flink} would change {} of {jar}, since it passes them through its \
+             configuration file",
+            places.join(", ")
+        ))
+        .hint(
+            "flink-conf.yaml cannot hold `#`, a line break, a space at either end or text outside \
+             ASCII. Encode the value, or use a Flink with config.yaml",
+        )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn program(args: &[&str]) -> Program {
+        Program { args: args.iter().map(|arg| arg.to_string()).collect(), ..Program::default() }
+    }
+
+    #[test]
+    fn a_command_line_carries_neither_a_nul_nor_too_much() {
+        let long = "x".repeat(LONGEST);
+        let is_refused = |arg| on_command_line(&program(&["--name", arg])).is_some();
+        assert_eq!(["a#b\n", "a\0b", &long].map(is_refused), [false, true, true]);
+    }
+
+    #[test]
+    fn only_a_new_value_counts_as_cut() {
+        let (old, new) = (program(&["a#b"]), program(&["a#b", "plain", "c#d"]));
+        assert_eq!(cut_by_old_format(&new, Some(&old)).args, [2]);
+    }
+}

@@ -1,0 +1,177 @@
+//! Whether a job's sources can read again what came after a savepoint.
+//!
+//! A plain rollback depends on that. A source that acknowledges its input at each checkpoint lets
+//! the other side delete it, and the restored job then goes on from there with no error.
+
+use serde::{Deserialize, Serialize};
+
+use super::duplicates::Written;
+use super::{Check, Finding};
+use crate::base::words;
+use crate::graph::{Blueprint, Operator};
+
+/// From the best case to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Replayability {
+    Possible,
+    Unproven,
+    Impossible,
+}
+
+/// The worst case among a build's sources.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InputReplay {
+    pub verdict: Replayability,
+    pub reason: String,
+}
+
+/// These keep their whole position in the state, and reading removes nothing.
+const REPLAYABLE: [&str; 12] = [
+    "org.apache.flink.api.connector.source.lib.NumberSequenceSource",
+    "org.apache.flink.connector.datagen.",
+    "org.apache.flink.connector.file.src.FileSource",
+    "org.apache.flink.connector.kafka.",
+    "org.apache.flink.connector.kinesis.",
+    "org.apache.flink.streaming.api.functions.source.FromElementsFunction",
+    "org.apache.flink.streaming.api.functions.source.StatefulSequenceSource",
+    "org.apache.flink.streaming.api.functions.source.datagen.",
+    "org.apache.flink.streaming.connectors.kafka.",
+    "org.apache.flink.streaming.connectors.kinesis.",
+    "org.apache.iceberg.flink.source.",
+    "org.apache.paimon.flink.source.",
+];
+
+/// A part of the class's name, and what the source does.
+const NOT_REPLAYABLE: [(&str, &str); 7] = [
+    (".cdc.connectors.postgres.", MOVES_SLOT),
+    ("debezium.connector.postgresql.", MOVES_SLOT),
+    (".rabbitmq.", ACKNOWLEDGES),
+    (".gcp.pubsub.", ACKNOWLEDGES),
+    ("com.google.pubsub.flink.", ACKNOWLEDGES),
+    (".activemq.", ACKNOWLEDGES),
+    (".SocketTextStreamFunction", "reads a socket, which sends nothing twice"),
+];
+const MOVES_SLOT: &str = "moves its Postgres replication slot on with each checkpoint";
+const ACKNOWLEDGES: &str =
+    "acknowledges its messages with each checkpoint, and the queue deletes them";
+
+impl InputReplay {
+    pub fn of(build: Option<&Blueprint>) -> Self {
+        let Some(build) = build else {
+            let reason = "flinkup cannot see the job's sources".to_owned();
+            return Self { verdict: Replayability::Unproven, reason };
+        };
+        let all: Vec<_> =
+            build.sources().map(|source| (source.label(), classify(source))).collect();
+        let verdict =
+            all.iter().map(|(_, (verdict, _))| *verdict).max().unwrap_or(Replayability::Possible);
+        let worst = all.iter().filter(|(_, (own, _))| *own == verdict);
+        let reason = match verdict {
+            Replayability::Possible => {
+                "every source can read its input again, while that is retained".to_owned()
+            }
+            _ => worst
+                .map(|(label, (_, why))| format!("`{label}` {why}"))
+                .collect::<Vec<_>>()
+                .join(", and "),
+        };
+        Self { verdict, reason }
+    }
+
+    pub fn is_impossible(&self) -> bool {
+        self.verdict == Replayability::Impossible
+    }
+
+    /// Before an upgrade: what a later rollback could do.
+    pub fn before_upgrade(&self) -> Finding {
+        let (check, reason) = (Check::InputReplay, &self.reason);
+        let finding = match self.verdict {
+            Replayability::Possible => return check.pass(reason),
+            Replayability::Unproven => check.warn(format!(
+                "it is unproven that a rollback could read the input again: {reason}"
+            )),
+            Replayability::Impossible => check.warn(format!(
+                "once the new job has completed a checkpoint, a plain rollback would lose input, \
+                 and none happens unasked: {reason}"
+            )),
+        };
+        finding.hint("`flinkup rollback --keep-progress` needs no replay")
+    }
+
+    /// Before a plain rollback. `written` is what has happened since its savepoint.
+    pub fn before_rollback(&self, written: Written) -> Finding {
+        let (check, reason) = (Check::InputReplay, &self.reason);
+        let keep_progress =
+            "`--keep-progress` goes on from the running job's state, and needs no replay";
+        let lost = match (self.verdict, written) {
+            (Replayability::Possible, _) => return check.pass(reason),
+            (_, Written::Nothing) => return check.pass("no task has run since the savepoint"),
+            (Replayability::Unproven, _) => {
+                let message = format!("it is unproven that the input can be read again: {reason}");
+                return check.warn(message).hint(keep_progress);
+            }
+            (Replayability::Impossible, Written::Uncommitted) => {
+                return check
+                    .warn(format!("{reason}. No checkpoint has completed since the savepoint"));
+            }
+            (Replayability::Impossible, Written::Unknown) => "may never",
+            (Replayability::Impossible, Written::Committed(_)) => "will never",
+        };
+        check
+            .fail(format!("input since the savepoint {lost} reach the old job: {reason}"))
+            .hint(keep_progress)
+            .hint("to roll back and lose that input, name `input-replay` in `accept`")
+    }
+}
+
+fn classify(source: &Operator) -> (Replayability, String) {
+    let class = source.connector.debezium_class.as_ref().unwrap_or(&source.class);
+    if let Some((_, why)) = NOT_REPLAYABLE.iter().find(|(part, _)| class.contains(part)) {
+        return (Replayability::Impossible, (*why).to_owned());
+    }
+    if source.connector.kafka_source.is_some() || REPLAYABLE.iter().any(|it| class.starts_with(it))
+    {
+        return (Replayability::Possible, String::new());
+    }
+    let why = match class.contains(".cdc.") || class.contains("debezium.") {
+        true => "reads a database's log, which the database may have removed".to_owned(),
+        false => {
+            format!("is a {}, which flinkup does not know", words::quoted(class.rsplit('.').next()))
+        }
+    };
+    (Replayability::Unproven, why)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::Verdict::{Fail, Pass, Warn};
+    use crate::checks::samples::operator;
+
+    fn reading(classes: &[&str]) -> InputReplay {
+        let source = |class: &&str| Operator { class: (*class).into(), ..operator("in") };
+        let operators = classes.iter().map(source).collect();
+        InputReplay::of(Some(&Blueprint { operators, ..Blueprint::default() }))
+    }
+
+    #[test]
+    fn the_worst_source_decides() {
+        let kafka = "org.apache.flink.connector.kafka.source.KafkaSource";
+        let mysql = "org.apache.flink.cdc.connectors.mysql.source.MySqlSource";
+        let rabbit = "org.apache.flink.streaming.connectors.rabbitmq.RMQSource";
+        assert_eq!(reading(&[kafka]).verdict, Replayability::Possible);
+        assert_eq!(reading(&[kafka, mysql]).verdict, Replayability::Unproven);
+        assert_eq!(reading(&["com.shop.Poller"]).verdict, Replayability::Unproven);
+        assert_eq!(reading(&[mysql, rabbit]).verdict, Replayability::Impossible);
+        assert_eq!(InputReplay::of(None).verdict, Replayability::Unproven);
+    }
+
+    #[test]
+    fn a_queue_has_lost_nothing_until_a_checkpoint_may_have_completed() {
+        let queue = reading(&["org.apache.flink.streaming.connectors.rabbitmq.RMQSource"]);
+        let cases =
+            [Written::Nothing, Written::Uncommitted, Written::Unknown, Written::Committed(1)];
+        assert_eq!(cases.map(|it| queue.before_rollback(it).verdict), [Pass, Warn, Fail, Fail]);
+    }
+}

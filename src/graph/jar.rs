@@ -1,0 +1,39 @@
+//! The probe's jar, from the classes that `probe/build` has compiled.
+
+use std::io::{Cursor, Write};
+
+macro_rules! classes {
+    ($($name:literal)*) => {&[$(
+        (concat!("flinkup/", $name, ".class"), include_bytes!(concat!("probe/flinkup/", $name, ".class")))
+    ),*]};
+}
+
+const CLASSES: &[(&str, &[u8])] = classes! {
+    "Connectors" "Description" "Diff" "ExitBarrier" "Graphs" "Guard" "GuardedLoader" "Inquiry"
+    "Interceptor" "Launcher" "Libraries" "Lines" "Node" "Operators" "Options" "Printed" "Probe"
+    "Program" "Rewriter" "Rewriter$Body" "Rules" "SnapshotFiles" "Splits" "Transport" "Types"
+    "Verdicts"
+};
+
+/// The same bytes every time.
+pub fn probe_jar() -> Vec<u8> {
+    let manifest: &[u8] = b"Manifest-Version: 1.0\nMain-Class: flinkup.Probe\n";
+    let write = || {
+        let mut jar = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        for (name, bytes) in [("META-INF/MANIFEST.MF", manifest)].iter().chain(CLASSES) {
+            jar.start_file(name, zip::write::SimpleFileOptions::DEFAULT)?;
+            jar.write_all(bytes)?;
+        }
+        jar.finish()
+    };
+    write().expect("memory takes any write").into_inner()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_jar_has_every_compiled_class() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/graph/probe/flinkup");
+        assert_eq!(super::CLASSES.len(), std::fs::read_dir(folder).unwrap().count());
+    }
+}

@@ -1,0 +1,89 @@
+//! State backends that cannot do all that the default one can.
+
+use lab::FLINK_2_3;
+use serde_json::{Value, json};
+
+use crate::harness::{CHANGELOG, Project, QUICK, RETAINED, Ran, on_disk, on_each_version};
+
+const CLUSTER: &[(&str, &str)] = &[QUICK, CHANGELOG[0], CHANGELOG[1]];
+
+on_each_version!(super::CLUSTER;
+    a_job_with_a_changelog_upgrades_and_rolls_back;
+    a_job_with_a_changelog_keeps_a_native_savepoint_and_its_last_checkpoint,
+);
+
+/// Starts `v1` with these options, and gives them to both builds.
+fn start_with(project: &mut Project, config: Value) -> String {
+    project.set_args(&["--checkpoint-ms", "200", "--state-bytes", "500000"]);
+    project.set(json!({"from": {"config": config}, "to": {"config": config}}));
+    let job = project.start_by_hand(json!({"flinkConfiguration": config}));
+    project.await_full_checkpoint(&job);
+    job
+}
+
+/// Returns what the upgrade said, once the rollback has restored its savepoint.
+fn upgrade_and_roll_back(project: &Project) -> Ran {
+    let upgrade = project.expect("done", &["upgrade"]);
+    project.await_checkpoints(&upgrade.text("job_id"), 3);
+    project.expect("done", &["rollback"]).found("snapshot-files", "pass", "each exists");
+    assert!(on_disk(&upgrade.text("savepoint")).join("_metadata").exists());
+    upgrade
+}
+
+fn a_job_with_a_changelog_upgrades_and_rolls_back(mut project: Project) {
+    start_with(&mut project, json!({"state.backend.changelog.enabled": "true"}));
+    upgrade_and_roll_back(&project).found("changelog", "pass", "LEGACY").said("with LEGACY");
+    assert_eq!(project.prove("v1").builds(), ["v1", "v2", "v1"]);
+}
+
+fn a_job_with_a_changelog_keeps_a_native_savepoint_and_its_last_checkpoint(mut project: Project) {
+    let config = json!({
+        "state.backend.changelog.enabled": "true",
+        "state.backend.type": "rocksdb",
+        "state.backend.incremental": "true",
+        RETAINED.0: RETAINED.1,
+    });
+    start_with(&mut project, config);
+    project.set(json!({"savepoints": {"format": "native"}}));
+    upgrade_and_roll_back(&project).found("changelog", "warn", "Keep that snapshot");
+    let upgrade = project.expect("done", &["upgrade", "--retry", "--from-checkpoint"]);
+    upgrade.found("snapshot-files", "pass", "each exists");
+    project.prove("v2");
+}
+
+#[test]
+fn a_job_on_forst_gets_native_savepoints() {
+    let mut project = Project::on(FLINK_2_3, &[QUICK]);
+    let job = start_with(&mut project, json!({"state.backend.type": "forst"}));
+    project.set(json!({"savepoints": {"format": "canonical"}}));
+    project.expect("refused", &["upgrade"]).found(
+        "state-backend",
+        "fail",
+        "cannot take a canonical",
+    );
+    project.set(json!({"savepoints": {"format": null}, "to": {"config": {"state.backend.type": "hashmap"}}}));
+    project.expect("refused", &["upgrade"]).found(
+        "state-backend",
+        "fail",
+        "cannot move to hashmap",
+    );
+    project.assert_untouched(&job);
+
+    project.set(json!({"to": {"config": {"state.backend.type": "forst"}}}));
+    project.expect("done", &["savepoint"]);
+    upgrade_and_roll_back(&project).said("a native savepoint");
+    assert_eq!(project.prove("v1").builds(), ["v1", "v2", "v1"]);
+}
+
+#[test]
+fn a_move_to_forst_is_refused() {
+    let mut project = Project::on(FLINK_2_3, &[QUICK]);
+    let job = start_with(&mut project, json!({}));
+    project.set(json!({"to": {"config": {"state.backend.type": "forst"}}}));
+    project.expect("refused", &["upgrade"]).found("state-backend", "fail", "ForSt cannot restore");
+    project.assert_untouched(&job);
+
+    // Flink agrees.
+    project.set(json!({"accept": {"state-backend": "Flink is to refuse it"}}));
+    project.expect("rolled-back", &["upgrade"]).said("Not support restoring yet");
+}
