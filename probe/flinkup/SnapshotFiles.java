@@ -7,8 +7,10 @@ import java.io.FileNotFoundException;
 import java.io.IOException;
 import java.io.ObjectOutputStream;
 import java.util.ArrayList;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.TreeMap;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
@@ -42,8 +44,8 @@ final class SnapshotFiles extends ObjectOutputStream {
   }
 
   /**
-   * Flink deletes a replaced checkpoint's {@code _metadata} before its other files. So a missing
-   * file is damage only if {@code _metadata} still exists afterwards.
+   * A running job deletes each checkpoint's files once the next has completed, in any order. So a
+   * file counts as damaged only if the checkpoint that is the latest afterwards still names it.
    */
   static void check(JsonNode question, ObjectNode out) throws Exception {
     Path metadata = new Path(question.get("snapshot").asText());
@@ -51,10 +53,21 @@ final class SnapshotFiles extends ObjectOutputStream {
       checkOnce(metadata, out);
       return;
     }
+    Set<JsonNode> suspects = new HashSet<>();
     for (int tries = 0; tries < CHECKPOINT_TRIES; tries++) {
       metadata = latestBeside(metadata);
       try {
-        if (checkOnce(metadata, out) || metadata.getFileSystem().exists(metadata)) {
+        if (checkOnce(metadata, out)) {
+          return;
+        }
+        ArrayNode confirmed = out.arrayNode();
+        for (JsonNode damage : out.get("damaged")) {
+          if (!suspects.add(damage.get("file"))) {
+            confirmed.add(damage);
+          }
+        }
+        if (confirmed.size() > 0) {
+          out.set("damaged", confirmed);
           return;
         }
       } catch (FileNotFoundException e) {

@@ -1,6 +1,6 @@
 //! Whether each file that a snapshot names exists, and is as long as the snapshot records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
@@ -63,18 +63,23 @@ pub async fn inventory(storage: &Storage, path: &str) -> Result<Inventory, Strin
     Ok(Inventory { files: files.len() as u64, damaged })
 }
 
-/// For a running job, whose next checkpoint can replace this one at any time. Flink deletes
-/// `_metadata` first, so a missing file is damage only if that still exists afterwards.
+/// For a running job, which deletes each checkpoint's files once the next has completed, in any order.
+/// So a file counts as damaged only if the checkpoint that is the latest afterwards still names it.
 pub async fn inventory_of_latest(storage: &Storage, path: &str) -> Result<Inventory, String> {
     let mut cause = "each checkpoint was replaced before it could be checked".to_owned();
+    let mut suspects = BTreeSet::new();
     for _ in 0..CHECKPOINT_TRIES {
         let latest = last_checkpoint(storage, path).await.unwrap_or(path.to_owned());
         match inventory(storage, &latest).await {
             Ok(found) if found.damaged.is_empty() => return Ok(found),
-            Ok(found) if storage.stat(&folder(&latest).join(METADATA)).await.is_ok() => {
-                return Ok(found);
+            Ok(Inventory { files, damaged }) => {
+                let (damaged, new): (Vec<_>, _) =
+                    damaged.into_iter().partition(|it| suspects.contains(&it.file));
+                if !damaged.is_empty() {
+                    return Ok(Inventory { files, damaged });
+                }
+                suspects.extend(new.into_iter().map(|it| it.file));
             }
-            Ok(_) => {}
             Err(error) => cause = error,
         }
     }
