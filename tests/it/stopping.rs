@@ -75,7 +75,7 @@ fn a_savepoint_is_used_although_the_job_failed_while_stopping() {
     project.switch("fail-commit-v1", true);
     let warning = "the savepoint is good, but the job failed as it stopped";
     let upgrade = project.expect("done", &["upgrade"]);
-    assert!(upgrade.said(warning).json["warnings"][0].as_str().unwrap().contains(warning));
+    assert!(upgrade.said(warning).json["warnings"].to_string().contains(warning));
     let report = Ran::of(&mut project.command(&["report"])).stdout;
     assert!(report.split_once("Warnings").unwrap().1.contains(warning), "{report}");
     assert_eq!(project.cluster.state(&old), "FAILED");

@@ -77,6 +77,10 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
+        if std::thread::panicking() && matches!(self.child.try_wait(), Ok(None)) {
+            let said = fs::read_to_string(&self.stderr).unwrap_or_default();
+            eprintln!("flinkup was still running, and had said:\n{said}");
+        }
         // An error means that it has already ended.
         let _ = self.child.kill();
         let _ = self.child.wait();
