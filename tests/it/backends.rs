@@ -1,6 +1,6 @@
 //! State backends that cannot do all that the default one can.
 
-use lab::FLINK_2_3;
+use lab::{FLINK_2_3, Output};
 use serde_json::{Value, json};
 
 use crate::harness::{CHANGELOG, Project, QUICK, RETAINED, Ran, on_disk, on_each_version};
@@ -9,7 +9,7 @@ const CLUSTER: &[(&str, &str)] = &[QUICK, CHANGELOG[0], CHANGELOG[1]];
 
 on_each_version!(super::CLUSTER;
     a_job_with_a_changelog_upgrades_and_rolls_back;
-    a_job_with_a_changelog_keeps_a_native_savepoint_and_its_last_checkpoint,
+    a_job_with_a_changelog_goes_on_from_a_checkpoint_and_a_native_savepoint,
 );
 
 /// Starts `v1` with these options, and gives them to both builds.
@@ -30,13 +30,21 @@ fn upgrade_and_roll_back(project: &Project) -> Ran {
     upgrade
 }
 
+/// Flink can hang as it drains a job with a changelog, so the proof first turns the changelog off.
+fn prove_without_changelog(project: &mut Project, build: &str) -> Output {
+    let config = json!({"state.backend.changelog.enabled": "false"});
+    project.set(json!({"to": {"jar": format!("{build}.jar"), "config": config}}));
+    project.expect("done", &["upgrade"]);
+    project.prove(build)
+}
+
 fn a_job_with_a_changelog_upgrades_and_rolls_back(mut project: Project) {
     start_with(&mut project, json!({"state.backend.changelog.enabled": "true"}));
     upgrade_and_roll_back(&project).found("changelog", "pass", "LEGACY").said("with LEGACY");
-    assert_eq!(project.prove("v1").builds(), ["v1", "v2", "v1"]);
+    assert_eq!(prove_without_changelog(&mut project, "v1").builds(), ["v1", "v2", "v1"]);
 }
 
-fn a_job_with_a_changelog_keeps_a_native_savepoint_and_its_last_checkpoint(mut project: Project) {
+fn a_job_with_a_changelog_goes_on_from_a_checkpoint_and_a_native_savepoint(mut project: Project) {
     let config = json!({
         "state.backend.changelog.enabled": "true",
         "state.backend.type": "rocksdb",
@@ -44,11 +52,17 @@ fn a_job_with_a_changelog_keeps_a_native_savepoint_and_its_last_checkpoint(mut p
         RETAINED.0: RETAINED.1,
     });
     start_with(&mut project, config);
-    project.set(json!({"savepoints": {"format": "native"}}));
-    upgrade_and_roll_back(&project).found("changelog", "warn", "Keep that snapshot");
-    let upgrade = project.expect("done", &["upgrade", "--retry", "--from-checkpoint"]);
+    let upgrade = project.expect("done", &["upgrade", "--from-checkpoint"]);
     upgrade.found("snapshot-files", "pass", "each exists");
-    project.prove("v2");
+
+    project.set(json!({"savepoints": {"format": "native"}, "to": {"jar": "v1.jar"}}));
+    upgrade_and_roll_back(&project).found("changelog", "warn", "Keep that snapshot");
+    // Flink now looks for the savepoint's files in the folder of each checkpoint.
+    let refusal = project.expect("refused", &["upgrade", "--retry", "--from-checkpoint"]);
+    refusal.found("snapshot-files", "fail", "is missing");
+
+    project.set(json!({"savepoints": {"format": "canonical"}}));
+    prove_without_changelog(&mut project, "v2");
 }
 
 #[test]

@@ -23,10 +23,15 @@ pub fn judge(jar: &str, has_legacy_mode: bool, is_canonical: bool) -> Finding {
     let message = format!("{reason}. It starts with LEGACY, which leaves the snapshot in place");
     match is_canonical {
         true => check.pass(message),
-        false => check.warn(format!(
-            "{message}. Keep that snapshot: unless it is a canonical savepoint, the job's \
-             checkpoints can refer to its files"
-        )),
+        false => check
+            .warn(format!(
+                "{message}. Keep that snapshot: unless it is a canonical savepoint, the job's \
+                 checkpoints can refer to its files"
+            ))
+            .hint(
+                "prefer a canonical savepoint. After a native one, the job's retained checkpoints \
+                 cannot be restored until it has next materialised its state",
+            ),
     }
 }
 
