@@ -66,6 +66,9 @@ pub fn conda(name: &str, packages: &[&str]) -> PathBuf {
         run(Command::new("micromamba")
             .args(["create", "-y", "-c", "conda-forge", "-p"])
             .arg(folder.join("env"))
+            // Programs record where they are installed, and this folder is about to be renamed.
+            .arg("--relocate-prefix")
+            .arg(std::path::absolute(folder.with_file_name(name).join("env")).unwrap())
             .args(packages));
     });
     environment.join("env/bin")

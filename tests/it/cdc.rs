@@ -9,7 +9,8 @@ use crate::harness::Project;
 fn feed(project: &Project, postgres: &Postgres) {
     let (before, position) =
         (project.output().records(), postgres.value("SELECT pg_current_wal_lsn()"));
-    postgres.insert(10);
+    // The connector confirms a transaction only once it has read a later one.
+    (0..2).for_each(|_| postgres.insert(5));
     wait_until("the rows", || project.output().records() >= before + 10);
     let has_moved = format!("SELECT confirmed_flush_lsn > '{position}' FROM pg_replication_slots");
     wait_until("the slot to move", || postgres.value(&has_moved) == "t");
@@ -42,7 +43,8 @@ fn a_plain_rollback_needs_accept_and_keeping_progress_loses_nothing() {
     let refusal = project.expect("refused", &["rollback"]);
     refusal.found("input-replay", "fail", "will never reach the old job").said("--keep-progress");
     assert!(!refusal.stderr.contains("will be read again"), "{}", refusal.stderr);
-    project.follow_hints(upgrade).expect("done");
+    upgrade.said("flinkup rollback runbook.yaml --keep-progress");
+    project.expect("done", &["rollback", "--keep-progress"]);
     feed(&project, &postgres);
     let output = project.output();
     assert_eq!((output.builds(), output.records(), output.lost()), (vec!["v1", "v2", "v1"], 40, 0));
