@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::distribution::{entries, home};
 use crate::java::{self, QUICK_JVM, Server, opens};
-use crate::{Daemon, free_ports, tools};
+use crate::{Daemon, free_ports, tools, wait_until};
 
 /// Not the shaded mini cluster, whose REST API writes other JSON than the real one.
 const SERVERS: [&str; 4] = [
@@ -21,7 +21,7 @@ const SERVERS: [&str; 4] = [
 ];
 const CLIENT: [&str; 1] = ["org.apache.hadoop:hadoop-client-runtime:3.4.1"];
 
-/// Each gets a port. The first two are the last that their servers open.
+/// Each gets a port.
 const SERVICES: [&str; 8] = [
     "resourcemanager.webapp",
     "nodemanager.webapp",
@@ -114,8 +114,13 @@ impl Yarn {
                     java.env("JAVA_HOME", &java_home)
                 })
             });
-        _servers.iter_mut().zip(ports).for_each(|(server, port)| server.await_port(port));
-        Self { url: format!("http://127.0.0.1:{}", ports[0]), jars, _servers, _containers, folder }
+        let url = format!("http://127.0.0.1:{}", ports[0]);
+        // An open port is not enough, since each server opens its web port before it has started.
+        wait_until("the NodeManager to register", || {
+            _servers.iter_mut().for_each(Server::assert_alive);
+            get(&url, "metrics").is_ok_and(|it| it["clusterMetrics"]["activeNodes"] == 1)
+        });
+        Self { url, jars, _servers, _containers, folder }
     }
 
     /// With only the jars that the sample job needs, since each start ships them all.
@@ -169,15 +174,7 @@ impl Yarn {
 
     /// Those of this name, in any state.
     pub fn applications(&self, name: &str) -> Vec<Value> {
-        let request =
-            ureq::get(format!("{}/ws/v1/cluster/apps", self.url)).config().proxy(None).build();
-        let reply: Value = request
-            .header("accept", "application/json")
-            .call()
-            .unwrap()
-            .body_mut()
-            .read_json()
-            .unwrap();
+        let reply = get(&self.url, "apps").unwrap();
         reply["apps"]["app"]
             .as_array()
             .into_iter()
@@ -214,4 +211,10 @@ fn java_home() -> String {
         .stderr;
     let said = String::from_utf8(said).unwrap();
     said.lines().find_map(|line| line.trim().strip_prefix("java.home = ")).unwrap().to_owned()
+}
+
+fn get(resource_manager: &str, path: &str) -> Result<Value, ureq::Error> {
+    let request = ureq::get(format!("{resource_manager}/ws/v1/cluster/{path}"));
+    let request = request.config().proxy(None).build().header("accept", "application/json");
+    request.call()?.body_mut().read_json()
 }

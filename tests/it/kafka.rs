@@ -277,6 +277,6 @@ fn a_sink_never_goes_back_from_pooling_its_transactions() {
     relay.expect("refused", &["upgrade"]).found("transaction-naming", "fail", words);
     assert_eq!(relay.live_jobs(), [upgrade.text("job_id")]);
 
-    relay.expect("done", &["rollback"]);
+    relay.expect("done", &["rollback", "--run", &upgrade.text("run")]);
     relay.prove("v1");
 }

@@ -99,7 +99,7 @@ fn a_session_is_found_again_in_its_next_attempt() {
 fn arguments_arrive_byte_for_byte_or_are_refused() {
     let yarn = Yarn::start();
     for (version, refused) in
-        [(FLINK_1_17, &["ab#cd", "two\nlines", "größe"][..]), (FLINK_1_20, &[])]
+        [(FLINK_1_17, &["ab#cd", " padded ", "two\nlines", "größe"][..]), (FLINK_1_20, &[])]
     {
         let mut project = on(&yarn, "application");
         Jar::named("v1").write(version, &project.path("v1.jar"));
@@ -107,7 +107,7 @@ fn arguments_arrive_byte_for_byte_or_are_refused() {
         project.set(json!({"flink-home": home, "to": {"args": project.args(&AWKWARD)}}));
         if !refused.is_empty() {
             let refusal = project.expect("refused", &["deploy", "--empty"]);
-            refusal.found("arguments", "fail", "argument 2, argument 8, argument 9 of");
+            refusal.found("arguments", "fail", "argument 2, argument 4, argument 8, argument 9 of");
             assert!(yarn.applications(&project.name).is_empty());
         }
         let kept: Vec<_> = AWKWARD.into_iter().filter(|arg| !refused.contains(arg)).collect();
