@@ -62,10 +62,15 @@ impl From<String> for Backend {
     }
 }
 
-impl Backend {
-    /// The format that is asked for, unless this backend can write only the other one.
+impl Settings {
+    /// The format that is asked for, unless this job's backend can write only the other one. With a
+    /// changelog, a native savepoint fails on older Flinks and breaks the next job's checkpoints on newer.
     pub fn savepoint_format(&self, wanted: SavepointFormat) -> SavepointFormat {
-        if *self == Self::ForSt { SavepointFormat::Native } else { wanted }
+        match self.state_backend {
+            Backend::ForSt => SavepointFormat::Native,
+            _ if self.uses_changelog => SavepointFormat::Canonical,
+            _ => wanted,
+        }
     }
 }
 

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::{Answer, Question, Refusal, Undelivered, probe_jar, read};
+use super::jar::{node_jar, probe_jar};
+use super::{Answer, Question, Refusal, Undelivered, read};
 use crate::base::{Problem, Result, Variables, words};
 use crate::flink::{Program, Version};
 
@@ -39,13 +40,20 @@ impl Home {
         Ok(Self { folder, version })
     }
 
-    /// A JVM with this Flink and the probe on its class path. It keeps its files in `scratch`.
-    pub fn java(&self, scratch: &Path, variables: &Variables) -> Result<Command> {
+    /// A JVM of a private cluster. Its next argument is the class to run.
+    pub fn node(&self, scratch: &Path, variables: &Variables) -> Result<Command> {
+        let mut java = self.java(node_jar, scratch, variables)?;
+        java.arg("flinkup.Node");
+        Ok(java)
+    }
+
+    /// A JVM with this Flink and `jar` on its class path. It keeps its files in `scratch`.
+    fn java(&self, jar: fn() -> Vec<u8>, scratch: &Path, variables: &Variables) -> Result<Command> {
         let java = variables.get("JAVA_HOME").filter(|home| !home.is_empty());
         let java = java.map_or("java".into(), |home| Path::new(home).join("bin/java"));
         let probe = scratch.join("probe.jar");
         if !probe.exists() {
-            fs::write(&probe, probe_jar()).map_err(Problem::io("write", &probe))?;
+            fs::write(&probe, jar()).map_err(Problem::io("write", &probe))?;
         }
         let class_path = std::env::join_paths([probe, self.folder.join("lib/*")])
             .map_err(|_| Problem::new("Java takes no `:` in the path of `flink-home`"))?;
@@ -103,7 +111,7 @@ impl Home {
         let conf = Some(self.folder.join("conf")).filter(|conf| reads_conf && conf.is_dir());
         input["conf"] = json!(conf.map(|conf| conf.display().to_string()));
         input["answer"] = json!(answer.display().to_string());
-        let mut child = (self.java(scratch.path(), variables)?)
+        let mut child = (self.java(probe_jar, scratch.path(), variables)?)
             .args(["-XX:TieredStopAtLevel=1", "flinkup.Probe"])
             .envs(program.locale())
             .stdin(Stdio::piped())

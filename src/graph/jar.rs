@@ -17,10 +17,21 @@ const CLASSES: &[(&str, &[u8])] = classes! {
 
 /// The same bytes every time.
 pub fn probe_jar() -> Vec<u8> {
+    jar_of(CLASSES)
+}
+
+/// For the class path of a private cluster. Any other class of the probe would be shared there by
+/// all runs of a `main()`, which each need their own.
+pub fn node_jar() -> Vec<u8> {
+    jar_of(CLASSES.iter().filter(|(name, _)| name.ends_with("/Node.class")))
+}
+
+fn jar_of(classes: impl IntoIterator<Item = &'static (&'static str, &'static [u8])>) -> Vec<u8> {
     let manifest: &[u8] = b"Manifest-Version: 1.0\nMain-Class: flinkup.Probe\n";
     let write = || {
         let mut jar = zip::ZipWriter::new(Cursor::new(Vec::new()));
-        for (name, bytes) in [("META-INF/MANIFEST.MF", manifest)].iter().chain(CLASSES) {
+        let classes = classes.into_iter().copied();
+        for (name, bytes) in [("META-INF/MANIFEST.MF", manifest)].into_iter().chain(classes) {
             jar.start_file(name, zip::write::SimpleFileOptions::DEFAULT)?;
             jar.write_all(bytes)?;
         }

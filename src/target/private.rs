@@ -122,8 +122,8 @@ impl Private {
 
     async fn launch(&self, class: &str, slots: u32) -> Result<()> {
         let log = File::create(self.folder().join(class)).map_err(cannot_run)?;
-        let mut java = self.home.java(self.folder(), &self.variables)?;
-        java.args(["flinkup.Node", class]).current_dir(self.folder());
+        let mut java = self.home.node(self.folder(), &self.variables)?;
+        java.arg(class).current_dir(self.folder());
         // Its own group, so that Ctrl-C leaves it to be cleared away in order.
         java.stdin(Stdio::piped())
             .stdout(log.try_clone().map_err(cannot_run)?)

@@ -9,7 +9,7 @@ const CLUSTER: &[(&str, &str)] = &[QUICK, CHANGELOG[0], CHANGELOG[1]];
 
 on_each_version!(super::CLUSTER;
     a_job_with_a_changelog_upgrades_and_rolls_back;
-    a_job_with_a_changelog_goes_on_from_a_checkpoint_and_a_native_savepoint,
+    a_job_with_a_changelog_goes_on_from_a_checkpoint_and_takes_no_native_savepoint,
 );
 
 /// Starts `v1` with these options, and gives them to both builds.
@@ -44,7 +44,9 @@ fn a_job_with_a_changelog_upgrades_and_rolls_back(mut project: Project) {
     assert_eq!(prove_without_changelog(&mut project, "v1").builds(), ["v1", "v2", "v1"]);
 }
 
-fn a_job_with_a_changelog_goes_on_from_a_checkpoint_and_a_native_savepoint(mut project: Project) {
+fn a_job_with_a_changelog_goes_on_from_a_checkpoint_and_takes_no_native_savepoint(
+    mut project: Project,
+) {
     let config = json!({
         "state.backend.changelog.enabled": "true",
         "state.backend.type": "rocksdb",
@@ -56,12 +58,18 @@ fn a_job_with_a_changelog_goes_on_from_a_checkpoint_and_a_native_savepoint(mut p
     upgrade.found("snapshot-files", "pass", "each exists");
 
     project.set(json!({"savepoints": {"format": "native"}, "to": {"jar": "v1.jar"}}));
-    upgrade_and_roll_back(&project).found("changelog", "warn", "Keep that snapshot");
-    // Flink now looks for the savepoint's files in the folder of each checkpoint.
-    let refusal = project.expect("refused", &["upgrade", "--retry", "--from-checkpoint"]);
-    refusal.found("snapshot-files", "fail", "is missing");
+    project.expect("refused", &["upgrade"]).found("state-backend", "fail", "the changelog backend");
 
-    project.set(json!({"savepoints": {"format": "canonical"}}));
+    let turn = |format: &str, is_on: &str| {
+        let config = json!({"state.backend.changelog.enabled": is_on});
+        json!({"savepoints": {"format": format}, "to": {"config": config}})
+    };
+    project.set(turn("canonical", "false"));
+    project.expect("done", &["upgrade"]);
+    project.set(turn("native", "true"));
+    project.expect("refused", &["upgrade"]).found("changelog", "fail", "after a native savepoint");
+    project.set(turn("canonical", "true"));
+    project.expect("done", &["upgrade"]).found("changelog", "pass", "LEGACY");
     prove_without_changelog(&mut project, "v2");
 }
 

@@ -29,10 +29,19 @@ pub fn judge(jar: &str, has_legacy_mode: bool, is_canonical: bool) -> Finding {
                  checkpoints can refer to its files"
             ))
             .hint(
-                "prefer a canonical savepoint. After a native one, the job's retained checkpoints \
-                 cannot be restored until it has next materialised its state",
+                "prefer a canonical savepoint. After a native one, the job may be unable to \
+                 checkpoint, or its checkpoints may name files that do not exist",
             ),
     }
+}
+
+/// The job that ends has no changelog, and the runbook asks for a native savepoint of it.
+pub fn needs_canonical(jar: &str) -> Finding {
+    Check::Changelog
+        .fail(format!(
+            "{jar} uses the changelog backend, which cannot checkpoint reliably after a native savepoint"
+        ))
+        .hint("remove `savepoints.format`")
 }
 
 /// The operator takes the claim mode from the resource, which flinkup does not change for this.

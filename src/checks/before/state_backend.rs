@@ -3,6 +3,7 @@
 use crate::checks::{Check, Finding};
 use crate::flink::Backend;
 use crate::graph::Blueprint;
+use crate::runbook::SavepointFormat;
 use crate::savepoint::{Layout, Snapshot};
 
 /// `is_canonical` is about the snapshot that will be restored.
@@ -37,12 +38,18 @@ fn judge(is_canonical: bool, old: Option<&Backend>, new: &Backend) -> Finding {
     }
 }
 
-/// The runbook asks for canonical savepoints of a job on ForSt.
-pub fn lacks_format() -> Finding {
-    Check::StateBackend
-        .fail("the job runs on ForSt, which cannot take a canonical savepoint")
-        .about("format")
-        .hint("remove `savepoints.format`, or set it to `native`")
+/// The runbook asks for a format that the running job's backend does not have.
+pub fn lacks_format(wanted: SavepointFormat) -> Finding {
+    let message = match wanted {
+        SavepointFormat::Canonical => {
+            "the job runs on ForSt, which cannot take a canonical savepoint"
+        }
+        SavepointFormat::Native => {
+            "the job uses the changelog backend, whose native savepoints fail on older Flinks, and \
+             on newer ones leave the next job with checkpoints that cannot be restored"
+        }
+    };
+    Check::StateBackend.fail(message).about("format").hint("remove `savepoints.format`")
 }
 
 /// For a snapshot that is at hand.

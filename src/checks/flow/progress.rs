@@ -14,6 +14,9 @@ const BUSY: f64 = 0.9;
 /// Flink shows a task as fully busy until it has first measured it, which it does every 5 s.
 const BUSY_IS_KNOWN_AFTER: Duration = Duration::from_secs(10);
 
+/// Flink collects metrics every 10 s by default, so a shorter time with no input proves nothing.
+const IDLE_IS_KNOWN_AFTER: Duration = Duration::from_secs(20);
+
 type Figure = fn(&Point) -> Option<i64>;
 
 /// `needs_lag`: a source reads Kafka, so only its lag can tell no input from a stuck consumer.
@@ -49,6 +52,14 @@ pub fn watermark(
         (true, _) if !b.failed() => a,
         _ => b,
     });
+    // A watermark that is behind and still moves is no sign of idle sources.
+    let points: Vec<_> = measured(samples).collect();
+    let still_for = last_move(&points, |point| point.watermark)
+        .map(|moved| span(points[moved], points[points.len() - 1]));
+    let needed = limits.max_watermark_stall.unwrap_or(Duration::MAX).min(IDLE_IS_KNOWN_AFTER);
+    if still_for.is_some_and(|time| time < needed) {
+        return worst;
+    }
     worst.map(|finding| unless_idle(finding, samples, |point| point.watermark, needs_lag))
 }
 

@@ -65,3 +65,17 @@ fn a_source_with_no_lag_metric_is_idle_unless_a_task_is_stuck() {
     assert_eq!(verdict(&[0, 7, 7, 7], 1.0, false), Fail);
     assert_eq!(verdict(&[0, 7, 7, 7], 0.0, true), Fail);
 }
+
+#[test]
+fn a_late_watermark_is_excused_only_once_no_input_has_come_for_a_while() {
+    let limits = Limits { max_watermark_lag: Some(Duration::from_secs(1)), ..Limits::default() };
+    let verdict = |watermarks: &[i64]| {
+        let samples = samples(watermarks, |point, watermark| {
+            (point.watermark, point.read) = (Some(watermark), Some(watermark as u64));
+        });
+        progress::watermark(&samples, &limits, false, true).unwrap().verdict
+    };
+    assert_eq!(verdict(&[1, 2, 3, 4]), Fail);
+    assert_eq!(verdict(&[1, 2, 3, 3]), Fail);
+    assert_eq!(verdict(&[1, 2, 2, 2]), Warn);
+}

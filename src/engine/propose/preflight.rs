@@ -296,9 +296,9 @@ impl<'a> Preflight<'a> {
             return;
         };
         let (wanted, is_stated) = (savepoints.format, savepoints.is_format_stated);
-        savepoints.format = settings.state_backend.savepoint_format(wanted);
+        savepoints.format = settings.savepoint_format(wanted);
         if savepoints.format != wanted && is_stated && !self.is_rollback {
-            self.add(state_backend::lacks_format());
+            self.add(state_backend::lacks_format(wanted));
         }
     }
 

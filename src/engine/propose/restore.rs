@@ -32,10 +32,14 @@ impl Preflight<'_> {
             self.add(changelog::needs_mode_in_spec(&name));
         } else if needs_another {
             new.claim_mode = ClaimMode::Legacy;
-            let is_canonical = matches!(new.origin, Origin::Stop | Origin::Copy)
-                && self.plan.savepoints.format == SavepointFormat::Canonical;
+            let is_taken_now = matches!(new.origin, Origin::Stop | Origin::Copy);
+            let is_canonical =
+                is_taken_now && self.plan.savepoints.format == SavepointFormat::Canonical;
             let has_legacy_mode = blueprint.is_none_or(|it| !it.options.lacks_legacy_mode);
-            self.add(changelog::judge(&name, has_legacy_mode, is_canonical));
+            self.add(match is_taken_now && !is_canonical {
+                true => changelog::needs_canonical(&name),
+                false => changelog::judge(&name, has_legacy_mode, is_canonical),
+            });
         }
         let is_enforced = self.there.cluster.target.starter().is_none();
         self.check_restore_settings(

@@ -70,13 +70,12 @@ impl Walker<'_> {
         if let Some(live) = &beside.live {
             watermarks.push(watermark(self.source(), live).await);
         }
-        let backend =
-            self.destination().flink().settings(job).await?.unwrap_or_default().state_backend;
+        let settings = self.destination().flink().settings(job).await?.unwrap_or_default();
         let request = SavepointRequest {
             job: job.clone(),
             trigger: TriggerId::random(),
             directory: beside.directory.clone(),
-            format: backend.savepoint_format(self.plan.savepoints.format),
+            format: settings.savepoint_format(self.plan.savepoints.format),
             mode: SavepointMode::Stop,
         };
         let saved = self.destination().save(&request, beside.timeout).await?;
