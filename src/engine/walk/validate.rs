@@ -42,6 +42,7 @@ impl Walker<'_> {
             _ = self.observe(&gauge, &mut watch, &mut commands) => {}
             never = gauge.run(facts.metrics_interval) => match never {},
         }
+        watch.read_last_trigger().await;
         let mut findings = vec![Check::Submitted.pass(format!("as job {job}"))];
         findings.append(&mut watch.findings);
         findings.extend(self.claim_mode());

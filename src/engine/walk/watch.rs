@@ -23,6 +23,9 @@ use crate::target::Arrival;
 /// Long enough for a new JobManager to recover the job.
 const ABSENCE: Duration = Duration::from_secs(60);
 
+/// How long to wait for a triggered checkpoint that validation no longer needs.
+const LAST_TRIGGER: Duration = Duration::from_secs(10);
+
 pub struct Watch<'a> {
     walker: &'a Walker<'a>,
     gauge: &'a Gauge<'a>,
@@ -121,6 +124,21 @@ impl<'a> Watch<'a> {
         self.pace.extend(began.elapsed());
         self.proof_needed_since = self.looked_at;
         result
+    }
+
+    /// A cluster that ends with its job stays up for five minutes while the result of a trigger is
+    /// unread. That would prolong the next cut-over, which may be this run's own rollback.
+    pub async fn read_last_trigger(&mut self) {
+        let cluster = self.walker.destination();
+        let Some(trigger) = self.trigger.take().filter(|_| cluster.target.starter().is_some())
+        else {
+            return;
+        };
+        let pace = Pace::new(LAST_TRIGGER, CALM);
+        while pace.wait().await
+            && matches!(cluster.flink().checkpoint_result(self.job, &trigger).await, Ok(None))
+        {
+        }
     }
 
     /// Whether the job has committed output, as far as any look has shown.
