@@ -53,14 +53,8 @@ pub fn watermark(
         _ => b,
     });
     // A watermark that is behind and still moves is no sign of idle sources.
-    let points: Vec<_> = measured(samples).collect();
-    let still_for = last_move(&points, |point| point.watermark)
-        .map(|moved| span(points[moved], points[points.len() - 1]));
     let needed = limits.max_watermark_stall.unwrap_or(Duration::MAX).min(IDLE_IS_KNOWN_AFTER);
-    if still_for.is_some_and(|time| time < needed) {
-        return worst;
-    }
-    worst.map(|finding| unless_idle(finding, samples, |point| point.watermark, needs_lag))
+    worst.map(|finding| unless_idle(finding, samples, |point| point.watermark, needed, needs_lag))
 }
 
 pub fn output(samples: &[Sample], limit: Duration, needs_lag: bool) -> Finding {
@@ -69,6 +63,7 @@ pub fn output(samples: &[Sample], limit: Duration, needs_lag: bool) -> Finding {
         moves(Check::OutputFresh, "the output has", samples, written, limit),
         samples,
         written,
+        Duration::ZERO,
         needs_lag,
     )
 }
@@ -110,10 +105,21 @@ fn no_metrics(check: Check) -> Finding {
     check.inconclusive("Flink shows no metrics of the sinks")
 }
 
-/// Softens a failure if no input has arrived since the figure last moved.
-fn unless_idle(finding: Finding, samples: &[Sample], figure: Figure, needs_lag: bool) -> Finding {
+/// Softens a failure if no input has arrived since the figure last moved. A figure that has moved
+/// has to have stood still for `needed` since then.
+fn unless_idle(
+    finding: Finding,
+    samples: &[Sample],
+    figure: Figure,
+    needed: Duration,
+    needs_lag: bool,
+) -> Finding {
     let points: Vec<_> = measured(samples).collect();
-    let since = &points[last_move(&points, figure).unwrap_or(0)..];
+    let moved = last_move(&points, figure);
+    let since = &points[moved.unwrap_or(0)..];
+    if moved.is_some() && span(since[0], since[since.len() - 1]) < needed {
+        return finding;
+    }
     // A job that has frozen reads nothing either, but one of its tasks is then busy all the time.
     let is_stuck =
         |last: &&Point| last.busy >= Some(BUSY) && span(points[0], last) >= BUSY_IS_KNOWN_AFTER;
