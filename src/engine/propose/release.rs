@@ -18,7 +18,7 @@ use crate::checks::state::in_flight::{self, Author};
 use crate::checks::state::{self, Evidence, Inheritance, from_consistent};
 use crate::checks::{Check, Verdict, accept, duplicates};
 use crate::engine::cluster::Examined;
-use crate::flink::{Backend, SavepointMode};
+use crate::flink::SavepointMode;
 use crate::journal::{Build, End, Incoming, Origin, Outgoing};
 use crate::runbook::{ClaimMode, RehearsalSpec, SavepointFormat, Switchover};
 
@@ -172,10 +172,12 @@ async fn check_stop(
         }
         return (preflight.outgoing(old, None), false);
     }
-    // Only that format is meant to outlast a version of Flink. ForSt cannot write it.
-    let is_forst = old.settings.as_ref().is_some_and(|old| old.state_backend == Backend::ForSt);
-    if preflight.here.facts.version.line() != preflight.there.facts.version.line() && !is_forst {
-        preflight.plan.savepoints.format = SavepointFormat::Canonical;
+    // Only that format is meant to outlast a version of Flink.
+    let canonical = SavepointFormat::Canonical;
+    if preflight.here.facts.version.line() != preflight.there.facts.version.line()
+        && old.settings.as_ref().is_none_or(|old| old.savepoint_format(canonical) == canonical)
+    {
+        preflight.plan.savepoints.format = canonical;
     }
     let is_sick = health.failed();
     let hint = "to replace a job that cannot take a savepoint, add `--from-checkpoint`";
