@@ -213,5 +213,8 @@ pub(super) fn parse_each(
         visit(number, &entry);
         run.apply(entry);
     }
+    if format == 1 {
+        run.migrate_from_format_1();
+    }
     Ok((run, length))
 }

@@ -160,6 +160,15 @@ impl Run {
         }
     }
 
+    /// Format 1 is older than the launcher. Such a run was confirmed on the understanding that
+    /// Flink runs `main()` directly, so it can still be finished where the launcher cannot run.
+    pub(super) fn migrate_from_format_1(&mut self) {
+        if let Some(plan) = &mut self.plan {
+            let reason = "the run was planned by a flinkup that had no launcher";
+            plan.accepted.insert(Check::Launcher.to_string(), reason.into());
+        }
+    }
+
     /// The leg that the run is on.
     pub fn leg(&self) -> &Leg {
         self.back.as_ref().unwrap_or(&self.first)

@@ -19,6 +19,7 @@ mod kafka_rollback;
 mod lifecycle;
 mod liveness;
 mod main_method;
+mod migration;
 mod moves;
 mod network;
 mod offline;

@@ -116,7 +116,7 @@ fn every_journal_of_a_released_format_opens_whole() {
             count += 1;
         }
     }
-    assert!(count >= 12);
+    assert!(count >= 15);
 }
 
 /// Only Linux has a device that is always full.

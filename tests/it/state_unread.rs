@@ -1,9 +1,9 @@
 //! Where this machine cannot read the state, or the probe cannot run.
 
-use lab::{FLINK_1_20, Proxy, Reply};
+use lab::{FLINK_1_20, Proxy};
 use serde_json::json;
 
-use crate::harness::{Project, QUICK};
+use crate::harness::{Project, QUICK, without_the_launcher};
 
 /// Flink's processes share a working folder, and flinkup has another.
 const OUT_OF_SIGHT: (&str, &str) = ("state.checkpoints.dir", "file:///proc/self/cwd/checkpoints");
@@ -64,14 +64,7 @@ fn the_cluster_says_whether_a_savepoint_out_of_sight_is_there() {
 #[test]
 fn without_the_launcher_main_runs_only_if_that_is_accepted() {
     let (mut project, job) = Project::running();
-    let proxy = Proxy::start(&project.cluster.url, |request| {
-        match request.method == "POST" && request.path.contains("probe.jar/") {
-            true => {
-                Reply::Answer(500, r#"{"errors":["java.lang.NoSuchMethodError: gone"]}"#.into())
-            }
-            false => Reply::Forward,
-        }
-    });
+    let proxy = Proxy::start(&project.cluster.url, without_the_launcher);
     project.set(json!({"cluster": {"url": proxy.url}}));
     project.expect("refused", &["upgrade"]).found("launcher", "fail", "NoSuchMethodError");
     assert_eq!(proxy.count("POST", "v2.jar/plan"), 0);

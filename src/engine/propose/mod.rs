@@ -24,6 +24,7 @@ pub(super) mod way_back;
 use std::time::Duration;
 
 pub use self::keep_progress::{Allowance, KeepProgress};
+pub(super) use self::reading::check_job_manager;
 pub(super) use self::restore::check_files;
 pub use self::rollback::RollbackOptions;
 pub(super) use self::trial::trial;

@@ -10,7 +10,7 @@ use crate::base::{JobId, Problem, words};
 use crate::checks::state::Inheritance;
 use crate::checks::{Check, Finding, accept};
 use crate::engine::pace::{CALM, Pace};
-use crate::engine::propose::check_files;
+use crate::engine::propose::{check_files, check_job_manager};
 use crate::flink::{JobSummary, Launch, Restore, Submission};
 use crate::graph;
 use crate::journal::{Course, Crossing, End, Incoming, Leg, Origin, Outgoing, Record, Run, Start};
@@ -37,8 +37,22 @@ impl Walker<'_> {
         if let Some(new) = run.leg().course.new.as_ref().filter(|_| run.leg().job().is_none()) {
             match self.destination().target.starter() {
                 Some(_) => drop(self.order(&run, new, &new.job, false).await?),
-                None => drop(self.launch(&run, new, &new.job).await?),
+                None => {
+                    self.check_launcher_again().await?;
+                    self.launch(&self.run(), new, &new.job).await?;
+                }
             }
+        }
+        Ok(())
+    }
+
+    /// A run of format 1 accepts the lack of the launcher, but its preflight has never tried it.
+    async fn check_launcher_again(&self) -> Walk {
+        let is_accepted = self.plan.accepted.contains_key(&Check::Launcher.to_string());
+        if is_accepted && self.inherited.is_some() {
+            let found = check_job_manager(self.destination(), self.site.context).await?;
+            let found = found.map(|finding| accept::apply(&self.plan.accepted, finding));
+            self.record_findings(Vec::from_iter(found));
         }
         Ok(())
     }

@@ -66,3 +66,11 @@ impl FirstSubmit {
         request.is("POST", "/run") && *self.0.get_or_init(|| request.path.clone()) == request.path
     }
 }
+
+/// A proxy's rule for a Flink whose internals differ, so that flinkup's own jar cannot run on it.
+pub fn without_the_launcher(request: &Request) -> Reply {
+    match request.method == "POST" && request.path.contains("probe.jar/") {
+        true => Reply::Answer(500, r#"{"errors":["java.lang.NoSuchMethodError: gone"]}"#.into()),
+        false => Reply::Forward,
+    }
+}

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub use self::files::Files;
-pub use self::gate::{FirstSubmit, Gate, When};
+pub use self::gate::{FirstSubmit, Gate, When, without_the_launcher};
 pub use self::operated::Operated;
 use self::pool::Pool;
 pub use self::process::{Ran, Running, flinkup};
