@@ -33,7 +33,7 @@ fn main() {
     memory(&Bench::start(&cluster, "memory"));
     blue_green(&Bench::start(&cluster, "blue-green"));
     println!("| Jar | Way | Median pause | Range | flinkup's ratio to it |\n|---|---|---|---|---|");
-    for (label, megabytes) in [("25 KB", 0), ("100 MB", 100)] {
+    for (label, megabytes) in [("40 KB", 0), ("100 MB", 100)] {
         let pauses = Bench::start(&cluster, label).pauses(megabytes);
         let ours = pauses[0][ROUNDS / 2] as f64;
         for ((way, _), pauses) in WAYS.iter().zip(pauses) {
