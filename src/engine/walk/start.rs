@@ -49,7 +49,8 @@ impl Walker<'_> {
     /// A run of format 1 accepts the lack of the launcher, but its preflight has never tried it.
     async fn check_launcher_again(&self) -> Walk {
         let is_accepted = self.plan.accepted.contains_key(&Check::Launcher.to_string());
-        if is_accepted && self.inherited.is_some() {
+        let is_known_to_fail = self.run().leg().verdict(Check::Launcher).is_some();
+        if is_accepted && !is_known_to_fail && self.inherited.is_some() {
             let found = check_job_manager(self.destination(), self.site.context).await?;
             let found = found.map(|finding| accept::apply(&self.plan.accepted, finding));
             self.record_findings(Vec::from_iter(found));
