@@ -337,7 +337,12 @@ impl Cluster {
     pub fn savepoint(&self, job: &str, directory: &str, format: &str) -> String {
         let request = json!({"target-directory": directory, "formatType": format});
         let trigger = self.post(&format!("/jobs/{job}/savepoints"), request);
-        let result = format!("/jobs/{job}/savepoints/{}", trigger["request-id"].as_str().unwrap());
+        self.await_savepoint(job, trigger["request-id"].as_str().unwrap())
+    }
+
+    /// Waits for the savepoint that was asked for with this trigger id, and returns its path.
+    pub fn await_savepoint(&self, job: &str, trigger: &str) -> String {
+        let result = format!("/jobs/{job}/savepoints/{trigger}");
         let result = wait_for("a savepoint", || {
             self.get(&result).get("operation").filter(|o| o.is_object()).cloned()
         });

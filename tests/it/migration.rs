@@ -6,7 +6,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use lab::{Proxy, wait_for, wait_until};
+use lab::{Proxy, wait_until};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -88,10 +88,7 @@ impl Fixture {
                 let (trigger, directory) = (&request["trigger"], &request["directory"]);
                 let stop = json!({"triggerId": trigger, "targetDirectory": directory});
                 cluster.post(&format!("/jobs/{old}/stop"), stop);
-                let result = format!("/jobs/{old}/savepoints/{}", trigger.as_str().unwrap());
-                let path = wait_for("the savepoint", || {
-                    cluster.get(&result)["operation"]["location"].as_str().map(str::to_owned)
-                });
+                let path = cluster.await_savepoint(old, trigger.as_str().unwrap());
                 self.replace(&self.0[at]["path"].clone(), &path);
             }
             Some("stopped") if course["old"]["end"] == "cancel" => cluster.cancel(old),
