@@ -67,10 +67,10 @@ const ELSEWHERE: &[Check] = &[
 pub fn apply(accepted: &Accepted, finding: Finding) -> Finding {
     let reason = accepted.get(&finding.key()).or_else(|| accepted.get(&finding.id.to_string()));
     let applies =
-        finding.verdict == Verdict::Warn || finding.is_against() && !NEVER.contains(&finding.id);
+        finding.verdict == Verdict::Warn || finding.is_blocking() && !NEVER.contains(&finding.id);
     match reason {
         Some(reason) if applies => {
-            Finding { accepted: Some(reason.clone()), hints: Vec::new(), ..finding.softened() }
+            Finding { accepted: Some(reason.clone()), hints: Vec::new(), ..finding.as_warning() }
         }
         _ => finding,
     }

@@ -7,7 +7,7 @@ use super::kafka::replay::Range;
 use super::{Check, Finding};
 use crate::base::words;
 use crate::flink::{Checkpoints, JobSummary};
-use crate::graph::Blueprint;
+use crate::graph::JobGraph;
 use crate::runbook::{SinkKind, Sinks};
 use crate::savepoint;
 
@@ -115,10 +115,10 @@ pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
 }
 
 /// These remember the last checkpoint id that they committed, which a rollback counts up to again.
-pub fn table_commits(written: Written, blueprint: &Blueprint) -> Option<Finding> {
+pub fn table_commits(written: Written, job_graph: &JobGraph) -> Option<Finding> {
     let mut formats =
         ["org.apache.iceberg.", "org.apache.paimon."].into_iter().zip(["Iceberg", "Paimon"]);
-    let has = |package| blueprint.operators.iter().any(|op| op.class.starts_with(package));
+    let has = |package| job_graph.operators.iter().any(|op| op.class.starts_with(package));
     let (_, format) = formats.find(|(package, _)| written >= Written::Unknown && has(*package))?;
     let message = format!(
         "{format} can skip commits until the job has passed the checkpoint ids that were \
@@ -197,8 +197,8 @@ mod tests {
         let class = "org.apache.iceberg.flink.sink.IcebergFilesCommitter".to_owned();
         let operators =
             vec![crate::graph::Operator { class, ..crate::checks::samples::operator("a") }];
-        let blueprint = Blueprint { operators, ..Blueprint::default() };
-        let warns = |written| table_commits(written, &blueprint).is_some();
+        let job_graph = JobGraph { operators, ..JobGraph::default() };
+        let warns = |written| table_commits(written, &job_graph).is_some();
         assert_eq!([Written::Uncommitted, Written::Committed(2)].map(warns), [false, true]);
     }
 

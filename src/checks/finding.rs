@@ -178,15 +178,15 @@ impl Finding {
     }
 
     /// For a finding that is worth knowing here, but must not stand in the way.
-    pub fn softened(self) -> Self {
-        if self.is_against() { Self { verdict: Verdict::Warn, ..self } } else { self }
+    pub fn as_warning(self) -> Self {
+        if self.is_blocking() { Self { verdict: Verdict::Warn, ..self } } else { self }
     }
 
     pub fn failed(&self) -> bool {
         self.verdict == Verdict::Fail
     }
 
-    pub fn is_against(&self) -> bool {
+    pub fn is_blocking(&self) -> bool {
         matches!(self.verdict, Verdict::Fail | Verdict::Inconclusive)
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::duplicates::Written;
 use super::{Check, Finding};
 use crate::base::words;
-use crate::graph::{Blueprint, Operator};
+use crate::graph::{JobGraph, Operator};
 
 /// From the best case to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -57,7 +57,7 @@ const ACKNOWLEDGES: &str =
     "acknowledges its messages with each checkpoint, and the queue deletes them";
 
 impl InputReplay {
-    pub fn of(build: Option<&Blueprint>) -> Self {
+    pub fn of(build: Option<&JobGraph>) -> Self {
         let Some(build) = build else {
             let reason = "flinkup cannot see the job's sources".to_owned();
             return Self { verdict: Replayability::Unproven, reason };
@@ -152,7 +152,7 @@ mod tests {
     fn reading(classes: &[&str]) -> InputReplay {
         let source = |class: &&str| Operator { class: (*class).into(), ..operator("in") };
         let operators = classes.iter().map(source).collect();
-        InputReplay::of(Some(&Blueprint { operators, ..Blueprint::default() }))
+        InputReplay::of(Some(&JobGraph { operators, ..JobGraph::default() }))
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub struct Taken {
 
 /// One operator's state. Where the snapshots cannot be read, it is a chain's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Holding {
+pub struct OperatorSize {
     pub operator: String,
     pub before: Option<u64>,
     pub after: Option<u64>,
@@ -89,11 +89,11 @@ pub fn judge(limits: &Limits, old: Option<&Measurement>, new: &Measurement) -> V
 }
 
 /// Flink keeps no size for one state alone, so a state's name stands for the operators that hold it.
-pub fn state_limits(limits: &Limits, holdings: &[Holding]) -> Vec<Finding> {
+pub fn state_limits(limits: &Limits, operator_sizes: &[OperatorSize]) -> Vec<Finding> {
     let judge = |(name, bounds): (&String, &[Option<Limit>; 2])| {
         let named =
-            || holdings.iter().filter(|it| it.operator == *name || it.states.contains(name));
-        let total = |of: fn(&Holding) -> Option<u64>| {
+            || operator_sizes.iter().filter(|it| it.operator == *name || it.states.contains(name));
+        let total = |of: fn(&OperatorSize) -> Option<u64>| {
             named().map(of).reduce(|a, b| Some(a? + b?))?.map(|it| it as f64)
         };
         let sizes = [total(|it| it.before), total(|it| it.after)];
@@ -102,7 +102,7 @@ pub fn state_limits(limits: &Limits, holdings: &[Holding]) -> Vec<Finding> {
             Some(against(Check::StateLimit, sizes, ((*limit)?, is_least), Unit::Bytes))
         });
         let finding = match named().next() {
-            Some(_) => each.max_by_key(|finding| (finding.failed(), finding.is_against()))?,
+            Some(_) => each.max_by_key(|finding| (finding.failed(), finding.is_blocking()))?,
             None => {
                 Check::StateLimit.inconclusive("no operator or state of that name could be read")
             }

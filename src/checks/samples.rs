@@ -1,8 +1,8 @@
 //! Evidence for the checks' tests.
 
 use crate::base::JobId;
-use crate::flink::{Failure, Graph, JobState, JobSummary, Tasks, Vertex};
-use crate::graph::{Holds, Operator};
+use crate::flink::{Failure, JobState, JobSummary, Tasks, Vertex, VertexGraph};
+use crate::graph::{HoldsState, Operator};
 use crate::savepoint::OperatorId;
 
 /// The JobManager's clock in these tests.
@@ -26,7 +26,7 @@ pub fn failure(seconds_ago: i64) -> Failure {
 }
 
 /// Vertices by name, parallelism and slot sharing group. Each has max parallelism 8.
-pub fn graph(vertices: &[(&str, u32, &str)]) -> Graph {
+pub fn graph(vertices: &[(&str, u32, &str)]) -> VertexGraph {
     let vertex = |&(name, parallelism, group): &(&str, u32, &str)| Vertex {
         id: name.to_owned(),
         name: name.to_owned(),
@@ -35,7 +35,7 @@ pub fn graph(vertices: &[(&str, u32, &str)]) -> Graph {
         slot_group: Some(group.to_owned()).filter(|group| !group.is_empty()),
         operators: vec![name.to_owned()],
     };
-    Graph { vertices: vertices.iter().map(vertex).collect(), ..Graph::default() }
+    VertexGraph { vertices: vertices.iter().map(vertex).collect(), ..VertexGraph::default() }
 }
 
 /// A keyed operator with state, in a chain of its own.
@@ -54,7 +54,7 @@ pub fn operator(uid: &str) -> Operator {
         inputs: Vec::new(),
         class: uid.into(),
         states: Vec::new(),
-        holds_state: Holds::Yes,
+        holds_state: HoldsState::Yes,
         is_sql: false,
         connector: Default::default(),
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
-use super::diff::Diff;
+use super::diff::DiffArgs;
 use crate::base::{JobId, Problem, Variables};
 use crate::engine::{Allowance, KeepProgress, Request, RollbackOptions, UpgradeOptions};
 use crate::runbook::{Address, Template};
@@ -23,7 +23,7 @@ Exit codes:
 #[command(name = "flinkup", version, after_help = EXIT_CODES, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
-    pub command: Command,
+    pub command: CliCommand,
 
     /// What goes to stdout. Progress always goes to stderr
     #[arg(long, short, global = true, value_name = "FORMAT", default_value = "text")]
@@ -50,16 +50,16 @@ pub enum ReportFormat {
 }
 
 #[derive(Subcommand)]
-pub enum Command {
+pub enum CliCommand {
     /// List a cluster's jobs
     Jobs {
         #[command(flatten)]
-        cluster: Cluster,
+        cluster: ClusterArgs,
     },
     /// Print a runbook for a running job, with its operators, max parallelism and Kafka positions
     Init {
         #[command(flatten)]
-        cluster: Cluster,
+        cluster: ClusterArgs,
         /// The running job's exact name
         #[arg(long, value_name = "NAME")]
         job: String,
@@ -70,13 +70,13 @@ pub enum Command {
     /// Run every preflight check and show the steps. Leaves the job as it is
     ///
     /// This runs each jar's main() up to execute(), on the JobManager or under `flink-home`.
-    Plan(Plan),
+    Plan(PlanArgs),
     /// Replace the running job with `to`, validate it, and roll back if it fails
     ///
     /// Continues an unfinished run of the same change. Does nothing if `to` already runs.
     Upgrade {
         #[command(flatten)]
-        target: Target,
+        target: JobArgs,
         #[command(flatten)]
         flags: UpgradeFlags,
     },
@@ -85,17 +85,17 @@ pub enum Command {
     /// Validates it, makes it fail and recover, and compares the outputs if the runbook has a `diff`.
     Rehearse {
         #[command(flatten)]
-        target: Target,
+        target: JobArgs,
         /// Start from this savepoint. With `rehearsal.flink-home`, no cluster is needed
         #[arg(long, value_name = "PATH", value_parser = readable_path)]
         savepoint: Option<String>,
     },
     /// Stop blue with a savepoint, for a green job that awaits it. `rollback` gives green up
-    Promote(Runbook),
+    Promote(RunbookArg),
     /// Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint
     Rollback {
         #[command(flatten)]
-        target: Target,
+        target: JobArgs,
         /// Start `from` from this savepoint. Needs no record
         #[arg(long, value_name = "PATH", value_parser = savepoint_path, conflicts_with = "run")]
         savepoint: Option<String>,
@@ -106,26 +106,26 @@ pub enum Command {
         flags: RollbackFlags,
     },
     /// Continue the unfinished run from its recorded plan
-    Resume(Runbook),
+    Resume(RunbookArg),
     /// Start `to` for the first time
     Deploy {
         #[command(flatten)]
-        runbook: Runbook,
+        runbook: RunbookArg,
         #[command(flatten)]
-        origin: Origin,
+        origin: DeployArgs,
     },
     /// Take and record a savepoint. The job runs on
-    Savepoint(Target),
+    Savepoint(JobArgs),
     /// Drain the job and stop it for good. Every open window and event-time timer fires
-    Retire(Target),
+    Retire(JobArgs),
     /// Show the live job and its last run
-    Status(Targets),
+    Status(JobsArgs),
     /// List every recorded run
-    History(Runbook),
+    History(RunbookArg),
     /// Print a run's acceptance report, from the journal alone
     Report {
         #[command(flatten)]
-        runbook: Runbook,
+        runbook: RunbookArg,
         /// Default: the latest that started a job, or set out to
         #[arg(long, value_name = "ID")]
         run: Option<String>,
@@ -134,11 +134,11 @@ pub enum Command {
         format: ReportFormat,
     },
     /// Free the lock of a run that has died
-    Unlock(Runbook),
+    Unlock(RunbookArg),
     /// Remove old runs and their jars, but none that the way back needs, and no savepoint
     Prune {
         #[command(flatten)]
-        runbook: Runbook,
+        runbook: RunbookArg,
         /// Keep at least this many runs
         #[arg(long, value_name = "RUNS", default_value = "20")]
         keep: usize,
@@ -150,7 +150,7 @@ pub enum Command {
         savepoint: String,
     },
     /// Compare two outputs by business key: CSV, JSON Lines, Parquet or Kafka
-    Diff(Box<Diff>),
+    Diff(Box<DiffArgs>),
     /// Print a shell's completions
     Completions { shell: clap_complete::Shell },
     /// Print the runbook's JSON Schema
@@ -158,7 +158,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Cluster {
+pub struct ClusterArgs {
     /// The JobManager's REST address. It can hold `user:password@`
     #[arg(long, value_hint = ValueHint::Url)]
     url: String,
@@ -177,23 +177,23 @@ pub struct Cluster {
 }
 
 #[derive(Args)]
-pub struct Runbook {
+pub struct RunbookArg {
     /// The runbook's path
     #[arg(value_name = "RUNBOOK", value_hint = ValueHint::FilePath)]
     pub path: PathBuf,
 }
 
 #[derive(Args)]
-pub struct Target {
+pub struct JobArgs {
     #[command(flatten)]
-    pub runbook: Runbook,
+    pub runbook: RunbookArg,
     /// Pick one of several running jobs with the runbook's name
     #[arg(long, value_name = "ID")]
     pub job_id: Option<JobId>,
 }
 
 #[derive(Args)]
-pub struct Targets {
+pub struct JobsArgs {
     /// Several give one table, or one JSON object a line, and the highest exit code
     #[arg(value_name = "RUNBOOK", required = true, value_hint = ValueHint::FilePath)]
     pub paths: Vec<PathBuf>,
@@ -203,9 +203,9 @@ pub struct Targets {
 }
 
 #[derive(Args)]
-pub struct Plan {
+pub struct PlanArgs {
     #[command(flatten)]
-    pub targets: Targets,
+    pub targets: JobsArgs,
     /// Fail on any warning or inconclusive check
     #[arg(long)]
     pub strict: bool,
@@ -259,7 +259,7 @@ pub struct RollbackFlags {
 
 #[derive(Args)]
 #[group(required = true, multiple = false)]
-pub struct Origin {
+pub struct DeployArgs {
     /// Restore from this savepoint
     #[arg(long, value_name = "PATH", value_parser = savepoint_path)]
     pub savepoint: Option<String>,
@@ -268,7 +268,7 @@ pub struct Origin {
     empty: bool,
 }
 
-impl Cluster {
+impl ClusterArgs {
     pub fn address(self, variables: &Variables) -> Result<Address, Problem> {
         let Self { url, header, ca_file, client_cert, client_key } = self;
         let header = header.iter().map(|line| {

@@ -22,7 +22,7 @@ use std::rc::Rc;
 use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::args::{Cli, Command, Format, Plan, RollbackFlags};
+use self::args::{Cli, CliCommand, Format, PlanArgs, RollbackFlags};
 use self::progress::Progress;
 use self::text::{to_stderr, to_stdout};
 use crate::base::{Problem, RunId, Variables};
@@ -120,15 +120,15 @@ impl App {
         }
     }
 
-    async fn run(&self, command: Command) -> u8 {
+    async fn run(&self, command: CliCommand) -> u8 {
         match command {
-            Command::Jobs { cluster } => {
+            CliCommand::Jobs { cluster } => {
                 let jobs = async {
                     engine::jobs(&cluster.address(&self.variables)?, &self.variables).await
                 };
                 self.look(jobs, tables::jobs).await
             }
-            Command::Init { cluster, job, job_id } => {
+            CliCommand::Init { cluster, job, job_id } => {
                 let summary = async {
                     let address = cluster.address(&self.variables)?;
                     let outline =
@@ -139,65 +139,65 @@ impl App {
                 };
                 self.look(summary, |summary| summary.yaml.clone().unwrap_or_default()).await
             }
-            Command::Inspect { savepoint } => {
+            CliCommand::Inspect { savepoint } => {
                 self.look(engine::inspect(&savepoint, &self.variables), snapshot::show).await
             }
-            Command::Diff(diff) => {
+            CliCommand::Diff(diff) => {
                 let summary =
                     self.diff(*diff).await.unwrap_or_else(|it| Summary::of(Outcome::Error, it));
                 self.show(&summary, None, diff::show)
             }
-            Command::Plan(plan) => self.plan(plan).await,
-            Command::Upgrade { target, flags } => {
+            CliCommand::Plan(plan) => self.plan(plan).await,
+            CliCommand::Upgrade { target, flags } => {
                 self.execute(&target.runbook.path, flags.request(target.job_id)).await
             }
-            Command::Rollback { target, savepoint, take_over, flags } => {
+            CliCommand::Rollback { target, savepoint, take_over, flags } => {
                 let request = flags.request(target.job_id, savepoint, take_over);
                 self.execute(&target.runbook.path, request).await
             }
-            Command::Deploy { runbook, origin } => {
+            CliCommand::Deploy { runbook, origin } => {
                 self.execute(&runbook.path, Request::Deploy { savepoint: origin.savepoint }).await
             }
-            Command::Savepoint(target) => {
+            CliCommand::Savepoint(target) => {
                 self.execute(&target.runbook.path, Request::Savepoint { job: target.job_id }).await
             }
-            Command::Retire(target) => {
+            CliCommand::Retire(target) => {
                 self.execute(&target.runbook.path, Request::Retire { job: target.job_id }).await
             }
-            Command::Resume(runbook) => self.change(&runbook.path, true, engine::resume).await,
-            Command::Promote(runbook) => self.change(&runbook.path, true, engine::promote).await,
-            Command::Rehearse { target, savepoint } => {
+            CliCommand::Resume(runbook) => self.change(&runbook.path, true, engine::resume).await,
+            CliCommand::Promote(runbook) => self.change(&runbook.path, true, engine::promote).await,
+            CliCommand::Rehearse { target, savepoint } => {
                 let options = RehearseOptions { job: target.job_id, savepoint };
                 let rehearse = async |context: &Context| engine::rehearse(context, &options).await;
                 self.change(&target.runbook.path, true, rehearse).await
             }
-            Command::Report { runbook, run, format } => {
+            CliCommand::Report { runbook, run, format } => {
                 let report =
                     async |context: &Context| engine::report(context, run.as_deref()).await;
                 let summary = self.with(&runbook.path, report).await;
                 self.show(&summary, Some(&runbook.path), |summary| render::report(summary, format))
             }
-            Command::Status(targets) => {
+            CliCommand::Status(targets) => {
                 let status = async |context: &Context| {
                     engine::status(context, targets.job_id.as_ref()).await
                 };
                 self.each(&targets.paths, status, render::status, tables::statuses).await
             }
-            Command::History(runbook) => {
+            CliCommand::History(runbook) => {
                 let summary = self.with(&runbook.path, engine::history).await;
                 self.show(&summary, Some(&runbook.path), tables::history)
             }
-            Command::Unlock(runbook) => {
+            CliCommand::Unlock(runbook) => {
                 self.may_have_changed.set(true);
                 let summary = self.with(&runbook.path, engine::unlock).await;
                 self.show(&summary, Some(&runbook.path), render::run)
             }
-            Command::Prune { runbook, keep } => {
+            CliCommand::Prune { runbook, keep } => {
                 self.change(&runbook.path, true, async |context| engine::prune(context, keep).await)
                     .await
             }
-            Command::Completions { shell } => self.print(&completions(shell), 0),
-            Command::Schema => self.print(&runbook::schema(), 0),
+            CliCommand::Completions { shell } => self.print(&completions(shell), 0),
+            CliCommand::Schema => self.print(&runbook::schema(), 0),
         }
     }
 
@@ -215,7 +215,7 @@ impl App {
         )
     }
 
-    async fn diff(&self, diff: diff::Diff) -> Result<Summary, Problem> {
+    async fn diff(&self, diff: diff::DiffArgs) -> Result<Summary, Problem> {
         let (comparison, kafka_properties, batch) = diff.read(&self.variables)?;
         let (storage, variables) = (&Storage::new(self.variables.clone()), &self.variables);
         let access = Access { storage, variables, brokers: None, kafka_properties };
@@ -225,7 +225,7 @@ impl App {
 
     async fn plan(
         &self,
-        Plan { targets, strict, rollback, savepoint, upgrade, way_back }: Plan,
+        PlanArgs { targets, strict, rollback, savepoint, upgrade, way_back }: PlanArgs,
     ) -> u8 {
         if !rollback && way_back != RollbackFlags::default() {
             let problem =

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::render;
-use super::text::{Stream, to_stderr};
+use super::text::{OutputStream, to_stderr};
 use crate::base::words::{self, inert};
 use crate::engine::{Event, Observer};
 
@@ -18,11 +18,11 @@ pub struct Progress {
     is_live: bool,
     assumes_yes: bool,
     /// The innermost is the last, and the only one that is shown.
-    steps: RefCell<Vec<Step>>,
+    steps: RefCell<Vec<ActiveStep>>,
     has_printed: Cell<bool>,
 }
 
-struct Step {
+struct ActiveStep {
     title: String,
     began: Instant,
     last_logged: Instant,
@@ -40,7 +40,7 @@ impl Progress {
 
     pub fn heading(&self, title: &str) {
         self.gap();
-        self.print(&format!("{}\n", Stream::Err.style().bold().apply_to(inert(title))));
+        self.print(&format!("{}\n", OutputStream::Err.style().bold().apply_to(inert(title))));
     }
 
     /// An empty line, where it sets something apart on a terminal.
@@ -65,20 +65,20 @@ impl Progress {
 
     fn begin(&self, title: &str) {
         let (title, now) = (inert(title), Instant::now());
-        if let Some(Step { bar: Some(outer), .. }) = self.steps.borrow().last() {
+        if let Some(ActiveStep { bar: Some(outer), .. }) = self.steps.borrow().last() {
             outer.finish_and_clear();
         }
         let bar = self.is_live.then(|| spinner(&title, Duration::ZERO));
         if bar.is_none() {
             self.print(&format!("{title} ..."));
         }
-        self.steps.borrow_mut().push(Step { title, began: now, last_logged: now, bar });
+        self.steps.borrow_mut().push(ActiveStep { title, began: now, last_logged: now, bar });
     }
 
     /// `live` updates the bar. A log gets `line` now and then.
     fn update(&self, live: impl FnOnce(&ProgressBar), line: impl FnOnce() -> String) {
         let due = match self.steps.borrow_mut().last_mut() {
-            Some(Step { bar: Some(bar), .. }) => return live(bar),
+            Some(ActiveStep { bar: Some(bar), .. }) => return live(bar),
             Some(step) if step.last_logged.elapsed() >= HEARTBEAT => {
                 step.last_logged = Instant::now();
                 format!("{}: {}", step.title, line())
@@ -90,13 +90,15 @@ impl Progress {
 
     /// `result` is missing for a step that failed.
     fn end(&self, result: Option<&str>) {
-        let Some(Step { title, began, bar, .. }) = self.steps.borrow_mut().pop() else { return };
+        let Some(ActiveStep { title, began, bar, .. }) = self.steps.borrow_mut().pop() else {
+            return;
+        };
         let took = words::duration(began.elapsed());
         let note = match result {
             Some("") | None => took,
             Some(result) => format!("{}, {took}", inert(result)),
         };
-        let style = Stream::Err.style();
+        let style = OutputStream::Err.style();
         self.print(&match bar {
             None => {
                 format!("{title}: {} ({note})", if result.is_some() { "done" } else { "not done" })
@@ -110,7 +112,7 @@ impl Progress {
                 format!("{mark} {title}  {}\n", style.dim().apply_to(note))
             }
         });
-        if let Some(Step { title, began, bar: Some(outer), .. }) =
+        if let Some(ActiveStep { title, began, bar: Some(outer), .. }) =
             self.steps.borrow_mut().last_mut()
         {
             *outer = spinner(title, began.elapsed());
@@ -121,7 +123,7 @@ impl Progress {
 #[async_trait(?Send)]
 impl Observer for Progress {
     fn event(&self, event: Event) {
-        let style = Stream::Err.style().bold();
+        let style = OutputStream::Err.style().bold();
         match event {
             Event::StepBegan(title) => self.begin(title),
             Event::Waiting(what) => self.update(|bar| bar.set_message(inert(what)), || inert(what)),
@@ -139,10 +141,10 @@ impl Observer for Progress {
             ),
             Event::StepDone(result) => self.end(Some(result)),
             Event::StepFailed => self.end(None),
-            Event::Findings(findings) => self.print(&render::findings(Stream::Err, findings)),
+            Event::Findings(findings) => self.print(&render::findings(OutputStream::Err, findings)),
             Event::Preview(preview) => {
                 self.gap();
-                self.print(&render::preview(Stream::Err, preview));
+                self.print(&render::preview(OutputStream::Err, preview));
                 self.gap();
             }
             Event::Savepoint(path) => {
@@ -150,7 +152,7 @@ impl Observer for Progress {
             }
             Event::Warning(message) => {
                 self.print(
-                    &Stream::Err
+                    &OutputStream::Err
                         .hang(&format!("{} ", style.yellow().apply_to("warning:")), message),
                 );
             }
@@ -163,7 +165,7 @@ impl Observer for Progress {
         }
         // Keys pressed during preflight answer nothing: the plan was not on the screen yet.
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
-        to_stderr(&format!("{} [y/N] ", Stream::Err.style().bold().apply_to(question)));
+        to_stderr(&format!("{} [y/N] ", OutputStream::Err.style().bold().apply_to(question)));
         let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;
         matches!(line, Ok(Some(Ok(line))) if matches!(&*line.trim().to_lowercase(), "y" | "yes"))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::args::ReportFormat;
-use super::text::Stream;
+use super::text::OutputStream;
 use crate::base::words::{self, inert};
 use crate::checks::before::changes::{Change, Kind};
 use crate::checks::input::Replayability;
@@ -19,18 +19,18 @@ use crate::report;
 /// One object on one line.
 pub fn json(summary: &Summary, runbook: Option<&Path>) -> String {
     #[derive(Serialize)]
-    struct Output<'a> {
+    struct JsonOutput<'a> {
         #[serde(flatten)]
         summary: &'a Summary,
         runbook: Option<String>,
     }
     let runbook = runbook.map(|path| path.display().to_string());
-    serde_json::to_string(&Output { summary, runbook }).expect("a summary is plain data") + "\n"
+    serde_json::to_string(&JsonOutput { summary, runbook }).expect("a summary is plain data") + "\n"
 }
 
 /// What happened, what state the job is in, and what to type.
 pub fn error(summary: &Summary) -> String {
-    let (stream, account) = (Stream::Err, &summary.account);
+    let (stream, account) = (OutputStream::Err, &summary.account);
     let label = stream.style().red().bold().apply_to("error:");
     let mut text = stream.hang(&format!("{label} "), &account.message);
     if !account.details.is_empty() {
@@ -44,7 +44,7 @@ pub fn error(summary: &Summary) -> String {
     text + &ending
 }
 
-fn ending(stream: Stream, summary: &Summary) -> String {
+fn ending(stream: OutputStream, summary: &Summary) -> String {
     let mut text: String = summary.state.iter().map(|state| stream.hang("", state)).collect();
     if let Some(path) =
         summary.savepoint.as_ref().filter(|_| summary.outcome == Outcome::NeedsAttention)
@@ -82,7 +82,7 @@ pub fn run(summary: &Summary) -> String {
         ("roll back", summary.rollback_command.clone()),
     ];
     let replayed = ranges("replayed", &summary.replayed, is_whole);
-    let mut facts = facts(Stream::Out, what.into_iter().chain(replayed).chain(trail));
+    let mut facts = facts(OutputStream::Out, what.into_iter().chain(replayed).chain(trail));
     if let Some(spec) =
         summary.spec.as_ref().filter(|_| summary.checks.iter().any(|it| it.id == Check::Gitops))
     {
@@ -91,7 +91,7 @@ pub fn run(summary: &Summary) -> String {
     }
     match summary.outcome {
         Outcome::Done | Outcome::AwaitingPromotion => {
-            account(summary) + &facts + &ending(Stream::Out, summary)
+            account(summary) + &facts + &ending(OutputStream::Out, summary)
         }
         Outcome::Unchanged => good_news(summary),
         Outcome::Refused => super::diff::show(summary),
@@ -116,8 +116,8 @@ pub fn report(summary: &Summary, format: ReportFormat) -> String {
 
 pub fn plan(summary: &Summary) -> String {
     let parts = [
-        findings(Stream::Out, &summary.checks),
-        summary.plan.as_ref().map(|plan| preview(Stream::Out, plan)).unwrap_or_default(),
+        findings(OutputStream::Out, &summary.checks),
+        summary.plan.as_ref().map(|plan| preview(OutputStream::Out, plan)).unwrap_or_default(),
         if is_good(summary) { good_news(summary) } else { String::new() },
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
@@ -148,11 +148,11 @@ pub fn status(summary: &Summary) -> String {
         ));
     }
     rows.push(("savepoint", summary.savepoint.clone()));
-    let hints = if is_good(summary) { ending(Stream::Out, summary) } else { String::new() };
-    headline(summary) + &facts(Stream::Out, rows) + &hints
+    let hints = if is_good(summary) { ending(OutputStream::Out, summary) } else { String::new() };
+    headline(summary) + &facts(OutputStream::Out, rows) + &hints
 }
 
-pub fn findings(stream: Stream, findings: &[Finding]) -> String {
+pub fn findings(stream: OutputStream, findings: &[Finding]) -> String {
     let width = |of: fn(&Finding) -> String| {
         findings.iter().map(|f| of(f).chars().count()).max().unwrap_or(0)
     };
@@ -184,7 +184,7 @@ pub fn findings(stream: Stream, findings: &[Finding]) -> String {
     findings.iter().map(line).collect()
 }
 
-pub fn preview(stream: Stream, preview: &Preview) -> String {
+pub fn preview(stream: OutputStream, preview: &Preview) -> String {
     let version = preview.flink_version.as_ref().map(|version| format!(" (Flink {version})"));
     let mut rows = vec![
         ("cluster", Some(format!("{}{}", preview.cluster, version.unwrap_or_default()))),
@@ -249,21 +249,21 @@ fn is_good(summary: &Summary) -> bool {
 
 /// A bad outcome's message comes with the error, so here it has only its name.
 pub fn headline(summary: &Summary) -> String {
-    let style = Stream::Out.style().bold();
+    let style = OutputStream::Out.style().bold();
     if !is_good(summary) {
         return format!("{}\n", style.yellow().apply_to(summary.outcome));
     }
     let label = style.green().apply_to(format!("{}:", summary.outcome));
-    Stream::Out.hang(&format!("{label} "), &summary.account.message)
+    OutputStream::Out.hang(&format!("{label} "), &summary.account.message)
 }
 
 fn account(summary: &Summary) -> String {
-    let details = summary.account.details.iter().map(|detail| Stream::Out.hang("  ", detail));
+    let details = summary.account.details.iter().map(|detail| OutputStream::Out.hang("  ", detail));
     headline(summary) + &details.collect::<String>()
 }
 
 fn good_news(summary: &Summary) -> String {
-    account(summary) + &ending(Stream::Out, summary)
+    account(summary) + &ending(OutputStream::Out, summary)
 }
 
 fn build(view: &BuildView) -> String {
@@ -292,7 +292,7 @@ fn argument(arg: &str) -> String {
 }
 
 pub fn facts<'a>(
-    stream: Stream,
+    stream: OutputStream,
     rows: impl IntoIterator<Item = (&'a str, Option<String>)>,
 ) -> String {
     let row = |(label, value): (&str, Option<String>)| {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::render::facts;
 use super::tables::{or_dash, table};
-use super::text::Stream;
+use super::text::OutputStream;
 use crate::base::words;
 use crate::engine::Summary;
 use crate::savepoint::{SavedOperator, Snapshot};
@@ -33,7 +33,7 @@ pub fn show(summary: &Summary) -> String {
         ("size", Some(words::size(snapshot.bytes))),
         ("in flight", (in_flight > 0).then(|| words::size(in_flight))),
     ];
-    let mut parts = vec![facts(Stream::Out, rows), operators(snapshot), states(snapshot)];
+    let mut parts = vec![facts(OutputStream::Out, rows), operators(snapshot), states(snapshot)];
     parts.extend(
         snapshot.kafka().next().map(|_| table(["OPERATOR", "KAFKA", "VALUE"], kafka(snapshot))),
     );

@@ -3,13 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::base::words::{self, inert};
-use crate::engine::Outline;
-use crate::flink::Graph;
+use crate::engine::JobOutline;
+use crate::flink::VertexGraph;
 use crate::runbook::{Address, Template};
 use crate::savepoint::{OperatorId, Snapshot};
 
-pub fn runbook(address: &Address, name: &str, outline: &Outline) -> String {
-    let Outline { job, cluster, graph, parallelism, settings, snapshot } = outline;
+pub fn runbook(address: &Address, name: &str, outline: &JobOutline) -> String {
+    let JobOutline { job, cluster, graph, parallelism, settings, snapshot } = outline;
     let mut about =
         format!("Job {job} runs on Flink {} at parallelism {parallelism}", cluster.version);
     if let Some(settings) = settings {
@@ -50,7 +50,7 @@ pub fn runbook(address: &Address, name: &str, outline: &Outline) -> String {
     lines.join("\n") + "\n"
 }
 
-fn operators(graph: &Graph, snapshot: &Result<Snapshot, String>) -> Vec<String> {
+fn operators(graph: &VertexGraph, snapshot: &Result<Snapshot, String>) -> Vec<String> {
     let snapshot = match snapshot {
         Ok(snapshot) => snapshot,
         Err(cause) => {
@@ -90,7 +90,7 @@ fn operators(graph: &Graph, snapshot: &Result<Snapshot, String>) -> Vec<String> 
 
 /// Flink 1 saves no uid. But many are the operator's name, which the id then proves, and the first
 /// operator of a chain has the chain's id.
-fn known_labels(graph: &Graph) -> (HashMap<OperatorId, String>, HashMap<OperatorId, &str>) {
+fn known_labels(graph: &VertexGraph) -> (HashMap<OperatorId, String>, HashMap<OperatorId, &str>) {
     let names = graph.vertices.iter().flat_map(|vertex| &vertex.operators);
     let guesses = names
         .flat_map(|name| name.split(": "))

@@ -5,7 +5,7 @@ use std::path::Path;
 use console::{Alignment, measure_text_width, pad_str};
 
 use super::render::milliseconds;
-use super::text::Stream;
+use super::text::OutputStream;
 use crate::base::words::{self, inert};
 use crate::checks::Verdict;
 use crate::engine::{BuildView, RunView, Summary};
@@ -86,7 +86,7 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let header = header.map(|title| Stream::Out.style().bold().apply_to(title).to_string());
+    let header = header.map(|title| OutputStream::Out.style().bold().apply_to(title).to_string());
     let rows: Vec<_> =
         [header].into_iter().chain(rows.map(|row| row.map(|cell| inert(&cell)))).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {

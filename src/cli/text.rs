@@ -8,12 +8,12 @@ use crate::base::words::inert;
 
 /// Where text is going, which decides its colours and its width.
 #[derive(Clone, Copy)]
-pub enum Stream {
+pub enum OutputStream {
     Out,
     Err,
 }
 
-impl Stream {
+impl OutputStream {
     pub fn style(self) -> Style {
         match self {
             Self::Out => Style::new().for_stdout(),

@@ -11,15 +11,15 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
-use super::pace::{CALM, Pace, URGENT};
+use super::poller::{CALM, Poller, URGENT};
 use super::{Context, Event};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
-use crate::checks::before::savepoint::Attempt;
+use crate::checks::before::savepoint::ProbeResult;
 use crate::flink::{
     self, Checkpoints, Client, Failure, JarId, JobDetails, JobSummary, Launch, Operation, Program,
     Restore, SavepointRequest, Settings, Submission,
 };
-use crate::graph::{self, Refusal, Touch};
+use crate::graph::{self, FileAction, ProbeFailure};
 use crate::journal::Jar;
 use crate::runbook::{Address, ClaimMode};
 use crate::target::{self, Target};
@@ -42,7 +42,7 @@ pub struct Cluster {
 }
 
 /// What the cluster shows of one job.
-pub struct Examined {
+pub struct ObservedJob {
     pub job: JobSummary,
     pub details: JobDetails,
     pub checkpoints: Checkpoints,
@@ -50,19 +50,19 @@ pub struct Examined {
     pub failures: Vec<Failure>,
 }
 
-impl Examined {
+impl ObservedJob {
     pub fn uses_changelog(&self) -> bool {
         self.settings.as_ref().is_some_and(|settings| settings.uses_changelog)
     }
 }
 
-pub async fn examine(flink: &Client, job: &JobSummary) -> Result<Examined> {
+pub async fn examine(flink: &Client, job: &JobSummary) -> Result<ObservedJob> {
     // These two come first, since a cluster that has gone reads as "none" to them, and fails the rest.
     let (checkpoints, settings) =
         tokio::try_join!(flink.checkpoints(&job.id), flink.settings(&job.id))?;
     let (details, failures) =
         tokio::try_join!(flink.job_details(&job.id), flink.failures(&job.id))?;
-    Ok(Examined { job: job.clone(), details, checkpoints, settings, failures })
+    Ok(ObservedJob { job: job.clone(), details, checkpoints, settings, failures })
 }
 
 pub fn probe_file() -> flink::Result<NamedTempFile> {
@@ -106,8 +106,8 @@ impl Cluster {
         timeout: Duration,
     ) -> flink::Result<Result<String, String>> {
         self.target.request_savepoint(request).await?;
-        let pace = Pace::new(timeout, URGENT);
-        while pace.wait().await {
+        let poller = Poller::new(timeout, URGENT);
+        while poller.wait().await {
             match self.target.savepoint_result(request).await? {
                 Operation::InProgress | Operation::Unknown => {}
                 Operation::Written(path) | Operation::WrittenThenFailed { path, .. } => {
@@ -121,11 +121,11 @@ impl Cluster {
 
     /// For a job that is no production's. Returns once it has ended.
     pub async fn discard(&self, job: &JobId) -> Result<()> {
-        let pace = Pace::new(DISCARD_TIMEOUT, CALM);
+        let poller = Poller::new(DISCARD_TIMEOUT, CALM);
         while let Some(state) = self.flink().job_state(job).await?.filter(|it| !it.has_ended()) {
             // It may have ended just now.
             let _ = self.target.cancel(job).await;
-            if !pace.wait().await {
+            if !poller.wait().await {
                 return Err(Problem::new(format!("job {job} is still {state}")));
             }
         }
@@ -198,13 +198,13 @@ impl Cluster {
     /// The probe's answer. Each request is a short one, so that the cluster can answer others too.
     pub async fn ask(&self, question: Program) -> flink::Result<String> {
         let timeout = question.reply_timeout();
-        let (launch, pace) = (self.probe(question).await?, Pace::new(timeout, URGENT));
+        let (launch, poller) = (self.probe(question).await?, Poller::new(timeout, URGENT));
         loop {
             let answer = self.flink().plan(&launch).await?.job_name;
             if !graph::is_pending(&answer) {
                 return Ok(answer);
             }
-            if !pace.wait().await {
+            if !poller.wait().await {
                 let timeout = words::duration(timeout);
                 return Err(flink::Error::Local(format!(
                     "the probe has no answer after {timeout}"
@@ -214,17 +214,17 @@ impl Cluster {
     }
 
     /// As `ask`. The outer error says why the probe could not run, and the inner one why it failed.
-    pub async fn inquire<T: DeserializeOwned>(&self, question: Program) -> Attempt<T> {
+    pub async fn inquire<T: DeserializeOwned>(&self, question: Program) -> ProbeResult<T> {
         let answer = self.ask(question).await.map_err(|error| error.to_string())?;
         match graph::read(&answer, &self.variables) {
             Ok(answer) => Ok(Ok(answer)),
-            Err(Refusal::Failed(cause)) => Ok(Err(cause)),
-            Err(Refusal::Unprobed(cause)) => Err(cause),
+            Err(ProbeFailure::Failed(cause)) => Ok(Err(cause)),
+            Err(ProbeFailure::Unprobed(cause)) => Err(cause),
         }
     }
 
     /// Has the JobManager touch a file, which this machine may have no way to reach.
-    pub async fn touch(&self, file: &str, action: Touch) -> Attempt {
+    pub async fn touch(&self, file: &str, action: FileAction) -> ProbeResult {
         Ok(self.inquire::<IgnoredAny>(graph::touching(file, action)).await?.map(drop))
     }
 

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::events::Step;
+use super::events::StepProgress;
 use super::warnings::Warnings;
 use super::{Event, Interrupt, Observer};
 use crate::base::{Result, RunId, Variables, words};
@@ -28,8 +28,8 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn step(&self, title: impl AsRef<str>) -> Step<'a> {
-        Step::begin(self.observer, title)
+    pub(super) fn step(&self, title: impl AsRef<str>) -> StepProgress<'a> {
+        StepProgress::begin(self.observer, title)
     }
 
     pub(super) fn warn(&self, message: impl AsRef<str>) {

@@ -4,8 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use super::cluster::probe_file;
-use super::events::Step;
-use super::pace::{CALM, Pace};
+use super::events::StepProgress;
+use super::poller::{CALM, Poller};
 use super::{Event, Interrupt, Observer, Summary};
 use crate::base::{JobId, Problem, Result, RunId, Variables};
 use crate::diff::distributed::Task;
@@ -17,7 +17,7 @@ use crate::runbook::Address;
 
 const LONGEST_JOB: Duration = Duration::from_secs(24 * 3600);
 
-pub struct Batch {
+pub struct BatchJob {
     pub cluster: Address,
     /// Default: every free slot.
     pub parallelism: Option<u32>,
@@ -26,7 +26,7 @@ pub struct Batch {
 pub async fn diff(
     rules: Rules,
     access: &Access<'_>,
-    batch: Option<Batch>,
+    batch: Option<BatchJob>,
     (observer, interrupt): (&dyn Observer, &Interrupt),
 ) -> Result<Summary> {
     let report = match batch {
@@ -51,7 +51,7 @@ pub(super) async fn compare(
     access: &Access<'_>,
     observer: &dyn Observer,
 ) -> Result<Report> {
-    let step = Step::begin(observer, "Compare the outputs");
+    let step = StepProgress::begin(observer, "Compare the outputs");
     let progress = |stage, part: f64| {
         let verb = if let Stage::Reading = stage { "reading" } else { "joining" };
         observer.event(Event::Waiting(&format!("{verb}, {:.0}%", 100.0 * part)));
@@ -63,13 +63,13 @@ pub(super) async fn compare(
 
 async fn on_cluster(
     task: Task,
-    batch: &Batch,
+    batch: &BatchJob,
     variables: &Rc<Variables>,
     (observer, interrupt): (&dyn Observer, &Interrupt),
 ) -> Result<Report> {
     let (flink, job) = (Client::connect(&batch.cluster, variables)?, JobId::random());
     let facts = flink.cluster().await?;
-    let step = Step::begin(observer, format!("Compare the outputs in job {job}"));
+    let step = StepProgress::begin(observer, format!("Compare the outputs in job {job}"));
     let name = format!("{}-diff", RunId::new(jiff::Timestamp::now()));
     let jar = flink.upload(probe_file()?.path(), &name, &drop).await?;
     let parallelism = batch.parallelism.unwrap_or(facts.free_slots).max(1);
@@ -82,7 +82,7 @@ async fn on_cluster(
             return Err(Problem::new("the job did not start").detail(cause));
         }
         await_end(&flink, &job, &step).await?;
-        tokio::time::sleep(facts.staleness).await;
+        tokio::time::sleep(facts.cache_time).await;
         Ok(flink.counters(&job).await?)
     });
     let counters = finished.await;
@@ -95,9 +95,9 @@ async fn on_cluster(
     Ok(report)
 }
 
-async fn await_end(flink: &Client, job: &JobId, step: &Step<'_>) -> Result<()> {
-    let pace = Pace::new(LONGEST_JOB, CALM);
-    while pace.wait().await {
+async fn await_end(flink: &Client, job: &JobId, step: &StepProgress<'_>) -> Result<()> {
+    let poller = Poller::new(LONGEST_JOB, CALM);
+    while poller.wait().await {
         let listed = flink.jobs().await?.into_iter().find(|listed| listed.id == *job);
         let listed =
             listed.ok_or_else(|| Problem::new(format!("the cluster does not list job {job}")))?;

@@ -32,12 +32,12 @@ pub trait Observer {
 }
 
 /// A step under way. One that is dropped before it is done has failed.
-pub(super) struct Step<'a> {
+pub(super) struct StepProgress<'a> {
     observer: &'a dyn Observer,
     is_done: bool,
 }
 
-impl<'a> Step<'a> {
+impl<'a> StepProgress<'a> {
     pub fn begin(observer: &'a dyn Observer, title: impl AsRef<str>) -> Self {
         observer.event(Event::StepBegan(title.as_ref()));
         Self { observer, is_done: false }
@@ -53,7 +53,7 @@ impl<'a> Step<'a> {
     }
 }
 
-impl Drop for Step<'_> {
+impl Drop for StepProgress<'_> {
     fn drop(&mut self) {
         if !self.is_done {
             self.observer.event(Event::StepFailed);

@@ -3,20 +3,20 @@
 use std::rc::Rc;
 
 use super::Summary;
-use super::cluster::{self, Examined};
+use super::cluster::{self, ObservedJob};
 use crate::base::{JobId, Problem, Result, Variables, words};
 use crate::checks::before::job;
-use crate::flink::{Client, ClusterFacts, Graph, Settings};
+use crate::flink::{Client, ClusterFacts, Settings, VertexGraph};
 use crate::journal::Outcome;
-use crate::runbook::{Address, Selector};
-use crate::savepoint::{self, Depth, Snapshot};
+use crate::runbook::{Address, JobSelector};
+use crate::savepoint::{self, ReadDepth, Snapshot};
 use crate::storage::Storage;
 
 /// What a runbook for a running job can start from.
-pub struct Outline {
+pub struct JobOutline {
     pub job: JobId,
     pub cluster: ClusterFacts,
-    pub graph: Graph,
+    pub graph: VertexGraph,
     pub parallelism: u32,
     pub settings: Option<Settings>,
     /// Or why there is none.
@@ -24,7 +24,8 @@ pub struct Outline {
 }
 
 pub async fn inspect(path: &str, variables: &Rc<Variables>) -> Result<Summary> {
-    let snapshot = savepoint::read(&Storage::new(variables.clone()), path, Depth::States).await?;
+    let snapshot =
+        savepoint::read(&Storage::new(variables.clone()), path, ReadDepth::States).await?;
     let summary = match snapshot.unread() {
         Some(cause) => {
             Summary::of(Outcome::Error, Problem::new("some state is unread").detail(cause))
@@ -41,16 +42,16 @@ pub async fn outline(
     name: &str,
     wanted: Option<&JobId>,
     variables: &Rc<Variables>,
-) -> Result<Outline> {
+) -> Result<JobOutline> {
     let flink = Client::connect(address, variables)?;
     let (cluster, all) = tokio::try_join!(flink.cluster(), flink.jobs())?;
     let candidates: Vec<_> = all.iter().filter(|job| job.is_live() && job.name == name).collect();
-    let (job, finding) = job::found(&Selector::Name(name.into()), &candidates, &all, wanted);
+    let (job, finding) = job::found(&JobSelector::Name(name.into()), &candidates, &all, wanted);
     let job = job.ok_or(Problem { hints: finding.hints, ..Problem::new(finding.message) })?;
     let seen = cluster::examine(&flink, job).await?;
     let snapshot = latest_state(&Storage::new(variables.clone()), &seen).await;
-    let Examined { details, settings, .. } = seen;
-    Ok(Outline {
+    let ObservedJob { details, settings, .. } = seen;
+    Ok(JobOutline {
         job: job.id.clone(),
         cluster,
         graph: details.graph,
@@ -63,12 +64,12 @@ pub async fn outline(
 /// The job's latest checkpoint, or why it cannot be read. With none, a savepoint of it that can be.
 pub(super) async fn latest_state(
     storage: &Storage,
-    job: &Examined,
+    job: &ObservedJob,
 ) -> Option<Result<Snapshot, String>> {
     if let Some(path) = job.checkpoints.latest.as_ref().and_then(|latest| latest.path()) {
         let read = savepoint::read_latest(storage, path).await;
         return Some(read.map_err(|problem| format!("this machine {}", problem.message)));
     }
     let path = job.checkpoints.latest_savepoint.as_ref()?.path()?;
-    savepoint::read(storage, path, Depth::States).await.ok().map(Ok)
+    savepoint::read(storage, path, ReadDepth::States).await.ok().map(Ok)
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::site::Site;
+use super::job_context::JobContext;
 use crate::base::words;
-use crate::checks::kafka::{Bookmark, offsets, retention};
+use crate::checks::kafka::{KafkaPositions, offsets, retention};
 use crate::checks::{Check, Finding};
 use crate::flink::Checkpoints;
 use crate::kafka::{Offsets, Policies, Topics};
-use crate::savepoint::{self, Depth};
+use crate::savepoint::{self, ReadDepth};
 use crate::storage::Storage;
 
 pub struct Survey {
@@ -21,7 +21,7 @@ pub struct Survey {
     pub findings: Vec<Finding>,
 }
 
-impl Site<'_> {
+impl JobContext<'_> {
     pub async fn survey(&self, topics: &BTreeSet<String>) -> Survey {
         let unanswered = |finding| Survey {
             topics: None,
@@ -49,23 +49,23 @@ impl Site<'_> {
 
     /// How much longer the last upgrade can be undone.
     pub async fn rollback_point(&self) -> Vec<Finding> {
-        let leg = self.history.last_standing_upgrade().map(|run| &run.first);
-        let Some((bookmark, (_, taken))) =
-            leg.and_then(|leg| leg.bookmark.as_ref().zip(leg.saved.as_ref()))
+        let attempt = self.history.last_standing_upgrade().map(|run| &run.first);
+        let Some((positions, (_, taken))) =
+            attempt.and_then(|attempt| attempt.positions.as_ref().zip(attempt.saved.as_ref()))
         else {
             return Vec::new();
         };
         let survey =
-            self.survey(&bookmark.offsets.iter().map(|at| at.topic.clone()).collect()).await;
-        let own = survey.rollback_point(bookmark, *taken);
+            self.survey(&positions.offsets.iter().map(|at| at.topic.clone()).collect()).await;
+        let own = survey.rollback_point(positions, *taken);
         [survey.findings, own].concat()
     }
 }
 
 impl Survey {
-    pub fn rollback_point(&self, bookmark: &Bookmark, taken: Timestamp) -> Vec<Finding> {
+    pub fn rollback_point(&self, positions: &KafkaPositions, taken: Timestamp) -> Vec<Finding> {
         let age = words::between(taken, Timestamp::now());
-        retention::rollback_point(bookmark, age, self.topics.as_ref(), &self.policies)
+        retention::rollback_point(positions, age, self.topics.as_ref(), &self.policies)
     }
 }
 
@@ -76,10 +76,11 @@ pub async fn committed(
     stop: Option<&str>,
 ) -> Option<Offsets> {
     let snapshot = match (stop, &checkpoints.latest) {
-        (Some(path), _) => savepoint::read(storage, path, Depth::Positions).await,
+        (Some(path), _) => savepoint::read(storage, path, ReadDepth::Positions).await,
         (None, Some(latest)) => savepoint::read_latest(storage, latest.path()?).await,
         (None, None) => {
-            savepoint::read(storage, checkpoints.restored.as_ref()?.path()?, Depth::Positions).await
+            savepoint::read(storage, checkpoints.restored.as_ref()?.path()?, ReadDepth::Positions)
+                .await
         }
     };
     snapshot.ok().filter(|read| read.unread().is_none()).map(|read| offsets(read.positions()))

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::pace::{CALM, Pace};
+use super::poller::{CALM, Poller};
 use super::{Context, Summary, finish};
 use crate::base::{Problem, Result, RunId};
-use crate::journal::{Holder, Lock, Outcome, RENEWAL, Standing, Store};
+use crate::journal::{Lock, LockHolder, LockStatus, Outcome, RENEWAL, Store};
 
 /// The owner may have a long savepoint to see through.
 const HANDOVER: Duration = Duration::from_secs(1800);
@@ -62,15 +62,15 @@ async fn acquire(
     context: &Context<'_>,
     store: &Store,
     takes_over: bool,
-) -> Result<Result<Lock, Holder>> {
+) -> Result<Result<Lock, LockHolder>> {
     let (id, by) = (Some(context.run.clone()), context.by.clone());
-    let me = Holder { id, by, process: std::process::id(), since: Timestamp::now() };
+    let me = LockHolder { id, by, process: std::process::id(), since: Timestamp::now() };
     let mut taken =
         store.lock(&me).await.map_err(|problem| without_store(context, store, problem))?;
     if taken.is_ok() || !takes_over {
         return Ok(taken);
     }
-    let (step, pace) = (context.step("Take the lock over"), Pace::new(HANDOVER, CALM));
+    let (step, poller) = (context.step("Take the lock over"), Poller::new(HANDOVER, CALM));
     let mut asked = None;
     while let Err(holder) = &taken {
         step.waiting(format!("waiting for {holder} to finish any cut-over"));
@@ -78,7 +78,7 @@ async fn acquire(
             store.ask_for_lock(holder, &context.by).await?;
             asked = Some(holder.clone());
         }
-        if !store.free_if_dead().await? && !pace.wait().await {
+        if !store.free_if_dead().await? && !poller.wait().await {
             return Ok(taken);
         }
         taken = store.lock(&me).await?;
@@ -108,15 +108,15 @@ async fn keep(context: &Context<'_>, store: &Store, lock: &Lock) -> Infallible {
 /// Renews the lock, and interrupts the run if it should not go on.
 pub(super) async fn confirm(context: &Context<'_>, store: &Store, lock: &Lock) -> Result<()> {
     let reason = match store.renew(lock).await? {
-        Standing::Held => return Ok(()),
-        Standing::Wanted(by) => format!("{by} has taken the job over, to roll it back"),
-        Standing::Lost => "this run has lost its lock".to_owned(),
+        LockStatus::Held => return Ok(()),
+        LockStatus::Wanted(by) => format!("{by} has taken the job over, to roll it back"),
+        LockStatus::Lost => "this run has lost its lock".to_owned(),
     };
     context.interrupt.oust(reason.clone());
     Err(Problem::new(reason))
 }
 
-fn refusal(context: &Context, store: &Store, holder: &Holder) -> Summary {
+fn refusal(context: &Context, store: &Store, holder: &LockHolder) -> Summary {
     let mut problem = Problem::new("another run is working on this job")
         .detail(format!("the lock is held by {holder}"))
         .hint(format!(

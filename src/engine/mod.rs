@@ -7,50 +7,50 @@ mod cluster;
 mod context;
 mod diff;
 mod events;
-mod gauge;
 mod inspect;
 mod interrupt;
+mod job_context;
 mod kafka;
 mod lock;
 mod outage;
-mod pace;
+mod poller;
 mod preview;
 mod propose;
 mod prune;
 mod rehearse;
+mod sampler;
 #[cfg(test)]
 mod simulation;
-mod site;
 mod status;
 mod summary;
 mod walk;
 mod warnings;
 
 pub use self::context::Context;
-pub use self::diff::{Batch, diff};
+pub use self::diff::{BatchJob, diff};
 pub use self::events::{Event, Observer};
-pub use self::inspect::{Outline, inspect, outline};
+pub use self::inspect::{JobOutline, inspect, outline};
 pub use self::interrupt::Interrupt;
+use self::job_context::JobContext;
 use self::lock::locked;
 pub use self::lock::unlock;
 pub use self::preview::{BuildView, Preview};
 pub use self::propose::rehearsal::RehearseOptions;
 pub use self::propose::{Allowance, KeepProgress, Request, RollbackOptions, UpgradeOptions};
-use self::propose::{Draft, Proposal, Route};
+use self::propose::{Draft, ExecutionPlan, Proposal};
 pub use self::prune::prune;
 pub use self::rehearse::rehearse;
-use self::site::Site;
 pub use self::status::{JobView, RunView, history, jobs, report, status};
 pub use self::summary::Summary;
-use self::walk::{Walker, Wish};
+use self::walk::{Executor, ResumeAction};
 use crate::base::{Problem, Result};
 use crate::checks::{Check, Finding, Verdict};
-use crate::journal::{Journal, Kind, Outcome, Record, Run};
+use crate::journal::{Journal, Outcome, Record, Run, RunKind};
 
 /// Runs the request's preflight, and records nothing.
 pub async fn plan(context: &Context<'_>, request: &Request, is_strict: bool) -> Summary {
     let result = async {
-        let site = context.interrupt.unless_raised(Site::locate(context, None)).await?;
+        let site = context.interrupt.unless_raised(JobContext::locate(context, None)).await?;
         let proposal = context.interrupt.unless_raised(propose::propose(&site, request)).await;
         site.unstage().await;
         Ok(match proposal? {
@@ -79,7 +79,7 @@ pub async fn plan_against(context: &Context<'_>, savepoint: &str, is_strict: boo
     let summary = match propose::trial(context, savepoint).await {
         Ok(findings) => {
             let fine = "nothing shows that the build cannot restore this savepoint".to_owned();
-            verdict(Kind::Upgrade, findings, is_strict, fine)
+            verdict(RunKind::Upgrade, findings, is_strict, fine)
         }
         Err(problem) => Summary::of(Outcome::Error, problem),
     };
@@ -87,7 +87,7 @@ pub async fn plan_against(context: &Context<'_>, savepoint: &str, is_strict: boo
     Summary { name, warnings, savepoint: Some(savepoint.into()), ..summary }
 }
 
-fn verdict(kind: Kind, findings: Vec<Finding>, is_strict: bool, fine: String) -> Summary {
+fn verdict(kind: RunKind, findings: Vec<Finding>, is_strict: bool, fine: String) -> Summary {
     let objects = |finding: &&Finding| {
         finding.failed()
             || is_strict && !matches!(finding.verdict, Verdict::Pass | Verdict::Skipped)
@@ -109,10 +109,11 @@ fn verdict(kind: Kind, findings: Vec<Finding>, is_strict: bool, fine: String) ->
 pub async fn execute(context: &Context<'_>, request: &Request) -> Summary {
     let takes_over = matches!(request, Request::Rollback(options) if options.take_over);
     locked(context, takes_over, async |lock| {
-        let mut site = context.interrupt.unless_raised(Site::locate(context, Some(lock))).await?;
+        let mut site =
+            context.interrupt.unless_raised(JobContext::locate(context, Some(lock))).await?;
         let summary = async {
             walk::clear_leftovers(&site).await;
-            if request.kind() == Kind::Rollback && site.history.unfinished().is_some() {
+            if request.kind() == RunKind::Rollback && site.history.unfinished().is_some() {
                 context.interrupt.unless_raised(walk::settle(&site)).await?;
                 site.history = site.store.history().await?;
             }
@@ -125,29 +126,32 @@ pub async fn execute(context: &Context<'_>, request: &Request) -> Summary {
     .await
 }
 
-async fn carry_out(site: &Site<'_>, request: &Request) -> Result<Summary> {
+async fn carry_out(site: &JobContext<'_>, request: &Request) -> Result<Summary> {
     let (context, kind) = (site.context, request.kind());
     let draft = match context.interrupt.unless_raised(propose::propose(site, request)).await {
         Ok(Proposal::Settled(summary)) => return Ok(*summary),
         Ok(proposal @ (Proposal::Resume | Proposal::Abandon)) => {
-            let wish =
-                if matches!(proposal, Proposal::Abandon) { Wish::Abandon } else { Wish::Continue };
+            let wish = if matches!(proposal, Proposal::Abandon) {
+                ResumeAction::Abandon
+            } else {
+                ResumeAction::Continue
+            };
             let mut summary = continue_unfinished(site, wish).await?;
-            if kind == Kind::Rollback && summary.outcome == Outcome::RolledBack {
+            if kind == RunKind::Rollback && summary.outcome == Outcome::RolledBack {
                 summary.outcome = Outcome::Done;
             }
             return Ok(summary);
         }
         Ok(Proposal::New(draft)) => draft,
         // Recorded, or a `rollback` after this failed attempt would undo the release before it.
-        Err(problem) if kind == Kind::Upgrade => {
+        Err(problem) if kind == RunKind::Upgrade => {
             record_refusal(site, kind, &Summary::of(Outcome::Error, problem.clone())).await;
             return Err(problem);
         }
         Err(problem) => return Err(problem),
     };
     let (rehearses, running) = (draft.rehearses, draft.running.clone());
-    let (journal, route) = match approve(site, kind, draft, kind != Kind::Savepoint).await? {
+    let (journal, route) = match approve(site, kind, draft, kind != RunKind::Savepoint).await? {
         Ok(approved) => approved,
         Err(refusal) => return Ok(*refusal),
     };
@@ -155,16 +159,16 @@ async fn carry_out(site: &Site<'_>, request: &Request) -> Result<Summary> {
         return Ok(refusal);
     }
     route.record(&journal)?;
-    Ok(Walker::new(site, journal)?.walk().await)
+    Ok(Executor::new(site, journal)?.walk().await)
 }
 
 /// Shows the findings and the plan, and has them confirmed if it `asks`. Either way it is recorded.
 async fn approve(
-    site: &Site<'_>,
-    kind: Kind,
+    site: &JobContext<'_>,
+    kind: RunKind,
     mut draft: Draft,
     asks: bool,
-) -> Result<Result<(Journal, Box<Route>), Box<Summary>>> {
+) -> Result<Result<(Journal, Box<ExecutionPlan>), Box<Summary>>> {
     let context = site.context;
     if context.is_ci && kind.changes_the_job() && site.store.root().on_disk().is_some() {
         let folder = site.store.root();
@@ -198,7 +202,7 @@ async fn approve(
 }
 
 /// The refusal stands whether or not the store takes it.
-async fn record_refusal(site: &Site<'_>, kind: Kind, summary: &Summary) {
+async fn record_refusal(site: &JobContext<'_>, kind: RunKind, summary: &Summary) {
     let recorded = async {
         let journal = site.journal(kind).await?;
         journal.write(Record::Checked { findings: summary.checks.clone() })?;
@@ -213,20 +217,21 @@ async fn record_refusal(site: &Site<'_>, kind: Kind, summary: &Summary) {
 
 /// Continues the unfinished run from its recorded plan.
 pub async fn resume(context: &Context<'_>) -> Summary {
-    take_up(context, Wish::Continue).await
+    take_up(context, ResumeAction::Continue).await
 }
 
 /// Has the unfinished run stop blue, once green has shown itself healthy again.
 pub async fn promote(context: &Context<'_>) -> Summary {
-    take_up(context, Wish::Promote).await
+    take_up(context, ResumeAction::Promote).await
 }
 
-async fn take_up(context: &Context<'_>, wish: Wish) -> Summary {
+async fn take_up(context: &Context<'_>, wish: ResumeAction) -> Summary {
     locked(context, false, async |lock| {
-        let site = context.interrupt.unless_raised(Site::of_unfinished(context, lock)).await?;
-        let is_green = |run: &Run| run.first.course.beside.is_some() && run.back.is_none();
+        let site =
+            context.interrupt.unless_raised(JobContext::of_unfinished(context, lock)).await?;
+        let is_green = |run: &Run| run.first.cutover.beside.is_some() && run.back.is_none();
         let Some(site) = site.filter(|site| {
-            wish != Wish::Promote || site.history.unfinished().is_some_and(is_green)
+            wish != ResumeAction::Promote || site.history.unfinished().is_some_and(is_green)
         }) else {
             return rehearse::clear_only(context, lock, wish).await;
         };
@@ -238,20 +243,20 @@ async fn take_up(context: &Context<'_>, wish: Wish) -> Summary {
     .await
 }
 
-async fn continue_unfinished(site: &Site<'_>, wish: Wish) -> Result<Summary> {
+async fn continue_unfinished(site: &JobContext<'_>, wish: ResumeAction) -> Result<Summary> {
     let run = site.history.unfinished().expect("only proposed where there is one");
     site.context.observer.event(Event::Preview(&Preview::of_unfinished(site, run, wish)));
     let (question, what) = match wish {
-        Wish::Continue => {
+        ResumeAction::Continue => {
             (format!("Continue this {}?", run.kind), format!("continuing the {}", run.kind))
         }
-        Wish::Promote => ("Stop blue?".into(), "the promotion".into()),
-        Wish::Abandon => ("Give green up?".into(), "the rollback".into()),
+        ResumeAction::Promote => ("Stop blue?".into(), "the promotion".into()),
+        ResumeAction::Abandon => ("Give green up?".into(), "the rollback".into()),
     };
     if !site.context.confirm(&question).await {
         return Err(Problem::new(format!("{what} was not confirmed")));
     }
-    Ok(Walker::resuming(site, site.store.reopen(&run.id).await?, wish)?.walk().await)
+    Ok(Executor::resuming(site, site.store.reopen(&run.id).await?, wish)?.walk().await)
 }
 
 /// The answer to a command that could not start.
@@ -268,7 +273,7 @@ async fn finish(context: &Context<'_>, result: Result<Summary>) -> Summary {
         return Summary { name, ..summary };
     }
     let history = async { context.store()?.history().await }.await.unwrap_or_default();
-    match history.unfinished().filter(|run| run.has_acted() && !run.has_candidate()) {
+    match history.unfinished().filter(|run| run.has_acted() && !run.is_side_by_side()) {
         None => Summary { name, ..summary },
         Some(run) => Summary {
             name,

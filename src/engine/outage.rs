@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::Context;
-use super::pace::{CALM, Pace};
+use super::poller::{CALM, Poller};
 use crate::base::{Outage, Problem, Result, words};
 
 /// Long enough for a new JobManager to come up.
@@ -37,10 +37,10 @@ async fn repeat<T>(
     look: impl AsyncFn() -> Result<T>,
     mut is_passing: impl FnMut(&Problem) -> bool,
 ) -> Result<T> {
-    let pace = Pace::new(PATIENCE, CALM);
+    let poller = Poller::new(PATIENCE, CALM);
     loop {
         match look().await {
-            Err(problem) if is_passing(&problem) && pace.wait().await => {}
+            Err(problem) if is_passing(&problem) && poller.wait().await => {}
             result => return result,
         }
     }

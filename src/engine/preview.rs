@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::job_context::JobContext;
 use super::propose::Draft;
-use super::site::Site;
-use super::walk::Wish;
+use super::walk::ResumeAction;
 use crate::base::{JobId, Variables, words};
 use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
 use crate::checks::input::{InputReplay, Replayability};
 use crate::flink::SavepointMode;
-use crate::journal::{Beside, Build, Course, End, Kind, Origin, Plan, Purpose, Run, Stop};
-use crate::runbook::{ClaimMode, Moment, OnFailure, Promote, Template};
+use crate::journal::{
+    Build, Cutover, Plan, Purpose, Run, RunKind, SideBySide, StateSource, StopMethod, StopState,
+};
+use crate::runbook::{ClaimMode, Hook, OnFailure, Promote, Template};
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -66,7 +68,7 @@ impl From<&Build> for BuildView {
 }
 
 impl Preview {
-    pub(super) fn of(site: &Site, kind: Kind, draft: &Draft) -> Option<Self> {
+    pub(super) fn of(site: &JobContext, kind: RunKind, draft: &Draft) -> Option<Self> {
         let route = draft.route.as_ref()?;
         let name = site.context.runbook.name().ok()?;
         let title = match &route.plan.undoes {
@@ -78,7 +80,7 @@ impl Preview {
             estimated_downtime_ms: route.downtime.map(|downtime| downtime.as_millis() as u64),
             replay: route.replay.clone(),
             changes: route.changes.clone(),
-            ..Self::new(site, title, kind, &route.plan, &route.course)
+            ..Self::new(site, title, kind, &route.plan, &route.cutover)
         };
         if draft.rehearses {
             preview.steps.insert(0, "Rehearse the new build, and go on only if it passes".into());
@@ -86,46 +88,58 @@ impl Preview {
         Some(preview)
     }
 
-    pub(super) fn of_unfinished(site: &Site, run: &Run, wish: Wish) -> Self {
-        let kind = if run.is_going_back() { Kind::Rollback } else { run.kind };
+    pub(super) fn of_unfinished(site: &JobContext, run: &Run, wish: ResumeAction) -> Self {
+        let kind = if run.is_rolling_back() { RunKind::Rollback } else { run.kind };
         let title = format!("the rest of run {}, begun by {}", run.id, run.by);
-        let (plan, leg) = (run.plan.as_ref().expect("an unfinished run has a plan"), run.leg());
-        let mut rest = leg.course.clone();
-        if leg.course.beside.is_some() {
+        let (plan, attempt) =
+            (run.plan.as_ref().expect("an unfinished run has a plan"), run.attempt());
+        let mut rest = attempt.cutover.clone();
+        if attempt.cutover.beside.is_some() {
             let mut preview = Self::new(site, title, kind, plan, &rest);
-            if wish == Wish::Abandon {
+            if wish == ResumeAction::Abandon {
                 preview.steps = vec!["Cancel green, and leave blue alone".into()];
-            } else if leg.job().is_some() {
+            } else if attempt.job().is_some() {
                 preview.steps.drain(..2);
-                preview
-                    .steps
-                    .retain(|step| wish != Wish::Promote || !step.contains("`flinkup promote`"));
+                preview.steps.retain(|step| {
+                    wish != ResumeAction::Promote || !step.contains("`flinkup promote`")
+                });
             }
             return preview;
         }
-        if let (Stop::Done, Some(new), Some(path)) = (&leg.stop, &mut rest.new, leg.origin()) {
-            (rest.old, new.origin) = (None, Origin::Savepoint(path.to_owned()));
+        if let (StopState::Done, Some(new), Some(path)) =
+            (&attempt.stop, &mut rest.new, attempt.origin())
+        {
+            (rest.old, new.origin) = (None, StateSource::Savepoint(path.to_owned()));
         }
         let mut preview = Self::new(site, title, kind, plan, &rest);
-        if leg.job().is_some() {
+        if attempt.job().is_some() {
             preview.steps.remove(0);
         }
         preview
     }
 
-    fn new(site: &Site, title: String, kind: Kind, plan: &Plan, course: &Course) -> Self {
-        let (old, new) = (course.old.as_ref(), course.new.as_ref());
+    fn new(
+        site: &JobContext,
+        title: String,
+        kind: RunKind,
+        plan: &Plan,
+        cutover: &Cutover,
+    ) -> Self {
+        let (old, new) = (cutover.old.as_ref(), cutover.new.as_ref());
         let address = |address| site.cluster(address).ok().map(|at| at.flink().address());
-        let (crossing, input) = (course.crossing.as_ref(), new.and_then(|new| new.input.as_ref()));
+        let (cluster_move, input) =
+            (cutover.cluster_move.as_ref(), new.and_then(|new| new.input.as_ref()));
         Self {
             title,
-            cluster: crossing.and_then(|c| address(&c.from)).unwrap_or(site.here.flink().address()),
-            to_cluster: crossing.and_then(|crossing| address(&crossing.to)),
+            cluster: cluster_move
+                .and_then(|c| address(&c.from))
+                .unwrap_or(site.here.flink().address()),
+            to_cluster: cluster_move.and_then(|cluster_move| address(&cluster_move.to)),
             changes: Vec::new(),
             flink_version: None,
             old_job_id: old
                 .map(|old| old.job.clone())
-                .or(course.beside.as_ref().and_then(|it| it.live.clone())),
+                .or(cutover.beside.as_ref().and_then(|it| it.live.clone())),
             from: old.and_then(|old| old.build.as_ref()).map(Into::into),
             to: new.map(|new| (&new.build).into()),
             estimated_downtime_ms: None,
@@ -133,28 +147,28 @@ impl Preview {
             replay: None,
             input_replay: input.map(|input| input.verdict),
             input_replay_reason: input.map(|input| input.reason.clone()),
-            steps: steps(kind, plan, course),
+            steps: steps(kind, plan, cutover),
         }
     }
 }
 
-fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
-    let commands = |when: Moment| {
-        let applies = (when == Moment::OnRollback) == (kind == Kind::Rollback);
+fn steps(kind: RunKind, plan: &Plan, cutover: &Cutover) -> Vec<String> {
+    let commands = |when: Hook| {
+        let applies = (when == Hook::OnRollback) == (kind == RunKind::Rollback);
         (plan.commands.iter().filter(move |command| applies && command.when == when))
             .map(|command| format!("Run `{}` ({})", command.name, words::name_of(command.when)))
     };
     let mut steps = Vec::new();
-    if let Some(old) = &course.old {
-        steps.extend(commands(Moment::BeforeStop));
+    if let Some(old) = &cutover.old {
+        steps.extend(commands(Hook::BeforeStop));
         let (job, format) =
             (old.job.short(), words::name_of(old.format.unwrap_or(plan.savepoints.format)));
         steps.push(match &old.end {
-            End::Transition => {
+            StopMethod::Transition => {
                 format!("Have the operator start a job beside job {job}, and delete that one later")
             }
-            End::Cancel => format!("Cancel job {job} if it still runs, with no savepoint"),
-            End::Savepoint { mode, directory } => match mode {
+            StopMethod::Cancel => format!("Cancel job {job} if it still runs, with no savepoint"),
+            StopMethod::Savepoint { mode, directory } => match mode {
                 SavepointMode::KeepRunning => format!("Take a {format} savepoint in {directory}"),
                 SavepointMode::Stop => {
                     format!("Stop job {job} with no drain, and a {format} savepoint in {directory}")
@@ -168,29 +182,34 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
     }
     // Beside a new job, the old one is stopped last.
     let mut last = Vec::new();
-    if let Some(Beside { savepoint, purpose, .. }) = &course.beside {
+    if let Some(SideBySide { savepoint, purpose, .. }) = &cutover.beside {
         last = [after_validation(purpose), std::mem::take(&mut steps)].concat();
         let savepoint = savepoint.as_deref().unwrap_or("a new savepoint of the running job");
         steps.push(format!("Copy {savepoint} without the sinks' state"));
     }
-    if let Some(new) = &course.new {
-        let is_transition = course.old.as_ref().is_some_and(|old| old.end == End::Transition);
+    if let Some(new) = &cutover.new {
+        let is_transition =
+            cutover.old.as_ref().is_some_and(|old| old.end == StopMethod::Transition);
         let claim = new.claim_mode.in_flink();
         let origin = match &new.origin {
-            Origin::Stop if is_transition => "from a savepoint that the operator takes".to_owned(),
-            Origin::Stop => format!("from that savepoint, with {claim}"),
-            Origin::LastCheckpoint => format!("from that job's last checkpoint, with {claim}"),
-            Origin::Savepoint(path) => format!("from {path}, with {claim}"),
-            Origin::Copy => format!("from that copy, with {claim}"),
-            Origin::Empty => "with no state".to_owned(),
+            StateSource::Stop if is_transition => {
+                "from a savepoint that the operator takes".to_owned()
+            }
+            StateSource::Stop => format!("from that savepoint, with {claim}"),
+            StateSource::LastCheckpoint => format!("from that job's last checkpoint, with {claim}"),
+            StateSource::Savepoint(path) => format!("from {path}, with {claim}"),
+            StateSource::Copy => format!("from that copy, with {claim}"),
+            StateSource::Empty => "with no state".to_owned(),
         };
-        let place = if course.crossing.is_some() { " on the other cluster," } else { "" };
+        let place = if cutover.cluster_move.is_some() { " on the other cluster," } else { "" };
         let mut start = format!("Start {}{place} {origin}", new.build.name());
-        if new.inheritance.may_drop {
-            start +=
-                &format!(", leaving the state of {} behind", words::quoted(&new.inheritance.drops));
+        if new.state_mapping.may_drop {
+            start += &format!(
+                ", leaving the state of {} behind",
+                words::quoted(&new.state_mapping.drops)
+            );
         }
-        let builds = [course.old.as_ref().and_then(|old| old.build.as_ref()), Some(&new.build)];
+        let builds = [cutover.old.as_ref().and_then(|old| old.build.as_ref()), Some(&new.build)];
         if let [Some(old), Some(new)] = builds.map(|build| build?.options.spec.as_ref()) {
             let changed = crate::kubernetes::spec::differences(old, new);
             start.extend(
@@ -199,7 +218,7 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
             );
         }
         steps.push(start);
-        steps.extend(commands(Moment::AfterStart));
+        steps.extend(commands(Hook::AfterStart));
         steps.push(format!(
             "Validate: the restore, every task, {}, and {} with at most {}",
             words::count(plan.limits.checkpoints, "checkpoint"),
@@ -209,15 +228,15 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
         if !new.streams.is_empty() {
             steps.push("Check Kafka's offsets, lag and transactions".to_owned());
         }
-        steps.extend(commands(Moment::Validate));
+        steps.extend(commands(Hook::Validate));
     }
     steps.append(&mut last);
-    if kind == Kind::Upgrade {
-        let can_return = course.old.as_ref().is_none_or(|old| old.build.is_some())
-            && course.new.as_ref().is_some_and(|new| new.claim_mode != ClaimMode::Claim);
-        let input = course.new.as_ref().and_then(|new| new.input.as_ref());
+    if kind == RunKind::Upgrade {
+        let can_return = cutover.old.as_ref().is_none_or(|old| old.build.is_some())
+            && cutover.new.as_ref().is_some_and(|new| new.claim_mode != ClaimMode::Claim);
+        let input = cutover.new.as_ref().and_then(|new| new.input.as_ref());
         steps.push(match plan.on_failure {
-            OnFailure::Rollback if course.beside.is_some() => {
+            OnFailure::Rollback if cutover.beside.is_some() => {
                 "If the new job fails, cancel it and leave the old one alone".to_owned()
             }
             OnFailure::Rollback if can_return && input.is_some_and(InputReplay::is_impossible) => {
@@ -228,7 +247,7 @@ fn steps(kind: Kind, plan: &Plan, course: &Course) -> Vec<String> {
             _ => "If that fails, pause for a person".to_owned(),
         });
     }
-    steps.extend(commands(Moment::OnSuccess).chain(commands(Moment::OnRollback)));
+    steps.extend(commands(Hook::OnSuccess).chain(commands(Hook::OnRollback)));
     steps
 }
 

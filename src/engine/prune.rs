@@ -20,8 +20,11 @@ pub async fn prune(context: &Context<'_>, keep: usize) -> Summary {
         }
         store.remove(&surplus).await?;
         // Nothing else remembers these.
-        let savepoints =
-            surplus.runs.iter().flat_map(|run| run.legs()).filter_map(|leg| leg.saved_path());
+        let savepoints = surplus
+            .runs
+            .iter()
+            .flat_map(|run| run.attempts())
+            .filter_map(|attempt| attempt.saved_path());
         let details = savepoints.map(|path| format!("left in place: {path}")).collect();
         Ok(Summary::of(
             Outcome::Done,

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::job_context::JobContext;
 use super::lock::locked;
-use super::pace::{CALM, Pace};
+use super::poller::{CALM, Poller};
 use super::propose::Proposal;
 use super::propose::rehearsal::{RehearseOptions, propose};
-use super::site::Site;
-use super::walk::{self, Walker, Wish};
+use super::walk::{self, Executor, ResumeAction};
 use super::{Context, Summary, approve};
 use crate::base::{JobId, Problem, Result, RunId};
-use crate::graph::Home;
-use crate::journal::{Journal, Kind, Lock, Outcome, Record};
+use crate::graph::FlinkHome;
+use crate::journal::{Journal, Lock, Outcome, Record, RunKind};
 use crate::runbook::{RehearsalSpec, RunValues};
-use crate::target::Private;
+use crate::target::LocalCluster;
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -25,7 +25,7 @@ pub async fn rehearse(context: &Context<'_>, options: &RehearseOptions) -> Summa
 
 /// Returns the upgrade's end, unless its rehearsal passes.
 pub(super) async fn before_upgrade(
-    site: &Site<'_>,
+    site: &JobContext<'_>,
     journal: &Journal,
     job: Option<JobId>,
 ) -> Result<Option<Summary>> {
@@ -52,10 +52,14 @@ pub(super) async fn before_upgrade(
 }
 
 /// For `resume` and `promote` with nothing to go on with. A rehearsal is never resumed.
-pub(super) async fn clear_only(context: &Context<'_>, lock: &Lock, wish: Wish) -> Result<Summary> {
+pub(super) async fn clear_only(
+    context: &Context<'_>,
+    lock: &Lock,
+    wish: ResumeAction,
+) -> Result<Summary> {
     let history = context.store()?.history().await?;
     if let Some(plan) = history.uncleared().next().and_then(|run| run.plan.as_ref()) {
-        let site = Site::at(context, lock, &plan.cluster).await?;
+        let site = JobContext::at(context, lock, &plan.cluster).await?;
         let is_clear = walk::clear_leftovers(&site).await;
         site.unstage().await;
         return match is_clear {
@@ -64,13 +68,13 @@ pub(super) async fn clear_only(context: &Context<'_>, lock: &Lock, wish: Wish) -
         };
     }
     let was_promoted = history.last_change().is_some_and(|run| {
-        run.first.course.beside.is_some() && run.outcome() == Some(Outcome::Done)
+        run.first.cutover.beside.is_some() && run.outcome() == Some(Outcome::Done)
     });
     Ok(match wish {
-        Wish::Promote if was_promoted => {
+        ResumeAction::Promote if was_promoted => {
             Summary::says(Outcome::Unchanged, "green has already been promoted")
         }
-        Wish::Promote => Summary::says(Outcome::Refused, "no green job awaits promotion"),
+        ResumeAction::Promote => Summary::says(Outcome::Refused, "no green job awaits promotion"),
         _ => Summary::says(Outcome::Unchanged, "there is no unfinished run"),
     })
 }
@@ -92,12 +96,12 @@ async fn run(
         let Proposal::New(draft) = context.interrupt.unless_raised(proposal).await? else {
             unreachable!("a rehearsal is always new");
         };
-        let (journal, route) = match approve(&site, Kind::Rehearsal, draft, asks).await? {
+        let (journal, route) = match approve(&site, RunKind::Rehearsal, draft, asks).await? {
             Ok(approved) => approved,
             Err(refusal) => return Ok(*refusal),
         };
         route.record(&journal)?;
-        Ok(Walker::new(&site, journal)?.on(private.as_ref()).walk().await)
+        Ok(Executor::new(&site, journal)?.on(private.as_ref()).walk().await)
     };
     let summary = summary.await;
     site.unstage().await;
@@ -110,13 +114,13 @@ async fn set_up<'a>(
     lock: &'a Lock,
     spec: &RehearsalSpec,
     options: &RehearseOptions,
-) -> Result<(Site<'a>, Option<Private>)> {
-    let Some(home) = spec.flink_home.clone().map(Home::open).transpose()? else {
-        return Ok((Site::locate(context, Some(lock)).await?, None));
+) -> Result<(JobContext<'a>, Option<LocalCluster>)> {
+    let Some(home) = spec.flink_home.clone().map(FlinkHome::open).transpose()? else {
+        return Ok((JobContext::locate(context, Some(lock)).await?, None));
     };
     let (mut site, mut settings) = (None, Default::default());
     if options.savepoint.is_none() {
-        let live = site.insert(Site::locate(context, Some(lock)).await?);
+        let live = site.insert(JobContext::locate(context, Some(lock)).await?);
         settings = live.here.flink().cluster().await?.job_defaults;
     }
     // The cluster needs a file system's options as much as the job does.
@@ -124,18 +128,18 @@ async fn set_up<'a>(
         settings.insert(key.clone(), value.fill(&context.variables, RunValues::default())?);
     }
     let step = context.step(format!("Start a private cluster of Flink {}", home.version));
-    let private = Private::start(home, settings, &context.variables).await?;
-    let (flink, pace) = ((context.connect)(&private.address)?, Pace::new(START_TIMEOUT, CALM));
+    let private = LocalCluster::start(home, settings, &context.variables).await?;
+    let (flink, poller) = ((context.connect)(&private.address)?, Poller::new(START_TIMEOUT, CALM));
     while let Err(error) = flink.cluster().await {
         private.check()?;
-        if !pace.wait().await {
+        if !poller.wait().await {
             return Err(error.into());
         }
     }
     step.done("");
     let site = match site {
         Some(site) => site,
-        None => Site::at(context, lock, &private.address).await?,
+        None => JobContext::at(context, lock, &private.address).await?,
     };
     Ok((site, Some(private)))
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::cluster::examine;
-use super::site::Site;
+use super::job_context::JobContext;
 use super::{BuildView, Context, Summary, finish, outage};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 use crate::checks::before::{job, job_healthy};
@@ -14,9 +14,9 @@ use crate::checks::duplicates::Duplicates;
 use crate::checks::kafka::replay::Range;
 use crate::checks::{Check, Finding};
 use crate::flink::{Client, JobState, JobSummary};
-use crate::journal::{History, Kind, Outcome, Run};
+use crate::journal::{History, Outcome, Run, RunKind};
 use crate::report::Document;
-use crate::runbook::{Address, Selector};
+use crate::runbook::{Address, JobSelector};
 
 #[derive(Serialize)]
 pub struct JobView {
@@ -33,7 +33,7 @@ pub struct JobView {
 #[derive(Serialize)]
 pub struct RunView {
     pub run: RunId,
-    pub kind: Kind,
+    pub kind: RunKind,
     pub began: Timestamp,
     pub by: String,
     /// Missing for a run that has not ended.
@@ -66,7 +66,8 @@ impl JobView {
 
 impl RunView {
     fn new(run: &Run, history: &History) -> Self {
-        let undoing = history.undoing(run).filter(|_| run.kind == Kind::Upgrade && run.has_acted());
+        let undoing =
+            history.undoing(run).filter(|_| run.kind == RunKind::Upgrade && run.has_acted());
         Self {
             run: run.id.clone(),
             kind: run.kind,
@@ -76,12 +77,17 @@ impl RunView {
             message: run.ending.as_ref().map(|(_, message)| message.clone()),
             from: run.first.old_build().map(Into::into),
             to: run.first.new_build().map(Into::into),
-            job_id: run.leg().job().cloned(),
+            job_id: run.attempt().job().cloned(),
             savepoint: run.savepoint().map(Into::into),
             abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
             downtime_ms: run.downtime_ms(),
-            duplicates: run.leg().replay.as_ref().map(|replay| replay.duplicates),
-            replayed: run.leg().replay.iter().flat_map(|replay| replay.ranges.clone()).collect(),
+            duplicates: run.attempt().replay.as_ref().map(|replay| replay.duplicates),
+            replayed: run
+                .attempt()
+                .replay
+                .iter()
+                .flat_map(|replay| replay.ranges.clone())
+                .collect(),
             undone_by: undoing.map(|undoing| undoing.id.clone()),
         }
     }
@@ -111,7 +117,7 @@ pub async fn report(context: &Context<'_>, run: Option<&str>) -> Summary {
         let history = store.history().await?;
         let run = match run {
             Some(id) => history.get(id),
-            None => history.latest(|run| !matches!(run.kind, Kind::Savepoint | Kind::Retire)),
+            None => history.latest(|run| !matches!(run.kind, RunKind::Savepoint | RunKind::Retire)),
         };
         let run = run.ok_or_else(|| {
             Problem::new(format!("there is no such run in {}", store.root()))
@@ -139,11 +145,14 @@ pub async fn status(context: &Context<'_>, wanted: Option<&JobId>) -> Summary {
 }
 
 async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> {
-    let site = Site::locate(context, None).await?;
+    let site = JobContext::locate(context, None).await?;
     let (selector, all) = (context.runbook.selector()?, site.here.flink().jobs().await?);
     let candidates = site.candidates(&selector, &all);
-    let green =
-        site.history.unfinished().filter(|run| run.has_candidate()).and_then(|run| run.leg().job());
+    let green = site
+        .history
+        .unfinished()
+        .filter(|run| run.is_side_by_side())
+        .and_then(|run| run.attempt().job());
     let green = green.filter(|id| candidates.iter().any(|job| job.id == **id));
     let (job, found) = job::found(&selector, &candidates, &all, wanted.or(green));
     let mut checks = vec![found];
@@ -181,7 +190,7 @@ async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> 
         };
         Summary {
             run: last.map(|run| run.id.clone()),
-            savepoint: (site.history.newest_first().filter(|run| run.kind != Kind::Rehearsal))
+            savepoint: (site.history.newest_first().filter(|run| run.kind != RunKind::Rehearsal))
                 .find_map(Run::savepoint)
                 .map(Into::into),
             ..Summary::of(outcome, account)
@@ -197,7 +206,7 @@ async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> 
 }
 
 /// The answer to a command that an unfinished run stands in the way of.
-pub(super) async fn unfinished(site: &Site<'_>) -> Summary {
+pub(super) async fn unfinished(site: &JobContext<'_>) -> Summary {
     let run = site.history.unfinished().expect("only called where there is one");
     let mut problem = Problem::new(format!("the {} {} is unfinished", run.kind, run.id));
     problem.details.extend(run.ending.iter().map(|(_, message)| message.clone()));
@@ -210,7 +219,7 @@ pub(super) async fn unfinished(site: &Site<'_>) -> Summary {
             .detail(format!("the lock is held by {holder}"));
     }
     let selector = &run.plan.as_ref().expect("an unfinished run has a plan").selector;
-    let (state, job_id) = what_runs(site, selector, run.leg().job()).await;
+    let (state, job_id) = what_runs(site, selector, run.attempt().job()).await;
     Summary {
         state: Some(state),
         job_id,
@@ -222,8 +231,8 @@ pub(super) async fn unfinished(site: &Site<'_>) -> Summary {
 
 /// Asks the cluster, so that no account rests on what ought to be the case.
 pub(super) async fn what_runs(
-    site: &Site<'_>,
-    selector: &Selector,
+    site: &JobContext<'_>,
+    selector: &JobSelector,
     own: Option<&JobId>,
 ) -> (String, Option<JobId>) {
     let (all, failure) = site.all_jobs().await;

@@ -9,7 +9,7 @@ use crate::checks::duplicates::Duplicates;
 use crate::checks::input::{InputReplay, Replayability};
 use crate::checks::kafka::replay::Range;
 use crate::diff::Report;
-use crate::journal::{Drill, Kind, Outcome, Overlap, Run, Stop};
+use crate::journal::{Outcome, Overlap, RecoveryTest, Run, RunKind, StopState};
 use crate::report::Document;
 use crate::savepoint::Snapshot;
 
@@ -38,7 +38,7 @@ pub struct Summary {
     pub abandoned_savepoint: Option<String>,
     pub rollback_command: Option<String>,
     pub rehearsal: Option<RunId>,
-    pub recovery: Option<Drill>,
+    pub recovery: Option<RecoveryTest>,
     pub overlap: Option<Overlap>,
     /// The resource's, as the run has left it. JSON, which is YAML too.
     pub spec: Option<String>,
@@ -89,27 +89,27 @@ impl Summary {
         mut account: Problem,
         can_resume: bool,
     ) -> Self {
-        let leg = run.leg();
-        let has_way_back = run.kind == Kind::Upgrade && run.first.old_build().is_some();
+        let attempt = run.attempt();
+        let has_way_back = run.kind == RunKind::Upgrade && run.first.old_build().is_some();
         if outcome == Outcome::AwaitingPromotion {
             account.hints.push(format!("to stop blue: {}", context.command("promote", &[])));
             account.hints.push(format!("to give green up: {}", context.command("rollback", &[])));
         } else if outcome == Outcome::NeedsAttention
-            && (run.has_candidate() || !matches!(leg.stop, Stop::Failed(_)))
+            && (run.is_side_by_side() || !matches!(attempt.stop, StopState::Failed(_)))
         {
             account.hints.extend(ways_on(context, run, has_way_back, can_resume));
         }
         Self {
             run: Some(run.id.clone()),
-            job_id: leg.job().cloned(),
+            job_id: attempt.job().cloned(),
             savepoint: run.savepoint().map(Into::into),
             downtime_ms: run.downtime_ms(),
-            duplicates: leg.replay.as_ref().map(|replay| replay.duplicates),
-            duplicates_reason: leg.replay.as_ref().map(|replay| replay.reason.clone()),
-            replayed: leg.replay.iter().flat_map(|replay| replay.ranges.clone()).collect(),
-            replayed_is_whole: leg.replay.as_ref().map(|replay| replay.ranges_are_whole),
-            input_replay: leg.input().map(|input| input.verdict),
-            input_replay_reason: leg.input().map(|input| input.reason.clone()),
+            duplicates: attempt.replay.as_ref().map(|replay| replay.duplicates),
+            duplicates_reason: attempt.replay.as_ref().map(|replay| replay.reason.clone()),
+            replayed: attempt.replay.iter().flat_map(|replay| replay.ranges.clone()).collect(),
+            replayed_is_whole: attempt.replay.as_ref().map(|replay| replay.ranges_are_whole),
+            input_replay: attempt.input().map(|input| input.verdict),
+            input_replay_reason: attempt.input().map(|input| input.reason.clone()),
             abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
             rollback_command: (has_way_back && outcome == Outcome::Done && !run.first.claims())
                 .then(|| lossless_rollback(context, run)),
@@ -141,27 +141,27 @@ fn lossless_rollback(context: &Context, upgrade: &Run) -> String {
 }
 
 fn ways_on(context: &Context, run: &Run, has_way_back: bool, can_resume: bool) -> Vec<String> {
-    let (leg, rollback) = (run.leg(), context.command("rollback", &[]));
+    let (attempt, rollback) = (run.attempt(), context.command("rollback", &[]));
     let mut hints = Vec::new();
     if run.keeps_progress() {
         let resume = context.command("resume", &[]);
         hints.extend(can_resume.then(|| format!("to go on with the rollback: {resume}")));
         hints.push(format!("to go back to before the upgrade, and write output again: {rollback}"));
-    } else if run.is_going_back() {
+    } else if run.is_rolling_back() {
         hints.push(format!("to go on with the rollback: {rollback}"));
     } else {
         let resume = context.command("resume", &[]);
         hints.extend(can_resume.then(|| format!("to continue the {}: {resume}", run.kind)));
-        if run.has_candidate() {
+        if run.is_side_by_side() {
             hints.push(format!("to give green up: {rollback}"));
         } else if has_way_back && !run.first.claims() && (can_resume || run.savepoint().is_some()) {
             let rollback = lossless_rollback(context, run);
             hints.push(format!("to bring the old version back: {rollback}"));
         }
     }
-    if let Some(path) = leg.saved_path().or(leg.origin())
-        && run.is_in_mid_air()
-        && run.kind != Kind::Retire
+    if let Some(path) = attempt.saved_path().or(attempt.origin())
+        && run.is_job_down()
+        && run.kind != RunKind::Retire
     {
         let deploy = context.command("deploy", &["--savepoint", path]);
         hints.push(format!("to start what `to` names, once no job runs: {deploy}"));

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
-use super::wire::{self, Miss, Wire};
+use super::transport::{self, Transport, TransportError};
 use super::{Error, Result, trace};
 use crate::base::{self, Variables, http, words};
 use crate::runbook::Address;
@@ -23,7 +23,7 @@ const RETRY_DELAYS_MS: [u64; 4] = [100, 400, 1000, 2000];
 const BLIP: Duration = Duration::from_secs(10);
 
 pub struct Client {
-    wire: Rc<dyn Wire>,
+    wire: Rc<dyn Transport>,
     base: Url,
     /// Shown in place of a URL that the wire replaces.
     name: Option<String>,
@@ -33,16 +33,16 @@ pub struct Client {
 
 impl Client {
     pub fn connect(address: &Address, variables: &Rc<Variables>) -> base::Result<Self> {
-        let (http, base) = wire::connect(address, variables)?;
+        let (http, base) = transport::connect(address, variables)?;
         Ok(Self::over(Rc::new(http), base, variables.clone()))
     }
 
-    pub fn over(wire: Rc<dyn Wire>, base: Url, variables: Rc<Variables>) -> Self {
+    pub fn over(wire: Rc<dyn Transport>, base: Url, variables: Rc<Variables>) -> Self {
         Self { wire, base, name: None, variables, denied_since: Cell::default() }
     }
 
     /// For a wire that finds the JobManager by itself.
-    pub fn named(wire: Rc<dyn Wire>, name: String, variables: Rc<Variables>) -> Self {
+    pub fn named(wire: Rc<dyn Transport>, name: String, variables: Rc<Variables>) -> Self {
         let base = "http://jobmanager.invalid".parse().expect("a valid URL");
         Self { name: Some(name), ..Self::over(wire, base, variables) }
     }
@@ -52,11 +52,13 @@ impl Client {
     }
 
     /// For a request that was not one to Flink.
-    pub fn missed(&self, miss: Miss) -> Error {
+    pub fn missed(&self, miss: TransportError) -> Error {
         match miss {
-            Miss::Silence(cause) => self.no_answer(&cause),
-            Miss::Absent(cause) => Error::Absent { url: self.address(), cause: self.mask(&cause) },
-            Miss::Denied(reply) => self.denied(self.mask(&reply)),
+            TransportError::Silence(cause) => self.no_answer(&cause),
+            TransportError::Absent(cause) => {
+                Error::Absent { url: self.address(), cause: self.mask(&cause) }
+            }
+            TransportError::Denied(reply) => self.denied(self.mask(&reply)),
         }
     }
 

@@ -24,11 +24,11 @@ pub struct ClusterFacts {
     pub is_adaptive: bool,
     pub savepoint_dir: Option<String>,
     /// How old a reply about a job's checkpoints or failures can be.
-    pub staleness: Duration,
+    pub cache_time: Duration,
     /// How old a metric can be.
     pub metrics_interval: Duration,
     /// A folder with a random name on the JobManager's disk. Who sees it shares that disk.
-    pub landmark: Option<PathBuf>,
+    pub job_manager_tmp_dir: Option<PathBuf>,
     /// What its configuration gives every job.
     pub job_defaults: BTreeMap<String, String>,
 }
@@ -45,7 +45,7 @@ impl ClusterFacts {
     /// With Flink's default caches, for a cluster that cannot be asked.
     pub fn usual() -> Self {
         Self {
-            staleness: Duration::from_secs(3),
+            cache_time: Duration::from_secs(3),
             metrics_interval: METRICS_INTERVAL,
             ..Self::default()
         }
@@ -91,11 +91,13 @@ impl Client {
             savepoint_dir: option("execution.checkpointing.savepoint-dir")
                 .or(option("state.savepoints.dir"))
                 .map(str::to_owned),
-            staleness: Duration::from_millis(dashboard.refresh_interval)
+            cache_time: Duration::from_millis(dashboard.refresh_interval)
                 .max(statistics.unwrap_or_default()),
             metrics_interval: duration("metrics.fetcher.update-interval")
                 .unwrap_or(METRICS_INTERVAL),
-            landmark: option("web.tmpdir").filter(|dir| dir.contains("flink-web-")).map(Into::into),
+            job_manager_tmp_dir: option("web.tmpdir")
+                .filter(|dir| dir.contains("flink-web-"))
+                .map(Into::into),
             job_defaults: (options.clone().into_iter())
                 .filter(|(key, _)| JOB_OPTIONS.iter().any(|prefix| key.starts_with(prefix)))
                 .filter(|(key, _)| !matches!(&**key, "pipeline.jars" | "pipeline.classpaths"))

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Client;
 
 #[derive(Clone, Debug, Default)]
-pub struct Graph {
+pub struct VertexGraph {
     pub job_name: String,
     pub vertices: Vec<Vertex>,
     /// The names of the operators that Flink marks as sinks.
@@ -46,7 +46,7 @@ struct Node {
     description: String,
 }
 
-impl Graph {
+impl VertexGraph {
     /// From each chain and its description, which names its operators.
     pub fn new(job_name: String, chains: impl Iterator<Item = (Vertex, String)>) -> Self {
         let mut graph = Self { job_name, ..Self::default() };
@@ -64,7 +64,7 @@ impl Graph {
 }
 
 impl Client {
-    pub(super) fn graph(&self, plan: Plan) -> Graph {
+    pub(super) fn graph(&self, plan: Plan) -> VertexGraph {
         let chains = plan.nodes.into_iter().map(|node| {
             // -1 leaves it to the scheduler.
             let parallelism = node.parallelism.try_into().unwrap_or(1);
@@ -72,7 +72,7 @@ impl Client {
             let description = self.mask(&html_escape::decode_html_entities(&description));
             (Vertex { id: node.id, parallelism, ..Vertex::default() }, description)
         });
-        Graph::new(plan.name, chains)
+        VertexGraph::new(plan.name, chains)
     }
 }
 
@@ -112,7 +112,7 @@ mod tests {
         let description = "count\n:- totals[7]: Writer\n:  +- totals[7]: Committer\n\
                            :- Sink: audit[8]\n+- [3]:Sink(table=[cat.db.out], fields=[a])\n";
         let graph =
-            Graph::new(String::new(), [(Vertex::default(), description.into())].into_iter());
+            VertexGraph::new(String::new(), [(Vertex::default(), description.into())].into_iter());
         assert_eq!(graph.sinks, ["audit", "cat.db.out", "totals"]);
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use tokio_util::io::{InspectReader, ReaderStream};
 
 use super::graph::Plan;
-use super::{Client, Error, Graph, Result};
+use super::{Client, Error, Result, VertexGraph};
 use crate::base::{JobId, words};
 use crate::runbook::{ClaimMode, MAIN_TIMEOUT};
 
@@ -144,7 +144,7 @@ impl Client {
     }
 
     /// Runs `main()` up to `execute()` on the JobManager, and starts no job.
-    pub async fn plan(&self, launch: &Launch) -> Result<Graph> {
+    pub async fn plan(&self, launch: &Launch) -> Result<VertexGraph> {
         #[derive(Deserialize)]
         struct Planned {
             plan: Plan,

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::client::REPLY_TIMEOUT;
 use super::graph::Plan;
-use super::{Client, Error, Graph, Result, Vertex, trace};
+use super::{Client, Error, Result, Vertex, VertexGraph, trace};
 use crate::base::{JobId, words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,7 +112,7 @@ impl JobSummary {
 
 #[derive(Clone, Debug, Default)]
 pub struct JobDetails {
-    pub graph: Graph,
+    pub graph: VertexGraph,
     /// What its operators get unless they set their own.
     pub parallelism: u32,
 }

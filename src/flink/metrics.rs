@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::client::REPLY_TIMEOUT;
-use super::{Client, Graph, Result};
+use super::{Client, Result, VertexGraph};
 use crate::base::JobId;
 
 /// Flink takes a request line of 4 KiB, and encoding can triple a name.
@@ -101,7 +101,7 @@ impl Client {
         self.get::<IgnoredAny>(&["jobmanager", "metrics"]).await.map(drop)
     }
 
-    pub async fn metrics(&self, job: &JobId, graph: &Graph) -> Result<Metrics> {
+    pub async fn metrics(&self, job: &JobId, graph: &VertexGraph) -> Result<Metrics> {
         let mut metrics = Metrics::default();
         for vertex in &graph.vertices {
             let path = ["jobs", &job.to_string(), "vertices", &vertex.id, "subtasks", "metrics"];
@@ -126,7 +126,7 @@ impl Client {
     }
 
     /// The largest share of its time, from 0 to 1, that any task waits for the next one.
-    pub async fn backpressure(&self, job: &JobId, graph: &Graph) -> Result<Option<f64>> {
+    pub async fn backpressure(&self, job: &JobId, graph: &VertexGraph) -> Result<Option<f64>> {
         let (query, mut highest) =
             ([("get", "backPressuredTimeMsPerSecond"), ("agg", "max")], None);
         for vertex in &graph.vertices {

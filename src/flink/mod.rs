@@ -12,13 +12,13 @@ mod metrics;
 mod settings;
 mod snapshots;
 mod trace;
+mod transport;
 mod version;
-mod wire;
 
 pub use client::Client;
 pub use cluster::{ClusterFacts, Runtime, duration};
 pub use error::Error;
-pub use graph::{Graph, Vertex, sink_name, without_numbers};
+pub use graph::{Vertex, VertexGraph, sink_name, without_numbers};
 pub use jars::{JarId, Launch, Program, Restore, Submission};
 pub use jobs::{Failure, JobDetails, JobState, JobSummary, Tasks};
 pub use metrics::Metrics;
@@ -29,7 +29,7 @@ pub use snapshots::{
     Checkpoint, Checkpoints, Operation, SavepointMode, SavepointRequest, StateSize, VertexSize,
 };
 pub use trace::{blames_a_missing_task, root_cause};
+pub use transport::{ShortLivedTransport, Transport, TransportError, connect};
 pub use version::Version;
-pub use wire::{Miss, Transient, Wire, connect};
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::client::REPLY_TIMEOUT;
-use super::{Client, Graph, Result, trace};
+use super::{Client, Result, VertexGraph, trace};
 use crate::base::{JobId, TriggerId, words};
 use crate::runbook::SavepointFormat;
 
@@ -235,7 +235,7 @@ impl Client {
         &self,
         job: &JobId,
         checkpoint: &Checkpoint,
-        graph: &Graph,
+        graph: &VertexGraph,
     ) -> Result<StateSize> {
         #[derive(Deserialize)]
         struct Details {

@@ -3,26 +3,26 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::blueprint::{Blueprint, Chain, MainRun, graph_of};
+use super::job_graph::{Chain, JobGraph, MainRun, graph_of};
 use crate::base::Variables;
-use crate::flink::{self, Graph};
+use crate::flink::{self, VertexGraph};
 
-/// The answer to a `Question`.
+/// The answer to a `GraphRequest`.
 pub enum Answer {
-    Graph(Box<Blueprint>),
+    Graph(Box<JobGraph>),
     /// `main()` has built a graph, but the probe could not look into its operators.
-    Outline(Outline),
-    Refused(Refusal),
+    Outline(PartialGraph),
+    Refused(ProbeFailure),
 }
 
-pub struct Outline {
-    pub graph: Graph,
+pub struct PartialGraph {
+    pub graph: VertexGraph,
     pub main: MainRun,
     pub cause: String,
 }
 
 /// Each holds a root cause.
-pub enum Refusal {
+pub enum ProbeFailure {
     /// What the probe was asked to do has failed: `main()` has thrown, or a file cannot be read.
     Failed(String),
     /// The probe itself has failed, which says nothing about the jar or the file.
@@ -57,13 +57,13 @@ pub fn is_pending(text: &str) -> bool {
     serde_json::from_str(text).is_ok_and(|status: Status| status.pending)
 }
 
-pub fn read<T: DeserializeOwned>(text: &str, variables: &Variables) -> Result<T, Refusal> {
+pub fn read<T: DeserializeOwned>(text: &str, variables: &Variables) -> Result<T, ProbeFailure> {
     let cause = |trace: String| flink::root_cause(&variables.mask(&trace));
     match serde_json::from_str(text).unwrap_or_default() {
-        Status { error: Some(trace), .. } => Err(Refusal::Failed(cause(trace))),
-        Status { probe_error: Some(trace), .. } => Err(Refusal::Unprobed(cause(trace))),
+        Status { error: Some(trace), .. } => Err(ProbeFailure::Failed(cause(trace))),
+        Status { probe_error: Some(trace), .. } => Err(ProbeFailure::Unprobed(cause(trace))),
         _ => serde_json::from_str(text).map_err(|error| {
-            Refusal::Unprobed(variables.mask(&format!("its answer is garbled: {error}")))
+            ProbeFailure::Unprobed(variables.mask(&format!("its answer is garbled: {error}")))
         }),
     }
 }
@@ -77,17 +77,17 @@ impl Answer {
             main: MainRun,
         }
         let mask = |text: &str| variables.mask(text);
-        match read::<Blueprint>(text, variables) {
-            Ok(mut blueprint) => {
-                blueprint.tidy(mask);
-                Self::Graph(blueprint.into())
+        match read::<JobGraph>(text, variables) {
+            Ok(mut job_graph) => {
+                job_graph.tidy(mask);
+                Self::Graph(job_graph.into())
             }
-            Err(Refusal::Unprobed(cause))
+            Err(ProbeFailure::Unprobed(cause))
                 if let Ok(Partial { name, mut chains, mut main }) = serde_json::from_str(text) =>
             {
                 chains.iter_mut().for_each(|chain| chain.description = mask(&chain.description));
                 main.jobs.iter_mut().for_each(|job| *job = mask(job));
-                Self::Outline(Outline { graph: graph_of(&name, &chains), main, cause })
+                Self::Outline(PartialGraph { graph: graph_of(&name, &chains), main, cause })
             }
             Err(refusal) => Self::Refused(refusal),
         }

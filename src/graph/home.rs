@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::jar::{node_jar, probe_jar};
-use super::{Answer, Question, Refusal, Undelivered, read};
+use super::{Answer, GraphRequest, ProbeFailure, Undelivered, read};
 use crate::base::{Problem, Result, Variables, words};
 use crate::flink::{Program, Version};
 
@@ -20,12 +20,12 @@ const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.n
                      java.util.concurrent.locks";
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Home {
+pub struct FlinkHome {
     pub folder: PathBuf,
     pub version: Version,
 }
 
-impl Home {
+impl FlinkHome {
     pub fn open(folder: PathBuf) -> Result<Self> {
         let lib = folder.join("lib");
         let mut entries = fs::read_dir(&lib).map_err(Problem::io("read", &lib))?.flatten();
@@ -74,7 +74,7 @@ impl Home {
     pub async fn describe(
         &self,
         jar: &Path,
-        question: &Question<'_>,
+        question: &GraphRequest<'_>,
         defaults: Option<&BTreeMap<String, String>>,
         variables: &Variables,
     ) -> Result<Answer> {
@@ -93,7 +93,7 @@ impl Home {
         let input = json!({"transport": {"args": program.args, "config": program.config}});
         let answer = self.ask(input, true, program, variables).await?;
         answer.and_then(|text| read(&text, variables)).map_err(
-            |(Refusal::Failed(cause) | Refusal::Unprobed(cause))| {
+            |(ProbeFailure::Failed(cause) | ProbeFailure::Unprobed(cause))| {
                 Problem::new("cannot try the arguments under `flink-home`").detail(cause)
             },
         )
@@ -105,7 +105,7 @@ impl Home {
         reads_conf: bool,
         program: &Program,
         variables: &Variables,
-    ) -> Result<Result<String, Refusal>> {
+    ) -> Result<Result<String, ProbeFailure>> {
         let scratch = tempfile::tempdir().map_err(cannot_run)?;
         let answer = scratch.path().join("answer.json");
         let conf = Some(self.folder.join("conf")).filter(|conf| reads_conf && conf.is_dir());
@@ -129,14 +129,14 @@ impl Home {
         };
         let Ok(output) = tokio::time::timeout(program.reply_timeout(), run).await else {
             let limit = words::duration(program.reply_timeout());
-            return Ok(Err(Refusal::Unprobed(format!("Java has not ended in {limit}"))));
+            return Ok(Err(ProbeFailure::Unprobed(format!("Java has not ended in {limit}"))));
         };
         let output = output.map_err(cannot_run)?;
         Ok(fs::read_to_string(answer).map_err(|_| {
             let said = variables.mask(&String::from_utf8_lossy(&output.stderr));
             let trace = said.split_once("Exception in thread \"main\" ").map(|(_, rest)| rest);
             let cause = crate::flink::root_cause(trace.unwrap_or(&said));
-            Refusal::Unprobed(format!("Java ended with {}: {cause}", output.status))
+            ProbeFailure::Unprobed(format!("Java ended with {}: {cause}", output.status))
         }))
     }
 }

@@ -5,19 +5,24 @@
 //! asked to plan the probe, which answers in the only free text that a plan has: the job's name.
 
 mod answer;
-mod blueprint;
 mod connector;
 mod home;
 mod jar;
+mod job_graph;
 mod questions;
 
-pub use self::answer::{Answer, Metaspace, Outline, Refusal, Undelivered, is_pending, read};
-#[cfg(test)]
-pub use self::blueprint::Declared;
-pub use self::blueprint::{Blueprint, Class, Exchange, Holds, MainRun, Operator, OptionFates};
+pub use self::answer::{
+    Answer, Metaspace, PartialGraph, ProbeFailure, Undelivered, is_pending, read,
+};
 pub use self::connector::{Connector, KafkaSink, KafkaSource, Start};
-pub use self::home::{Home, cannot_run};
+pub use self::home::{FlinkHome, cannot_run};
 pub use self::jar::probe_jar;
+#[cfg(test)]
+pub use self::job_graph::Declared;
+pub use self::job_graph::{
+    Class, EffectiveOptions, Exchange, HoldsState, JobGraph, MainRun, Operator,
+};
 pub use self::questions::{
-    Question, Touch, comparing, idling, launching, measuring_metaspace, touching, verifying,
+    FileAction, GraphRequest, comparing, idling, launching, measuring_metaspace, touching,
+    verifying,
 };

@@ -8,7 +8,7 @@ use crate::base::TriggerId;
 use crate::flink::{JarId, Program};
 
 /// A request to describe a build's job.
-pub struct Question<'a> {
+pub struct GraphRequest<'a> {
     pub program: &'a Program,
     /// The path that `main()` finds in its options, if the job is to restore a snapshot.
     pub savepoint: Option<&'a str>,
@@ -19,13 +19,13 @@ pub struct Question<'a> {
 /// What the probe can do to a file, with the cluster's own plugins and credentials.
 #[derive(Clone, Copy, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Touch {
+pub enum FileAction {
     Write,
     Read,
     Delete,
 }
 
-impl Question<'_> {
+impl GraphRequest<'_> {
     /// `jar` is an upload's name, or a path on this machine.
     pub(super) fn about(&self, jar: &str) -> Value {
         let mut question = calling(jar, self.program);
@@ -51,7 +51,7 @@ pub fn launching(upload: &JarId, program: &Program, cluster_keys: &[String]) -> 
     Program { entry_class, timeout: program.timeout, ..with_argument(&request) }
 }
 
-pub fn touching(file: &str, action: Touch) -> Program {
+pub fn touching(file: &str, action: FileAction) -> Program {
     asking(json!({"marker": file, "action": action}))
 }
 

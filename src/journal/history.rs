@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Build, Kind, Leg, Outcome, Run, Start};
+use super::{Attempt, Build, Outcome, Run, RunKind, StartState};
 use crate::base::{JobId, RunId};
 use crate::flink::JobSummary;
 use crate::runbook::Address;
@@ -43,9 +43,9 @@ impl History {
 
     /// The rehearsals that may have left a job or files behind, oldest first.
     pub fn uncleared(&self) -> impl Iterator<Item = &Run> {
-        self.runs
-            .iter()
-            .filter(|run| run.kind == Kind::Rehearsal && run.plan.is_some() && !run.fork.is_cleared)
+        self.runs.iter().filter(|run| {
+            run.kind == RunKind::Rehearsal && run.plan.is_some() && !run.fork.is_cleared
+        })
     }
 
     /// Such a job may well have the live one's name.
@@ -60,40 +60,43 @@ impl History {
 
     pub fn is_retired(&self) -> bool {
         self.last_change()
-            .is_some_and(|run| run.kind == Kind::Retire && run.outcome() == Some(Outcome::Done))
+            .is_some_and(|run| run.kind == RunKind::Retire && run.outcome() == Some(Outcome::Done))
     }
 
     /// The run that started this job, and from what.
     pub fn start_of(&self, job: &JobId) -> Option<(&RunId, &Build)> {
-        let (run, leg) = self.legs().find(|(_, leg)| leg.job() == Some(job))?;
-        Some((&run.id, leg.new_build()?))
+        let (run, attempt) = self.attempts().find(|(_, attempt)| attempt.job() == Some(job))?;
+        Some((&run.id, attempt.new_build()?))
     }
 
     /// Whether a run started this job, or may have.
     pub fn knows(&self, job: &JobId) -> bool {
-        self.legs().any(|(_, leg)| leg.job().or(leg.unsettled()) == Some(job))
+        self.attempts().any(|(_, attempt)| attempt.job().or(attempt.unsettled()) == Some(job))
     }
 
     /// The id under which the unfinished run's submit may still land. The next job has to take it.
     pub fn contested(&self, listed: &[JobSummary]) -> Option<&JobId> {
-        self.unfinished()?.leg().unsettled().filter(|id| listed.iter().all(|job| job.id != **id))
+        self.unfinished()?
+            .attempt()
+            .unsettled()
+            .filter(|id| listed.iter().all(|job| job.id != **id))
     }
 
     /// The build that was submitted last, whether or not it started.
     pub fn last_build(&self) -> Option<&Build> {
-        self.legs().find(|(_, leg)| leg.start != Start::NotAsked)?.1.new_build()
+        self.attempts().find(|(_, attempt)| attempt.start != StartState::NotAsked)?.1.new_build()
     }
 
     /// The cluster on which the last change left the job, if any run has moved it.
     pub fn place(&self) -> Option<&Address> {
-        self.runs.iter().any(Run::has_crossed).then_some(())?;
+        self.runs.iter().any(Run::has_moved).then_some(())?;
         let run = self.last_change()?;
-        let crossing = run.leg().course.crossing.as_ref();
-        crossing.map(|crossing| &crossing.to).or(Some(&run.plan.as_ref()?.cluster))
+        let cluster_move = run.attempt().cutover.cluster_move.as_ref();
+        cluster_move.map(|cluster_move| &cluster_move.to).or(Some(&run.plan.as_ref()?.cluster))
     }
 
     pub fn taken_at(&self, path: &str) -> Option<Timestamp> {
-        let mut saved = self.legs().filter_map(|(_, leg)| leg.saved.as_ref());
+        let mut saved = self.attempts().filter_map(|(_, attempt)| attempt.saved.as_ref());
         saved.find(|(taken, _)| savepoint::same(taken, path)).map(|(_, at)| *at)
     }
 
@@ -115,7 +118,7 @@ impl History {
     /// The latest upgrade that took effect and still stands.
     pub fn last_standing_upgrade(&self) -> Option<&Run> {
         self.newest_first().find(|run| {
-            run.kind == Kind::Upgrade && run.savepoint().is_some() && self.undoing(run).is_none()
+            run.kind == RunKind::Upgrade && run.savepoint().is_some() && self.undoing(run).is_none()
         })
     }
 
@@ -124,12 +127,12 @@ impl History {
         let last = self.newest_first().find(|run| {
             run.has_acted() && run.first.new_build().is_some_and(|new| new.is(build))
         })?;
-        self.undoing(last).filter(|_| last.kind == Kind::Upgrade)
+        self.undoing(last).filter(|_| last.kind == RunKind::Upgrade)
     }
 
     /// Newest first, and none of a rehearsal.
-    fn legs(&self) -> impl Iterator<Item = (&Run, &Leg)> {
-        (self.newest_first().filter(|run| run.kind != Kind::Rehearsal))
-            .flat_map(|run| run.back.iter().chain([&run.first]).map(move |leg| (run, leg)))
+    fn attempts(&self) -> impl Iterator<Item = (&Run, &Attempt)> {
+        (self.newest_first().filter(|run| run.kind != RunKind::Rehearsal))
+            .flat_map(|run| run.back.iter().chain([&run.first]).map(move |attempt| (run, attempt)))
     }
 }

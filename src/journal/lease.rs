@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::lock::{Holder, RENEWAL, json};
+use super::lock::{LockHolder, RENEWAL, json};
 use crate::base::{RunId, words};
 use crate::storage::{Condition, Error, Location, Result, Storage, Version};
 
@@ -28,15 +28,15 @@ pub struct Lease {
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Content {
-    holder: Holder,
-    state: State,
+    holder: LockHolder,
+    state: LeaseState,
     /// A version is a hash of the content, so each write has to differ.
     writes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum State {
+enum LeaseState {
     Held,
     Released,
     /// By someone who found the holder dead.
@@ -54,21 +54,21 @@ impl Lease {
     pub async fn take(
         storage: &Rc<Storage>,
         file: &Location,
-        holder: &Holder,
-    ) -> Result<std::result::Result<(Self, Option<RunId>), Holder>> {
+        holder: &LockHolder,
+    ) -> Result<std::result::Result<(Self, Option<RunId>), LockHolder>> {
         let (condition, predecessor) = match look(storage, file).await? {
             None => (Condition::Absent, None),
             Some(seen)
-                if seen.content.state == State::Held
+                if seen.content.state == LeaseState::Held
                     && !has_expired(storage, file, &seen).await? =>
             {
                 return Ok(Err(seen.content.holder));
             }
             Some(Seen { content: Content { holder, state, .. }, version, .. }) => {
-                (Condition::Unchanged(version), holder.id.filter(|_| state != State::Released))
+                (Condition::Unchanged(version), holder.id.filter(|_| state != LeaseState::Released))
             }
         };
-        let content = Content { holder: holder.clone(), state: State::Held, writes: 0 };
+        let content = Content { holder: holder.clone(), state: LeaseState::Held, writes: 0 };
         match storage.put_if(file, json(&content), condition).await {
             // The conflict may be with a repeat of this very write.
             Ok(_) | Err(Error::Conflict) => {}
@@ -79,7 +79,7 @@ impl Lease {
             return Ok(Err(seen.content.holder));
         }
         // Some S3 servers accept a condition and ignore it. Two runs could then both hold this.
-        let released = Content { state: State::Released, ..content };
+        let released = Content { state: LeaseState::Released, ..content };
         if storage.put_if(file, json(&released), Condition::Absent).await.is_ok() {
             return Err(Error::Unreachable("this store ignores conditional writes".into()));
         }
@@ -91,14 +91,14 @@ impl Lease {
 
     /// Whether it is still ours.
     pub async fn renew(&self) -> Result<bool> {
-        self.set(State::Held).await
+        self.set(LeaseState::Held).await
     }
 
     pub async fn release(&self) -> Result<()> {
-        self.set(State::Released).await.map(drop)
+        self.set(LeaseState::Released).await.map(drop)
     }
 
-    async fn set(&self, state: State) -> Result<bool> {
+    async fn set(&self, state: LeaseState) -> Result<bool> {
         let mut seen = self.seen.lock().await;
         let attempt = async {
             loop {
@@ -114,7 +114,7 @@ impl Lease {
                         // An own write has landed after all.
                         Some(now)
                             if now.content.holder == content.holder
-                                && now.content.state == State::Held =>
+                                && now.content.state == LeaseState::Held =>
                         {
                             *seen = now;
                         }
@@ -132,9 +132,9 @@ impl Lease {
 }
 
 /// For someone who only looks, and may have no leave to write. It goes by this machine's clock.
-pub async fn holder(storage: &Storage, file: &Location) -> Result<Option<Holder>> {
+pub async fn holder(storage: &Storage, file: &Location) -> Result<Option<LockHolder>> {
     let is_held = |seen: &Seen| {
-        seen.content.state == State::Held
+        seen.content.state == LeaseState::Held
             && words::between(seen.modified, Timestamp::now()) < EXPIRY
     };
     Ok(look(storage, file).await?.filter(is_held).map(|seen| seen.content.holder))
@@ -142,7 +142,8 @@ pub async fn holder(storage: &Storage, file: &Location) -> Result<Option<Holder>
 
 /// Returns false as soon as the lease changes.
 pub async fn free_if_silent(storage: &Storage, file: &Location) -> Result<bool> {
-    let Some(first) = look(storage, file).await?.filter(|seen| seen.content.state == State::Held)
+    let Some(first) =
+        look(storage, file).await?.filter(|seen| seen.content.state == LeaseState::Held)
     else {
         return Ok(false);
     };
@@ -153,7 +154,7 @@ pub async fn free_if_silent(storage: &Storage, file: &Location) -> Result<bool> 
             return Ok(false);
         }
     }
-    let content = Content { state: State::Freed, ..first.content };
+    let content = Content { state: LeaseState::Freed, ..first.content };
     match storage.put_if(file, json(&content), Condition::Unchanged(first.version)).await {
         Err(Error::Conflict) => Ok(false),
         put => put.map(|_| true),
@@ -173,7 +174,7 @@ async fn look(storage: &Storage, file: &Location) -> Result<Option<Seen>> {
         stored => stored?,
     };
     // As a folder that was copied from disk has it. It expires like any other.
-    let unknown = Content { holder: Holder::default(), state: State::Held, writes: 0 };
+    let unknown = Content { holder: LockHolder::default(), state: LeaseState::Held, writes: 0 };
     let content = serde_json::from_slice(&stored.bytes).unwrap_or(unknown);
     Ok(Some(Seen { content, version: stored.version, modified: stored.modified }))
 }

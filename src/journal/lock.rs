@@ -22,7 +22,7 @@ use crate::storage::{Error, Location};
 pub const RENEWAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Holder {
+pub struct LockHolder {
     /// The id of the run that the process would begin. Missing where it is not known.
     pub id: Option<RunId>,
     pub by: String,
@@ -31,18 +31,18 @@ pub struct Holder {
 }
 
 pub struct Lock {
-    holder: Holder,
-    grip: Grip,
+    holder: LockHolder,
+    grip: LockHandle,
     /// The last owner, if that ended without letting go.
     pub predecessor: Option<RunId>,
 }
 
-enum Grip {
+enum LockHandle {
     File(File),
     Lease(Box<Lease>),
 }
 
-pub enum Standing {
+pub enum LockStatus {
     Held,
     /// By this person, for a rollback.
     Wanted(String),
@@ -51,28 +51,28 @@ pub enum Standing {
 
 /// Someone's request that a certain owner hand the lock over.
 #[derive(Serialize, Deserialize)]
-struct Request {
+struct TakeOverRequest {
     of: Option<RunId>,
     by: String,
 }
 
 impl Store {
     /// Takes the lock, or returns who holds it.
-    pub async fn lock(&self, holder: &Holder) -> Result<Result<Lock, Holder>> {
+    pub async fn lock(&self, holder: &LockHolder) -> Result<Result<Lock, LockHolder>> {
         let file = self.lock_file();
         let taken = match file.on_disk() {
             Some(path) => take_file(&path, holder).await.map_err(Problem::io("lock", &path))?,
             None => {
                 let taken = Lease::take(&self.storage, &file, holder).await;
                 let taken = taken.map_err(Error::of("lock", &file))?;
-                taken.map(|(lease, predecessor)| (Grip::Lease(lease.into()), predecessor))
+                taken.map(|(lease, predecessor)| (LockHandle::Lease(lease.into()), predecessor))
             }
         };
         Ok(taken.map(|(grip, predecessor)| Lock { holder: holder.clone(), grip, predecessor }))
     }
 
     /// Who holds the lock now.
-    pub async fn holder(&self) -> Result<Option<Holder>> {
+    pub async fn holder(&self) -> Result<Option<LockHolder>> {
         let file = self.lock_file();
         let Some(path) = file.on_disk() else {
             return lease::holder(&self.storage, &file).await.map_err(Error::of("read", &file));
@@ -90,31 +90,33 @@ impl Store {
         lease::free_if_silent(&self.storage, &file).await.map_err(Error::of("unlock", &file))
     }
 
-    pub async fn ask_for_lock(&self, holder: &Holder, by: &str) -> Result<()> {
+    pub async fn ask_for_lock(&self, holder: &LockHolder, by: &str) -> Result<()> {
         let (file, request) =
-            (self.request_file(), Request { of: holder.id.clone(), by: by.into() });
+            (self.request_file(), TakeOverRequest { of: holder.id.clone(), by: by.into() });
         self.storage.write(&file, json(&request)).await.map_err(Error::of("write", &file))
     }
 
     /// Renews a lease. An error means that it is unknown whether the lock is still ours.
-    pub async fn renew(&self, lock: &Lock) -> Result<Standing> {
-        if let Grip::Lease(lease) = &lock.grip
+    pub async fn renew(&self, lock: &Lock) -> Result<LockStatus> {
+        if let LockHandle::Lease(lease) = &lock.grip
             && !lease.renew().await.map_err(Error::of("renew", &self.lock_file()))?
         {
-            return Ok(Standing::Lost);
+            return Ok(LockStatus::Lost);
         }
         let bytes = self.storage.read_whole(&self.request_file()).await.unwrap_or_default();
         Ok(match serde_json::from_slice(&bytes) {
-            Ok(Request { of, by }) if of == lock.holder.id => Standing::Wanted(by),
-            _ => Standing::Held,
+            Ok(TakeOverRequest { of, by }) if of == lock.holder.id => LockStatus::Wanted(by),
+            _ => LockStatus::Held,
         })
     }
 
     pub async fn release(&self, lock: &Lock) -> Result<()> {
         let file = self.lock_file();
         match &lock.grip {
-            Grip::File(held) => held.set_len(0).and_then(|()| held.unlock()).map_err(Error::from),
-            Grip::Lease(lease) => lease.release().await,
+            LockHandle::File(held) => {
+                held.set_len(0).and_then(|()| held.unlock()).map_err(Error::from)
+            }
+            LockHandle::Lease(lease) => lease.release().await,
         }
         .map_err(Error::of("unlock", &file))
     }
@@ -130,8 +132,8 @@ impl Store {
 
 async fn take_file(
     path: &Path,
-    holder: &Holder,
-) -> io::Result<Result<(Grip, Option<RunId>), Holder>> {
+    holder: &LockHolder,
+) -> io::Result<Result<(LockHandle, Option<RunId>), LockHolder>> {
     fs::create_dir_all(path.parent().expect("a file in the store"))?;
     let mut file = File::options().append(true).create(true).open(path)?;
     // `Store::holder` takes the lock for an instant, to see whether it is free.
@@ -142,7 +144,7 @@ async fn take_file(
                 file.set_len(0)?;
                 // Only a courtesy, which a full disk must not turn into a failure.
                 let _ = file.write_all(&json(holder));
-                return Ok(Ok((Grip::File(file), predecessor)));
+                return Ok(Ok((LockHandle::File(file), predecessor)));
             }
             Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(20)).await,
             Err(TryLockError::Error(error)) => return Err(error),
@@ -151,7 +153,7 @@ async fn take_file(
     Ok(Err(written_in(path)))
 }
 
-fn written_in(path: &Path) -> Holder {
+fn written_in(path: &Path) -> LockHolder {
     serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
 }
 
@@ -159,7 +161,7 @@ pub(super) fn json(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("plain data")
 }
 
-impl Display for Holder {
+impl Display for LockHolder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { id: Some(_), by, process, since } = self else {
             return f.write_str("an unknown process");

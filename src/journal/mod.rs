@@ -19,11 +19,12 @@ mod tests;
 
 pub use history::History;
 pub use jars::Jar;
-pub use lock::{Holder, Lock, RENEWAL, Standing};
+pub use lock::{Lock, LockHolder, LockStatus, RENEWAL};
 pub use log::Journal;
 pub use plan::{
-    Beside, Build, Course, Crossing, End, Incoming, Origin, Outgoing, Plan, PrivateCluster, Purpose,
+    Build, ClusterMove, Cutover, NewJob, OldJob, Plan, PrivateCluster, Purpose, SideBySide,
+    StateSource, StopMethod,
 };
-pub use record::{Drill, Entry, Kind, Outcome, Overlap, Record};
-pub use run::{Leg, Run, Start, Stop};
+pub use record::{Entry, Outcome, Overlap, Record, RecoveryTest, RunKind};
+pub use run::{Attempt, Run, StartState, StopState};
 pub use store::{Store, Transcript};

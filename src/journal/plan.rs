@@ -9,16 +9,16 @@ use super::Jar;
 use crate::base::{JobId, RunId, Variables};
 use crate::checks::duplicates::Written;
 use crate::checks::input::InputReplay;
-use crate::checks::kafka::Streams;
+use crate::checks::kafka::KafkaOperators;
 use crate::checks::kafka::replay::Range;
 use crate::checks::performance::Measurement;
-use crate::checks::state::Inheritance;
+use crate::checks::state::StateMapping;
 use crate::flink::{SavepointMode, StateSize};
-use crate::graph::Home;
+use crate::graph::FlinkHome;
 use crate::kubernetes::spec;
 use crate::runbook::{
-    Accepted, Address, BuildOptions, ClaimMode, Colour, Command, Comparison, Limits, OnFailure,
-    SavepointFormat, Savepoints, Selector, Sinks, Switchover, Template,
+    Accepted, Address, BuildOptions, ClaimMode, Colour, Command, Comparison, JobSelector, Limits,
+    OnFailure, SavepointFormat, Savepoints, Sinks, Switchover, Template,
 };
 use crate::savepoint::OperatorId;
 
@@ -27,9 +27,10 @@ use crate::savepoint::OperatorId;
 pub struct Plan {
     /// Where the job was when the run began.
     pub cluster: Address,
-    pub selector: Selector,
+    pub selector: JobSelector,
     /// Running jobs of the same name that `--job-id` passed over.
-    pub bystanders: Vec<JobId>,
+    #[serde(rename = "bystanders")]
+    pub other_jobs: Vec<JobId>,
     pub savepoints: Savepoints,
     pub limits: Limits,
     pub commands: Vec<Command>,
@@ -37,26 +38,28 @@ pub struct Plan {
     pub sinks: Sinks,
     pub on_failure: OnFailure,
     /// `from.drop-state`.
-    pub dropped_on_return: Vec<String>,
+    #[serde(rename = "dropped_on_return")]
+    pub dropped_on_rollback: Vec<String>,
     /// For a rollback: the earliest upgrade that it undoes.
     pub undoes: Option<RunId>,
 }
 
 /// One job ends, and another starts. A deploy has only the second half, and a retirement the first.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Course {
-    pub old: Option<Outgoing>,
-    pub new: Option<Incoming>,
+pub struct Cutover {
+    pub old: Option<OldJob>,
+    pub new: Option<NewJob>,
     /// Missing where both jobs are on the plan's cluster.
-    pub crossing: Option<Crossing>,
-    pub beside: Option<Beside>,
+    #[serde(rename = "crossing")]
+    pub cluster_move: Option<ClusterMove>,
+    pub beside: Option<SideBySide>,
     /// The running job, as preflight measured it.
     pub baseline: Option<Measurement>,
 }
 
 /// The incoming job starts beside the running one, from a copy of a savepoint without sink state.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Beside {
+pub struct SideBySide {
     /// Only a rehearsal can have none.
     pub live: Option<JobId>,
     /// Without one, the live job takes one.
@@ -86,18 +89,19 @@ pub struct PrivateCluster {
 
 /// The outgoing job is on one cluster, and the incoming one starts on another.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Crossing {
+pub struct ClusterMove {
     pub from: Address,
     pub to: Address,
     /// Of the second cluster's JobManager. While it stands, that has not restarted and forgotten.
-    pub landmark: Option<PathBuf>,
+    #[serde(rename = "landmark")]
+    pub job_manager_tmp_dir: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outgoing {
+pub struct OldJob {
     pub job: JobId,
     pub build: Option<Build>,
-    pub end: End,
+    pub end: StopMethod,
     /// That of its savepoint. Format 1 has none, and means the plan's.
     pub format: Option<SavepointFormat>,
     /// Its build cannot be started again with NO_CLAIM.
@@ -112,7 +116,7 @@ pub struct Outgoing {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum End {
+pub enum StopMethod {
     Savepoint {
         mode: SavepointMode,
         directory: String,
@@ -123,23 +127,24 @@ pub enum End {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Incoming {
+pub struct NewJob {
     /// The id for the first submit.
     pub job: JobId,
     /// An earlier submit under this id got no answer, and may still land. Flink admits only one of
     /// the two, so a job with this id is ours only if Flink says that it accepted ours.
     pub is_contested: bool,
     pub build: Build,
-    pub origin: Origin,
+    pub origin: StateSource,
     pub claim_mode: ClaimMode,
     /// The last checkpoint of the job whose state it takes over.
     pub expected_size: Option<StateSize>,
-    pub inheritance: Inheritance,
+    #[serde(rename = "inheritance")]
+    pub state_mapping: StateMapping,
     /// If it goes back in time: what is already known to have been written since.
     pub replays: Option<Written>,
     /// And from which input, as preflight saw it.
     pub ranges: Vec<Range>,
-    pub streams: Streams,
+    pub streams: KafkaOperators,
     /// For a plain rollback, and for the upgrade that one would undo.
     pub input: Option<InputReplay>,
 }
@@ -147,13 +152,13 @@ pub struct Incoming {
 /// Where a job's state comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Origin {
+pub enum StateSource {
     /// The savepoint with which the outgoing job stops.
     Stop,
     /// The outgoing job's latest checkpoint, once it has been cancelled.
     LastCheckpoint,
     Savepoint(String),
-    /// That of `Course::beside`.
+    /// That of `Cutover::beside`.
     Copy,
     Empty,
 }
@@ -167,17 +172,17 @@ pub struct Build {
     pub parallelism: u32,
     pub colour: Colour,
     /// Its own Flink, where a cluster is made for it.
-    pub home: Option<Home>,
+    pub home: Option<FlinkHome>,
     /// The uid of the resource that `options.spec` is for.
     pub resource: Option<String>,
 }
 
-impl Outgoing {
+impl OldJob {
     pub fn cancelled(job: JobId, timeout: Duration) -> Self {
         Self {
             job,
             build: None,
-            end: End::Cancel,
+            end: StopMethod::Cancel,
             format: None,
             uses_changelog: false,
             checkpoint: None,
@@ -186,9 +191,9 @@ impl Outgoing {
     }
 }
 
-impl Incoming {
+impl NewJob {
     /// As it is before preflight has learnt anything of it.
-    pub fn new(job: JobId, build: Build, origin: Origin) -> Self {
+    pub fn new(job: JobId, build: Build, origin: StateSource) -> Self {
         Self {
             job,
             is_contested: false,
@@ -196,10 +201,10 @@ impl Incoming {
             origin,
             claim_mode: ClaimMode::NoClaim,
             expected_size: None,
-            inheritance: Inheritance::default(),
+            state_mapping: StateMapping::default(),
             replays: None,
             ranges: Vec::new(),
-            streams: Streams::default(),
+            streams: KafkaOperators::default(),
             input: None,
         }
     }

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{History, Kind, Run, Store};
+use super::{History, Run, RunKind, Store};
 use crate::base::Result;
 use crate::storage::{Error, Location};
 
-pub struct Surplus<'a> {
+pub struct Prunable<'a> {
     /// Oldest first.
     pub runs: Vec<&'a Run>,
     pub jars: Vec<Location>,
@@ -18,9 +18,10 @@ impl History {
         let undone = self.unfinished().and_then(|run| run.plan.as_ref()?.undoes.as_ref());
         let needed = [
             self.newest_first().take(keep.max(1)).last(),
-            self.newest_first().find(|run| run.kind == Kind::Upgrade),
-            self.newest_first()
-                .find(|run| run.has_acted() && run.legs().any(|leg| leg.job().is_some())),
+            self.newest_first().find(|run| run.kind == RunKind::Upgrade),
+            self.newest_first().find(|run| {
+                run.has_acted() && run.attempts().any(|attempt| attempt.job().is_some())
+            }),
             self.uncleared().next(),
             self.last_standing_upgrade(),
             self.last_change(),
@@ -29,17 +30,18 @@ impl History {
         ];
         let first = needed.iter().flatten().map(|run| run.sequence).min().unwrap_or(0);
         // It is why the job is looked for on another cluster than the runbook's.
-        let last_move = self.newest_first().find(|run| run.has_crossed()).map(|run| run.sequence);
+        let last_move = self.newest_first().find(|run| run.has_moved()).map(|run| run.sequence);
         move |run| run.sequence < first && Some(run.sequence) != last_move
     }
 }
 
 impl Store {
-    pub async fn surplus<'a>(&self, history: &'a History, keep: usize) -> Result<Surplus<'a>> {
+    pub async fn surplus<'a>(&self, history: &'a History, keep: usize) -> Result<Prunable<'a>> {
         let is_surplus = history.is_surplus(keep);
         let (runs, kept): (Vec<_>, Vec<_>) = history.runs.iter().partition(|run| is_surplus(run));
-        let legs = kept.iter().flat_map(|run| run.legs());
-        let builds = legs.flat_map(|leg| [leg.old_build(), leg.new_build()]).flatten();
+        let attempts = kept.iter().flat_map(|run| run.attempts());
+        let builds =
+            attempts.flat_map(|attempt| [attempt.old_build(), attempt.new_build()]).flatten();
         let needed: HashSet<_> =
             builds.filter_map(|build| Some(build.jar.as_ref()?.sha256.as_str())).collect();
         let folder = self.root.join("jars");
@@ -47,11 +49,11 @@ impl Store {
         let is_hash = |hash: &&str| hash.len() == 64 && hex::decode(hash).is_ok();
         let hashes = names.iter().filter_map(|name| name.strip_suffix(".jar")).filter(is_hash);
         let jars = hashes.filter(|hash| !needed.contains(hash)).map(|hash| self.jar_file(hash));
-        Ok(Surplus { runs, jars: jars.collect() })
+        Ok(Prunable { runs, jars: jars.collect() })
     }
 
     /// In an order that leaves a whole history wherever it is cut short.
-    pub async fn remove(&self, surplus: &Surplus<'_>) -> Result<()> {
+    pub async fn remove(&self, surplus: &Prunable<'_>) -> Result<()> {
         let runs = surplus.runs.iter().map(|run| self.run_file(&run.id));
         for file in runs.chain(surplus.jars.iter().cloned()) {
             self.storage.delete(&file).await.map_err(Error::of("delete", &file))?;

@@ -5,13 +5,13 @@ use std::fmt::{self, Display};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Course, Plan};
+use super::{Cutover, Plan};
 use crate::base::{JobId, RunId, words};
 use crate::checks::Finding;
 use crate::checks::duplicates::{Replay, Written};
-use crate::checks::kafka::Bookmark;
+use crate::checks::kafka::KafkaPositions;
 use crate::checks::kafka::replay::Range;
-use crate::checks::performance::{Holding, Measurement};
+use crate::checks::performance::{Measurement, OperatorSize};
 use crate::diff::Report;
 use crate::flink::SavepointRequest;
 use crate::savepoint::OperatorId;
@@ -26,7 +26,7 @@ pub struct Header {
     pub run: RunId,
     /// Orders a job's runs, whatever the clocks say.
     pub sequence: u64,
-    pub kind: Kind,
+    pub kind: RunKind,
     pub at: Timestamp,
     pub by: String,
     pub flinkup: String,
@@ -51,7 +51,8 @@ pub enum Record {
     },
     Planned {
         plan: Box<Plan>,
-        course: Box<Course>,
+        #[serde(rename = "course")]
+        cutover: Box<Cutover>,
     },
     WillSavepoint {
         request: SavepointRequest,
@@ -77,7 +78,8 @@ pub enum Record {
     },
     /// The earlier submit won the contested id. That job has to go, and the leg starts over.
     Overtaken {
-        course: Box<Course>,
+        #[serde(rename = "course")]
+        cutover: Box<Cutover>,
     },
     CameUp {
         since: Timestamp,
@@ -89,13 +91,15 @@ pub enum Record {
     },
     /// Where in Kafka the incoming job's savepoint stands.
     Positioned {
-        bookmark: Bookmark,
+        #[serde(rename = "bookmark")]
+        positions: KafkaPositions,
     },
     /// `peer` is the live job, where this one runs beside it.
     Measured {
         job: Measurement,
         peer: Option<Measurement>,
-        holdings: Vec<Holding>,
+        #[serde(rename = "holdings")]
+        operator_sizes: Vec<OperatorSize>,
     },
     /// The failures of a job that is given up, newest first.
     Diagnosed {
@@ -119,7 +123,7 @@ pub enum Record {
         job: Option<JobId>,
     },
     Drilled {
-        drill: Drill,
+        drill: RecoveryTest,
     },
     Compared {
         report: Box<Report>,
@@ -136,7 +140,8 @@ pub enum Record {
         replay: Replay,
     },
     TurnedBack {
-        course: Box<Course>,
+        #[serde(rename = "course")]
+        cutover: Box<Cutover>,
     },
     /// What flinkup has printed as a warning, outside any check.
     Warned {
@@ -153,7 +158,7 @@ pub enum Record {
 
 /// A failure that a rehearsal was made to have.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Drill {
+pub struct RecoveryTest {
     pub failure: String,
     /// Until every task ran again.
     pub recovery_ms: Option<u64>,
@@ -171,7 +176,7 @@ pub struct Overlap {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum RunKind {
     Rehearsal,
     Upgrade,
     Rollback,
@@ -197,13 +202,13 @@ pub enum Outcome {
     NeedsAttention,
 }
 
-impl Kind {
+impl RunKind {
     pub fn changes_the_job(self) -> bool {
         !matches!(self, Self::Savepoint | Self::Rehearsal)
     }
 }
 
-impl Display for Kind {
+impl Display for RunKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&words::name_of(self))
     }

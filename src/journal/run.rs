@@ -5,11 +5,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::record::{Entry, Header};
-use super::{Build, Course, Drill, End, Kind, Origin, Outcome, Overlap, Plan, Record};
+use super::{
+    Build, Cutover, Outcome, Overlap, Plan, Record, RecoveryTest, RunKind, StateSource, StopMethod,
+};
 use crate::base::{JobId, RunId, words};
 use crate::checks::duplicates::{Replay, Written};
 use crate::checks::input::InputReplay;
-use crate::checks::kafka::Bookmark;
+use crate::checks::kafka::KafkaPositions;
 use crate::checks::performance::Measurement;
 use crate::checks::{Check, Finding, Verdict};
 use crate::diff::Report;
@@ -20,27 +22,27 @@ use crate::runbook::ClaimMode;
 pub struct Run {
     pub id: RunId,
     pub sequence: u64,
-    pub kind: Kind,
+    pub kind: RunKind,
     pub began: Timestamp,
     pub by: String,
     /// Missing if preflight refused.
     pub plan: Option<Plan>,
-    pub first: Leg,
+    pub first: Attempt,
     /// An upgrade's own rollback.
-    pub back: Option<Leg>,
-    pub fork: Fork,
+    pub back: Option<Attempt>,
+    pub fork: SideBySideProgress,
     pub rehearsal: Option<RunId>,
     pub ending: Option<(Outcome, String)>,
 }
 
 /// What has become of a job that starts beside the live one.
 #[derive(Clone, Debug, Default)]
-pub struct Fork {
+pub struct SideBySideProgress {
     pub request: Option<SavepointRequest>,
     /// Set once its copy is written.
     pub saved: Option<(String, Timestamp)>,
     pub second_job: Option<JobId>,
-    pub drill: Option<Drill>,
+    pub drill: Option<RecoveryTest>,
     pub diff: Option<Box<Report>>,
     pub is_cleared: bool,
     pub is_promoted: bool,
@@ -49,10 +51,10 @@ pub struct Fork {
 
 /// How far a course has got.
 #[derive(Clone, Debug, Default)]
-pub struct Leg {
-    pub course: Course,
-    pub stop: Stop,
-    pub start: Start,
+pub struct Attempt {
+    pub cutover: Cutover,
+    pub stop: StopState,
+    pub start: StartState,
     /// Whether it has started over, after a submit that may have been the one to land.
     pub was_overtaken: bool,
     pub request: Option<SavepointRequest>,
@@ -67,14 +69,14 @@ pub struct Leg {
     /// How long the incoming job was down after that, while it was watched.
     pub down_again: Duration,
     pub findings: Vec<Finding>,
-    pub bookmark: Option<Bookmark>,
+    pub positions: Option<KafkaPositions>,
     /// The incoming job, and the live one if it ran beside that.
     pub measured: Option<(Measurement, Option<Measurement>)>,
     pub replay: Option<Replay>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Stop {
+pub enum StopState {
     #[default]
     NotAsked,
     Saving(SavepointRequest),
@@ -86,7 +88,7 @@ pub enum Stop {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Start {
+pub enum StartState {
     #[default]
     NotAsked,
     /// The submit may or may not have been sent.
@@ -103,44 +105,49 @@ impl Run {
     }
 
     pub(super) fn apply(&mut self, Entry { at, record }: Entry) {
-        let leg = self.back.as_mut().unwrap_or(&mut self.first);
+        let attempt = self.back.as_mut().unwrap_or(&mut self.first);
         match record {
-            Record::Checked { findings } => findings.into_iter().for_each(|new| leg.find(new)),
-            Record::Planned { plan, course } => (self.plan, leg.course) = (Some(*plan), *course),
+            Record::Checked { findings } => findings.into_iter().for_each(|new| attempt.find(new)),
+            Record::Planned { plan, cutover } => {
+                (self.plan, attempt.cutover) = (Some(*plan), *cutover)
+            }
             Record::WillSavepoint { request } => {
-                (leg.request, leg.saved) = (Some(request.clone()), None);
-                (leg.stop, leg.down_at) = (Stop::Saving(request), Some(at));
+                (attempt.request, attempt.saved) = (Some(request.clone()), None);
+                (attempt.stop, attempt.down_at) = (StopState::Saving(request), Some(at));
             }
-            Record::WillCancel => (leg.stop, leg.down_at) = (Stop::Cancelling, Some(at)),
+            Record::WillCancel => {
+                (attempt.stop, attempt.down_at) = (StopState::Cancelling, Some(at))
+            }
             Record::WillSubmit { job } => {
-                (leg.start, leg.launched_at) = (Start::Intended(job), None)
+                (attempt.start, attempt.launched_at) = (StartState::Intended(job), None)
             }
-            Record::WillLaunch => leg.launched_at = Some(at),
+            Record::WillLaunch => attempt.launched_at = Some(at),
             Record::Saved { path } => {
-                leg.saved = Some((path, at));
-                if matches!(leg.stop, Stop::Saving(_)) {
-                    leg.stop = Stop::Saved;
+                attempt.saved = Some((path, at));
+                if matches!(attempt.stop, StopState::Saving(_)) {
+                    attempt.stop = StopState::Saved;
                 }
             }
             Record::StopFailed { cause } => {
-                leg.stop = Stop::Failed(cause);
+                attempt.stop = StopState::Failed(cause);
                 // Otherwise the start waits for the stop, and is now off.
-                if leg.course.beside.is_none() {
-                    leg.start = Start::NotAsked;
+                if attempt.cutover.beside.is_none() {
+                    attempt.start = StartState::NotAsked;
                 }
             }
-            Record::Stopped => (leg.stop, leg.stopped_at) = (Stop::Done, Some(at)),
-            Record::Revived { written } => leg.revived = leg.revived.max(Some(written)),
-            Record::Submitted => leg.answer(Start::Accepted),
-            Record::Rejected { .. } => leg.answer(Start::Rejected),
-            Record::Overtaken { course } => {
-                (leg.course, leg.stop, leg.start) = (*course, Stop::NotAsked, Start::NotAsked);
-                leg.was_overtaken = true;
+            Record::Stopped => (attempt.stop, attempt.stopped_at) = (StopState::Done, Some(at)),
+            Record::Revived { written } => attempt.revived = attempt.revived.max(Some(written)),
+            Record::Submitted => attempt.answer(StartState::Accepted),
+            Record::Rejected { .. } => attempt.answer(StartState::Rejected),
+            Record::Overtaken { cutover } => {
+                (attempt.cutover, attempt.stop, attempt.start) =
+                    (*cutover, StopState::NotAsked, StartState::NotAsked);
+                attempt.was_overtaken = true;
             }
-            Record::CameUp { since } => leg.up_at = Some(since),
-            Record::WentDown { from, until } => leg.down_again += words::between(from, until),
-            Record::Positioned { bookmark } => leg.bookmark = Some(bookmark),
-            Record::Measured { job, peer, .. } => leg.measured = Some((job, peer)),
+            Record::CameUp { since } => attempt.up_at = Some(since),
+            Record::WentDown { from, until } => attempt.down_again += words::between(from, until),
+            Record::Positioned { positions } => attempt.positions = Some(positions),
+            Record::Measured { job, peer, .. } => attempt.measured = Some((job, peer)),
             Record::Diagnosed { .. } | Record::Warned { .. } => {}
             Record::Rehearsed { run } => self.rehearsal = Some(run),
             Record::WillFork { request } => self.fork.request = Some(request),
@@ -151,9 +158,9 @@ impl Run {
             Record::Cleared => self.fork.is_cleared = true,
             Record::Promoted { .. } => self.fork.is_promoted = true,
             Record::Overlapped { overlap } => self.fork.overlap = Some(overlap),
-            Record::Replayed { replay } => leg.replay = Some(replay),
-            Record::TurnedBack { course } => {
-                self.back = Some(Leg { course: *course, ..Leg::default() });
+            Record::Replayed { replay } => attempt.replay = Some(replay),
+            Record::TurnedBack { cutover } => {
+                self.back = Some(Attempt { cutover: *cutover, ..Attempt::default() });
             }
             Record::Resumed { .. } => self.ending = None,
             Record::Ended { outcome, message } => self.ending = Some((outcome, message)),
@@ -170,11 +177,11 @@ impl Run {
     }
 
     /// The leg that the run is on.
-    pub fn leg(&self) -> &Leg {
+    pub fn attempt(&self) -> &Attempt {
         self.back.as_ref().unwrap_or(&self.first)
     }
 
-    pub fn legs(&self) -> impl Iterator<Item = &Leg> + Clone {
+    pub fn attempts(&self) -> impl Iterator<Item = &Attempt> + Clone {
         [&self.first].into_iter().chain(&self.back)
     }
 
@@ -186,52 +193,52 @@ impl Run {
         matches!(self.outcome(), None | Some(Outcome::NeedsAttention | Outcome::AwaitingPromotion))
     }
 
-    pub fn is_going_back(&self) -> bool {
-        self.kind == Kind::Rollback || self.back.is_some()
+    pub fn is_rolling_back(&self) -> bool {
+        self.kind == RunKind::Rollback || self.back.is_some()
     }
 
     /// Whether it is a rollback from a fresh savepoint of the job that it ends.
     pub fn keeps_progress(&self) -> bool {
-        let origin = self.first.course.new.as_ref().map(|new| &new.origin);
-        self.kind == Kind::Rollback && origin == Some(&Origin::Stop)
+        let origin = self.first.cutover.new.as_ref().map(|new| &new.origin);
+        self.kind == RunKind::Rollback && origin == Some(&StateSource::Stop)
     }
 
     /// Whether it may have stopped or started a job.
     pub fn has_acted(&self) -> bool {
-        let has_stopped = !matches!(self.first.stop, Stop::NotAsked | Stop::Failed(_));
-        let has_submitted = self.first.start != Start::NotAsked || self.first.was_overtaken;
+        let has_stopped = !matches!(self.first.stop, StopState::NotAsked | StopState::Failed(_));
+        let has_submitted = self.first.start != StartState::NotAsked || self.first.was_overtaken;
         self.kind.changes_the_job() && (has_stopped || has_submitted)
     }
 
     /// Whether green may be running, with blue not yet stopped for it.
-    pub fn has_candidate(&self) -> bool {
-        let is_blue_alone = matches!(self.first.stop, Stop::NotAsked | Stop::Failed(_));
-        self.has_acted() && self.first.course.beside.is_some() && is_blue_alone
+    pub fn is_side_by_side(&self) -> bool {
+        let is_blue_alone = matches!(self.first.stop, StopState::NotAsked | StopState::Failed(_));
+        self.has_acted() && self.first.cutover.beside.is_some() && is_blue_alone
     }
 
     /// A rehearsal's jobs, whether or not they have started.
     pub fn rehearsal_jobs(&self) -> impl Iterator<Item = &JobId> {
-        let first = self.first.course.new.as_ref().filter(|_| self.kind == Kind::Rehearsal);
+        let first = self.first.cutover.new.as_ref().filter(|_| self.kind == RunKind::Rehearsal);
         first.map(|new| &new.job).into_iter().chain(&self.fork.second_job)
     }
 
     /// Whether it may have taken the job to another cluster.
-    pub fn has_crossed(&self) -> bool {
-        self.has_acted() && self.first.course.crossing.is_some()
+    pub fn has_moved(&self) -> bool {
+        self.has_acted() && self.first.cutover.cluster_move.is_some()
     }
 
     /// Whether it may have left no job running at all.
-    pub fn is_in_mid_air(&self) -> bool {
-        let leg = self.leg();
+    pub fn is_job_down(&self) -> bool {
+        let attempt = self.attempt();
         self.has_acted()
-            && !self.has_candidate()
-            && leg.job().is_none()
-            && !matches!(leg.stop, Stop::Failed(_))
+            && !self.is_side_by_side()
+            && attempt.job().is_none()
+            && !matches!(attempt.stop, StopState::Failed(_))
     }
 
     /// The savepoint that matters: the one that the job starts from, or else the one that it took.
     pub fn savepoint(&self) -> Option<&str> {
-        match &self.first.course.beside {
+        match &self.first.cutover.beside {
             Some(beside) => self.first.saved_path().or(beside.savepoint.as_deref()),
             None => self.first.origin().or(self.first.saved_path()),
         }
@@ -239,27 +246,31 @@ impl Run {
 
     /// The last state of the job that a rollback stopped.
     pub fn abandoned_savepoint(&self) -> Option<&str> {
-        self.leg().saved_path().filter(|_| self.is_going_back() && !self.keeps_progress())
+        self.attempt().saved_path().filter(|_| self.is_rolling_back() && !self.keeps_progress())
     }
 
     /// Whether this run ends or starts the job, or may have.
     pub fn involves(&self, job: &JobId) -> bool {
-        self.legs().any(|leg| [leg.old_job(), leg.job(), leg.unsettled()].contains(&Some(job)))
+        self.attempts().any(|attempt| {
+            [attempt.old_job(), attempt.job(), attempt.unsettled()].contains(&Some(job))
+        })
     }
 
     /// From the request to stop until every task ran again, and any time without a running job
     /// during validation. The time of a new job that was unhealthy and was rolled back counts too.
     pub fn downtime_ms(&self) -> Option<u64> {
-        let span = |from: &Leg, to: &Leg| {
+        let span = |from: &Attempt, to: &Attempt| {
             Some((words::between(from.down_at?, to.up_at?) + to.down_again).as_millis() as u64)
         };
         let first = &self.first;
         match &self.back {
-            _ if first.course.beside.is_some() || first.is_transition() => {
+            _ if first.cutover.beside.is_some() || first.is_transition() => {
                 self.has_acted().then_some(0)
             }
             None => span(first, first),
-            Some(back) if back.course.old.as_ref().is_some_and(|old| old.end != End::Cancel) => {
+            Some(back)
+                if back.cutover.old.as_ref().is_some_and(|old| old.end != StopMethod::Cancel) =>
+            {
                 Some(span(first, first)? + span(back, back)?)
             }
             Some(back) => span(first, back),
@@ -267,11 +278,11 @@ impl Run {
     }
 }
 
-impl Leg {
+impl Attempt {
     /// The job that it is known to have started.
     pub fn job(&self) -> Option<&JobId> {
         match &self.start {
-            Start::Accepted(job) => Some(job),
+            StartState::Accepted(job) => Some(job),
             _ => None,
         }
     }
@@ -279,24 +290,26 @@ impl Leg {
     /// The id under which a submit with no answer may have landed, or may still.
     pub fn unsettled(&self) -> Option<&JobId> {
         match &self.start {
-            Start::Intended(job) => Some(job),
-            Start::NotAsked => Some(&self.course.new.as_ref().filter(|new| new.is_contested)?.job),
-            Start::Accepted(_) | Start::Rejected(_) => None,
+            StartState::Intended(job) => Some(job),
+            StartState::NotAsked => {
+                Some(&self.cutover.new.as_ref().filter(|new| new.is_contested)?.job)
+            }
+            StartState::Accepted(_) | StartState::Rejected(_) => None,
         }
     }
 
     pub fn is_transition(&self) -> bool {
-        self.course.old.as_ref().is_some_and(|old| old.end == End::Transition)
+        self.cutover.old.as_ref().is_some_and(|old| old.end == StopMethod::Transition)
     }
 
     pub fn is_contested(&self, job: &JobId) -> bool {
-        self.course.new.as_ref().is_some_and(|new| new.is_contested && new.job == *job)
+        self.cutover.new.as_ref().is_some_and(|new| new.is_contested && new.job == *job)
     }
 
     /// Whether its job has leave to delete the savepoint that it started from, or has taken it.
     pub fn claims(&self) -> bool {
         let may_claim =
-            self.course.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::Claim);
+            self.cutover.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::Claim);
         let has_claimed = self.verdict(Check::ClaimMode).is_some_and(|it| it != Verdict::Pass);
         (may_claim || has_claimed) && self.job().is_some()
     }
@@ -308,24 +321,24 @@ impl Leg {
     }
 
     pub fn input(&self) -> Option<&InputReplay> {
-        self.course.new.as_ref()?.input.as_ref()
+        self.cutover.new.as_ref()?.input.as_ref()
     }
 
     pub fn old_job(&self) -> Option<&JobId> {
-        Some(&self.course.old.as_ref()?.job)
+        Some(&self.cutover.old.as_ref()?.job)
     }
 
     /// The live job beside which its own starts.
     pub fn parent(&self) -> Option<&JobId> {
-        self.course.beside.as_ref()?.live.as_ref()
+        self.cutover.beside.as_ref()?.live.as_ref()
     }
 
     pub fn old_build(&self) -> Option<&Build> {
-        self.course.old.as_ref()?.build.as_ref()
+        self.cutover.old.as_ref()?.build.as_ref()
     }
 
     pub fn new_build(&self) -> Option<&Build> {
-        Some(&self.course.new.as_ref()?.build)
+        Some(&self.cutover.new.as_ref()?.build)
     }
 
     pub fn saved_path(&self) -> Option<&str> {
@@ -334,11 +347,11 @@ impl Leg {
 
     /// The path that the incoming job restores from, once it is known.
     pub fn origin(&self) -> Option<&str> {
-        match &self.course.new.as_ref()?.origin {
-            Origin::Stop | Origin::LastCheckpoint => self.saved_path(),
-            Origin::Savepoint(path) => Some(path),
-            Origin::Copy => Some(&self.course.beside.as_ref()?.copy),
-            Origin::Empty => None,
+        match &self.cutover.new.as_ref()?.origin {
+            StateSource::Stop | StateSource::LastCheckpoint => self.saved_path(),
+            StateSource::Savepoint(path) => Some(path),
+            StateSource::Copy => Some(&self.cutover.beside.as_ref()?.copy),
+            StateSource::Empty => None,
         }
     }
 
@@ -352,8 +365,8 @@ impl Leg {
         self.findings.push(new);
     }
 
-    fn answer(&mut self, answer: fn(JobId) -> Start) {
-        if let Start::Intended(job) = &self.start {
+    fn answer(&mut self, answer: fn(JobId) -> StartState) {
+        if let StartState::Intended(job) = &self.start {
             self.start = answer(job.clone());
         }
     }

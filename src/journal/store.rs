@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
 use super::record::{FORMAT, Header};
-use super::{Entry, History, Journal, Kind, Run, log};
+use super::{Entry, History, Journal, Run, RunKind, log};
 use crate::base::{Problem, Result, RunId};
 use crate::storage::{Error, Location, Storage};
 
@@ -70,7 +70,7 @@ impl Store {
     pub async fn begin(
         &self,
         run: RunId,
-        kind: Kind,
+        kind: RunKind,
         by: &str,
         after: &History,
     ) -> Result<Journal> {

@@ -4,13 +4,14 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde_json::Value;
 use tempfile::TempDir;
 
 use super::store::folder_name;
 use super::*;
 use crate::base::{JobId, RunId, TriggerId};
 use crate::flink::{SavepointMode, SavepointRequest};
-use crate::runbook::Selector;
+use crate::runbook::JobSelector;
 use crate::storage::{Location, Storage};
 
 fn store() -> (TempDir, Store) {
@@ -34,27 +35,27 @@ fn build(name: &str) -> Build {
 }
 
 /// Records a whole run that replaces the running job with `to`.
-async fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> RunId {
+async fn record(store: &Store, kind: RunKind, to: &str, undoes: Option<&RunId>) -> RunId {
     let (old, new) = (JobId::random(), JobId::random());
     let plan = Plan {
         cluster: "http://flink".into(),
-        selector: Selector::Name("orders".into()),
-        bystanders: Vec::new(),
+        selector: JobSelector::Name("orders".into()),
+        other_jobs: Vec::new(),
         savepoints: Default::default(),
         limits: Default::default(),
         commands: Vec::new(),
         accepted: Default::default(),
         sinks: Default::default(),
         on_failure: Default::default(),
-        dropped_on_return: Vec::new(),
+        dropped_on_rollback: Vec::new(),
         undoes: undoes.cloned(),
     };
     let (mode, directory) = (SavepointMode::Stop, "/sp".to_owned());
-    let end = End::Savepoint { mode, directory: directory.clone() };
-    let course = Course {
-        old: Some(Outgoing { end, ..Outgoing::cancelled(old.clone(), Duration::from_secs(1)) }),
-        new: Some(Incoming::new(new.clone(), build(to), Origin::Stop)),
-        ..Course::default()
+    let end = StopMethod::Savepoint { mode, directory: directory.clone() };
+    let cutover = Cutover {
+        old: Some(OldJob { end, ..OldJob::cancelled(old.clone(), Duration::from_secs(1)) }),
+        new: Some(NewJob::new(new.clone(), build(to), StateSource::Stop)),
+        ..Cutover::default()
     };
     let (trigger, format) = (TriggerId::random(), Default::default());
     let history = store.history().await.unwrap();
@@ -62,7 +63,7 @@ async fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> 
     let id = RunId::new(Timestamp::from_second(1000 - history.runs().len() as i64).unwrap());
     let journal = store.begin(id.clone(), kind, "test", &history).await.unwrap();
     for record in [
-        Record::Planned { plan: plan.into(), course: course.into() },
+        Record::Planned { plan: plan.into(), cutover: cutover.into() },
         Record::WillSavepoint {
             request: SavepointRequest { job: old, trigger, directory, format, mode },
         },
@@ -80,7 +81,7 @@ async fn record(store: &Store, kind: Kind, to: &str, undoes: Option<&RunId>) -> 
 #[tokio::test]
 async fn a_journal_cut_at_any_byte_opens_at_its_last_whole_record() {
     let (_folder, store) = store();
-    let id = record(&store, Kind::Upgrade, "v2", None).await;
+    let id = record(&store, RunKind::Upgrade, "v2", None).await;
     let whole = fs::read(path_of(&store, &id)).unwrap();
     let header = whole.iter().position(|&byte| byte == b'\n').unwrap() + 1;
     for length in header..=whole.len() {
@@ -89,8 +90,8 @@ async fn a_journal_cut_at_any_byte_opens_at_its_last_whole_record() {
         let history = store.history().await.unwrap();
         let run = &history.runs()[0];
         assert_eq!(history.unfinished().is_some(), (1..7).contains(&records));
-        assert_eq!(run.is_in_mid_air(), (2..6).contains(&records));
-        assert_eq!(run.leg().unsettled().is_some(), (3..6).contains(&records));
+        assert_eq!(run.is_job_down(), (2..6).contains(&records));
+        assert_eq!(run.attempt().unsettled().is_some(), (3..6).contains(&records));
         assert_eq!(run.savepoint().is_some(), records >= 4);
     }
 }
@@ -98,7 +99,7 @@ async fn a_journal_cut_at_any_byte_opens_at_its_last_whole_record() {
 #[tokio::test]
 async fn writing_goes_on_after_a_torn_record() {
     let (_folder, store) = store();
-    let id = record(&store, Kind::Upgrade, "v2", None).await;
+    let id = record(&store, RunKind::Upgrade, "v2", None).await;
     let whole = fs::read(path_of(&store, &id)).unwrap();
     fs::write(path_of(&store, &id), &whole[..whole.len() - 1]).unwrap();
     let ended = Record::Ended { outcome: Outcome::Error, message: String::new() };
@@ -109,7 +110,7 @@ async fn writing_goes_on_after_a_torn_record() {
 #[tokio::test]
 async fn a_journal_saved_on_windows_opens() {
     let (_folder, store) = store();
-    let path = path_of(&store, &record(&store, Kind::Upgrade, "v2", None).await);
+    let path = path_of(&store, &record(&store, RunKind::Upgrade, "v2", None).await);
     fs::write(&path, fs::read_to_string(&path).unwrap().replace('\n', "\r\n\r\n")).unwrap();
     assert_eq!(store.history().await.unwrap().runs()[0].outcome(), Some(Outcome::Done));
 }
@@ -117,7 +118,7 @@ async fn a_journal_saved_on_windows_opens() {
 #[tokio::test]
 async fn a_damaged_or_newer_journal_is_named_and_never_skipped() {
     let (_folder, store) = store();
-    let path = path_of(&store, &record(&store, Kind::Upgrade, "v2", None).await);
+    let path = path_of(&store, &record(&store, RunKind::Upgrade, "v2", None).await);
     let text = fs::read_to_string(&path).unwrap();
     let message = async |from, to| {
         fs::write(&path, text.replace(from, to)).unwrap();
@@ -131,11 +132,11 @@ async fn a_damaged_or_newer_journal_is_named_and_never_skipped() {
 async fn a_run_that_starts_over_after_its_submit_has_still_acted() {
     let (_folder, store) = store();
     let (id, history) = (RunId::new(Timestamp::UNIX_EPOCH), store.history().await.unwrap());
-    let journal = store.begin(id, Kind::Rollback, "test", &history).await.unwrap();
+    let journal = store.begin(id, RunKind::Rollback, "test", &history).await.unwrap();
     assert!(!journal.run().has_acted());
     for record in [
         Record::WillSubmit { job: JobId::random() },
-        Record::Overtaken { course: Box::default() },
+        Record::Overtaken { cutover: Box::default() },
         Record::WillCancel,
         Record::StopFailed { cause: "the intent could not be recorded".into() },
     ] {
@@ -147,26 +148,26 @@ async fn a_run_that_starts_over_after_its_submit_has_still_acted() {
 #[tokio::test]
 async fn going_back_before_an_upgrade_undoes_the_later_ones_too() {
     let (_folder, store) = store();
-    let first = record(&store, Kind::Upgrade, "v2", None).await;
-    let second = record(&store, Kind::Upgrade, "v3", None).await;
-    record(&store, Kind::Upgrade, "v4", None).await;
-    let rollback = record(&store, Kind::Rollback, "v2", Some(&second)).await;
+    let first = record(&store, RunKind::Upgrade, "v2", None).await;
+    let second = record(&store, RunKind::Upgrade, "v3", None).await;
+    record(&store, RunKind::Upgrade, "v4", None).await;
+    let rollback = record(&store, RunKind::Rollback, "v2", Some(&second)).await;
     let history = store.history().await.unwrap();
     assert_eq!(history.last_standing_upgrade().unwrap().id, first);
     let undoing = ["v2", "v3", "v4"].map(|to| history.rolled_back(&build(to)).map(|run| &run.id));
     assert_eq!(undoing, [None, Some(&rollback), Some(&rollback)]);
 
-    record(&store, Kind::Upgrade, "v4", None).await;
+    record(&store, RunKind::Upgrade, "v4", None).await;
     assert!(store.history().await.unwrap().rolled_back(&build("v4")).is_none());
 }
 
 #[tokio::test]
 async fn the_lock_has_one_holder_and_remembers_one_that_never_let_go() {
     let (_folder, store) = store();
-    let [first, second] = ["first", "second"].map(|by| Holder {
+    let [first, second] = ["first", "second"].map(|by| LockHolder {
         id: Some(RunId::new(Timestamp::now())),
         by: by.into(),
-        ..Holder::default()
+        ..LockHolder::default()
     });
     let lock = store.lock(&first).await.unwrap().ok().unwrap();
     assert_eq!(store.lock(&second).await.unwrap().err().unwrap(), first);
@@ -182,10 +183,10 @@ async fn the_lock_has_one_holder_and_remembers_one_that_never_let_go() {
 #[tokio::test]
 async fn pruning_stops_at_the_upgrade_that_the_next_rollback_would_undo() {
     let (_folder, store) = store();
-    let oldest = record(&store, Kind::Upgrade, "v2", None).await;
-    record(&store, Kind::Upgrade, "v3", None).await;
-    let second = record(&store, Kind::Upgrade, "v4", None).await;
-    record(&store, Kind::Rollback, "v3", Some(&second)).await;
+    let oldest = record(&store, RunKind::Upgrade, "v2", None).await;
+    record(&store, RunKind::Upgrade, "v3", None).await;
+    let second = record(&store, RunKind::Upgrade, "v4", None).await;
+    record(&store, RunKind::Rollback, "v3", Some(&second)).await;
     let history = store.history().await.unwrap();
     let surplus = store.surplus(&history, 0).await.unwrap();
     assert_eq!(Vec::from_iter(surplus.runs.iter().map(|run| &run.id)), [&oldest]);
@@ -217,4 +218,34 @@ async fn a_jar_that_changes_after_it_was_read_is_not_kept() {
     let kept = store.keep_jar(&jar).await.unwrap();
     fs::write(&path, "two").unwrap();
     assert_eq!(fs::read(store.find_jar(&jar).await.unwrap()).unwrap(), fs::read(kept).unwrap());
+}
+
+/// A Rust name can change, but a stored name cannot. A field that is read under a new name would
+/// silently be missing, and so would not be written again.
+#[test]
+fn every_stored_name_in_the_fixtures_is_read_and_written_unchanged() {
+    fn assert_kept(stored: &Value, written: &Value, path: &str) {
+        match stored {
+            Value::Object(fields) => fields.iter().for_each(|(name, value)| {
+                assert!(written.get(name).is_some(), "{path}.{name} is lost");
+                assert_kept(value, &written[name], &format!("{path}.{name}"));
+            }),
+            Value::Array(items) => (items.iter().enumerate())
+                .for_each(|(index, item)| assert_kept(item, &written[index], path)),
+            // The last digit of a fraction can change when it is parsed.
+            Value::Number(_) => assert!(written.is_number(), "{path}"),
+            _ => assert_eq!(stored, written, "{path}"),
+        }
+    }
+    let children = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
+    let fixtures = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
+    let jobs = (1..=record::FORMAT).flat_map(|it| children(fixtures.join(format!("format-{it}"))));
+    for file in jobs.flat_map(|job| children(job.join("runs"))) {
+        for line in fs::read_to_string(&file).unwrap().lines().skip(1) {
+            let (stored, entry): (Value, Entry) =
+                (serde_json::from_str(line).unwrap(), serde_json::from_str(line).unwrap());
+            assert_eq!(stored["record"], entry.record.to_string());
+            assert_kept(&stored, &serde_json::json!(entry), &file.display().to_string());
+        }
+    }
 }

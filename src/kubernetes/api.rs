@@ -8,7 +8,7 @@ use kube::{Client, Config};
 use tokio::sync::OnceCell;
 
 use crate::base::http::innermost;
-use crate::flink::Miss;
+use crate::flink::TransportError;
 use crate::runbook::Kubernetes;
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,14 +30,15 @@ impl Api {
         group: &str,
         rest: &str,
         body: Vec<u8>,
-    ) -> Result<Response<Vec<u8>>, Miss> {
-        let client = self.client.get_or_try_init(|| self.connect()).await.map_err(Miss::Denied)?;
+    ) -> Result<Response<Vec<u8>>, TransportError> {
+        let client =
+            self.client.get_or_try_init(|| self.connect()).await.map_err(TransportError::Denied)?;
         let namespace = self.place.namespace.as_deref().unwrap_or(client.default_namespace());
         let request = Request::builder()
             .method(method)
             .uri(format!("/{group}/namespaces/{namespace}/{rest}"));
         let request = request.header("content-type", "application/json").body(body.into());
-        let request = request.map_err(|error| Miss::Silence(error.to_string()))?;
+        let request = request.map_err(|error| TransportError::Silence(error.to_string()))?;
         let exchange = async {
             let (head, body) = client.send(request).await?.into_parts();
             Ok(Response::from_parts(head, body.collect_bytes().await?.to_vec()))
@@ -46,10 +47,12 @@ impl Api {
             Ok(Ok(reply)) => Ok(reply),
             // Its own words can hold what a credential plugin has printed.
             Ok(Err(kube::Error::Auth(_))) => {
-                Err(Miss::Denied("the kubeconfig gives no credentials".into()))
+                Err(TransportError::Denied("the kubeconfig gives no credentials".into()))
             }
-            Ok(Err(error)) => Err(Miss::Silence(format!("the API server: {}", innermost(&error)))),
-            Err(_) => Err(Miss::Silence("the API server has timed out".into())),
+            Ok(Err(error)) => {
+                Err(TransportError::Silence(format!("the API server: {}", innermost(&error))))
+            }
+            Err(_) => Err(TransportError::Silence("the API server has timed out".into())),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use http::{Method, Response};
 
-use crate::flink::Miss;
+use crate::flink::TransportError;
 use crate::runbook::Kubernetes;
 
 pub struct Api;
@@ -18,7 +18,9 @@ impl Api {
         _: &str,
         _: &str,
         _: Vec<u8>,
-    ) -> Result<Response<Vec<u8>>, Miss> {
-        Err(Miss::Denied("this flinkup was built without the feature `kubernetes`".into()))
+    ) -> Result<Response<Vec<u8>>, TransportError> {
+        Err(TransportError::Denied(
+            "this flinkup was built without the feature `kubernetes`".into(),
+        ))
     }
 }

@@ -18,13 +18,13 @@ pub use self::markdown::markdown;
 use self::timeline::{Series, Span};
 use crate::base::{RunId, words};
 use crate::checks::Verdict;
-use crate::journal::{Entry, Kind, Outcome, Transcript};
+use crate::journal::{Entry, Outcome, RunKind, Transcript};
 
 #[derive(Serialize)]
 pub struct Document {
     pub name: String,
     pub run: RunId,
-    pub kind: Kind,
+    pub kind: RunKind,
     /// Missing for a run that has not ended.
     pub outcome: Option<Outcome>,
     pub message: Option<String>,
@@ -63,7 +63,7 @@ pub struct Evidence {
 #[derive(Serialize)]
 pub struct Source {
     pub run: RunId,
-    pub kind: Kind,
+    pub kind: RunKind,
     pub file: String,
     pub records: Vec<Stamp>,
 }

@@ -8,7 +8,7 @@ use super::{Evidence, Line, Section};
 use crate::base::words;
 use crate::checks::{Check, Finding, Verdict};
 use crate::diff::Report;
-use crate::journal::{Course, Kind, Record, Transcript};
+use crate::journal::{Cutover, Record, RunKind, Transcript};
 use crate::runbook::Measure;
 
 type Found<T> = Option<(T, Evidence)>;
@@ -24,7 +24,7 @@ pub struct Records<'a> {
 pub fn all(own: &Transcript, rehearsal: Option<&Transcript>) -> Vec<Section> {
     let whole = Records { transcript: Some(own), is_first_leg: false };
     let [first, trial] =
-        [Some(own), rehearsal.or(Some(own).filter(|it| it.run.kind == Kind::Rehearsal))]
+        [Some(own), rehearsal.or(Some(own).filter(|it| it.run.kind == RunKind::Rehearsal))]
             .map(Records::first_leg);
     // An upgrade that its rehearsal has refused has only that to show of the new build.
     let new = if own.run.plan.is_some() { first } else { trial };
@@ -51,12 +51,10 @@ impl<'a> Records<'a> {
         self.each().filter_map(|(record, evidence)| Some((pick(record)?, evidence))).last()
     }
 
-    pub fn course(self) -> Found<&'a Course> {
-        self.last(
-            |record| {
-                if let Record::Planned { course, .. } = record { Some(&**course) } else { None }
-            },
-        )
+    pub fn cutover(self) -> Found<&'a Cutover> {
+        self.last(|record| {
+            if let Record::Planned { cutover, .. } = record { Some(&**cutover) } else { None }
+        })
     }
 
     fn each(self) -> impl Iterator<Item = (&'a Record, Evidence)> {
@@ -133,16 +131,16 @@ fn checks(title: &'static str, records: Records) -> Section {
 fn warnings(journals: [Records; 2]) -> Option<Section> {
     let mut lines = Vec::new();
     for records in journals {
-        let mut is_going_back = false;
+        let mut is_rolling_back = false;
         for (record, evidence) in records.each() {
             match record {
-                Record::TurnedBack { .. } => is_going_back = true,
+                Record::TurnedBack { .. } => is_rolling_back = true,
                 Record::Warned { message } => {
                     let line =
                         line("warning", &Some((message, evidence)), |it| Some((*it).clone()));
                     lines.push(Line { verdict: Some(Verdict::Warn), ..line });
                 }
-                Record::Checked { findings } if is_going_back => {
+                Record::Checked { findings } if is_rolling_back => {
                     for finding in findings.iter().filter(|it| it.verdict == Verdict::Warn) {
                         let label = format!("rollback: {}", finding.key());
                         lines.push(Line { label, ..judged((finding, evidence.clone())) });
@@ -187,17 +185,23 @@ fn correctness(first: Records, trial: Records) -> Section {
 fn state(new: Records) -> Section {
     let mut lines: Vec<_> = new.lines_of(&[Check::Restored]).collect();
     lines.extend(lines.is_empty().then(|| line::<()>("restored", &None, |_| None)));
-    let holdings = new.last(|record| {
-        if let Record::Measured { holdings, .. } = record { Some(holdings) } else { None }
+    let operator_sizes = new.last(|record| {
+        if let Record::Measured { operator_sizes, .. } = record {
+            Some(operator_sizes)
+        } else {
+            None
+        }
     });
-    for holding in holdings.iter().flat_map(|(holdings, _)| *holdings) {
+    for holding in operator_sizes.iter().flat_map(|(operator_sizes, _)| *operator_sizes) {
         let [before, after] =
             [holding.before, holding.after].map(|it| it.map_or("nothing".into(), words::size));
         let states = Some(words::some_of(&holding.states))
             .filter(|it| !it.is_empty())
             .map(|it| format!(", in {it}"));
         let value = format!("{before} before, {after} after{}", states.unwrap_or_default());
-        lines.push(line(&format!("Operator {}", holding.operator), &holdings, |_| Some(value)));
+        lines.push(line(&format!("Operator {}", holding.operator), &operator_sizes, |_| {
+            Some(value)
+        }));
     }
     lines.extend((lines.len() == 1).then(|| line::<()>("Operators", &None, |_| None)));
     lines.extend(new.lines_of(&[
@@ -210,8 +214,9 @@ fn state(new: Records) -> Section {
 }
 
 fn performance(records: Records) -> Section {
-    let old =
-        records.course().and_then(|(course, evidence)| Some((course.baseline.as_ref()?, evidence)));
+    let old = records
+        .cutover()
+        .and_then(|(cutover, evidence)| Some((cutover.baseline.as_ref()?, evidence)));
     let new = records
         .last(|record| if let Record::Measured { job, .. } = record { Some(job) } else { None });
     let findings = records.findings();
@@ -269,16 +274,16 @@ fn recovery(trial: Records) -> Section {
 }
 
 fn rollback(first: Records, whole: Records) -> Section {
-    let course = first.course();
+    let cutover = first.cutover();
     let saved =
         first.last(|record| if let Record::Saved { path } = record { Some(path) } else { None });
-    let bookmark = first.last(|record| {
-        if let Record::Positioned { bookmark } = record { Some(bookmark) } else { None }
+    let positions = first.last(|record| {
+        if let Record::Positioned { positions } = record { Some(positions) } else { None }
     });
     let plan = first
         .last(|record| if let Record::Planned { plan, .. } = record { Some(plan) } else { None });
     let mut lines = vec![
-        line("Old jar", &course, |it| {
+        line("Old jar", &cutover, |it| {
             let build = it.old.as_ref()?.build.as_ref()?;
             let hash = build
                 .jar
@@ -287,7 +292,7 @@ fn rollback(first: Records, whole: Records) -> Section {
             Some(format!("{}, {hash}", build.name()))
         }),
         line("Savepoint", &saved, |path| Some((*path).clone())),
-        line("Input is retained", &course, |it| {
+        line("Input is retained", &cutover, |it| {
             let streams =
                 Some(&it.new.as_ref()?.streams).filter(|it| !it.retention_seconds.is_empty())?;
             let time = |(topic, seconds): (_, &Option<u64>)| match seconds.map(Duration::from_secs)
@@ -297,7 +302,7 @@ fn rollback(first: Records, whole: Records) -> Section {
             };
             or_none(streams.retention_seconds.iter().map(time))
         }),
-        line("Input is read again from", &bookmark, |it| {
+        line("Input is read again from", &positions, |it| {
             or_none(
                 it.offsets
                     .iter()

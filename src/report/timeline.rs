@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::sections::Records;
 use crate::checks::performance::Measurement;
-use crate::journal::{Kind, Record, Transcript};
+use crate::journal::{Record, RunKind, Transcript};
 
 #[derive(Serialize)]
 pub struct Span {
@@ -37,10 +37,10 @@ pub fn spans(transcripts: &[&Transcript]) -> Vec<Span> {
     let mut spans = Vec::new();
     for Transcript { run, entries, .. } in transcripts {
         let pauses = run.kind.changes_the_job()
-            && run.first.course.beside.is_none()
+            && run.first.cutover.beside.is_none()
             && run.first.old_job().is_some();
         let (mut from, mut prefix) =
-            (run.began, if run.kind == Kind::Rehearsal { "Rehearsal: " } else { "" });
+            (run.began, if run.kind == RunKind::Rehearsal { "Rehearsal: " } else { "" });
         for (_, entry) in entries {
             let (title, until, is_down) = match &entry.record {
                 Record::Rehearsed { .. } => ("preflight", entry.at, false),
@@ -85,10 +85,11 @@ pub fn spans(transcripts: &[&Transcript]) -> Vec<Span> {
 
 pub fn series(own: &Transcript, rehearsal: Option<&Transcript>) -> Vec<Series> {
     let shown = rehearsal.filter(|_| own.run.plan.is_none()).unwrap_or(own);
-    let baseline =
-        Records::first_leg(Some(shown)).course().and_then(|(course, _)| course.baseline.as_ref());
+    let baseline = Records::first_leg(Some(shown))
+        .cutover()
+        .and_then(|(cutover, _)| cutover.baseline.as_ref());
     let [first, back] =
-        [Some(&shown.run.first), shown.run.back.as_ref()].map(|leg| leg?.measured.as_ref());
+        [Some(&shown.run.first), shown.run.back.as_ref()].map(|attempt| attempt?.measured.as_ref());
     let jobs: [(_, Vec<&Measurement>); 3] = [
         ("old", baseline.into_iter().chain(first.and_then(|(_, peer)| peer.as_ref())).collect()),
         ("new", first.iter().map(|(job, _)| job).collect()),

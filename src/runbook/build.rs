@@ -38,7 +38,7 @@ impl Runbook {
     }
 
     /// `from.drop-state`, which holds even where the journal's build wins over `from`.
-    pub fn dropped_on_return(&self) -> Result<Vec<String>> {
+    pub fn dropped_on_rollback(&self) -> Result<Vec<String>> {
         let entries = self.file.from.as_ref().and_then(|keys| keys.drop_state.as_deref());
         self.list(entries.unwrap_or_default())
     }

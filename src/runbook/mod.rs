@@ -98,10 +98,10 @@ impl Runbook {
         }
     }
 
-    pub fn selector(&self) -> Result<Selector> {
+    pub fn selector(&self) -> Result<JobSelector> {
         match (&self.file.job, &self.file.job_pattern) {
-            (Some(name), None) => self.read(name).map(Selector::Name),
-            (None, Some(pattern)) => self.read(pattern).map(Selector::Pattern),
+            (Some(name), None) => self.read(name).map(JobSelector::Name),
+            (None, Some(pattern)) => self.read(pattern).map(JobSelector::Pattern),
             (Some(_), Some(pattern)) => {
                 Err(self.at(pattern, Problem::new("give `job` or `job-pattern`, not both")))
             }
@@ -171,16 +171,16 @@ impl Runbook {
     }
 
     /// The commands that run at any of these moments.
-    pub fn commands(&self, moments: &[Moment]) -> Result<Vec<Command>> {
+    pub fn commands(&self, moments: &[Hook]) -> Result<Vec<Command>> {
         let hooks = self.file.hooks.as_ref();
         let mut commands = Vec::new();
         for &when in moments {
             let listed = match when {
-                Moment::BeforeStop => hooks.map(|hooks| &hooks.before_stop),
-                Moment::AfterStart => hooks.map(|hooks| &hooks.after_start),
-                Moment::Validate => self.file.validate.as_ref().map(|keys| &keys.commands),
-                Moment::OnSuccess => hooks.map(|hooks| &hooks.on_success),
-                Moment::OnRollback => hooks.map(|hooks| &hooks.on_rollback),
+                Hook::BeforeStop => hooks.map(|hooks| &hooks.before_stop),
+                Hook::AfterStart => hooks.map(|hooks| &hooks.after_start),
+                Hook::Validate => self.file.validate.as_ref().map(|keys| &keys.commands),
+                Hook::OnSuccess => hooks.map(|hooks| &hooks.on_success),
+                Hook::OnRollback => hooks.map(|hooks| &hooks.on_rollback),
             };
             for keys in listed.into_iter().flatten().flatten() {
                 let command = self.command(keys, when)?;
@@ -195,7 +195,7 @@ impl Runbook {
         Ok(commands)
     }
 
-    fn command(&self, keys: &file::Command, when: Moment) -> Result<Command> {
+    fn command(&self, keys: &file::Command, when: Hook) -> Result<Command> {
         let Some((program, args)) = keys.run.split_first() else {
             return Err(self.at(&keys.name, Problem::new("this command's `run` is empty")));
         };

@@ -16,7 +16,7 @@ fn parse(text: &str) -> Result<Runbook> {
 fn read_all(runbook: &Runbook) -> Result<String> {
     let place = (runbook.name()?, runbook.selector()?, runbook.cluster()?, runbook.state()?);
     let builds = (runbook.from()?, runbook.to()?, runbook.savepoints()?, runbook.sinks()?);
-    let checks = (runbook.limits()?, runbook.accepted()?, runbook.commands(Moment::ALL)?);
+    let checks = (runbook.limits()?, runbook.accepted()?, runbook.commands(Hook::ALL)?);
     let rest = (runbook.on_failure()?, runbook.destination()?, runbook.flink_home()?);
     drop((runbook.brokers()?, runbook.switchover()?, runbook.rehearsal()?));
     Ok(format!("{place:?} {builds:?} {checks:?} {rest:?}"))

@@ -16,12 +16,12 @@ use crate::storage::Location;
 /// Picks the runbook's job by its name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Selector {
+pub enum JobSelector {
     Name(String),
     Pattern(Pattern),
 }
 
-impl Selector {
+impl JobSelector {
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Name(exact) => exact == name,
@@ -30,7 +30,7 @@ impl Selector {
     }
 }
 
-impl Display for Selector {
+impl Display for JobSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Name(name) => write!(f, "named `{name}`"),
@@ -112,7 +112,7 @@ pub struct Savepoints {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Command {
     pub name: String,
-    pub when: Moment,
+    pub when: Hook,
     pub program: String,
     pub args: Vec<Template>,
     pub folder: PathBuf,
@@ -123,7 +123,7 @@ pub struct Command {
 /// When a command runs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Moment {
+pub enum Hook {
     BeforeStop,
     AfterStart,
     Validate,
@@ -131,7 +131,7 @@ pub enum Moment {
     OnRollback,
 }
 
-impl Moment {
+impl Hook {
     pub const ALL: &[Self] =
         &[Self::BeforeStop, Self::AfterStart, Self::Validate, Self::OnSuccess, Self::OnRollback];
 }

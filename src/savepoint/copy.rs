@@ -6,7 +6,7 @@
 use super::format::{copy, metadata};
 use super::paths::{METADATA, metadata_file};
 use super::read::read_metadata;
-use super::{Depth, OperatorId, read};
+use super::{OperatorId, ReadDepth, read};
 use crate::base::{Problem, Result};
 use crate::storage::{Error, Location, Storage};
 
@@ -26,7 +26,7 @@ pub async fn copy_without_sinks(
     sinks: &[OperatorId],
     target: &str,
 ) -> Result<Vec<OperatorId>> {
-    let snapshot = read(storage, path, Depth::States).await?;
+    let snapshot = read(storage, path, ReadDepth::States).await?;
     if let Some(cause) = snapshot.unread() {
         return Err(Problem::new(cause));
     }

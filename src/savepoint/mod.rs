@@ -17,5 +17,7 @@ pub use format::head::State;
 pub use format::kafka::Position;
 pub use format::metadata::{Kind, Layout};
 pub use format::{Field, OperatorId, Serializer};
-pub use paths::{Sighting, find, is_local, is_of, last_checkpoint, look, metadata_file, same};
-pub use read::{Depth, SavedOperator, Snapshot, read, read_latest};
+pub use paths::{
+    SavepointPresence, find, is_local, is_of, last_checkpoint, look, metadata_file, same,
+};
+pub use read::{ReadDepth, SavedOperator, Snapshot, read, read_latest};

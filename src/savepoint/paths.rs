@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 
 use super::format::metadata::MAGIC;
-use super::{Depth, read};
+use super::{ReadDepth, read};
 use crate::base::JobId;
 use crate::storage::{Error, Location, Storage};
 
@@ -13,7 +13,7 @@ pub(super) const METADATA: &str = "_metadata";
 
 /// What a look at a savepoint's files showed.
 #[derive(Debug, PartialEq)]
-pub enum Sighting {
+pub enum SavepointPresence {
     Present {
         written: Option<Timestamp>,
     },
@@ -60,7 +60,7 @@ pub async fn last_checkpoint(storage: &Storage, earlier: &str) -> Option<String>
         names.iter().filter_map(|name| name.strip_prefix("chk-")?.parse().ok()).collect();
     ids.sort_unstable();
     for path in ids.iter().rev().map(|id| format!("{directory}/chk-{id}")) {
-        if read(storage, &path, Depth::Operators).await.is_ok() {
+        if read(storage, &path, ReadDepth::Operators).await.is_ok() {
             return Some(path);
         }
     }
@@ -73,39 +73,43 @@ pub fn is_local(path: &str) -> bool {
 
 /// `landmark` is a folder on the JobManager's disk. Without a sight of it, a local path that is
 /// missing here may well exist there, as it does inside a container.
-pub async fn look(storage: &Storage, path: &str, landmark: Option<&Path>) -> Sighting {
+pub async fn look(
+    storage: &Storage,
+    path: &str,
+    job_manager_tmp_dir: Option<&Path>,
+) -> SavepointPresence {
     let folder = folder(path);
     let metadata = folder.join(METADATA);
-    let sighting = async {
+    let presence = async {
         let stat = match storage.stat(&metadata).await {
-            Err(Error::Missing) => return absence(storage, &folder, landmark).await,
+            Err(Error::Missing) => return absence(storage, &folder, job_manager_tmp_dir).await,
             stat => stat?,
         };
         let is_whole = stat.bytes >= 4 && storage.read(&metadata, 0..4).await?.bytes == MAGIC;
         Ok(match is_whole {
-            true => Sighting::Present { written: stat.modified },
-            false => Sighting::NotASavepoint,
+            true => SavepointPresence::Present { written: stat.modified },
+            false => SavepointPresence::NotASavepoint,
         })
     };
-    sighting.await.unwrap_or_else(|error| Sighting::OutOfSight(error.to_string()))
+    presence.await.unwrap_or_else(|error| SavepointPresence::OutOfSight(error.to_string()))
 }
 
 async fn absence(
     storage: &Storage,
     folder: &Location,
-    landmark: Option<&Path>,
-) -> Result<Sighting, Error> {
+    job_manager_tmp_dir: Option<&Path>,
+) -> Result<SavepointPresence, Error> {
     if storage.stat(folder).await.is_ok() || !storage.list(folder).await?.is_empty() {
-        return Ok(Sighting::NotASavepoint);
+        return Ok(SavepointPresence::NotASavepoint);
     }
     Ok(match folder.on_disk() {
-        Some(_) if landmark.is_some_and(Path::exists) => Sighting::Missing,
-        Some(_) => Sighting::OutOfSight("it is on the cluster's own disk".into()),
+        Some(_) if job_manager_tmp_dir.is_some_and(Path::exists) => SavepointPresence::Missing,
+        Some(_) => SavepointPresence::OutOfSight("it is on the cluster's own disk".into()),
         // The cluster may use another endpoint, with a bucket of the same name.
         None if storage.list(&folder.parent().parent()).await?.is_empty() => {
-            Sighting::OutOfSight("the store shows nothing near it from here".into())
+            SavepointPresence::OutOfSight("the store shows nothing near it from here".into())
         }
-        None => Sighting::Missing,
+        None => SavepointPresence::Missing,
     })
 }
 
@@ -116,7 +120,7 @@ pub async fn find(storage: &Storage, directory: &str, job: &JobId) -> Option<Str
     for name in storage.list(&Location::parse(directory)).await.ok()? {
         let path = format!("{directory}/{name}");
         if is_of(&path, job, directory)
-            && let Ok(snapshot) = read(storage, &path, Depth::Operators).await
+            && let Ok(snapshot) = read(storage, &path, ReadDepth::Operators).await
         {
             found.push((snapshot.checkpoint_id, path));
         }

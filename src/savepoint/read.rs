@@ -23,7 +23,7 @@ pub(super) const READS_AT_ONCE: usize = 32;
 const CHECKPOINT_TRIES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
+pub enum ReadDepth {
     /// `_metadata` alone: ids, parallelism and sizes.
     Operators,
     /// Kafka's offsets and transactions too.
@@ -117,16 +117,16 @@ pub(super) async fn read_metadata(storage: &Storage, file: &Location) -> Result<
     }
 }
 
-pub async fn read(storage: &Storage, path: &str, depth: Depth) -> Result<Snapshot> {
+pub async fn read(storage: &Storage, path: &str, depth: ReadDepth) -> Result<Snapshot> {
     let (folder, file) = (folder(path), folder(path).join(METADATA));
     let bytes = read_metadata(storage, &file).await?;
     let metadata = metadata::parse(&bytes)
         .map_err(|error| Problem::new(format!("cannot read {file}: {error}")))?;
     let mut operators: Vec<_> = metadata.operators.iter().map(outline).collect();
-    if depth == Depth::States {
+    if depth == ReadDepth::States {
         add_states(storage, &folder, &metadata.operators, &mut operators).await;
     }
-    if depth != Depth::Operators {
+    if depth != ReadDepth::Operators {
         kafka::add(storage, &folder, &metadata.operators, &mut operators).await;
     }
     operators.sort_by_key(|operator| (std::cmp::Reverse(operator.bytes), operator.id));
@@ -144,7 +144,7 @@ pub async fn read(storage: &Storage, path: &str, depth: Depth) -> Result<Snapsho
 pub async fn read_latest(storage: &Storage, path: &str) -> Result<Snapshot> {
     let number = |name: &str| name.strip_prefix("chk-")?.parse::<u64>().ok();
     let (job_folder, mut tried) = (folder(path).parent(), number(folder(path).name()));
-    let mut result = read(storage, path, Depth::States).await;
+    let mut result = read(storage, path, ReadDepth::States).await;
     for _ in 0..CHECKPOINT_TRIES {
         if tried.is_none() || result.as_ref().is_ok_and(|snapshot| snapshot.unread().is_none()) {
             break;
@@ -159,7 +159,7 @@ pub async fn read_latest(storage: &Storage, path: &str) -> Result<Snapshot> {
         };
         tried = Some(next);
         let path = job_folder.join(&format!("chk-{next}")).to_string();
-        result = read(storage, &path, Depth::States).await;
+        result = read(storage, &path, ReadDepth::States).await;
     }
     result
 }

@@ -51,9 +51,12 @@ fn spellings_of_one_path_are_the_same() {
 async fn a_savepoint_is_missing_only_where_the_cluster_s_disk_is_in_sight() {
     let disk = tempfile::tempdir().unwrap();
     let path = format!("file:{}/gone", disk.path().display());
-    assert_eq!(look(&storage(), &path, Some(disk.path())).await, Sighting::Missing);
+    assert_eq!(look(&storage(), &path, Some(disk.path())).await, SavepointPresence::Missing);
     let elsewhere = disk.path().join("flink-web-1");
-    assert!(matches!(look(&storage(), &path, Some(&elsewhere)).await, Sighting::OutOfSight(_)));
+    assert!(matches!(
+        look(&storage(), &path, Some(&elsewhere)).await,
+        SavepointPresence::OutOfSight(_)
+    ));
 }
 
 #[tokio::test]
@@ -84,12 +87,13 @@ async fn each_kind_of_bad_file_is_named() {
     ];
     for (bytes, cause) in cases {
         let path = write(disk.path(), &bytes);
-        let problem = read(&storage(), &path, Depth::States).await.unwrap_err();
+        let problem = read(&storage(), &path, ReadDepth::States).await.unwrap_err();
         assert!(problem.message.ends_with(cause), "{}", problem.message);
     }
     let file = fs::File::create(disk.path().join(METADATA)).unwrap();
     file.set_len(2 << 30).unwrap();
-    let problem = read(&storage(), disk.path().to_str().unwrap(), Depth::States).await.unwrap_err();
+    let problem =
+        read(&storage(), disk.path().to_str().unwrap(), ReadDepth::States).await.unwrap_err();
     assert!(problem.message.ends_with("it is over the limit of 1.0 GiB"));
 }
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::order::{Errand, Standing, as_flags};
-use super::{Arrival, Order, Starter, Target};
+use super::launch::{CommandStatus, LaunchCommand, as_flags};
+use super::{LaunchRequest, LaunchStatus, Starter, Target};
 use crate::base::{self, JobId, Variables, process, words};
-use crate::flink::{self, Client, Error, JobState, Result, Transient};
+use crate::flink::{self, Client, Error, JobState, Result, ShortLivedTransport};
 use crate::runbook::Address;
 
 /// For a cluster to go once its job has ended. The command has to replace one that stays.
@@ -23,7 +23,7 @@ pub struct Launched {
     flink: Client,
     variables: Rc<Variables>,
     folder: PathBuf,
-    errand: Errand,
+    errand: LaunchCommand,
     waiting_since: Cell<Option<Instant>>,
     has_come_up: Cell<bool>,
 }
@@ -31,7 +31,7 @@ pub struct Launched {
 impl Launched {
     pub fn new(address: &Address, variables: &Rc<Variables>, folder: &Path) -> base::Result<Self> {
         let (http, url) = flink::connect(address, variables)?;
-        let flink = Client::over(Rc::new(Transient(http)), url, variables.clone());
+        let flink = Client::over(Rc::new(ShortLivedTransport(http)), url, variables.clone());
         let (errand, waiting_since, has_come_up) = Default::default();
         Ok(Self {
             flink,
@@ -73,7 +73,7 @@ impl Starter for Launched {
         Ok(self.is_absent().await || self.has_waited(LINGERING))
     }
 
-    async fn start(&self, order: &Order<'_>) -> Result<()> {
+    async fn start(&self, order: &LaunchRequest<'_>) -> Result<()> {
         let (program, args) =
             order.launch.split_first().ok_or(Error::Local("this build has no `launch`".into()))?;
         let quoted = |all: Vec<String>| {
@@ -102,7 +102,7 @@ impl Starter for Launched {
         self.errand.run(order.job, &mut command)
     }
 
-    async fn arrival(&self, job: &JobId) -> Result<Arrival> {
+    async fn arrival(&self, job: &JobId) -> Result<LaunchStatus> {
         let jobs = self.flink.jobs().await;
         let standing = self.errand.standing(job, &self.variables);
         let found = jobs.iter().flatten().find(|it| it.id == *job || it.is_live());
@@ -114,18 +114,20 @@ impl Starter for Launched {
             (Some(found), _)
                 if matches!(found.state, JobState::Initializing | JobState::Created) =>
             {
-                Arrival::Underway(format!("the job is {}", found.state))
+                LaunchStatus::Underway(format!("the job is {}", found.state))
             }
-            (Some(found), _) if found.id == *job => Arrival::There { job: job.clone(), from: None },
-            (Some(found), _) => Arrival::Other(found.id.clone()),
-            (None, Standing::Failed(account)) => Arrival::Failed(account),
+            (Some(found), _) if found.id == *job => {
+                LaunchStatus::There { job: job.clone(), from: None }
+            }
+            (Some(found), _) => LaunchStatus::Other(found.id.clone()),
+            (None, CommandStatus::Failed(account)) => LaunchStatus::Failed(account),
             (None, _) if self.has_come_up.get() && jobs.is_ok() && self.has_waited(GONE) => {
-                Arrival::Failed(
+                LaunchStatus::Failed(
                     "its cluster came up and has gone. The cause is in the JobManager's log".into(),
                 )
             }
-            (None, Standing::NotRun) => Arrival::Unseen { is_remembered: false },
-            (None, _) => Arrival::Underway(format!("{} shows no job", self.flink.address())),
+            (None, CommandStatus::NotRun) => LaunchStatus::Unseen { is_remembered: false },
+            (None, _) => LaunchStatus::Underway(format!("{} shows no job", self.flink.address())),
         })
     }
 

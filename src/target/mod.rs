@@ -3,10 +3,10 @@
 //! A target does the things that change a job. Each call is one attempt: waiting, repeating and
 //! judging are the engine's. Reading is the same everywhere, through Flink's REST API.
 
+mod launch;
 mod launched;
+mod local_cluster;
 mod operator;
-mod order;
-mod private;
 mod yarn;
 
 use std::path::Path;
@@ -14,9 +14,9 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-pub use self::operator::{Handover, Operator};
-pub use self::order::Order;
-pub use self::private::Private;
+pub use self::launch::LaunchRequest;
+pub use self::local_cluster::LocalCluster;
+pub use self::operator::{KubernetesOperator, TransitionStatus};
 use crate::base::{self, JobId, Variables};
 use crate::flink::{Client, Operation, Result, SavepointRequest};
 use crate::runbook::{Address, Place};
@@ -32,7 +32,7 @@ pub trait Target {
         None
     }
 
-    fn operator(&self) -> Option<&Operator> {
+    fn operator(&self) -> Option<&KubernetesOperator> {
         None
     }
 
@@ -63,16 +63,16 @@ pub trait Starter {
     }
 
     /// An `Error::Flink` or an `Error::Local` means that nothing has started.
-    async fn start(&self, order: &Order<'_>) -> Result<()>;
+    async fn start(&self, order: &LaunchRequest<'_>) -> Result<()>;
 
     /// What has become of the order for this id, whichever process gave it.
-    async fn arrival(&self, job: &JobId) -> Result<Arrival>;
+    async fn arrival(&self, job: &JobId) -> Result<LaunchStatus>;
 
     /// Keeps that order from bearing fruit later, as far as it can.
     async fn abandon(&self, job: &JobId) -> Result<()>;
 }
 
-pub enum Arrival {
+pub enum LaunchStatus {
     /// It was not given.
     Never,
     /// Nothing shows it, but a command may be about to give it. `is_remembered`: a job that has come
@@ -114,7 +114,7 @@ pub fn open(
     Ok(match &address.place {
         Place::Session => Box::new(Session(connect(address)?)),
         Place::Launched => Box::new(launched::Launched::new(address, variables, folder)?),
-        Place::Yarn(place) => Box::new(yarn::Yarn::new(address, place, variables, folder)?),
-        Place::Kubernetes(place) => Box::new(Operator::new(address, place, variables)?),
+        Place::Yarn(place) => Box::new(yarn::YarnTarget::new(address, place, variables, folder)?),
+        Place::Kubernetes(place) => Box::new(KubernetesOperator::new(address, place, variables)?),
     })
 }

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use super::state_size::{HAS_STATE, OTHER_BACKEND, is_emptied};
 use crate::base::words::{self, size};
-use crate::checks::performance::Holding;
-use crate::checks::state::{Heir, Inheritance};
+use crate::checks::performance::OperatorSize;
+use crate::checks::state::{OperatorMapping, StateMapping};
 use crate::checks::{Check, Finding};
 use crate::savepoint::{SavedOperator, Snapshot};
 
@@ -13,20 +13,20 @@ use crate::savepoint::{SavedOperator, Snapshot};
 const FLINKS_OWN: [&str; 2] = ["bucket-states", "streaming_committer_raw_states"];
 
 /// A chain's size can hide one emptied operator behind a large one.
-pub fn sizes(inheritance: &Inheritance, now: Result<&Snapshot, &str>) -> Vec<Finding> {
-    let (check, before) = (Check::OperatorState, &inheritance.sizes);
+pub fn sizes(state_mapping: &StateMapping, now: Result<&Snapshot, &str>) -> Vec<Finding> {
+    let (check, before) = (Check::OperatorState, &state_mapping.sizes);
     let now: HashMap<_, _> = match now {
-        _ if inheritance.changes_backend => return vec![check.skipped(OTHER_BACKEND)],
+        _ if state_mapping.changes_backend => return vec![check.skipped(OTHER_BACKEND)],
         Ok(_) if before.is_empty() => return vec![check.skipped("no earlier checkpoint was read")],
         Ok(now) => now.operators.iter().map(|operator| (operator.id, operator.bytes)).collect(),
         Err(cause) => return vec![check.skipped(cause)],
     };
-    let pair = |heir: &Heir| {
-        let old = *before.get(&heir.source(|id| before.contains_key(&id)))?;
-        Some((old, *now.get(&heir.id)?)).filter(|_| old >= HAS_STATE)
+    let pair = |new_operator: &OperatorMapping| {
+        let old = *before.get(&new_operator.source(|id| before.contains_key(&id)))?;
+        Some((old, *now.get(&new_operator.id)?)).filter(|_| old >= HAS_STATE)
     };
     let pairs: Vec<_> =
-        inheritance.heirs.iter().filter_map(|h| Some((&h.label, pair(h)?))).collect();
+        state_mapping.operators.iter().filter_map(|h| Some((&h.label, pair(h)?))).collect();
     let emptied = pairs.iter().filter(|(_, (old, new))| is_emptied(*old, *new));
     let found = emptied.map(|(label, (old, new))| {
         check
@@ -39,7 +39,7 @@ pub fn sizes(inheritance: &Inheritance, now: Result<&Snapshot, &str>) -> Vec<Fin
 
 /// A renamed descriptor starts empty with no error, and the old state is carried along unused.
 pub fn names(
-    inheritance: &Inheritance,
+    state_mapping: &StateMapping,
     restored: Result<&Snapshot, &str>,
     now: Result<&Snapshot, &str>,
 ) -> Vec<Finding> {
@@ -52,14 +52,14 @@ pub fn names(
         return vec![check.skipped(cause)];
     }
     let now: HashMap<_, _> = now.operators.iter().map(|operator| (operator.id, operator)).collect();
-    let found = inheritance.shares(restored).into_iter().filter_map(|(heir, saved)| {
+    let found = state_mapping.shares(restored).into_iter().filter_map(|(new_operator, saved)| {
         let old: HashSet<_> = state_names(saved).collect();
-        let new: Vec<_> = state_names(now.get(&heir.id)?)
+        let new: Vec<_> = state_names(now.get(&new_operator.id)?)
             .filter(|n| !old.contains(n) && !FLINKS_OWN.contains(n))
             .collect();
         (!old.is_empty() && !new.is_empty()).then(|| {
             let (label, new, old) =
-                (&heir.label, words::quoted(new), words::quoted(state_names(saved)));
+                (&new_operator.label, words::quoted(new), words::quoted(state_names(saved)));
             check
                 .warn(format!(
                     "`{label}` has the state {new}, which the savepoint lacked. It had {old}"
@@ -74,23 +74,29 @@ pub fn names(
 }
 
 /// Each operator that has had state or has some now. `before` goes by a checkpoint if one was read.
-pub fn holdings(
-    inheritance: &Inheritance,
+pub fn operator_sizes(
+    state_mapping: &StateMapping,
     restored: Option<&Snapshot>,
     now: &Snapshot,
-) -> Vec<Holding> {
-    let saved = restored.map(|restored| inheritance.shares(restored)).unwrap_or_default();
-    let holding = |heir: &Heir| {
-        let after = now.operators.iter().find(|operator| operator.id == heir.id);
-        let saved = saved.iter().find(|(own, _)| own.id == heir.id).map(|(_, saved)| *saved);
+) -> Vec<OperatorSize> {
+    let saved = restored.map(|restored| state_mapping.shares(restored)).unwrap_or_default();
+    let holding = |new_operator: &OperatorMapping| {
+        let after = now.operators.iter().find(|operator| operator.id == new_operator.id);
+        let saved =
+            saved.iter().find(|(own, _)| own.id == new_operator.id).map(|(_, saved)| *saved);
         let before =
-            saved.map(|saved| inheritance.sizes.get(&saved.id).copied().unwrap_or(saved.bytes));
+            saved.map(|saved| state_mapping.sizes.get(&saved.id).copied().unwrap_or(saved.bytes));
         let states =
             after.into_iter().flat_map(state_names).filter(|name| !FLINKS_OWN.contains(name));
-        let (operator, states) = (heir.label.clone(), states.map(Into::into).collect());
-        Holding { operator, before, after: after.map(|it| it.bytes), states }
+        let (operator, states) = (new_operator.label.clone(), states.map(Into::into).collect());
+        OperatorSize { operator, before, after: after.map(|it| it.bytes), states }
     };
-    inheritance.heirs.iter().map(holding).filter(|it| it.before.max(it.after) > Some(0)).collect()
+    state_mapping
+        .operators
+        .iter()
+        .map(holding)
+        .filter(|it| it.before.max(it.after) > Some(0))
+        .collect()
 }
 
 fn state_names(operator: &SavedOperator) -> impl Iterator<Item = &str> {

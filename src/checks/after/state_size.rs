@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use crate::base::words::{self, size};
-use crate::checks::performance::Holding;
+use crate::checks::performance::OperatorSize;
 use crate::checks::{Check, Finding};
 use crate::flink::{StateSize, VertexSize};
 
@@ -30,11 +30,11 @@ pub fn judge(old: &StateSize, new: Option<&StateSize>, changes_backend: bool) ->
     findings
 }
 
-pub fn holdings(old: Option<&StateSize>, new: &StateSize) -> Vec<Holding> {
+pub fn operator_sizes(old: Option<&StateSize>, new: &StateSize) -> Vec<OperatorSize> {
     let holding = |vertex: &VertexSize| {
         let before = old.and_then(|old| old.vertices.iter().find(|old| old.id == vertex.id));
         let (before, after) = (before.map(|old| old.bytes), Some(vertex.bytes));
-        Holding { operator: vertex.name.clone(), before, after, states: Default::default() }
+        OperatorSize { operator: vertex.name.clone(), before, after, states: Default::default() }
     };
     new.vertices.iter().map(holding).collect()
 }

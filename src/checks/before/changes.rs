@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::flink::{Runtime, Settings};
-use crate::graph::{Blueprint, Operator};
+use crate::graph::{JobGraph, Operator};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
@@ -33,7 +33,7 @@ pub enum Kind {
 pub struct Release<'a> {
     pub runtime: &'a Runtime,
     pub settings: Option<&'a Settings>,
-    pub blueprint: Option<&'a Blueprint>,
+    pub job_graph: Option<&'a JobGraph>,
     pub parallelism: u32,
 }
 
@@ -53,7 +53,7 @@ pub fn between(old: &Release, new: &Release) -> Vec<Change> {
         }
     }
     changes.add(Kind::Parallelism, "parallelism", Some(old.parallelism), Some(new.parallelism));
-    if let Some((before, after)) = old.blueprint.zip(new.blueprint) {
+    if let Some((before, after)) = old.job_graph.zip(new.job_graph) {
         let zones =
             [before, after].map(|build| build.sql_time_zone.as_deref().unwrap_or("default"));
         changes.add(Kind::TimeZone, "SQL time zone", Some(zones[0]), Some(zones[1]));
@@ -79,7 +79,7 @@ impl Changes {
     }
 
     /// `rescale` is the job's own change of parallelism, which most operators follow.
-    fn operators(&mut self, old: &Blueprint, new: &Blueprint, rescale: [u32; 2]) {
+    fn operators(&mut self, old: &JobGraph, new: &JobGraph, rescale: [u32; 2]) {
         let mut removed: HashMap<_, _> = old.operators.iter().map(|op| (op.id, op)).collect();
         let subject = |operator: &Operator| format!("operator `{}`", operator.label());
         for after in &new.operators {

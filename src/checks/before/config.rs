@@ -2,7 +2,7 @@
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::graph::OptionFates;
+use crate::graph::EffectiveOptions;
 
 /// A JobManager or a TaskManager reads these when it starts, and never from a job.
 const OF_THE_CLUSTER: [&str; 24] = [
@@ -41,7 +41,11 @@ const OF_FLINK: [&str; 6] =
     ["execution.", "parallelism.", "pipeline.", "restart-strategy.", "state.", "table."];
 
 /// `fates` is missing for a build that the probe could not look into.
-pub fn judge(keys: &[&String], fates: Option<&OptionFates>, is_on_session: bool) -> Vec<Finding> {
+pub fn judge(
+    keys: &[&String],
+    fates: Option<&EffectiveOptions>,
+    is_on_session: bool,
+) -> Vec<Finding> {
     if keys.is_empty() {
         return Vec::new();
     }
@@ -61,14 +65,14 @@ pub fn judge(keys: &[&String], fates: Option<&OptionFates>, is_on_session: bool)
     }
 }
 
-fn objection(key: &str, fates: Option<&OptionFates>, is_on_session: bool) -> Option<Finding> {
+fn objection(key: &str, fates: Option<&EffectiveOptions>, is_on_session: bool) -> Option<Finding> {
     let (check, is_under) =
         (Check::Config, |all: &[&str]| all.iter().any(|it| key.starts_with(it)));
     if is_on_session && is_under(&OF_THE_CLUSTER) && !is_under(&EXCEPTIONS) {
         let finding = check.warn(format!("a session cluster ignores `{key}` in a job's options"));
         return Some(finding.hint("set it in the cluster's own configuration"));
     }
-    let OptionFates { overridden, unknown, known, .. } = fates?;
+    let EffectiveOptions { overridden, unknown, known, .. } = fates?;
     if let Some(value) = overridden.get(key) {
         let finding = check.warn(format!("`{key}` has no effect: the job runs with `{value}`"));
         return Some(match key {
@@ -98,7 +102,8 @@ mod tests {
     fn a_key_that_is_not_flink_s_is_left_to_the_job() {
         let unknown = ["shop.currency", "exection.target", "state.invented"].map(String::from);
         let known = vec!["execution.target".to_owned()];
-        let fates = OptionFates { unknown: unknown.to_vec(), known, ..OptionFates::default() };
+        let fates =
+            EffectiveOptions { unknown: unknown.to_vec(), known, ..EffectiveOptions::default() };
         let found = judge(&Vec::from_iter(&unknown), Some(&fates), true);
         let keys: Vec<_> = found.iter().map(Finding::key).collect();
         assert_eq!(keys, ["config/exection.target", "config/state.invented"]);

@@ -2,11 +2,11 @@
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::flink::Graph;
-use crate::runbook::Selector;
+use crate::flink::VertexGraph;
+use crate::runbook::JobSelector;
 
 /// `check` is `NewGraph` or `OldGraph`. The error is the root cause of what `main()` threw.
-pub fn builds(check: Check, jar: &str, graph: Result<&Graph, &String>) -> Finding {
+pub fn builds(check: Check, jar: &str, graph: Result<&VertexGraph, &String>) -> Finding {
     match graph {
         Ok(graph) => {
             let chains = words::count(graph.vertices.len() as u64, "operator chain");
@@ -17,7 +17,7 @@ pub fn builds(check: Check, jar: &str, graph: Result<&Graph, &String>) -> Findin
 }
 
 /// The next run finds the job by its name, unless it has this journal.
-pub fn name(selector: &Selector, graph: &Graph) -> Finding {
+pub fn name(selector: &JobSelector, graph: &VertexGraph) -> Finding {
     let name = &graph.job_name;
     if selector.matches(name) {
         return Check::JobName.pass(format!("the new job will be named `{name}`"));

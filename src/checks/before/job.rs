@@ -3,11 +3,11 @@
 use crate::base::{JobId, words};
 use crate::checks::{Check, Finding};
 use crate::flink::JobSummary;
-use crate::runbook::Selector;
+use crate::runbook::JobSelector;
 
 /// Picks one of `candidates`, or says why not. `all` is the cluster's whole list.
 pub fn found<'a>(
-    selector: &Selector,
+    selector: &JobSelector,
     candidates: &[&'a JobSummary],
     all: &[JobSummary],
     wanted: Option<&JobId>,
@@ -27,7 +27,7 @@ pub fn found<'a>(
     (None, finding)
 }
 
-fn none_runs(selector: &Selector, all: &[JobSummary]) -> Finding {
+fn none_runs(selector: &JobSelector, all: &[JobSummary]) -> Finding {
     let message = format!("no job {selector} is running");
     if let Some(last) = all.iter().find(|job| selector.matches(&job.name)) {
         return Check::JobFound
@@ -35,7 +35,7 @@ fn none_runs(selector: &Selector, all: &[JobSummary]) -> Finding {
     }
     let live = all.iter().filter(|job| job.is_live()).map(|job| job.name.as_str());
     match selector {
-        Selector::Name(name) if let Some(nearest) = words::nearest(name, live) => {
+        JobSelector::Name(name) if let Some(nearest) = words::nearest(name, live) => {
             Check::JobFound.fail(message).hint(format!("did you mean `{nearest}`?"))
         }
         _ => Check::JobFound.fail(message),
@@ -43,7 +43,7 @@ fn none_runs(selector: &Selector, all: &[JobSummary]) -> Finding {
 }
 
 /// A first start must not put a second job beside a running one.
-pub fn absent(selector: &Selector, candidates: &[&JobSummary]) -> Finding {
+pub fn absent(selector: &JobSelector, candidates: &[&JobSummary]) -> Finding {
     if candidates.is_empty() {
         return Check::JobAbsent.pass(format!("no job {selector} is running"));
     }
@@ -53,7 +53,7 @@ pub fn absent(selector: &Selector, candidates: &[&JobSummary]) -> Finding {
 }
 
 /// Nor must a move.
-pub fn absent_there(selector: &Selector, candidates: &[&JobSummary]) -> Finding {
+pub fn absent_there(selector: &JobSelector, candidates: &[&JobSummary]) -> Finding {
     let finding = absent(selector, candidates);
     Finding {
         message: format!("on the other cluster, {}", finding.message),
@@ -82,7 +82,7 @@ mod tests {
     #[test]
     fn a_near_miss_is_suggested_and_never_picked() {
         let all = [job("Orders", JobState::Running)];
-        let (picked, finding) = found(&Selector::Name("orders".into()), &[], &all, None);
+        let (picked, finding) = found(&JobSelector::Name("orders".into()), &[], &all, None);
         assert!(picked.is_none() && finding.failed());
         assert_eq!(finding.hints, ["did you mean `Orders`?"]);
     }
@@ -90,7 +90,7 @@ mod tests {
     #[test]
     fn an_id_cannot_pick_a_job_of_another_name() {
         let all = [job("orders", JobState::Running), job("billing", JobState::Running)];
-        let selector = Selector::Name("orders".into());
+        let selector = JobSelector::Name("orders".into());
         assert!(found(&selector, &[&all[0]], &all, Some(&all[1].id)).1.failed());
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::graph::{MainRun, Metaspace, OptionFates};
+use crate::graph::{EffectiveOptions, MainRun, Metaspace};
 use crate::runbook::ClaimMode;
 
 /// Planning a SQL job for the first time loads about this much.
@@ -56,7 +56,7 @@ pub fn single_job(jar: &str, main: &MainRun) -> Option<Finding> {
 /// `main()` sets nothing that differs from them.
 pub fn restore_settings(
     jar: &str,
-    options: &OptionFates,
+    options: &EffectiveOptions,
     claim_mode: ClaimMode,
     is_enforced: bool,
 ) -> Option<Finding> {

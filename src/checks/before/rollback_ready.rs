@@ -5,7 +5,7 @@ use crate::checks::{Check, Finding};
 use crate::runbook::ClaimMode;
 
 /// How flinkup knows the build that runs now. REST never shows a job's jar or arguments.
-pub enum Knowledge<'a> {
+pub enum OldBuildSource<'a> {
     /// This run started the job.
     Journal {
         run: &'a RunId,
@@ -22,7 +22,7 @@ pub enum Knowledge<'a> {
     None,
 }
 
-pub fn judge(knowledge: Knowledge, claim_mode: ClaimMode) -> Finding {
+pub fn judge(knowledge: OldBuildSource, claim_mode: ClaimMode) -> Finding {
     let check = Check::RollbackReady;
     let or_accept = "to go on with no way back, name `rollback-ready` in `accept`";
     match knowledge {
@@ -31,18 +31,20 @@ pub fn judge(knowledge: Knowledge, claim_mode: ClaimMode) -> Finding {
                 "`claim-mode: claim` lets the new job delete the savepoint, which is the way back",
             )
             .hint(or_accept),
-        Knowledge::None => check
+        OldBuildSource::None => check
             .fail("flinkup did not start this job, and the runbook has no `from`")
             .hint("add `from`, with the jar and the arguments that run now")
             .hint(or_accept),
-        Knowledge::Unusable(Problem { message, hints, .. }) => {
+        OldBuildSource::Unusable(Problem { message, hints, .. }) => {
             Finding { hints, ..check.fail(message) }.hint(or_accept)
         }
-        Knowledge::Journal { run, jar } => {
+        OldBuildSource::Journal { run, jar } => {
             check.pass(format!("run {run} started this job from {jar}, and kept that build"))
         }
-        Knowledge::Resource => check
+        OldBuildSource::Resource => check
             .pass("the run records the spec. Its image and its jar have to stay where they are"),
-        Knowledge::Runbook { jar } => check.pass(format!("`from` names {jar}, and a run keeps it")),
+        OldBuildSource::Runbook { jar } => {
+            check.pass(format!("`from` names {jar}, and a run keeps it"))
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::savepoint::{self, Sighting};
+use crate::savepoint::{self, SavepointPresence};
 
 const OLDEST: Duration = Duration::from_secs(24 * 3600);
 
@@ -20,10 +20,10 @@ pub fn directory(dir: Option<&str>) -> Finding {
 }
 
 /// What a cluster made of a file: the outer error if it could not be asked, the inner if it failed.
-pub type Attempt<T = ()> = Result<Result<T, String>, String>;
+pub type ProbeResult<T = ()> = Result<Result<T, String>, String>;
 
 /// The old cluster has written a file in `dir`, and the one that restores has read it.
-pub fn access(dir: &str, written: &Attempt, read: Option<&Attempt>) -> Finding {
+pub fn access(dir: &str, written: &ProbeResult, read: Option<&ProbeResult>) -> Finding {
     let check = Check::SavepointAccess;
     match (written, read) {
         (Ok(Err(cause)), _) => check
@@ -41,23 +41,28 @@ pub fn access(dir: &str, written: &Attempt, read: Option<&Attempt>) -> Finding {
 
 /// `read` is the attempt of the cluster that is to restore it. `is_claimed`: a job has been given
 /// leave to delete it.
-pub fn exists(path: &str, sighting: &Sighting, read: &Attempt, is_claimed: bool) -> Finding {
+pub fn exists(
+    path: &str,
+    presence: &SavepointPresence,
+    read: &ProbeResult,
+    is_claimed: bool,
+) -> Finding {
     let check = Check::SavepointExists;
-    match sighting {
+    match presence {
         _ if is_claimed => check.fail(format!("{path} was claimed, so Flink deletes it")),
         // The cluster has the last word, since this machine's view of a path may not be its own.
-        Sighting::Missing if *read == Ok(Ok(())) => check.pass(format!("{path} is there")),
-        Sighting::Missing => check.fail(format!("{path} does not exist")),
-        Sighting::NotASavepoint => check
+        SavepointPresence::Missing if *read == Ok(Ok(())) => check.pass(format!("{path} is there")),
+        SavepointPresence::Missing => check.fail(format!("{path} does not exist")),
+        SavepointPresence::NotASavepoint => check
             .fail(format!("{path} is not a savepoint: it has no valid `_metadata`"))
             .hint("give the folder whose name starts with `savepoint-` or `chk-`"),
         _ if let Ok(Err(cause)) = read => {
             check.fail(format!("the cluster cannot read {path}: {cause}"))
         }
-        Sighting::OutOfSight(reason) if read.is_err() => {
+        SavepointPresence::OutOfSight(reason) if read.is_err() => {
             check.inconclusive(format!("{path} cannot be checked from here: {reason}"))
         }
-        Sighting::Present { .. } | Sighting::OutOfSight(_) => {
+        SavepointPresence::Present { .. } | SavepointPresence::OutOfSight(_) => {
             check.pass(format!("{path} is there"))
         }
     }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::flink::{ClusterFacts, Graph};
+use crate::flink::{ClusterFacts, VertexGraph};
 
 /// `freed` is the graph of the job that ends first.
-pub fn judge(cluster: &ClusterFacts, freed: Option<&Graph>, new: &Graph) -> Finding {
+pub fn judge(cluster: &ClusterFacts, freed: Option<&VertexGraph>, new: &VertexGraph) -> Finding {
     if cluster.grows_on_demand {
         return Check::Slots.skipped("this cluster adds TaskManagers on demand");
     }
@@ -29,8 +29,8 @@ pub fn judge(cluster: &ClusterFacts, freed: Option<&Graph>, new: &Graph) -> Find
 
 /// Each slot sharing group needs as many slots as its widest vertex. A plain plan shows no groups,
 /// and nor does a running job before 1.19, so they are then taken from the `other` graph.
-pub fn slots(graph: &Graph, other: Option<&Graph>) -> u32 {
-    let shows_groups = |graph: &&Graph| graph.vertices.iter().any(|v| v.slot_group.is_some());
+pub fn slots(graph: &VertexGraph, other: Option<&VertexGraph>) -> u32 {
+    let shows_groups = |graph: &&VertexGraph| graph.vertices.iter().any(|v| v.slot_group.is_some());
     let known = Some(graph).filter(shows_groups).or(other).map_or(&[][..], |g| &g.vertices);
     let group_of: HashMap<_, _> = known.iter().map(|v| (&v.id, &v.slot_group)).collect();
     let mut widths = HashMap::new();

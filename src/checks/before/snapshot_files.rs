@@ -1,13 +1,16 @@
 //! Whether a snapshot that is to be restored still has all of its files.
 
-use super::savepoint::Attempt;
+use super::savepoint::ProbeResult;
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::savepoint::{Damage, Inventory};
 
 /// `own` is what this machine has found. The cluster is asked only where that is not a whole
 /// snapshot, and then has the last word, since this machine's view of a path may not be its own.
-pub fn judge(own: &Result<Inventory, String>, clusters: Option<&Attempt<Inventory>>) -> Finding {
+pub fn judge(
+    own: &Result<Inventory, String>,
+    clusters: Option<&ProbeResult<Inventory>>,
+) -> Finding {
     let check = Check::SnapshotFiles;
     let Inventory { files, damaged } = match (own, clusters) {
         (_, Some(Ok(Ok(found)))) | (Ok(found), _) => found,

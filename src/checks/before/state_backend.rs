@@ -2,14 +2,14 @@
 
 use crate::checks::{Check, Finding};
 use crate::flink::Backend;
-use crate::graph::Blueprint;
+use crate::graph::JobGraph;
 use crate::runbook::SavepointFormat;
 use crate::savepoint::{Layout, Snapshot};
 
 /// `is_canonical` is about the snapshot that will be restored.
-pub fn judge_build(is_canonical: bool, old: Option<&Backend>, new: &Blueprint) -> Finding {
+pub fn judge_build(is_canonical: bool, old: Option<&Backend>, new: &JobGraph) -> Finding {
     let finding = judge(is_canonical, old, &new.settings.state_backend);
-    match finding.is_against() && !new.operators.iter().any(|operator| operator.is_keyed) {
+    match finding.is_blocking() && !new.operators.iter().any(|operator| operator.is_keyed) {
         true => Check::StateBackend.skipped("there is no keyed state"),
         false => finding,
     }

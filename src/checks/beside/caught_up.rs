@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::base::words;
 use crate::checks::flow::{Point, Sample, lag};
 use crate::checks::{Check, Finding, Verdict};
-use crate::graph::{Blueprint, Operator};
+use crate::graph::{JobGraph, Operator};
 
 /// With no lag to go by, green has to be where blue was this long ago.
 const BEHIND: Duration = Duration::from_secs(10);
@@ -42,14 +42,14 @@ pub fn judge(samples: &[Sample], limit: Option<u64>, is_late: bool) -> Finding {
 
 /// Before green starts: a failure if it is already clear that `judge` will have nothing to go by.
 /// `blue` is a sample of the running job, and `old` is its build.
-pub fn unmeasurable(new: &Blueprint, old: Option<&Blueprint>, blue: &Point) -> Option<Finding> {
+pub fn unmeasurable(new: &JobGraph, old: Option<&JobGraph>, blue: &Point) -> Option<Finding> {
     let has_no_lag = |source: &Operator| {
         let is_in_blue = old.is_some_and(|old| old.sources().any(|it| it.class == source.class));
         let has_shown_none = is_in_blue && blue.read > Some(0) && blue.lag.is_none();
         source.connector.kafka_source.is_none()
             && (has_shown_none || WITHOUT_LAG.iter().any(|name| source.class.ends_with(name)))
     };
-    let has_no_watermark = |build: &Blueprint| {
+    let has_no_watermark = |build: &JobGraph| {
         let has_shown_none = blue.written > Some(0) && blue.watermark.is_none();
         let emits = |it: &Operator| it.connector.emits_watermarks.unwrap_or(!has_shown_none);
         !build.operators.iter().any(emits)

@@ -4,15 +4,15 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::graph::{Blueprint, Connector, Operator};
+use crate::graph::{Connector, JobGraph, Operator};
 use crate::runbook::Switchover;
 use crate::savepoint::{OperatorId, Snapshot};
 use crate::storage::Location;
 
-pub struct Neighbours<'a> {
-    pub new: &'a Blueprint,
+pub struct IsolationEvidence<'a> {
+    pub new: &'a JobGraph,
     /// Every build whose places are production's.
-    pub live: Vec<&'a Blueprint>,
+    pub live: Vec<&'a JobGraph>,
     pub saved: Option<&'a Snapshot>,
     /// The runbook's word for sinks that cannot be seen into.
     pub isolated: &'a [String],
@@ -25,7 +25,7 @@ struct Meeting<'a> {
     is_certain: bool,
 }
 
-impl Neighbours<'_> {
+impl IsolationEvidence<'_> {
     /// Each sink, with all that comes after it: its committer, and any compactor.
     pub fn sinks(&self) -> Vec<OperatorId> {
         let mut sinks = HashSet::new();
@@ -186,20 +186,20 @@ mod tests {
     use super::*;
     use crate::checks::samples::operator;
 
-    fn writing(folder: Option<&str>) -> Blueprint {
+    fn writing(folder: Option<&str>) -> JobGraph {
         let connector =
             Connector { is_sink: true, folder: folder.map(Into::into), ..Default::default() };
         let committer = Operator { inputs: vec![OperatorId::of_uid("out")], ..operator("commit") };
         let operators =
             vec![operator("count"), Operator { connector, ..operator("out") }, committer];
-        Blueprint { operators, ..Blueprint::default() }
+        JobGraph { operators, ..JobGraph::default() }
     }
 
     #[test]
     fn a_sink_has_to_be_seen_or_declared_to_be_elsewhere() {
         let passes = |new, live, isolated: &[String]| {
             let (new, live) = (&writing(new), writing(live));
-            let neighbours = Neighbours { new, live: vec![&live], saved: None, isolated };
+            let neighbours = IsolationEvidence { new, live: vec![&live], saved: None, isolated };
             assert_eq!(
                 BTreeSet::from_iter(neighbours.sinks()),
                 ["out", "commit"].map(OperatorId::of_uid).into()

@@ -2,7 +2,7 @@
 
 use super::{Point, Sample, rate, span};
 use crate::base::words;
-use crate::checks::kafka::Streams;
+use crate::checks::kafka::KafkaOperators;
 use crate::checks::{Check, Finding, Verdict};
 use crate::flink::Metrics;
 use crate::graph::Start;
@@ -17,7 +17,7 @@ const EARLIEST: i64 = -2;
 /// For each partition that the job reads: its position, and the end that it can read to. `None` if
 /// one is unknown. `first` is what the broker said first after the start.
 pub fn backlog(
-    streams: &Streams,
+    streams: &KafkaOperators,
     restored: &Offsets,
     metrics: &Metrics,
     (first, now): (&Extents, &Extents),
@@ -94,5 +94,5 @@ fn unknown(samples: &[Sample], limit: Option<u64>) -> Finding {
             .inconclusive("it is unknown: Flink has no lag metric until a source reads a record")
             .hint("with `kafka` in the runbook, the broker tells an idle topic from a stuck job"),
     };
-    if limit.is_none() && samples.len() >= TRIES { finding.softened() } else { finding }
+    if limit.is_none() && samples.len() >= TRIES { finding.as_warning() } else { finding }
 }

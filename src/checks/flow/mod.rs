@@ -13,7 +13,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::kafka::Streams;
+use super::kafka::KafkaOperators;
 use super::{Check, Finding};
 use crate::base::words;
 use crate::flink::Metrics;
@@ -50,7 +50,7 @@ pub struct Point {
 
 pub fn judge(
     samples: &[Sample],
-    streams: &Streams,
+    streams: &KafkaOperators,
     limits: &Limits,
     is_late: bool,
 ) -> Vec<Finding> {

@@ -47,7 +47,7 @@ pub fn watermark(
         check.finds(if behind <= limit { Verdict::Pass } else { open }, message)
     });
     let both = stall.into_iter().chain(lag);
-    let worst = both.reduce(|a, b| match (a.is_against(), b.is_against()) {
+    let worst = both.reduce(|a, b| match (a.is_blocking(), b.is_blocking()) {
         (false, false) => Finding { message: format!("{}, and {}", a.message, b.message), ..a },
         (true, _) if !b.failed() => a,
         _ => b,

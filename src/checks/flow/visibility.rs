@@ -2,12 +2,16 @@
 
 use super::Sample;
 use crate::base::words;
-use crate::checks::kafka::Streams;
+use crate::checks::kafka::KafkaOperators;
 use crate::checks::{Check, Finding};
 use crate::kafka::{Extent, Extents, Partition};
 
 /// The sinks' partitions whose last stable offset is held where it was at the first look.
-pub fn blocked<'a>(streams: &Streams, first: &Extents, now: &'a Extents) -> Vec<&'a Partition> {
+pub fn blocked<'a>(
+    streams: &KafkaOperators,
+    first: &Extents,
+    now: &'a Extents,
+) -> Vec<&'a Partition> {
     let is_held = |(partition, now): &(&Partition, &Extent)| {
         first
             .get(partition)
@@ -16,7 +20,7 @@ pub fn blocked<'a>(streams: &Streams, first: &Extents, now: &'a Extents) -> Vec<
     outputs(streams, now).filter(is_held).map(|(partition, _)| partition).collect()
 }
 
-pub fn judge(samples: &[Sample], streams: &Streams) -> Option<Finding> {
+pub fn judge(samples: &[Sample], streams: &KafkaOperators) -> Option<Finding> {
     let check = Check::OutputVisible;
     if streams.sinks.is_empty() {
         return None;
@@ -91,7 +95,7 @@ pub fn commits(samples: &[Sample], repeated: u64) -> Option<Finding> {
 }
 
 fn outputs<'a>(
-    streams: &Streams,
+    streams: &KafkaOperators,
     extents: &'a Extents,
 ) -> impl Iterator<Item = (&'a Partition, &'a Extent)> {
     let is_output = |topic| streams.sinks.iter().any(|sink| sink.settings.topics.contains(topic));

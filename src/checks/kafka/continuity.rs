@@ -3,7 +3,7 @@
 //! A source that has restored an offset reads on from it, unless retention has removed it. One with
 //! no state may have jumped and caught up, so its count of records is set beside its offsets.
 
-use super::{Streams, offsets};
+use super::{KafkaOperators, offsets};
 use crate::base::words;
 use crate::checks::flow::Sample;
 use crate::checks::{Check, Finding};
@@ -15,7 +15,12 @@ use crate::savepoint::Snapshot;
 const CHECK: Check = Check::OffsetsContinue;
 
 /// `now` is the new job's own checkpoint.
-pub fn judge(streams: &Streams, saved: &Snapshot, now: &Snapshot, samples: &[Sample]) -> Finding {
+pub fn judge(
+    streams: &KafkaOperators,
+    saved: &Snapshot,
+    now: &Snapshot,
+    samples: &[Sample],
+) -> Finding {
     let (restored, now) = (streams.restored(saved), offsets(now.positions()));
     let reader = |partition: &Partition| {
         let mut sources = streams.sources.iter().map(|source| &source.settings);

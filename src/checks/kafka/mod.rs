@@ -13,16 +13,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::Finding;
-use super::state::{Evidence, Heir};
-use crate::graph::{Blueprint, KafkaSink, KafkaSource, Operator};
+use super::state::{OperatorMapping, StateEvidence};
+use crate::graph::{JobGraph, KafkaSink, KafkaSource, Operator};
 use crate::kafka::{Offsets, Partition};
 use crate::savepoint::{Position, SavedOperator, Snapshot};
 
 /// A build's Kafka sources and sinks.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Streams {
-    pub sources: Vec<Wired<KafkaSource>>,
-    pub sinks: Vec<Wired<KafkaSink>>,
+pub struct KafkaOperators {
+    pub sources: Vec<KafkaOperator<KafkaSource>>,
+    pub sinks: Vec<KafkaOperator<KafkaSink>>,
     /// The broker answered before the stop, so validation counts on it.
     pub asks_broker: bool,
     /// By input topic. `None` where it removes no record by age.
@@ -30,28 +30,36 @@ pub struct Streams {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Wired<T> {
-    pub operator: Heir,
+pub struct KafkaOperator<T> {
+    pub operator: OperatorMapping,
     pub settings: T,
 }
 
 /// Where in Kafka a savepoint stands.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Bookmark {
+pub struct KafkaPositions {
     pub offsets: Vec<Position>,
     /// How many transactions a restore commits. The broker has to remember their ids.
     pub pending: u64,
 }
 
-impl Streams {
-    pub fn of(blueprint: &Blueprint) -> Self {
-        fn wired<T: Clone>(all: &[Operator], part: fn(&Operator) -> &Option<T>) -> Vec<Wired<T>> {
-            let wire = |op| Some(Wired { settings: part(op).clone()?, operator: Heir::from(op) });
+impl KafkaOperators {
+    pub fn of(job_graph: &JobGraph) -> Self {
+        fn wired<T: Clone>(
+            all: &[Operator],
+            part: fn(&Operator) -> &Option<T>,
+        ) -> Vec<KafkaOperator<T>> {
+            let wire = |op| {
+                Some(KafkaOperator {
+                    settings: part(op).clone()?,
+                    operator: OperatorMapping::from(op),
+                })
+            };
             all.iter().filter_map(wire).collect()
         }
         Self {
-            sources: wired(&blueprint.operators, |operator| &operator.connector.kafka_source),
-            sinks: wired(&blueprint.operators, |operator| &operator.connector.kafka_sink),
+            sources: wired(&job_graph.operators, |operator| &operator.connector.kafka_source),
+            sinks: wired(&job_graph.operators, |operator| &operator.connector.kafka_sink),
             ..Self::default()
         }
     }
@@ -75,13 +83,13 @@ impl Streams {
     }
 }
 
-impl<T> Wired<T> {
+impl<T> KafkaOperator<T> {
     fn inherits(&self, saved: &SavedOperator) -> bool {
         self.operator.id == saved.id || self.operator.uid_hash == Some(saved.id)
     }
 }
 
-impl From<&Snapshot> for Bookmark {
+impl From<&Snapshot> for KafkaPositions {
     fn from(snapshot: &Snapshot) -> Self {
         let pending = snapshot.kafka().map(|(_, state)| state.pending.len() as u64).sum();
         Self { offsets: snapshot.positions().cloned().collect(), pending }
@@ -103,7 +111,7 @@ fn partition(position: &Position) -> Partition {
 }
 
 /// All that the state and the two graphs decide, with no broker.
-pub fn handover(evidence: Evidence, new: &Streams) -> Vec<Finding> {
+pub fn assignment(evidence: StateEvidence, new: &KafkaOperators) -> Vec<Finding> {
     let mut findings = prefix::judge(evidence, new);
     findings.extend(naming::judge(evidence, new));
     if let (Ok(snapshot), false) = (evidence.snapshot, new.sources.is_empty()) {
@@ -116,7 +124,7 @@ pub fn handover(evidence: Evidence, new: &Streams) -> Vec<Finding> {
 /// What a restart loop means where it has this cause.
 pub fn explained(finding: Finding) -> Finding {
     let signs = ["InvalidPidMappingException", "Failed to commit KafkaCommittable"];
-    if !finding.is_against() || !signs.iter().any(|sign| finding.message.contains(sign)) {
+    if !finding.is_blocking() || !signs.iter().any(|sign| finding.message.contains(sign)) {
         return finding;
     }
     finding.hint(

@@ -1,15 +1,15 @@
 //! A Kafka sink can change from INCREMENTING transaction names to POOLING ones, but never back: the
 //! connector then refuses its own state at every start.
 
-use super::{Streams, Wired};
-use crate::checks::state::Evidence;
+use super::{KafkaOperator, KafkaOperators};
+use crate::checks::state::StateEvidence;
 use crate::checks::{Check, Finding};
 use crate::graph::KafkaSink;
 
 /// Has a finding only for a sink whose strategy changes.
-pub fn judge(evidence: Evidence, new: &Streams) -> Vec<Finding> {
-    let old = evidence.old.map(Streams::of).unwrap_or_default();
-    let judge_sink = |sink: &Wired<KafkaSink>| {
+pub fn judge(evidence: StateEvidence, new: &KafkaOperators) -> Vec<Finding> {
+    let old = evidence.old.map(KafkaOperators::of).unwrap_or_default();
+    let judge_sink = |sink: &KafkaOperator<KafkaSink>| {
         let mut saved = evidence.snapshot.into_iter().flat_map(|snapshot| snapshot.kafka());
         let saved = saved.find(|(saved, state)| sink.inherits(saved) && !state.prefixes.is_empty());
         let built = old.sinks.iter().find(|old| old.operator.id == sink.operator.id);

@@ -3,14 +3,14 @@
 //! A sink that starts aborts what is open under its own prefix and under the one in its state. So
 //! after a rollback across a change, nothing aborts what the new build has left open.
 
-use super::{Streams, Wired};
-use crate::checks::state::Evidence;
+use super::{KafkaOperator, KafkaOperators};
+use crate::checks::state::StateEvidence;
 use crate::checks::{Check, Finding};
 use crate::graph::KafkaSink;
 
-pub fn judge(evidence: Evidence, new: &Streams) -> Vec<Finding> {
-    let old = evidence.old.map(Streams::of);
-    let judge_sink = |sink: &Wired<KafkaSink>| {
+pub fn judge(evidence: StateEvidence, new: &KafkaOperators) -> Vec<Finding> {
+    let old = evidence.old.map(KafkaOperators::of);
+    let judge_sink = |sink: &KafkaOperator<KafkaSink>| {
         let (check, prefix) = (Check::TransactionalPrefix, sink.settings.transactional_prefix()?);
         let label = &sink.operator.label;
         let finding = match before(sink, evidence, old.as_ref()) {
@@ -31,12 +31,12 @@ pub fn judge(evidence: Evidence, new: &Streams) -> Vec<Finding> {
 
 /// The state knows better than `from`, but connector 3 saves a prefix that it does not use.
 fn before<'a>(
-    sink: &Wired<KafkaSink>,
-    evidence: Evidence<'a>,
-    old: Option<&'a Streams>,
+    sink: &KafkaOperator<KafkaSink>,
+    evidence: StateEvidence<'a>,
+    old: Option<&'a KafkaOperators>,
 ) -> Result<Option<&'a str>, &'a str> {
     let old_sinks = || old.into_iter().flat_map(|old| &old.sinks);
-    let shares_topic = |old: &&Wired<KafkaSink>| {
+    let shares_topic = |old: &&KafkaOperator<KafkaSink>| {
         old.settings.topics.iter().any(|topic| sink.settings.topics.contains(topic))
     };
     let built = old_sinks().find(|old| old.operator.id == sink.operator.id);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Bookmark, offsets};
+use super::{KafkaPositions, offsets};
 use crate::base::words::{self, duration};
 use crate::checks::{Check, Finding};
 use crate::kafka::{Offsets, Policies, Topics};
@@ -48,12 +48,12 @@ fn among_answered(saved: &Offsets, topics: &Topics) -> Finding {
 
 /// Warns in the last quarter of a time limit, and in the oldest tenth of a topic that is being cut.
 pub fn rollback_point(
-    bookmark: &Bookmark,
+    positions: &KafkaPositions,
     age: Duration,
     topics: Option<&Topics>,
     policies: &Policies,
 ) -> Vec<Finding> {
-    let (check, saved) = (Check::RollbackPoint, offsets(&bookmark.offsets));
+    let (check, saved) = (Check::RollbackPoint, offsets(&positions.offsets));
     let by_age = |what: String, limit: Duration| {
         let message =
             format!("the savepoint is {} old, and {what} for {}", duration(age), duration(limit));
@@ -81,7 +81,7 @@ pub fn rollback_point(
                 .map(|(limit, own)| by_age(format!("`{}` keeps records", own.topic), *limit))
         }
     });
-    let ids = (bookmark.pending > 0).then(|| {
+    let ids = (positions.pending > 0).then(|| {
         let finding = match policies.id_expiry {
             Some(limit) => by_age("the broker keeps transactional ids".into(), limit),
             None => by_age("a broker by default keeps transactional ids".into(), ID_EXPIRY),
@@ -122,14 +122,14 @@ mod tests {
     fn a_warning_comes_before_either_limit_is_reached() {
         let day = |days: u64| Duration::from_secs(days * 24 * 3600);
         let offsets = vec![Position { topic: "in".into(), partition: 0, offset: 500 }];
-        let bookmark = Bookmark { offsets, pending: 1 };
+        let positions = KafkaPositions { offsets, pending: 1 };
         let policies =
             Policies { retention: [("in".into(), Some(day(4)))].into(), ..Policies::default() };
         let verdicts = |days, start| {
             let extent = Extent { start, stable: 1000, end: 1000 };
             let extents = [(Partition { topic: "in".into(), number: 0 }, extent)].into();
             let topics = Topics { extents, ..Topics::default() };
-            let findings = rollback_point(&bookmark, day(days), Some(&topics), &policies);
+            let findings = rollback_point(&positions, day(days), Some(&topics), &policies);
             findings.iter().map(|finding| finding.verdict).collect::<Vec<_>>()
         };
         assert_eq!(verdicts(3, 0), [Pass, Pass]);

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::Streams;
+use super::KafkaOperators;
 use crate::base::words::duration;
 use crate::checks::{Check, Finding};
 
@@ -11,7 +11,7 @@ use crate::checks::{Check, Finding};
 const MARGIN: Duration = Duration::from_secs(300);
 
 /// `open_for` is a checkpoint interval and the downtime. `longest` is the broker's limit.
-pub fn judge(new: &Streams, open_for: Duration, longest: Option<Duration>) -> Vec<Finding> {
+pub fn judge(new: &KafkaOperators, open_for: Duration, longest: Option<Duration>) -> Vec<Finding> {
     let (check, needed) = (Check::TransactionTimeout, open_for + MARGIN);
     let sinks = new.sinks.iter().filter(|sink| sink.settings.is_exactly_once());
     let findings = sinks.map(|sink| {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::{Streams, partition};
+use super::{KafkaOperators, partition};
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::savepoint::Snapshot;
 
-pub fn judge(snapshot: &Snapshot, new: &Streams) -> Vec<Finding> {
+pub fn judge(snapshot: &Snapshot, new: &KafkaOperators) -> Vec<Finding> {
     let check = Check::SourceTopics;
     let found = new.sources.iter().filter_map(|source| {
         let (label, settings) = (&source.operator.label, &source.settings);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::handover::Handover;
+use super::assignment::StateAssignment;
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::savepoint::{Serializer, Snapshot, State};
@@ -17,16 +17,16 @@ pub fn named_in(snapshot: Option<&Snapshot>) -> BTreeSet<String> {
     serializers.flat_map(Serializer::all).map(|inner| inner.class().to_owned()).collect()
 }
 
-pub fn judge(handover: &Handover) -> Vec<Finding> {
+pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
     let is_gone =
-        |inner: &&Serializer| matches!(handover.new.classes.get(inner.class()), Some(None));
-    let found = handover.pairs().filter_map(|(held, heir)| {
+        |inner: &&Serializer| matches!(assignment.new.classes.get(inner.class()), Some(None));
+    let found = assignment.pairs().filter_map(|(held, new_operator)| {
         let (place, gone) = held.serializers().find_map(|(place, serializer)| {
             Some((place, serializer.all().into_iter().find(is_gone)?.class()))
         })?;
-        let needs = format!("{place} of `{}` needs {gone}", heir.label());
+        let needs = format!("{place} of `{}` needs {gone}", new_operator.label());
         let finding = if gone.starts_with("org.apache.flink.") {
-            let flink = &handover.new.flink_version;
+            let flink = &assignment.new.flink_version;
             CHECK.fail(format!("{needs}, which neither Flink {flink} nor the jar has")).hint(
                 "bundle the library that has it, or move the state to another serializer on the old \
                  Flink first, with the State Processor API",
@@ -36,9 +36,9 @@ pub fn judge(handover: &Handover) -> Vec<Finding> {
                 "keep the class under its old name, or rewrite the state with the State Processor API",
             )
         };
-        Some(finding.about(heir.label()))
+        Some(finding.about(new_operator.label()))
     });
-    let loaded = handover.new.classes.values().flatten().count() as u64;
+    let loaded = assignment.new.classes.values().flatten().count() as u64;
     let pass = format!("the build loads the {} that the state needs", words::count(loaded, "type"));
-    handover.conclude(CHECK, found.collect(), &pass)
+    assignment.conclude(CHECK, found.collect(), &pass)
 }

@@ -1,14 +1,14 @@
 //! Whether each entry of `drop-state` names state that Flink will really leave behind.
 
-use super::handover::Handover;
+use super::assignment::StateAssignment;
 use crate::base::words;
 use crate::checks::{Check, Finding};
 
-pub fn judge(handover: &Handover) -> Vec<Finding> {
-    if !handover.drops.is_empty() && !handover.is_complete() {
+pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
+    if !assignment.drops.is_empty() && !assignment.is_complete() {
         return vec![unproven()];
     }
-    handover.drops.iter().map(|entry| judge_entry(handover, entry).about(entry)).collect()
+    assignment.drops.iter().map(|entry| judge_entry(assignment, entry).about(entry)).collect()
 }
 
 pub fn unproven() -> Finding {
@@ -17,12 +17,15 @@ pub fn unproven() -> Finding {
         .hint("give this machine read access to the state, or name the old build in `from`")
 }
 
-fn judge_entry(handover: &Handover, entry: &str) -> Finding {
-    let (check, side) = (Check::DropState, handover.side);
-    let held = handover.stateful().find(|held| held.id.is_named(entry));
-    match held.map(|held| (held.heir, held.bytes)) {
-        Some((Some(heir), _)) => check
-            .fail(format!("`{}` is still in the graph, so Flink would restore it", heir.label()))
+fn judge_entry(assignment: &StateAssignment, entry: &str) -> Finding {
+    let (check, side) = (Check::DropState, assignment.side);
+    let held = assignment.stateful().find(|held| held.id.is_named(entry));
+    match held.map(|held| (held.new_operator, held.bytes)) {
+        Some((Some(new_operator), _)) => check
+            .fail(format!(
+                "`{}` is still in the graph, so Flink would restore it",
+                new_operator.label()
+            ))
             .hint("to start the operator empty, give it a new uid")
             .hint(format!("to keep its state, take `{entry}` out of `{side}`")),
         Some((None, bytes)) => {

@@ -2,26 +2,27 @@
 
 use std::collections::BTreeMap;
 
-use super::handover::{Evidence, Handover};
+use super::assignment::{StateAssignment, StateEvidence};
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::flink::Graph;
-use crate::graph::Blueprint;
+use crate::flink::VertexGraph;
+use crate::graph::JobGraph;
 
 const CHECK: Check = Check::FromConsistent;
 
 /// `built` is `from`'s graph, and `blueprint` is missing where the probe failed.
 pub fn judge(
     jar: &str,
-    built: &Graph,
-    blueprint: Option<&Blueprint>,
+    built: &VertexGraph,
+    job_graph: Option<&JobGraph>,
     drops: &[String],
-    evidence: Evidence,
+    evidence: StateEvidence,
 ) -> Finding {
     let hint = "make `from` the jar and the arguments that run now: a rollback would start it";
-    let evidence = Evidence { old: None, ..evidence };
-    let findings = blueprint
-        .map(|from| super::restores(&Handover::new(evidence, from, drops, "from.drop-state")));
+    let evidence = StateEvidence { old: None, ..evidence };
+    let findings = job_graph.map(|from| {
+        super::restores(&StateAssignment::new(evidence, from, drops, "from.drop-state"))
+    });
     if let Some(failure) = findings.iter().flatten().find(|finding| finding.failed()) {
         let message = format!("{jar} cannot restore the job's state: {}", failure.message);
         return CHECK.fail(message).hint(hint);
@@ -48,7 +49,7 @@ pub fn judge(
 type Chains<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 
 /// Only the kind of each SQL operator, since its details can hold generated names.
-fn chains(graph: &Graph) -> Chains<'_> {
+fn chains(graph: &VertexGraph) -> Chains<'_> {
     let chains = graph.vertices.iter().map(|vertex| {
         let kinds = vertex.operators.iter().filter_map(|name| name.split('(').next());
         (vertex.id.as_str(), kinds.collect())

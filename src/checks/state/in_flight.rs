@@ -3,11 +3,11 @@
 //! Flink puts them back by the position of each connection, and checks nothing. After a change of
 //! topology it loses them or hands them to another operator, with no error.
 
-use super::Handover;
+use super::StateAssignment;
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::flink::Version;
-use crate::graph::{Blueprint, Exchange};
+use crate::graph::{Exchange, JobGraph};
 use crate::savepoint::{OperatorId, Serializer};
 
 /// The job whose last checkpoint is to be restored.
@@ -18,8 +18,8 @@ pub struct Author<'a> {
 }
 
 /// `None` for a snapshot that has no records in flight.
-pub fn judge(handover: &Handover, author: Option<Author>) -> Option<Finding> {
-    let saved = handover.evidence.snapshot.iter().flat_map(|snapshot| &snapshot.operators);
+pub fn judge(assignment: &StateAssignment, author: Option<Author>) -> Option<Finding> {
+    let saved = assignment.evidence.snapshot.iter().flat_map(|snapshot| &snapshot.operators);
     let holds = match saved.map(|operator| operator.in_flight_bytes).sum() {
         0 if author.as_ref().is_some_and(|it| it.may_hold_records) => {
             "the job's checkpoints are unaligned, so they can hold records in flight".to_owned()
@@ -27,13 +27,13 @@ pub fn judge(handover: &Handover, author: Option<Author>) -> Option<Finding> {
         0 => return None,
         bytes => format!("the checkpoint holds {} of records in flight", words::size(bytes)),
     };
-    let (check, new) = (Check::InFlight, handover.new);
+    let (check, new) = (Check::InFlight, assignment.new);
     let version = author.as_ref().filter(|it| it.flink.line() != new.flink_version.line());
     let change = version
         .map(|it| format!("Flink changes from {} to {}", it.flink, new.flink_version))
-        .or_else(|| match handover.evidence.old {
+        .or_else(|| match assignment.evidence.old {
             Some(old) => changed_exchange(old, new),
-            None => changed_outline(handover),
+            None => changed_outline(assignment),
         });
     if let Some(change) = change {
         return Some(check.fail(format!("{holds}, and {change}")).hint(
@@ -42,7 +42,7 @@ pub fn judge(handover: &Handover, author: Option<Author>) -> Option<Finding> {
         ));
     }
     let is_opaque = |it: &Exchange| it.record.as_ref().is_none_or(uses_kryo);
-    Some(if handover.evidence.old.is_none() {
+    Some(if assignment.evidence.old.is_none() {
         check.inconclusive(format!("{holds}, and the old build's record types are unknown"))
     } else if new.exchanges.iter().any(is_opaque) {
         check.inconclusive(format!("{holds}, and their serializer does not show their fields"))
@@ -51,7 +51,7 @@ pub fn judge(handover: &Handover, author: Option<Author>) -> Option<Finding> {
     })
 }
 
-fn changed_exchange(old: &Blueprint, new: &Blueprint) -> Option<String> {
+fn changed_exchange(old: &JobGraph, new: &JobGraph) -> Option<String> {
     let old_id = |id: OperatorId| {
         let operator = new.operators.iter().find(|operator| operator.id == id);
         let hash = operator.and_then(|operator| operator.uid_hash);
@@ -78,12 +78,14 @@ fn changed_exchange(old: &Blueprint, new: &Blueprint) -> Option<String> {
 }
 
 /// Without the old build, the snapshot and the running job still show most changes of topology.
-fn changed_outline(Handover { evidence, new, .. }: &Handover) -> Option<String> {
+fn changed_outline(StateAssignment { evidence, new, .. }: &StateAssignment) -> Option<String> {
     for saved in evidence.snapshot.iter().flat_map(|snapshot| &snapshot.operators) {
-        let heir =
+        let new_operator =
             new.operators.iter().find(|it| it.id == saved.id || it.uid_hash == Some(saved.id));
         let is_connected = |id| new.exchanges.iter().any(|it| it.from == id || it.to == id);
-        if saved.in_flight_bytes > 0 && !heir.is_some_and(|heir| is_connected(heir.id)) {
+        if saved.in_flight_bytes > 0
+            && !new_operator.is_some_and(|new_operator| is_connected(new_operator.id))
+        {
             return Some(format!(
                 "the new graph has no connection at operator {}, which holds some",
                 saved.id
@@ -96,7 +98,7 @@ fn changed_outline(Handover { evidence, new, .. }: &Handover) -> Option<String> 
         .then(|| "the new graph chains its operators in another way".to_owned())
 }
 
-fn name(exchange: &Exchange, graph: &Blueprint) -> String {
+fn name(exchange: &Exchange, graph: &JobGraph) -> String {
     let label = |id| graph.operators.iter().find(|it| it.id == id).map_or("?", |it| it.label());
     let (from, to) = (label(exchange.from), label(exchange.to));
     format!("the {} connection from `{from}` to `{to}`", exchange.partitioner)

@@ -1,7 +1,7 @@
 //! A key's bytes decide where its state lies, so Flink migrates no key.
 
+use super::assignment::{OldOperator, StateAssignment};
 use super::fit::{Fit, fit};
-use super::handover::{Handover, Held};
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::graph::Operator;
@@ -9,24 +9,28 @@ use crate::savepoint::{Serializer, State};
 
 const CHECK: Check = Check::KeyType;
 
-pub fn judge(handover: &Handover) -> Vec<Finding> {
-    let keyed: Vec<_> =
-        handover.pairs().filter_map(|(held, heir)| Some((held, held.key?, heir))).collect();
+pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
+    let keyed: Vec<_> = assignment
+        .pairs()
+        .filter_map(|(held, new_operator)| Some((held, held.key?, new_operator)))
+        .collect();
     let found: Vec<_> = (keyed.iter())
-        .filter_map(|&(held, key, heir)| Some(objection(held, key, heir)?.about(heir.label())))
+        .filter_map(|&(held, key, new_operator)| {
+            Some(objection(held, key, new_operator)?.about(new_operator.label()))
+        })
         .collect();
     let pass = format!("unchanged, in {}", words::count(keyed.len() as u64, "keyed operator"));
-    match handover.evidence.old {
+    match assignment.evidence.old {
         // A graph shows every key, so unread state hides none.
         Some(_) if found.is_empty() => vec![CHECK.pass(pass)],
-        _ => handover.conclude(CHECK, found, &pass),
+        _ => assignment.conclude(CHECK, found, &pass),
     }
 }
 
-fn objection(held: &Held, old: &Serializer, heir: &Operator) -> Option<Finding> {
-    let label = heir.label();
-    let finding = match &heir.key {
-        None if heir.is_keyed => {
+fn objection(held: &OldOperator, old: &Serializer, new_operator: &Operator) -> Option<Finding> {
+    let label = new_operator.label();
+    let finding = match &new_operator.key {
+        None if new_operator.is_keyed => {
             CHECK.inconclusive(format!("`{label}` does not show its key's type"))
         }
         None => {

@@ -3,54 +3,54 @@
 //! The evidence is a snapshot where this machine can read one, and otherwise the old build's graph.
 //! A check fails only on what Flink is certain to refuse or to lose.
 
+mod assignment;
 mod avro;
 mod classes;
 mod drop_state;
 pub mod empty;
 mod fit;
 pub mod from_consistent;
-mod handover;
 pub mod in_flight;
-mod inheritance;
 mod key_type;
 mod kryo;
 mod mapping;
 mod max_parallelism;
 mod schema;
+mod state_mapping;
 mod successor;
 #[cfg(test)]
 mod tests;
 mod uids;
 
+pub use self::assignment::{StateAssignment, StateEvidence};
 pub use self::classes::named_in;
 pub use self::drop_state::judge as dropped;
-pub use self::handover::{Evidence, Handover};
-pub use self::inheritance::{Heir, Inheritance};
+pub use self::state_mapping::{OperatorMapping, StateMapping};
 use super::{Check, Finding};
 
 /// Whether each operator's state finds its place, which `_metadata` alone decides.
-pub fn places(handover: &Handover) -> Vec<Finding> {
-    [mapping::judge(handover), max_parallelism::judge(handover)].concat()
+pub fn places(assignment: &StateAssignment) -> Vec<Finding> {
+    [mapping::judge(assignment), max_parallelism::judge(assignment)].concat()
 }
 
 /// Whether the build can restore the state.
-pub fn restores(handover: &Handover) -> Vec<Finding> {
-    let types = [key_type::judge, classes::judge, schema::judge].map(|judge| judge(handover));
-    [places(handover), types.concat()].concat()
+pub fn restores(assignment: &StateAssignment) -> Vec<Finding> {
+    let types = [key_type::judge, classes::judge, schema::judge].map(|judge| judge(assignment));
+    [places(assignment), types.concat()].concat()
 }
 
 /// Every check of this module. `crosses_major`: Flink 1 wrote the state, and Flink 2 will read it.
-pub fn all(handover: &Handover, crosses_major: bool) -> Vec<Finding> {
-    let mut findings = restores(handover);
-    findings.extend(drop_state::judge(handover));
-    findings.extend(habits(handover, crosses_major));
+pub fn all(assignment: &StateAssignment, crosses_major: bool) -> Vec<Finding> {
+    let mut findings = restores(assignment);
+    findings.extend(drop_state::judge(assignment));
+    findings.extend(habits(assignment, crosses_major));
     findings
 }
 
 /// What will make a later upgrade hard.
-pub fn habits(handover: &Handover, crosses_major: bool) -> Vec<Finding> {
-    let mut findings = kryo::judge(handover, crosses_major);
-    findings.extend([uids::judge(handover), max_parallelism::is_set(handover)]);
+pub fn habits(assignment: &StateAssignment, crosses_major: bool) -> Vec<Finding> {
+    let mut findings = kryo::judge(assignment, crosses_major);
+    findings.extend([uids::judge(assignment), max_parallelism::is_set(assignment)]);
     findings
 }
 

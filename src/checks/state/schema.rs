@@ -3,21 +3,22 @@
 //! A graph shows few states, since most are registered at run time. But a snapshot names the class
 //! of each POJO, Avro record and enum, and the probe says what the new jar makes of that class.
 
+use super::assignment::StateAssignment;
 use super::fit::{Fit, fit, worst};
-use super::handover::Handover;
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::graph::{Blueprint, Class, Operator};
+use crate::graph::{Class, JobGraph, Operator};
 use crate::savepoint::{Serializer, State};
 
 const CHECK: Check = Check::StateSchema;
 
-pub fn judge(handover: &Handover) -> Vec<Finding> {
+pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
     let (mut compared, mut found) = (0_u64, Vec::new());
-    for (held, heir) in handover.pairs() {
+    for (held, new_operator) in assignment.pairs() {
         let fits = held.states.iter().filter(|state| !state.is_timers()).filter_map(|state| {
-            let fit = by_descriptor(state, heir).or_else(|| by_classes(handover, state))?;
-            Some(fit.within(&format!("state `{}` of `{}`", state.name, heir.label())))
+            let fit =
+                by_descriptor(state, new_operator).or_else(|| by_classes(assignment, state))?;
+            Some(fit.within(&format!("state `{}` of `{}`", state.name, new_operator.label())))
         });
         let finding = match worst(fits.inspect(|_| compared += 1)) {
             Fit::Same | Fit::Migrates(_) => continue,
@@ -27,18 +28,18 @@ pub fn judge(handover: &Handover) -> Vec<Finding> {
                  State Processor API",
             ),
         };
-        found.push(finding.about(heir.label()));
+        found.push(finding.about(new_operator.label()));
     }
-    if compared == 0 && handover.blindness().is_none() {
+    if compared == 0 && assignment.blindness().is_none() {
         return vec![CHECK.skipped("no state's new type shows before the job runs")];
     }
     let states = words::count(compared, "state");
     let pass = format!("no type breaks, in the {states} whose new type shows before the job runs");
-    handover.conclude(CHECK, found, &pass)
+    assignment.conclude(CHECK, found, &pass)
 }
 
-fn by_descriptor(state: &State, heir: &Operator) -> Option<Fit> {
-    let declared = heir.states.iter().find(|declared| declared.name == state.name)?;
+fn by_descriptor(state: &State, new_operator: &Operator) -> Option<Fit> {
+    let declared = new_operator.states.iter().find(|declared| declared.name == state.name)?;
     let new = declared.serializer.as_ref()?;
     // Outside keyed state, Flink saves the serializers of a list's or a map's parts.
     Some(match (&state.map_key, &new.children()[..]) {
@@ -48,9 +49,9 @@ fn by_descriptor(state: &State, heir: &Operator) -> Option<Fit> {
     })
 }
 
-fn by_classes(handover: &Handover, state: &State) -> Option<Fit> {
+fn by_classes(assignment: &StateAssignment, state: &State) -> Option<Fit> {
     let evolving = state.serializers().flat_map(outermost_classes);
-    evolving.filter_map(|saved| by_class(handover, saved)).max()
+    evolving.filter_map(|saved| by_class(assignment, saved)).max()
 }
 
 fn outermost_classes(serializer: &Serializer) -> Vec<&Serializer> {
@@ -65,19 +66,19 @@ fn outermost_classes(serializer: &Serializer) -> Vec<&Serializer> {
 }
 
 /// Flink derives a serializer from a class, unless the job gives it type information by hand.
-fn by_class<'a>(handover: &Handover<'a>, saved: &Serializer) -> Option<Fit> {
+fn by_class<'a>(assignment: &StateAssignment<'a>, saved: &Serializer) -> Option<Fit> {
     let name = saved.class();
-    let class = |build: &'a Blueprint| build.classes.get(name)?.as_ref();
+    let class = |build: &'a JobGraph| build.classes.get(name)?.as_ref();
     let derived = |class: &Class| class.serializer.as_ref().map(|new| fit(saved, new));
     let by_hand = || Fit::Unknown(format!("{name} may get its type information only at run time"));
     if name.starts_with("org.apache.avro.generic.") {
         return Some(by_hand());
     }
     // `state-classes` reports one that is gone.
-    let new = class(handover.new)?;
+    let new = class(assignment.new)?;
     let breaks = |class| matches!(derived(class), None | Some(Fit::Breaks(_)));
     let kryo = |serializer: &Serializer| serializer.kryo_classes().count();
-    Some(match handover.evidence.old.and_then(class) {
+    Some(match assignment.evidence.old.and_then(class) {
         Some(old) if breaks(old) && old == new => Fit::Same,
         Some(old) if breaks(old) => by_hand(),
         // Type information is mostly given by hand just where Flink would fall back on Kryo.

@@ -2,22 +2,24 @@
 
 use std::collections::HashSet;
 
-use super::handover::{Handover, Held};
+use super::assignment::{OldOperator, StateAssignment};
 use crate::base::words;
-use crate::graph::{Holds, Operator};
+use crate::graph::{HoldsState, Operator};
 
 /// The new operators that can hold state, and get none.
 pub struct Successors<'a>(Vec<&'a Operator>);
 
 impl<'a> Successors<'a> {
-    pub fn new(handover: &Handover<'a>) -> Self {
-        let taken: HashSet<_> = handover.pairs().map(|(_, heir)| heir.id).collect();
-        let is_free = |new: &&Operator| new.holds_state != Holds::No && !taken.contains(&new.id);
-        Self(handover.new.operators.iter().filter(is_free).collect())
+    pub fn new(assignment: &StateAssignment<'a>) -> Self {
+        let taken: HashSet<_> =
+            assignment.pairs().map(|(_, new_operator)| new_operator.id).collect();
+        let is_free =
+            |new: &&Operator| new.holds_state != HoldsState::No && !taken.contains(&new.id);
+        Self(assignment.new.operators.iter().filter(is_free).collect())
     }
 
     /// A wrong guess would have someone pin state to the wrong operator, so a tie names none.
-    pub fn of(&self, orphan: &Held) -> Option<&'a Operator> {
+    pub fn of(&self, orphan: &OldOperator) -> Option<&'a Operator> {
         let mut ranked: Vec<_> = self.0.iter().map(|new| (likeness(orphan, new), *new)).collect();
         ranked.sort_by_key(|(likeness, _)| std::cmp::Reverse(*likeness));
         // Where the old graph is unknown, the same key is all that there can be to go by.
@@ -30,7 +32,7 @@ impl<'a> Successors<'a> {
     }
 }
 
-fn likeness(old: &Held, new: &Operator) -> u32 {
+fn likeness(old: &OldOperator, new: &Operator) -> u32 {
     let is_declared = |name| new.states.iter().any(|declared| declared.name == name);
     let uids = old.uid.zip(new.uid.as_deref());
     let signs = [

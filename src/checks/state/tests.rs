@@ -3,7 +3,7 @@
 use super::fit::{Fit, fit};
 use super::*;
 use crate::checks::Verdict::{self, Fail, Inconclusive, Pass, Warn};
-use crate::graph::{Blueprint, Class, Declared, Holds, Operator};
+use crate::graph::{Class, Declared, HoldsState, JobGraph, Operator};
 use crate::savepoint::{Field, Kind, OperatorId, SavedOperator, Serializer, Snapshot, State};
 
 fn flinks(family: &str, nested: &[Serializer]) -> Serializer {
@@ -29,8 +29,8 @@ fn operator(uid: &str) -> Operator {
     Operator { key: Some(long()), ..crate::checks::samples::operator(uid) }
 }
 
-fn build(operators: &[Operator]) -> Blueprint {
-    Blueprint { operators: operators.to_vec(), ..Blueprint::default() }
+fn build(operators: &[Operator]) -> JobGraph {
+    JobGraph { operators: operators.to_vec(), ..JobGraph::default() }
 }
 
 /// Each operator has one keyed state, named `state`.
@@ -64,13 +64,14 @@ fn snapshot(operators: &[(&str, Serializer)]) -> Snapshot {
 fn finding(
     check: Check,
     saved: Option<&Snapshot>,
-    old: Option<&Blueprint>,
-    new: &Blueprint,
+    old: Option<&JobGraph>,
+    new: &JobGraph,
     drops: &[&str],
 ) -> Finding {
-    let evidence = Evidence { snapshot: saved.ok_or("unread"), old, ..Evidence::none("") };
+    let evidence =
+        StateEvidence { snapshot: saved.ok_or("unread"), old, ..StateEvidence::none("") };
     let drops: Vec<_> = drops.iter().map(|entry| entry.to_string()).collect();
-    let findings = all(&Handover::new(evidence, new, &drops, "to.drop-state"), false);
+    let findings = all(&StateAssignment::new(evidence, new, &drops, "to.drop-state"), false);
     findings.into_iter().find(|finding| finding.id == check).unwrap()
 }
 
@@ -84,7 +85,7 @@ fn a_hash_that_shadows_an_operator_s_own_state_is_refused() {
 
 #[test]
 fn state_that_may_exist_is_refused_only_where_flink_would_drop_it() {
-    let old = build(&[Operator { holds_state: Holds::Maybe, ..operator("a") }, operator("b")]);
+    let old = build(&[Operator { holds_state: HoldsState::Maybe, ..operator("a") }, operator("b")]);
     let verdict = |new, drops| finding(Check::StateMapping, None, Some(&old), &new, drops).verdict;
     assert_eq!(verdict(build(&[operator("b")]), &[]), Inconclusive);
     assert_eq!(verdict(build(&[]), &["b"]), Fail);
@@ -94,7 +95,7 @@ fn state_that_may_exist_is_refused_only_where_flink_would_drop_it() {
 #[test]
 fn flink_may_drop_state_only_if_there_are_orphans_and_all_are_named() {
     let saved = snapshot(&[("a", long()), ("b", long())]);
-    let evidence = Evidence { snapshot: Ok(&saved), ..Evidence::none("") };
+    let evidence = StateEvidence { snapshot: Ok(&saved), ..StateEvidence::none("") };
     let by_id = OperatorId::of_uid("b").to_string();
     for (kept, drops, expected) in [
         (&["a"][..], &["b"][..], true),
@@ -104,8 +105,12 @@ fn flink_may_drop_state_only_if_there_are_orphans_and_all_are_named() {
     ] {
         let new = build(&Vec::from_iter(kept.iter().copied().map(operator)));
         let drops = Vec::from_iter(drops.iter().map(|entry| entry.to_string()));
-        let inheritance = Handover::new(evidence, &new, &drops, "to.drop-state").inheritance();
-        assert_eq!([inheritance.may_drop, inheritance.allows_dropping(&saved).0], [expected; 2]);
+        let state_mapping =
+            StateAssignment::new(evidence, &new, &drops, "to.drop-state").state_mapping();
+        assert_eq!(
+            [state_mapping.may_drop, state_mapping.allows_dropping(&saved).0],
+            [expected; 2]
+        );
     }
 }
 
@@ -164,7 +169,7 @@ fn type_information_that_is_given_by_hand_raises_no_alarm() {
     let with_cart = |field: &str| {
         let class =
             Class { fields: vec![field.into()], serializer: Some(cart(&[("items", kryo())])) };
-        Blueprint { classes: [("Cart".into(), Some(class))].into(), ..build(&[operator("a")]) }
+        JobGraph { classes: [("Cart".into(), Some(class))].into(), ..build(&[operator("a")]) }
     };
     let (old, edited) = (with_cart("List items"), with_cart("Set items"));
     let verdict = |old, new| finding(Check::StateSchema, Some(&saved), old, new, &[]).verdict;

@@ -2,18 +2,19 @@
 
 use std::collections::HashSet;
 
-use super::handover::Handover;
+use super::assignment::StateAssignment;
 use crate::base::words;
 use crate::checks::{Check, Finding};
-use crate::graph::{Holds, Operator};
+use crate::graph::{HoldsState, Operator};
 
-pub fn judge(handover: &Handover) -> Finding {
-    let heirs: HashSet<_> = handover.pairs().map(|(_, heir)| heir.id).collect();
+pub fn judge(assignment: &StateAssignment) -> Finding {
+    let operators: HashSet<_> =
+        assignment.pairs().map(|(_, new_operator)| new_operator.id).collect();
     let is_stateful = |new: &&Operator| {
-        new.holds_state == Holds::Yes
-            || new.holds_state == Holds::Maybe && (new.is_keyed || heirs.contains(&new.id))
+        new.holds_state == HoldsState::Yes
+            || new.holds_state == HoldsState::Maybe && (new.is_keyed || operators.contains(&new.id))
     };
-    let stateful: Vec<_> = handover.new.operators.iter().filter(is_stateful).collect();
+    let stateful: Vec<_> = assignment.new.operators.iter().filter(is_stateful).collect();
     let (planned, written): (Vec<&Operator>, Vec<_>) =
         stateful.iter().filter(|new| new.uid.is_none()).partition(|new| new.is_sql);
     if !written.is_empty() {

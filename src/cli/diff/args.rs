@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum, ValueHint};
 
 use crate::base::{Problem, Result, Variables};
-use crate::cli::args::{Cluster, readable_path};
-use crate::engine::Batch;
+use crate::cli::args::{ClusterArgs, readable_path};
+use crate::engine::BatchJob;
 use crate::runbook::{Comparison, FileFormat, RunValues, Template};
 
 #[derive(Args)]
 #[command(mut_arg("url", |url| url.required(false).required_if_eq("engine", "flink")))]
-pub struct Diff {
+pub struct DiffArgs {
     /// A file, a sink's folder, an object store's URL, or kafka://HOST:PORT/TOPIC
     #[arg(value_parser = readable_path, value_hint = ValueHint::AnyPath)]
     left: String,
@@ -86,7 +86,7 @@ pub struct Diff {
     #[arg(long, value_name = "SLOTS", requires = "url", help_heading = "Engine")]
     parallelism: Option<u32>,
     #[command(flatten, next_help_heading = "Engine")]
-    cluster: Option<Cluster>,
+    cluster: Option<ClusterArgs>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -95,12 +95,12 @@ enum Engine {
     Flink,
 }
 
-impl Diff {
+impl DiffArgs {
     /// Also returns the brokers' properties.
     pub fn read(
         self,
         variables: &Variables,
-    ) -> Result<(Comparison, BTreeMap<String, String>, Option<Batch>)> {
+    ) -> Result<(Comparison, BTreeMap<String, String>, Option<BatchJob>)> {
         // Not parsed by clap, whose error would show the value.
         let property = |text: &String| {
             let (key, value) =
@@ -141,7 +141,7 @@ impl Diff {
         Ok((
             comparison,
             properties,
-            batch.map(|cluster| Batch { cluster, parallelism: self.parallelism }),
+            batch.map(|cluster| BatchJob { cluster, parallelism: self.parallelism }),
         ))
     }
 }

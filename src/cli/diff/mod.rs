@@ -2,10 +2,10 @@
 
 mod args;
 
-pub use self::args::Diff;
+pub use self::args::DiffArgs;
 use super::render::{facts, headline};
 use super::tables::{or_dash, table};
-use super::text::Stream;
+use super::text::OutputStream;
 use crate::base::words;
 use crate::diff::Report;
 use crate::diff::report::{Account, Category, Difference, Example, Group, Pair, Source};
@@ -48,7 +48,7 @@ fn scope(report: &Report) -> String {
     {
         rows.push((label, Some(list).filter(|list| !list.is_empty())));
     }
-    facts(Stream::Out, rows)
+    facts(OutputStream::Out, rows)
 }
 
 fn source(source: &Source) -> String {

@@ -9,13 +9,13 @@ use crate::base::{JobId, Result};
 use crate::checks::Check;
 use crate::checks::before::plain_secret;
 use crate::checks::beside::caught_up;
-use crate::checks::beside::isolation::{self, Neighbours};
-use crate::checks::state::Evidence;
+use crate::checks::beside::isolation::{self, IsolationEvidence};
+use crate::checks::state::StateEvidence;
 use crate::diff::Rules;
-use crate::engine::cluster::Examined;
-use crate::engine::gauge;
-use crate::graph::Blueprint;
-use crate::journal::{Beside, Build, Purpose};
+use crate::engine::cluster::ObservedJob;
+use crate::engine::sampler;
+use crate::graph::JobGraph;
+use crate::journal::{Build, Purpose, SideBySide};
 use crate::runbook::{Colour, RehearsalSpec};
 use crate::storage::Location;
 
@@ -24,9 +24,9 @@ impl Preflight<'_> {
     pub async fn check_beside(
         &mut self,
         extras: &Extras,
-        old: &Examined,
+        old: &ObservedJob,
         (build, reading): (&Build, &Reading),
-        evidence: Evidence<'_>,
+        evidence: StateEvidence<'_>,
     ) -> Result<()> {
         if extras.switchover.is_none() && extras.rehearsal.is_none() {
             return Ok(());
@@ -36,7 +36,7 @@ impl Preflight<'_> {
         let Some(new) = self.seen_into(reading) else { return Ok(()) };
         let saved = evidence.snapshot.ok();
         if let Some(switchover) = &extras.switchover {
-            let neighbours = Neighbours {
+            let neighbours = IsolationEvidence {
                 new,
                 live: Vec::from_iter(evidence.old),
                 saved,
@@ -44,7 +44,7 @@ impl Preflight<'_> {
             };
             let (findings, shares_output) = neighbours.for_green(switchover);
             self.add_all(findings);
-            let blue = gauge::glance(self.here.cluster.flink(), &old.job.id, &old.details.graph);
+            let blue = sampler::glance(self.here.cluster.flink(), &old.job.id, &old.details.graph);
             let blue = blue.await.unwrap_or_default();
             self.add_all(caught_up::unmeasurable(new, evidence.old, &blue));
             let purpose = Purpose::Green { switchover: switchover.clone(), shares_output };
@@ -64,7 +64,8 @@ impl Preflight<'_> {
             if let Some(own) = reading.as_ref().and_then(|reading| self.seen_into(reading)) {
                 let live = evidence.old.into_iter().chain([new]).collect();
                 let findings =
-                    Neighbours { new: own, live, saved, isolated: &spec.isolated }.for_rehearsal();
+                    IsolationEvidence { new: own, live, saved, isolated: &spec.isolated }
+                        .for_rehearsal();
                 // Green's prefix has a finding of the same name.
                 self.add_all(
                     findings.into_iter().filter(|it| it.id != Check::PrefixApart || it.failed()),
@@ -75,16 +76,16 @@ impl Preflight<'_> {
     }
 
     /// Nothing can be kept apart in a build that the probe cannot see into.
-    pub fn seen_into<'r>(&mut self, reading: &'r Reading) -> Option<&'r Blueprint> {
-        if let Err(cause) = &reading.blueprint {
+    pub fn seen_into<'r>(&mut self, reading: &'r Reading) -> Option<&'r JobGraph> {
+        if let Err(cause) = &reading.job_graph {
             self.add(
                 Check::SavepointCopy.fail(format!("the sinks are unknown: {cause}")).about("sinks"),
             );
         }
-        reading.blueprint.as_ref().ok()
+        reading.job_graph.as_ref().ok()
     }
 
-    pub async fn check_copy(&mut self, directory: &str, evidence: Evidence<'_>) {
+    pub async fn check_copy(&mut self, directory: &str, evidence: StateEvidence<'_>) {
         let (storage, marker) =
             (&self.site.context.storage, Location::parse(&format!("{directory}.mark")));
         let written = async {
@@ -103,12 +104,12 @@ impl Preflight<'_> {
 
     pub fn stand_beside(
         &mut self,
-        live: Option<&Examined>,
+        live: Option<&ObservedJob>,
         directory: String,
-        neighbours: &Neighbours,
+        neighbours: &IsolationEvidence,
         purpose: Purpose,
     ) {
-        self.beside = Some(Beside {
+        self.beside = Some(SideBySide {
             live: live.map(|live| live.job.id.clone()),
             savepoint: None,
             copy: format!("{directory}-copy"),

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::base::{Problem, Result, http, words};
 use crate::engine::Context;
-use crate::engine::site::Site;
-use crate::graph::Home;
+use crate::engine::job_context::JobContext;
+use crate::graph::FlinkHome;
 use crate::journal::{Build, Jar};
 use crate::kubernetes::{self, Resource};
 use crate::runbook::{BuildSpec, Colour, JarSource};
@@ -31,13 +31,13 @@ pub async fn read_build(context: &Context<'_>, spec: &BuildSpec) -> Result<Build
         options: spec.options.clone(),
         parallelism: spec.options.parallelism.unwrap_or(1),
         colour: Colour::default(),
-        home: spec.flink_home.clone().map(Home::open).transpose()?,
+        home: spec.flink_home.clone().map(FlinkHome::open).transpose()?,
         resource: None,
     })
 }
 
 /// Under the operator, a build is what the runbook makes of the resource as it is now.
-pub async fn resolve_build(site: &Site<'_>, spec: &BuildSpec) -> Result<Build> {
+pub async fn resolve_build(site: &JobContext<'_>, spec: &BuildSpec) -> Result<Build> {
     let build = read_build(site.context, spec).await?;
     let (Some(operator), Some(edit)) = (site.here.target.operator(), &spec.edit) else {
         return Ok(build);
@@ -51,7 +51,7 @@ pub async fn resolve_build(site: &Site<'_>, spec: &BuildSpec) -> Result<Build> {
     ))
 }
 
-pub fn with_spec(site: &Site, build: Build, resource: &Resource, spec: Value) -> Build {
+pub fn with_spec(site: &JobContext, build: Build, resource: &Resource, spec: Value) -> Build {
     let (options, resource) = (kubernetes::spec::options(spec), Some(resource.uid().to_owned()));
     let build = Build { options, resource, ..build }.inheriting(1);
     build.hide_secrets(&site.context.variables);

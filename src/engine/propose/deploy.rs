@@ -9,29 +9,29 @@ use super::state::{against_savepoint, evidence, hand_over};
 use crate::base::Result;
 use crate::checks::before::{checkpointing, graph, job, plain_secret, slots};
 use crate::checks::input::InputReplay;
-use crate::checks::state::{self, Handover};
+use crate::checks::state::{self, StateAssignment};
 use crate::checks::{Check, accept};
 use crate::engine::Summary;
-use crate::engine::site::Site;
-use crate::graph::Home;
-use crate::journal::{Incoming, Kind, Origin, Outcome};
-use crate::runbook::{BuildSpec, ClaimMode, Moment};
-use crate::savepoint::Depth;
+use crate::engine::job_context::JobContext;
+use crate::graph::FlinkHome;
+use crate::journal::{NewJob, Outcome, RunKind, StateSource};
+use crate::runbook::{BuildSpec, ClaimMode, Hook};
+use crate::savepoint::ReadDepth;
 
-pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
+pub async fn propose(site: &JobContext<'_>, path: Option<&str>) -> Result<Proposal> {
     let spec = site.context.runbook.to()?;
     site.context.runbook.brokers()?;
     let build = resolve_build(site, &spec).await?;
-    let plan = read_plan(site, &[Moment::AfterStart, Moment::Validate, Moment::OnSuccess])?;
+    let plan = read_plan(site, &[Hook::AfterStart, Hook::Validate, Hook::OnSuccess])?;
     let mut preflight = Preflight::begin(site, plan).await?;
-    let origin = path.map_or(Origin::Empty, |path| Origin::Savepoint(path.to_owned()));
+    let origin = path.map_or(StateSource::Empty, |path| StateSource::Savepoint(path.to_owned()));
     let candidates = site.candidates(&preflight.plan.selector, &preflight.here.jobs);
-    let is_this = |new: &Incoming| new.build.is(&build) && new.origin == origin;
+    let is_this = |new: &NewJob| new.build.is(&build) && new.origin == origin;
 
     if let [running] = candidates[..] {
         let started_it = site.history.newest_first().find(|run| run.involves(&running.id));
-        if let Some(run) = started_it.filter(|run| run.kind == Kind::Deploy)
-            && run.first.course.new.as_ref().is_some_and(is_this)
+        if let Some(run) = started_it.filter(|run| run.kind == RunKind::Deploy)
+            && run.first.cutover.new.as_ref().is_some_and(is_this)
         {
             if site.history.unfinished().is_some_and(|unfinished| unfinished.id == run.id) {
                 return Ok(Proposal::Resume);
@@ -48,13 +48,13 @@ pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
     }
 
     preflight.head_for(site.context.runbook.destination()?.as_ref()).await?;
-    preflight.home = site.context.runbook.flink_home()?.map(Home::open).transpose()?;
+    preflight.home = site.context.runbook.flink_home()?.map(FlinkHome::open).transpose()?;
 
     let contested = site.history.contested(&preflight.there.jobs);
     let job = contested.cloned().unwrap_or_else(|| preflight.next_job(None));
     let build = build.inheriting(site.history.last_build().map_or(1, |last| last.parallelism));
     let (is_contested, claim_mode) = (contested.is_some(), spec.claim_mode);
-    let mut new = Incoming { is_contested, claim_mode, ..Incoming::new(job, build, origin) };
+    let mut new = NewJob { is_contested, claim_mode, ..NewJob::new(job, build, origin) };
     preflight.expect(&new.build);
     check(&mut preflight, &spec, &mut new, path).await?;
     preflight.fit(None, Some(&mut new)).await?;
@@ -66,13 +66,13 @@ pub async fn propose(site: &Site<'_>, path: Option<&str>) -> Result<Proposal> {
 async fn check(
     preflight: &mut Preflight<'_>,
     spec: &BuildSpec,
-    new: &mut Incoming,
+    new: &mut NewJob,
     path: Option<&str>,
 ) -> Result<()> {
     let mut saved = Err("there is no state yet".to_owned());
     if let Some(path) = path {
-        let sighting = preflight.sight(path, false).await;
-        saved = preflight.read_sighted(path, &sighting, Depth::States).await;
+        let presence = preflight.sight(path, false).await;
+        saved = preflight.read_sighted(path, &presence, ReadDepth::States).await;
         if spec.claim_mode == ClaimMode::Claim {
             let message = "`claim-mode: claim` lets the job delete this savepoint";
             let hint = "to allow that, name `rollback-ready` in `accept`";
@@ -89,24 +89,24 @@ async fn check(
     preflight.add(slots::judge(&there.facts, None, &reading.graph));
     preflight.findings.extend(accept::unused_sinks(&preflight.plan.sinks, &reading.graph.sinks));
 
-    let (drops, checks): (&[_], fn(&Handover) -> _) = match path {
+    let (drops, checks): (&[_], fn(&StateAssignment) -> _) = match path {
         Some(_) => (&spec.drop_state, against_savepoint),
-        None => (&[], |handover| state::habits(handover, false)),
+        None => (&[], |assignment| state::habits(assignment, false)),
     };
-    let (findings, inheritance) =
+    let (findings, state_mapping) =
         hand_over(evidence(&saved), &reading, (drops, "to.drop-state"), checks);
-    new.inheritance = inheritance;
+    new.state_mapping = state_mapping;
     preflight.add_all(findings);
-    if let Ok(blueprint) = &reading.blueprint {
-        preflight.add(checkpointing::judge(None, &blueprint.settings));
-        let input = InputReplay::of(Some(blueprint));
+    if let Ok(job_graph) = &reading.job_graph {
+        preflight.add(checkpointing::judge(None, &job_graph.settings));
+        let input = InputReplay::of(Some(job_graph));
         if path.is_some() && input.is_impossible() {
             let message =
                 format!("input is lost if a job has run on from this savepoint: {}", input.reason);
             preflight.add(Check::InputReplay.warn(message));
         }
         let saved = path.map(|_| evidence(&saved).snapshot);
-        (new.streams, _) = preflight.ask_broker(saved, blueprint, Duration::ZERO).await;
+        (new.streams, _) = preflight.ask_broker(saved, job_graph, Duration::ZERO).await;
     }
     Ok(())
 }

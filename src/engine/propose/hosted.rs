@@ -9,14 +9,14 @@ use crate::checks::Check;
 use crate::checks::before::arguments;
 use crate::checks::operator::transition::{Transition, deletion_delay, grace_period};
 use crate::checks::operator::{self, settings};
-use crate::engine::cluster::Examined;
+use crate::engine::cluster::ObservedJob;
 use crate::flink::{Error, Version};
-use crate::graph::Question;
-use crate::journal::{Build, End, Incoming, Origin, Outgoing};
+use crate::graph::GraphRequest;
+use crate::journal::{Build, NewJob, OldJob, StateSource, StopMethod};
 use crate::kubernetes::spec;
 use crate::runbook::{Place, ResourceKind, RunValues};
 use crate::savepoint::Snapshot;
-use crate::target::Operator;
+use crate::target::KubernetesOperator;
 
 /// The operator looks at a transition every 15 s by default, and needs several looks.
 const OPERATOR_S_OWN_TIME: Duration = Duration::from_secs(120);
@@ -40,7 +40,7 @@ impl Preflight<'_> {
         check: Check,
         side: &Side,
         build: &Build,
-        question: Question<'_>,
+        question: GraphRequest<'_>,
     ) -> Result<Option<Reading>> {
         let (site, line) = (self.site, flink_of(build).and_then(|version| version.line()));
         let (Some(jar), Some(home)) =
@@ -75,9 +75,9 @@ impl Preflight<'_> {
     /// What the operator would make of an upgrade. A rollback is spared these.
     pub async fn check_change(
         &mut self,
-        old: &Examined,
-        outgoing: &Outgoing,
-        new: &Incoming,
+        old: &ObservedJob,
+        outgoing: &OldJob,
+        new: &NewJob,
         (saved, is_forced): (Option<&Snapshot>, bool),
     ) -> Result<()> {
         let cluster = self.here.cluster.clone();
@@ -96,7 +96,7 @@ impl Preflight<'_> {
         };
         self.add(operator::ready(&resource, runner, &old.job.id));
         self.add(operator::upgrade_mode(running, wanted));
-        self.add_all(runner.filter(|_| outgoing.end != End::Cancel).map(settings::fallback));
+        self.add_all(runner.filter(|_| outgoing.end != StopMethod::Cancel).map(settings::fallback));
         self.add_all(settings::judge(wanted));
         if target.kind() == ResourceKind::BlueGreen {
             let transition = Transition {
@@ -120,8 +120,8 @@ impl Preflight<'_> {
     /// Fits a course to what its target can do, and checks that its job can be started.
     pub async fn fit(
         &mut self,
-        old: Option<&mut Outgoing>,
-        mut new: Option<&mut Incoming>,
+        old: Option<&mut OldJob>,
+        mut new: Option<&mut NewJob>,
     ) -> Result<()> {
         if let Some(new) =
             new.as_deref_mut().filter(|_| self.there.cluster.target.starter().is_some())
@@ -135,7 +135,7 @@ impl Preflight<'_> {
             self.check_arguments(new, running).await?;
         }
         if let Some((old, new)) = old.as_deref().zip(new.as_deref())
-            && new.origin == Origin::LastCheckpoint
+            && new.origin == StateSource::LastCheckpoint
             && self.here.cluster.target.starter().is_some()
             && let Some(path) = &old.checkpoint
             && crate::savepoint::last_checkpoint(&self.site.context.storage, path).await.is_none()
@@ -153,9 +153,9 @@ impl Preflight<'_> {
 
     async fn fit_to_operator(
         &mut self,
-        target: &Operator,
-        mut old: Option<&mut Outgoing>,
-        new: Option<&mut Incoming>,
+        target: &KubernetesOperator,
+        mut old: Option<&mut OldJob>,
+        new: Option<&mut NewJob>,
     ) -> Result<()> {
         let (resource, origin) =
             (target.resource().await?, new.as_ref().map(|new| new.origin.clone()));
@@ -174,8 +174,12 @@ impl Preflight<'_> {
             }
         }
         let obstacle = match (target.kind(), old.as_deref_mut(), origin) {
-            (ResourceKind::BlueGreen, Some(old), Some(Origin::Stop | Origin::Savepoint(_))) => {
-                old.end = End::Transition;
+            (
+                ResourceKind::BlueGreen,
+                Some(old),
+                Some(StateSource::Stop | StateSource::Savepoint(_)),
+            ) => {
+                old.end = StopMethod::Transition;
                 old.timeout +=
                     grace_period(&wanted) + deletion_delay(&wanted) + OPERATOR_S_OWN_TIME;
                 None
@@ -184,17 +188,17 @@ impl Preflight<'_> {
                 "the operator changes this resource only by a transition from a running job's savepoint",
             ),
             // Once suspended with a savepoint, it cannot be redeployed from another.
-            (ResourceKind::SessionJob, Some(old), Some(Origin::Savepoint(_))) => {
-                old.end = End::Cancel;
+            (ResourceKind::SessionJob, Some(old), Some(StateSource::Savepoint(_))) => {
+                old.end = StopMethod::Cancel;
                 None
             }
-            (_, _, Some(Origin::Empty)) if spec::upgrade_mode(&wanted) != "stateless" => {
+            (_, _, Some(StateSource::Empty)) if spec::upgrade_mode(&wanted) != "stateless" => {
                 Some("the operator starts a job with no state only under `upgradeMode: stateless`")
             }
             _ => None,
         };
         self.add_all(obstacle.map(|message| Check::ResourceReady.fail(message).about("kind")));
-        if let Some(Outgoing { end: End::Savepoint { directory, .. }, .. }) = old {
+        if let Some(OldJob { end: StopMethod::Savepoint { directory, .. }, .. }) = old {
             *directory = self.savepoint_dir().unwrap_or_default().to_owned();
         }
         Ok(())
@@ -235,7 +239,7 @@ impl Preflight<'_> {
     }
 
     /// Flink passes an application's arguments and options through a file, which can change them.
-    async fn check_arguments(&mut self, new: &Incoming, running: Option<&Build>) -> Result<()> {
+    async fn check_arguments(&mut self, new: &NewJob, running: Option<&Build>) -> Result<()> {
         let (site, build) = (self.site, &new.build);
         let values = RunValues::new(&self.run, &new.job, None);
         let (program, flink) =
@@ -257,12 +261,12 @@ impl Preflight<'_> {
             _ => None,
         };
         // An old build has run with whatever Flink has made of them.
-        self.add_all(finding.map(|it| if self.is_rollback { it.softened() } else { it }));
+        self.add_all(finding.map(|it| if self.is_rollback { it.as_warning() } else { it }));
         Ok(())
     }
 
     /// The way back has to be able to start as well.
-    pub fn check_return(&mut self, old: &Outgoing) {
+    pub fn check_return(&mut self, old: &OldJob) {
         let is_here = self.here.cluster.target.starter().is_some() && !self.is_move();
         old.build.iter().filter(|_| is_here).for_each(|build| self.check_launch(build, "way back"));
     }

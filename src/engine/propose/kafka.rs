@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use super::preflight::Preflight;
 use crate::checks::Check;
-use crate::checks::kafka::{Streams, retention, timeout};
+use crate::checks::kafka::{KafkaOperators, retention, timeout};
 use crate::engine::kafka::Survey;
-use crate::graph::Blueprint;
+use crate::graph::JobGraph;
 use crate::runbook::SinkKind;
 use crate::savepoint::Snapshot;
 
 impl Preflight<'_> {
     /// A Kafka sink shows its own guarantee, so `sinks` need not declare it.
-    pub fn learn_sinks(&mut self, blueprint: &Blueprint) {
-        for operator in &blueprint.operators {
+    pub fn learn_sinks(&mut self, job_graph: &JobGraph) {
+        for operator in &job_graph.operators {
             let Some(sink) = &operator.connector.kafka_sink else { continue };
             let kind =
                 if sink.is_exactly_once() { SinkKind::Transactional } else { SinkKind::AppendOnly };
@@ -26,10 +26,10 @@ impl Preflight<'_> {
     pub async fn ask_broker(
         &mut self,
         saved: Option<Result<&Snapshot, &str>>,
-        new: &Blueprint,
+        new: &JobGraph,
         downtime: Duration,
-    ) -> (Streams, Option<Survey>) {
-        let mut streams = Streams::of(new);
+    ) -> (KafkaOperators, Option<Survey>) {
+        let mut streams = KafkaOperators::of(new);
         if streams.is_empty() {
             return (streams, None);
         }

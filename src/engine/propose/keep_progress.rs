@@ -10,12 +10,12 @@ use crate::base::{JobId, Result};
 use crate::checks::before::flink_version::{self, Writer};
 use crate::checks::before::{job_healthy, slots, state_backend};
 use crate::checks::duplicates::{self, Written};
-use crate::checks::kafka::{self, Streams};
-use crate::checks::state::{self, Evidence, Handover, empty};
+use crate::checks::kafka::{self, KafkaOperators};
+use crate::checks::state::{self, StateAssignment, StateEvidence, empty};
 use crate::checks::{Check, Finding};
-use crate::engine::cluster::Examined;
+use crate::engine::cluster::ObservedJob;
 use crate::flink::SavepointMode;
-use crate::journal::{Incoming, Origin};
+use crate::journal::{NewJob, StateSource};
 use crate::runbook::SavepointFormat;
 
 const SIDE: &str = "--drop-state";
@@ -34,7 +34,7 @@ pub enum Allowance {
 pub(super) async fn check(
     mut preflight: Preflight<'_>,
     destination: &Destination<'_>,
-    old: Option<&Examined>,
+    old: Option<&ObservedJob>,
     keep: &KeepProgress,
 ) -> Result<Proposal> {
     let plain = "without `--keep-progress`, a rollback needs no savepoint of this job";
@@ -52,10 +52,10 @@ pub(super) async fn check(
 
     let (here, there) = (preflight.here.clone(), preflight.there.clone());
     let job = preflight.next_job(Some(&old.job.id));
-    let mut new = Incoming {
+    let mut new = NewJob {
         expected_size: preflight.state_size(old).await?,
         replays: Some(Written::Nothing),
-        ..Incoming::new(job, destination.build.clone(), Origin::Stop)
+        ..NewJob::new(job, destination.build.clone(), StateSource::Stop)
     };
     let classes = state::named_in(saved.as_ref().ok());
     let running = match &outgoing.build {
@@ -84,47 +84,47 @@ pub(super) async fn check(
     };
     preflight.choose_claim_mode(&mut new, Some(&reading), destination.has_used_changelog());
     preflight.fit(Some(&mut outgoing), Some(&mut new)).await?;
-    let evidence = Evidence {
-        old: running.as_ref().and_then(|running| running.blueprint.as_ref().ok()),
+    let evidence = StateEvidence {
+        old: running.as_ref().and_then(|running| running.job_graph.as_ref().ok()),
         running: Some(&old.details.graph),
         ..evidence(&saved)
     };
 
-    let mut drops = preflight.plan.dropped_on_return.clone();
-    match (&keep.drop_state, &reading.blueprint) {
+    let mut drops = preflight.plan.dropped_on_rollback.clone();
+    match (&keep.drop_state, &reading.job_graph) {
         (Allowance::Named(named), _) => drops.extend(named.iter().cloned()),
         (Allowance::Found, Ok(build)) => {
-            drops = Handover::new(evidence, build, &[], SIDE).orphan_names()
+            drops = StateAssignment::new(evidence, build, &[], SIDE).orphan_names()
         }
         (Allowance::Found, Err(_)) => {}
     }
-    let before = destination.recorded().and_then(|run| run.first.course.new.as_ref());
-    let had_state = |id| before.is_some_and(|it| it.inheritance.sizes.get(&id) > Some(&0));
+    let before = destination.recorded().and_then(|run| run.first.cutover.new.as_ref());
+    let had_state = |id| before.is_some_and(|it| it.state_mapping.sizes.get(&id) > Some(&0));
     let allowed = match &keep.start_empty {
         Allowance::Named(named) => Some(&named[..]),
         Allowance::Found => None,
     };
     let writer = Writer::Cluster(&here.facts.version);
-    let (findings, inheritance) = hand_over(evidence, &reading, (&drops, SIDE), |handover| {
-        let streams = kafka::handover(evidence, &Streams::of(handover.new));
+    let (findings, state_mapping) = hand_over(evidence, &reading, (&drops, SIDE), |assignment| {
+        let streams = kafka::assignment(evidence, &KafkaOperators::of(assignment.new));
         // The sink restores the new prefix too, and so aborts what is open under it.
         let soften =
-            |it: Finding| if it.id == Check::TransactionNaming { it } else { it.softened() };
+            |it: Finding| if it.id == Check::TransactionNaming { it } else { it.as_warning() };
         let streams = streams.into_iter().map(soften).collect();
         [
-            state::restores(handover),
-            state::dropped(handover),
-            empty::judge(handover, had_state, allowed),
+            state::restores(assignment),
+            state::dropped(assignment),
+            empty::judge(assignment, had_state, allowed),
             streams,
         ]
         .concat()
     });
-    new.inheritance = inheritance;
+    new.state_mapping = state_mapping;
     preflight.add_all(findings);
     preflight.add(flink_version::judge(writer, &there.facts.version));
     let freed = Some(&old.details.graph).filter(|_| !preflight.is_move());
     preflight.add(slots::judge(&there.facts, freed, &reading.graph));
-    if let Ok(build) = &reading.blueprint {
+    if let Ok(build) = &reading.job_graph {
         let is_canonical = preflight.plan.savepoints.format == SavepointFormat::Canonical;
         let backend = old.settings.as_ref().map(|old| &old.state_backend);
         preflight.add(state_backend::judge_build(is_canonical, backend, build));

@@ -29,14 +29,14 @@ pub(super) use self::restore::check_files;
 pub use self::rollback::RollbackOptions;
 pub(super) use self::trial::trial;
 pub use self::upgrade::UpgradeOptions;
-use super::site::Site;
+use super::job_context::JobContext;
 use super::{Summary, outage};
 use crate::base::{JobId, Result};
 use crate::checks::Finding;
 use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
 use crate::flink::SavepointMode;
-use crate::journal::{Course, Journal, Kind, Plan, Record};
+use crate::journal::{Cutover, Journal, Plan, Record, RunKind};
 
 pub enum Request {
     Upgrade(UpgradeOptions),
@@ -67,14 +67,14 @@ pub(super) struct Draft {
     pub findings: Vec<Finding>,
     pub running: Option<JobId>,
     /// Missing where a failed check leaves nothing to plan for.
-    pub route: Option<Box<Route>>,
+    pub route: Option<Box<ExecutionPlan>>,
     /// A rehearsal has to pass first.
     pub rehearses: bool,
 }
 
-pub(super) struct Route {
+pub(super) struct ExecutionPlan {
     pub plan: Plan,
-    pub course: Course,
+    pub cutover: Cutover,
     pub flink_version: Option<String>,
     pub downtime: Option<Duration>,
     pub replay: Option<Replay>,
@@ -82,20 +82,20 @@ pub(super) struct Route {
 }
 
 impl Request {
-    pub(super) fn kind(&self) -> Kind {
+    pub(super) fn kind(&self) -> RunKind {
         match self {
-            Self::Upgrade(_) => Kind::Upgrade,
-            Self::Rollback(_) => Kind::Rollback,
-            Self::Deploy { .. } => Kind::Deploy,
-            Self::Savepoint { .. } => Kind::Savepoint,
-            Self::Retire { .. } => Kind::Retire,
+            Self::Upgrade(_) => RunKind::Upgrade,
+            Self::Rollback(_) => RunKind::Rollback,
+            Self::Deploy { .. } => RunKind::Deploy,
+            Self::Savepoint { .. } => RunKind::Savepoint,
+            Self::Retire { .. } => RunKind::Retire,
         }
     }
 }
 
-impl Route {
+impl ExecutionPlan {
     pub fn record(self, journal: &Journal) -> Result<()> {
-        journal.write(Record::Planned { plan: self.plan.into(), course: self.course.into() })
+        journal.write(Record::Planned { plan: self.plan.into(), cutover: self.cutover.into() })
     }
 }
 
@@ -114,7 +114,7 @@ impl From<Summary> for Proposal {
     }
 }
 
-pub(super) async fn propose(site: &Site<'_>, request: &Request) -> Result<Proposal> {
+pub(super) async fn propose(site: &JobContext<'_>, request: &Request) -> Result<Proposal> {
     match request {
         Request::Upgrade(options) => upgrade::propose(site, options).await,
         Request::Rollback(options) => {

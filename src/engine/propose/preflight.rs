@@ -7,34 +7,34 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::reading::{Reader, Reading, check_job_manager};
-use super::{Draft, Proposal, Route};
+use super::{Draft, ExecutionPlan, Proposal};
 use crate::base::{JobId, Result, RunId, words};
 use crate::checks::before::{backpressure, checkpoint_retained, job, savepoint, state_backend};
 use crate::checks::performance::Measurement;
 use crate::checks::{Check, Finding, Verdict, accept};
-use crate::engine::cluster::{Cluster, Examined, examine};
-use crate::engine::gauge;
-use crate::engine::site::Site;
+use crate::engine::cluster::{Cluster, ObservedJob, examine};
+use crate::engine::job_context::JobContext;
+use crate::engine::sampler;
 use crate::flink::{ClusterFacts, JobSummary, SavepointMode, StateSize};
-use crate::graph::{Home, Question};
-use crate::journal::{Beside, Build, Course, Crossing, End, Incoming, Outgoing, Plan};
+use crate::graph::{FlinkHome, GraphRequest};
+use crate::journal::{Build, ClusterMove, Cutover, NewJob, OldJob, Plan, SideBySide, StopMethod};
 use crate::kubernetes;
-use crate::runbook::{Address, Moment, ResourceKind, RunValues};
+use crate::runbook::{Address, Hook, ResourceKind, RunValues};
 
 /// Flink's default, for a job that shows none.
 pub const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Preflight<'a> {
-    pub site: &'a Site<'a>,
+    pub site: &'a JobContext<'a>,
     pub run: RunId,
     pub plan: Plan,
     /// Where the outgoing job is.
     pub here: Side,
     /// Where the incoming one starts: the same, except in a move.
     pub there: Side,
-    pub home: Option<Home>,
+    pub home: Option<FlinkHome>,
     pub findings: Vec<Finding>,
-    pub beside: Option<Beside>,
+    pub beside: Option<SideBySide>,
     pub baseline: Option<Measurement>,
     /// The build that is to start has run before, so less may stand in its way.
     pub is_rollback: bool,
@@ -50,7 +50,7 @@ pub struct Side {
 }
 
 impl Side {
-    async fn survey(site: &Site<'_>, cluster: Rc<Cluster>) -> Result<Self> {
+    async fn survey(site: &JobContext<'_>, cluster: Rc<Cluster>) -> Result<Self> {
         let (mut facts, mut jobs) =
             tokio::try_join!(cluster.flink().cluster(), cluster.flink().jobs())?;
         let is_session_job =
@@ -62,25 +62,25 @@ impl Side {
 }
 
 /// The runbook's settings, with the commands that run at these moments.
-pub fn read_plan(site: &Site, moments: &[Moment]) -> Result<Plan> {
+pub fn read_plan(site: &JobContext, moments: &[Hook]) -> Result<Plan> {
     let runbook = site.context.runbook;
     Ok(Plan {
         cluster: site.here.address.clone(),
         selector: runbook.selector()?,
-        bystanders: Vec::new(),
+        other_jobs: Vec::new(),
         savepoints: runbook.savepoints()?,
         limits: runbook.limits()?,
         commands: runbook.commands(moments)?,
         accepted: runbook.accepted()?,
         sinks: runbook.sinks()?,
         on_failure: runbook.on_failure()?,
-        dropped_on_return: Vec::new(),
+        dropped_on_rollback: Vec::new(),
         undoes: None,
     })
 }
 
 impl<'a> Preflight<'a> {
-    pub async fn begin(site: &'a Site<'a>, plan: Plan) -> Result<Self> {
+    pub async fn begin(site: &'a JobContext<'a>, plan: Plan) -> Result<Self> {
         let mut preflight = Self::within(site, &site.context.run, plan, site.here.clone()).await?;
         preflight.add_all(site.silence.as_deref().map(job::elsewhere));
         Ok(preflight)
@@ -88,7 +88,7 @@ impl<'a> Preflight<'a> {
 
     /// For a run that is under way.
     pub async fn within(
-        site: &'a Site<'a>,
+        site: &'a JobContext<'a>,
         run: &RunId,
         mut plan: Plan,
         cluster: Rc<Cluster>,
@@ -128,7 +128,7 @@ impl<'a> Preflight<'a> {
         // Two addresses can lead to one cluster, but only one of them may take jars.
         if !there.jobs.iter().any(is_here) || self.here.cluster.target.starter().is_some() {
             let mut others = self.site.candidates(&self.plan.selector, &there.jobs);
-            others.retain(|job| !self.plan.bystanders.contains(&job.id));
+            others.retain(|job| !self.plan.other_jobs.contains(&job.id));
             self.add(job::absent_there(&self.plan.selector, &others));
             self.there = there;
         }
@@ -139,16 +139,16 @@ impl<'a> Preflight<'a> {
     /// one, with no state shared, and Flink admits only one job under it.
     pub fn next_job(&self, old: Option<&JobId>) -> JobId {
         let is_kin = |job: &&JobSummary| {
-            self.plan.selector.matches(&job.name) && !self.plan.bystanders.contains(&job.id)
+            self.plan.selector.matches(&job.name) && !self.plan.other_jobs.contains(&job.id)
         };
         let last = old.or(self.here.jobs.iter().find(is_kin).map(|job| &job.id));
         // An id names a folder of checkpoints, so it must not come up again in another hour or on
         // another cluster.
-        let seed = match (last, &self.there.facts.landmark) {
-            (Some(last), landmark) => format!("{last} {landmark:?}"),
-            (None, Some(landmark)) => {
+        let seed = match (last, &self.there.facts.job_manager_tmp_dir) {
+            (Some(last), job_manager_tmp_dir) => format!("{last} {job_manager_tmp_dir:?}"),
+            (None, Some(job_manager_tmp_dir)) => {
                 format!(
-                    "{} {} {landmark:?}",
+                    "{} {} {job_manager_tmp_dir:?}",
                     self.plan.selector,
                     Timestamp::now().as_second() / 3600
                 )
@@ -176,7 +176,7 @@ impl<'a> Preflight<'a> {
     pub fn add_new(&mut self, findings: Vec<Finding>) {
         for finding in findings {
             let is_known_fault = self.is_rollback && finding.id == Check::SingleJob;
-            let finding = if is_known_fault { finding.softened() } else { finding };
+            let finding = if is_known_fault { finding.as_warning() } else { finding };
             let finding = accept::apply(&self.plan.accepted, finding);
             let is_about_graph = matches!(finding.id, Check::NewGraph | Check::OldGraph);
             if is_about_graph || !self.findings.contains(&finding) {
@@ -198,14 +198,14 @@ impl<'a> Preflight<'a> {
         &mut self,
         candidates: &[JobSummary],
         wanted: Option<&JobId>,
-    ) -> Result<Option<Examined>> {
+    ) -> Result<Option<ObservedJob>> {
         let candidates: Vec<_> = candidates.iter().collect();
         let (found, finding) =
             job::found(&self.plan.selector, &candidates, &self.here.jobs, wanted);
         self.add(finding);
         let Some(found) = found else { return Ok(None) };
         let others = candidates.iter().filter(|job| job.id != found.id);
-        self.plan.bystanders.extend(others.map(|job| job.id.clone()));
+        self.plan.other_jobs.extend(others.map(|job| job.id.clone()));
         examine(self.here.cluster.flink(), found).await.map(Some)
     }
 
@@ -220,7 +220,7 @@ impl<'a> Preflight<'a> {
     ) -> Result<Option<Reading>> {
         let (site, values) = (self.site, RunValues::new(&self.run, job, savepoint));
         let program = &site.context.program(build, values)?;
-        let question = Question { program, savepoint, classes };
+        let question = GraphRequest { program, savepoint, classes };
         let Some(jar) = build.jar.as_ref().filter(|_| side.cluster.target.starter().is_none())
         else {
             return self.read_here(check, side, build, question).await;
@@ -230,7 +230,7 @@ impl<'a> Preflight<'a> {
                 Reader::Home(home, Some(&side.facts.job_defaults))
             }
             home => {
-                if let Some(Home { version, .. }) = home {
+                if let Some(FlinkHome { version, .. }) = home {
                     let (name, theirs) = (jar.name(), &side.facts.version);
                     site.warn(format!(
                         "`flink-home` is Flink {version}, so the JobManager reads {name} on {theirs}"
@@ -259,27 +259,27 @@ impl<'a> Preflight<'a> {
     }
 
     /// Only a run has a use for it.
-    pub async fn measure(&mut self, old: &Examined) {
+    pub async fn measure(&mut self, old: &ObservedJob) {
         if self.site.lock.is_some() && old.job.is_live() {
-            self.baseline = Some(gauge::baseline(self.here.cluster.flink(), old).await);
+            self.baseline = Some(sampler::baseline(self.here.cluster.flink(), old).await);
         }
     }
 
     /// Of the job's last checkpoint.
-    pub async fn state_size(&self, old: &Examined) -> Result<Option<StateSize>> {
+    pub async fn state_size(&self, old: &ObservedJob) -> Result<Option<StateSize>> {
         let Some(latest) = &old.checkpoints.latest else { return Ok(None) };
         let flink = self.here.cluster.flink();
         Ok(Some(flink.state_size(&old.job.id, latest, &old.details.graph).await?))
     }
 
     /// How the job is to end: with a savepoint in this run's own subdirectory, or by a cancel.
-    pub fn outgoing(&mut self, old: &Examined, mode: Option<SavepointMode>) -> Outgoing {
-        let end = mode.map_or(End::Cancel, |mode| {
+    pub fn outgoing(&mut self, old: &ObservedJob, mode: Option<SavepointMode>) -> OldJob {
+        let end = mode.map_or(StopMethod::Cancel, |mode| {
             self.add(savepoint::directory(self.savepoint_dir()));
             self.choose_format(old);
-            End::Savepoint { mode, directory: self.own_directory().unwrap_or_default() }
+            StopMethod::Savepoint { mode, directory: self.own_directory().unwrap_or_default() }
         });
-        Outgoing {
+        OldJob {
             job: old.job.id.clone(),
             build: self.site.history.start_of(&old.job.id).map(|(_, build)| build.clone()),
             end,
@@ -291,7 +291,7 @@ impl<'a> Preflight<'a> {
     }
 
     /// Settles on a format of savepoint that the job's backend can write.
-    pub fn choose_format(&mut self, old: &Examined) {
+    pub fn choose_format(&mut self, old: &ObservedJob) {
         let (Some(settings), savepoints) = (&old.settings, &mut self.plan.savepoints) else {
             return;
         };
@@ -303,11 +303,11 @@ impl<'a> Preflight<'a> {
     }
 
     /// For a job that is to be stopped with a savepoint.
-    pub async fn check_backpressure(&mut self, old: &Examined) {
+    pub async fn check_backpressure(&mut self, old: &ObservedJob) {
         if !old.job.is_up() {
             return;
         }
-        let share = gauge::backpressure(self.here.cluster.flink(), old).await;
+        let share = sampler::backpressure(self.here.cluster.flink(), old).await;
         let mut finding =
             backpressure::judge(&old.job, old.settings.as_ref(), &old.checkpoints, share);
         if self.is_rollback {
@@ -326,7 +326,7 @@ impl<'a> Preflight<'a> {
     }
 
     /// Beyond Flink's own timeout, so that Flink decides a slow savepoint and we hear the result.
-    pub fn savepoint_timeout(&self, old: &Examined) -> Duration {
+    pub fn savepoint_timeout(&self, old: &ObservedJob) -> Duration {
         let flinks = old.settings.as_ref().map_or(CHECKPOINT_TIMEOUT, |settings| settings.timeout);
         self.plan.savepoints.timeout.unwrap_or(flinks.saturating_add(Duration::from_secs(60)))
     }
@@ -340,7 +340,7 @@ impl<'a> Preflight<'a> {
                 let message = format!("`{}` is missing or not executable", command.program);
                 let finding = Check::CommandsReady.fail(message).about(&command.name);
                 missing.push(match command.when {
-                    Moment::OnSuccess | Moment::OnRollback => finding.softened(),
+                    Hook::OnSuccess | Hook::OnRollback => finding.as_warning(),
                     _ if command.program.contains(' ') => {
                         finding.hint("no shell splits `run`: make each argument an item of its own")
                     }
@@ -361,14 +361,14 @@ impl<'a> Preflight<'a> {
 
     pub fn draft(
         self,
-        seen: Option<&Examined>,
-        old: Option<Outgoing>,
-        new: Option<Incoming>,
+        seen: Option<&ObservedJob>,
+        old: Option<OldJob>,
+        new: Option<NewJob>,
     ) -> Draft {
-        let crossing = self.is_move().then(|| Crossing {
+        let cluster_move = self.is_move().then(|| ClusterMove {
             from: self.here.cluster.address.clone(),
             to: self.there.cluster.address.clone(),
-            landmark: self.there.facts.landmark.clone(),
+            job_manager_tmp_dir: self.there.facts.job_manager_tmp_dir.clone(),
         });
         let is_backpressured =
             |it: &Finding| it.id == Check::Backpressure && it.verdict == Verdict::Warn;
@@ -381,9 +381,15 @@ impl<'a> Preflight<'a> {
             })
             .map(estimate_downtime);
         let running = seen.filter(|seen| seen.job.is_live()).map(|seen| seen.job.id.clone());
-        let route = Route {
+        let route = ExecutionPlan {
             plan: self.plan,
-            course: Course { old, new, crossing, beside: self.beside, baseline: self.baseline },
+            cutover: Cutover {
+                old,
+                new,
+                cluster_move,
+                beside: self.beside,
+                baseline: self.baseline,
+            },
             flink_version: [&self.here, &self.there]
                 .into_iter()
                 .map(|side| side.facts.version.to_string())
@@ -397,7 +403,7 @@ impl<'a> Preflight<'a> {
 }
 
 /// A second to stop and start, and the state written once and read once. A guide, not a promise.
-pub fn estimate_downtime(old: &Examined) -> Duration {
+pub fn estimate_downtime(old: &ObservedJob) -> Duration {
     const BYTES_PER_MS_AND_SUBTASK: u64 = 50_000;
     let transfer_ms = old.checkpoints.latest.as_ref().map_or(0, |checkpoint| {
         let rate = BYTES_PER_MS_AND_SUBTASK * u64::from(old.details.parallelism.max(1));

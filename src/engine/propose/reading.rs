@@ -8,24 +8,26 @@ use crate::checks::before::{graph, main_method};
 use crate::checks::{Check, Finding, accept};
 use crate::engine::Context;
 use crate::engine::cluster::Cluster;
-use crate::flink::{Error, Graph, Launch, Program};
-use crate::graph::{self as probe, Answer, Blueprint, Home, MainRun, Outline, Question, Refusal};
+use crate::flink::{Error, Launch, Program, VertexGraph};
+use crate::graph::{
+    self as probe, Answer, FlinkHome, GraphRequest, JobGraph, MainRun, PartialGraph, ProbeFailure,
+};
 use crate::journal::Jar;
 use crate::runbook::Accepted;
 
 pub struct Reading {
-    pub graph: Graph,
+    pub graph: VertexGraph,
     /// Missing where `main()` ran without the probe.
     pub main: Option<MainRun>,
     /// Or why the probe failed, which leaves only what a plain plan shows.
-    pub blueprint: Result<Blueprint, String>,
+    pub job_graph: Result<JobGraph, String>,
 }
 
 pub enum Reader<'a> {
     /// With the runbook's `accept`, which decides whether `main()` may run without the probe.
     JobManager(&'a Cluster, &'a Accepted),
     /// With the cluster's options for jobs, if there is a cluster.
-    Home(&'a Home, Option<&'a BTreeMap<String, String>>),
+    Home(&'a FlinkHome, Option<&'a BTreeMap<String, String>>),
 }
 
 impl Reader<'_> {
@@ -35,7 +37,7 @@ impl Reader<'_> {
         context: &Context<'_>,
         check: Check,
         (jar, file): (&Jar, impl Future<Output = Result<PathBuf>>),
-        question: &Question<'_>,
+        question: &GraphRequest<'_>,
     ) -> Result<(Option<Reading>, Vec<Finding>)> {
         let (name, mut findings) = (jar.name(), Vec::new());
         let title = format!("Build the graph of {name}");
@@ -50,7 +52,7 @@ impl Reader<'_> {
                 )
                 .await?
                 {
-                    Err(Refusal::Unprobed(cause)) => {
+                    Err(ProbeFailure::Unprobed(cause)) => {
                         findings.push(accept::apply(accepted, main_method::unguarded(&cause)));
                         if findings.iter().any(Finding::failed) {
                             return Ok((None, findings));
@@ -58,7 +60,7 @@ impl Reader<'_> {
                         let launch = Launch { jar, program: question.program.clone() };
                         (step, plain_plan(cluster, &launch, cause).await?)
                     }
-                    Err(Refusal::Failed(cause)) => (step, Err(cause)),
+                    Err(ProbeFailure::Failed(cause)) => (step, Err(cause)),
                     Ok(reading) => (step, Ok(reading)),
                 }
             }
@@ -67,11 +69,11 @@ impl Reader<'_> {
                 let answer =
                     home.describe(&file.await?, question, defaults, &context.variables).await?;
                 match Reading::of(answer) {
-                    Err(Refusal::Unprobed(cause)) => {
+                    Err(ProbeFailure::Unprobed(cause)) => {
                         let message = format!("cannot read {name} under `flink-home`");
                         return Err(Problem::new(message).detail(cause));
                     }
-                    Err(Refusal::Failed(cause)) => (step, Err(cause)),
+                    Err(ProbeFailure::Failed(cause)) => (step, Err(cause)),
                     Ok(reading) => (step, Ok(reading)),
                 }
             }
@@ -102,10 +104,10 @@ async fn on_cluster(
     context: &Context<'_>,
     cluster: &Cluster,
     question: Program,
-) -> Result<Result<Reading, Refusal>> {
+) -> Result<Result<Reading, ProbeFailure>> {
     match cluster.ask(question).await {
         Ok(text) => Ok(Reading::of(Answer::parse(&text, &context.variables))),
-        Err(Error::Flink { cause, .. }) => Ok(Err(Refusal::Unprobed(cause))),
+        Err(Error::Flink { cause, .. }) => Ok(Err(ProbeFailure::Unprobed(cause))),
         Err(error) => Err(error.into()),
     }
 }
@@ -117,7 +119,7 @@ async fn plain_plan(
     why: String,
 ) -> Result<Result<Reading, String>> {
     match cluster.flink().plan(launch).await {
-        Ok(graph) => Ok(Ok(Reading { graph, main: None, blueprint: Err(why) })),
+        Ok(graph) => Ok(Ok(Reading { graph, main: None, job_graph: Err(why) })),
         Err(Error::Flink { cause, .. }) => Ok(Err(cause)),
         Err(error) => Err(error.into()),
     }
@@ -125,18 +127,18 @@ async fn plain_plan(
 
 impl Reading {
     /// The graph with its operators, if the probe could look into them.
-    pub fn seen(&self) -> Option<&Blueprint> {
-        self.blueprint.as_ref().ok()
+    pub fn seen(&self) -> Option<&JobGraph> {
+        self.job_graph.as_ref().ok()
     }
 
-    fn of(answer: Answer) -> Result<Self, Refusal> {
+    fn of(answer: Answer) -> Result<Self, ProbeFailure> {
         match answer {
-            Answer::Graph(blueprint) => {
-                let (graph, main) = (blueprint.graph(), Some(blueprint.main.clone()));
-                Ok(Self { graph, main, blueprint: Ok(*blueprint) })
+            Answer::Graph(job_graph) => {
+                let (graph, main) = (job_graph.graph(), Some(job_graph.main.clone()));
+                Ok(Self { graph, main, job_graph: Ok(*job_graph) })
             }
-            Answer::Outline(Outline { graph, main, cause }) => {
-                Ok(Self { graph, main: Some(main), blueprint: Err(cause) })
+            Answer::Outline(PartialGraph { graph, main, cause }) => {
+                Ok(Self { graph, main: Some(main), job_graph: Err(cause) })
             }
             Answer::Refused(refusal) => Err(refusal),
         }

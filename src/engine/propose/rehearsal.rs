@@ -11,15 +11,15 @@ use super::state::{Read, against_savepoint, evidence, hand_over};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
 use crate::checks::before::{job_healthy, plain_secret, savepoint, slots};
-use crate::checks::beside::isolation::Neighbours;
-use crate::checks::state::{self, Evidence};
-use crate::engine::cluster::Examined;
-use crate::engine::site::Site;
-use crate::graph::Home;
-use crate::journal::{Build, Incoming, Origin, PrivateCluster, Purpose};
-use crate::runbook::{Moment, RehearsalSpec};
-use crate::savepoint::{Depth, is_local};
-use crate::target::Private;
+use crate::checks::beside::isolation::IsolationEvidence;
+use crate::checks::state::{self, StateEvidence};
+use crate::engine::cluster::ObservedJob;
+use crate::engine::job_context::JobContext;
+use crate::graph::FlinkHome;
+use crate::journal::{Build, NewJob, PrivateCluster, Purpose, StateSource};
+use crate::runbook::{Hook, RehearsalSpec};
+use crate::savepoint::{ReadDepth, is_local};
+use crate::target::LocalCluster;
 
 #[derive(Default)]
 pub struct RehearseOptions {
@@ -28,13 +28,13 @@ pub struct RehearseOptions {
 }
 
 pub async fn propose(
-    site: &Site<'_>,
+    site: &JobContext<'_>,
     spec: &RehearsalSpec,
     options: &RehearseOptions,
-    private: Option<&Private>,
+    private: Option<&LocalCluster>,
 ) -> Result<Proposal> {
     let (runbook, given) = (site.context.runbook, options.savepoint.as_deref());
-    let (to, mut plan) = (runbook.to()?, read_plan(site, &[Moment::Validate])?);
+    let (to, mut plan) = (runbook.to()?, read_plan(site, &[Hook::Validate])?);
     runbook.brokers()?;
     let production = resolve_build(site, &to).await?;
     if let Some(run_for) = spec.run_for {
@@ -49,7 +49,7 @@ pub async fn propose(
             return Ok(preflight.refuse(None));
         }
     }
-    preflight.plan.bystanders = candidates.iter().map(|job| job.id.clone()).collect();
+    preflight.plan.other_jobs = candidates.iter().map(|job| job.id.clone()).collect();
     let destination = private.map(|it| it.address.clone()).or(spec.cluster.clone());
     preflight.head_for(destination.or(runbook.destination()?).as_ref()).await?;
     if preflight.there.cluster.target.starter().is_some() || production.jar.is_none() {
@@ -58,7 +58,7 @@ pub async fn propose(
             "name one in `rehearsal.cluster`, or have one made with `rehearsal.flink-home`",
         ));
     }
-    preflight.home = runbook.flink_home()?.map(Home::open).transpose()?;
+    preflight.home = runbook.flink_home()?.map(FlinkHome::open).transpose()?;
     if let (Some(private), Some(_)) = (private, given) {
         preflight.plan.savepoints.dir = Some(private.folder().display().to_string());
     } else {
@@ -79,7 +79,7 @@ pub async fn propose(
         &mut build,
         private.map_or(directory.clone(), |it| it.folder().display().to_string()),
     );
-    let mut new = Incoming::new(JobId::random(), build, Origin::Copy);
+    let mut new = NewJob::new(JobId::random(), build, StateSource::Copy);
     let (there, classes) = (preflight.there.clone(), state::named_in(saved.as_ref().ok()));
     let reading =
         preflight.read(Check::NewGraph, &there, &new.build, (&new.job, None), &classes).await?;
@@ -88,10 +88,10 @@ pub async fn propose(
         return Ok(preflight.refuse(running));
     };
     let [planned, old] = read_production(&mut preflight, &production, live.as_ref()).await?;
-    let [planned, old] = [&planned, &old].map(|reading| reading.as_ref()?.blueprint.as_ref().ok());
+    let [planned, old] = [&planned, &old].map(|reading| reading.as_ref()?.job_graph.as_ref().ok());
 
-    let evidence = Evidence { old: old.filter(|_| given.is_none()), ..evidence(&saved) };
-    let (mut findings, inheritance) =
+    let evidence = StateEvidence { old: old.filter(|_| given.is_none()), ..evidence(&saved) };
+    let (mut findings, state_mapping) =
         hand_over(evidence, reading, (&to.drop_state, "to.drop-state"), against_savepoint);
     // The sinks start with no state. And unless a snapshot is given, the checkpoint that was read
     // only stands for a savepoint, which has no records in flight.
@@ -99,7 +99,7 @@ pub async fn propose(
     findings.retain(|it| it.id != Check::InFlight || given.is_some());
     preflight.choose_claim_mode(&mut new, Some(reading), false);
     let live_builds = planned.into_iter().chain(old).collect();
-    let neighbours = Neighbours {
+    let neighbours = IsolationEvidence {
         new: own,
         live: live_builds,
         saved: saved.as_ref().ok(),
@@ -110,7 +110,7 @@ pub async fn propose(
     preflight.add_all(private.is_none().then(|| slots::judge(&there.facts, None, &reading.graph)));
     (new.streams, _) = preflight.ask_broker(Some(evidence.snapshot), own, Duration::ZERO).await;
     preflight.commands();
-    new.inheritance = inheritance;
+    new.state_mapping = state_mapping;
 
     let slots = slots::slots(&reading.graph, None);
     let private = private.map(|it| PrivateCluster { folder: it.folder().into(), slots });
@@ -125,13 +125,13 @@ pub async fn propose(
 
 async fn read_state(
     preflight: &mut Preflight<'_>,
-    live: Option<&Examined>,
+    live: Option<&ObservedJob>,
     given: Option<&str>,
 ) -> Result<Read> {
     let (Some(live), None) = (live, given) else {
         let path = given.expect("without a savepoint there is a job");
-        let sighting = preflight.sight(path, false).await;
-        return Ok(preflight.read_sighted(path, &sighting, Depth::States).await);
+        let presence = preflight.sight(path, false).await;
+        return Ok(preflight.read_sighted(path, &presence, ReadDepth::States).await);
     };
     let health = job_healthy::judge(&live.job, &live.failures, &live.checkpoints);
     let may_save = preflight.try_directory().await && !health.failed();
@@ -143,7 +143,7 @@ async fn read_state(
 async fn read_production(
     preflight: &mut Preflight<'_>,
     to: &Build,
-    live: Option<&Examined>,
+    live: Option<&ObservedJob>,
 ) -> Result<[Option<Reading>; 2]> {
     let (site, job, classes) = (preflight.site, JobId::random(), Default::default());
     let recorded = live.and_then(|live| site.history.start_of(&live.job.id));

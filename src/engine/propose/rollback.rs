@@ -8,11 +8,11 @@ use super::way_back::{self, Destination, Manner};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
 use crate::engine::cluster::examine;
-use crate::engine::site::Site;
+use crate::engine::job_context::JobContext;
 use crate::engine::{Summary, status};
 use crate::flink::JobSummary;
-use crate::journal::{Kind, Outcome, Run};
-use crate::runbook::{Address, Moment};
+use crate::journal::{Outcome, Run, RunKind};
+use crate::runbook::{Address, Hook};
 use crate::savepoint;
 
 #[derive(Default)]
@@ -32,14 +32,14 @@ enum Choice<'a> {
     Stay(String),
 }
 
-pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Proposal> {
+pub async fn propose(site: &JobContext<'_>, options: &RollbackOptions) -> Result<Proposal> {
     if let Some(run) = site.history.unfinished().filter(|_| options.keep_progress.is_some())
         && run.keeps_progress()
         && run.has_acted()
     {
         return Ok(Proposal::Resume);
     }
-    if let Some(run) = site.history.unfinished().filter(|run| run.has_candidate()) {
+    if let Some(run) = site.history.unfinished().filter(|run| run.is_side_by_side()) {
         let is_for_it = options.savepoint.is_none()
             && options.run.as_ref().is_none_or(|id| *id == run.id.to_string());
         return Ok(if is_for_it {
@@ -56,19 +56,19 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     preflight.is_rollback = true;
     let mut candidates = preflight.candidates();
     // The operator deletes the outgoing job of a transition by itself.
-    let legs = site
+    let attempts = site
         .history
         .last_change()
         .into_iter()
-        .flat_map(Run::legs)
-        .filter(|leg| leg.is_transition());
+        .flat_map(Run::attempts)
+        .filter(|attempt| attempt.is_transition());
     if candidates.len() > 1 {
-        candidates.retain(|job| legs.clone().all(|leg| leg.old_job() != Some(&job.id)));
+        candidates.retain(|job| attempts.clone().all(|attempt| attempt.old_job() != Some(&job.id)));
     }
 
-    if let Some(run) = site.history.last_change().filter(|run| run.is_going_back())
-        && run.leg().origin().is_some_and(|path| savepoint::same(path, &destination.savepoint))
-        && candidates.iter().any(|job| Some(&job.id) == run.leg().job())
+    if let Some(run) = site.history.last_change().filter(|run| run.is_rolling_back())
+        && run.attempt().origin().is_some_and(|path| savepoint::same(path, &destination.savepoint))
+        && candidates.iter().any(|job| Some(&job.id) == run.attempt().job())
     {
         if site.history.unfinished().is_some_and(|unfinished| unfinished.id == run.id) {
             return Ok(Proposal::Resume);
@@ -78,11 +78,11 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     }
 
     // A hook that only warns must not block the way back either.
-    match site.context.runbook.commands(&[Moment::OnRollback]) {
+    match site.context.runbook.commands(&[Hook::OnRollback]) {
         Ok(commands) => preflight.plan.commands = commands,
         Err(problem) => preflight.add(Check::CommandsReady.warn(problem.message)),
     }
-    preflight.plan.dropped_on_return = site.context.runbook.dropped_on_return()?;
+    preflight.plan.dropped_on_rollback = site.context.runbook.dropped_on_rollback()?;
     preflight.plan.undoes = destination.undoes.map(|run| run.id.clone());
     if let Some(recorded) = destination.undoes.and_then(|run| run.plan.as_ref()) {
         let dir = &mut preflight.plan.savepoints.dir;
@@ -90,8 +90,8 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
         for (name, kind) in &recorded.sinks {
             preflight.plan.sinks.entry(name.clone()).or_insert(*kind);
         }
-        preflight.plan.bystanders.clone_from(&recorded.bystanders);
-        candidates.retain(|job| !recorded.bystanders.contains(&job.id));
+        preflight.plan.other_jobs.clone_from(&recorded.other_jobs);
+        candidates.retain(|job| !recorded.other_jobs.contains(&job.id));
     }
 
     let old = if candidates.is_empty() && options.job.is_none() {
@@ -122,21 +122,21 @@ pub async fn propose(site: &Site<'_>, options: &RollbackOptions) -> Result<Propo
     Ok(Proposal::New(draft.await?))
 }
 
-async fn choose<'a>(site: &'a Site<'_>, options: &RollbackOptions) -> Result<Choice<'a>> {
+async fn choose<'a>(site: &'a JobContext<'_>, options: &RollbackOptions) -> Result<Choice<'a>> {
     let history = &site.history;
-    let latest_attempt = history.newest_first().find(|run| run.kind == Kind::Upgrade);
+    let latest_attempt = history.newest_first().find(|run| run.kind == RunKind::Upgrade);
     if let Some(path) = &options.savepoint {
         return to_savepoint(site, path, latest_attempt).await.map(Box::new).map(Choice::Go);
     }
     let run = match (&options.run, history.unfinished()) {
         (Some(id), _) => {
-            history.get(id).filter(|run| run.kind == Kind::Upgrade).ok_or_else(|| {
+            history.get(id).filter(|run| run.kind == RunKind::Upgrade).ok_or_else(|| {
                 Problem::new(format!("no upgrade has the id `{id}`"))
                     .hint(format!("to list the runs: {}", site.context.command("history", &[])))
             })?
         }
-        (None, Some(run)) if run.kind == Kind::Upgrade && run.has_acted() => run,
-        (None, Some(run)) if run.kind == Kind::Rollback => {
+        (None, Some(run)) if run.kind == RunKind::Upgrade && run.has_acted() => run,
+        (None, Some(run)) if run.kind == RunKind::Rollback => {
             return Ok(Choice::Go(Box::new(Destination::of_rollback(run, history)?)));
         }
         (None, _) => latest_attempt.ok_or_else(|| no_record(site))?,
@@ -149,7 +149,7 @@ async fn choose<'a>(site: &'a Site<'_>, options: &RollbackOptions) -> Result<Cho
         return Ok(Choice::Stay(format!("the upgrade {id} has already been rolled back")));
     }
     if let Some(later) = history.last_change().filter(|_| options.run.is_none())
-        && matches!(later.kind, Kind::Deploy | Kind::Retire)
+        && matches!(later.kind, RunKind::Deploy | RunKind::Retire)
     {
         return Ok(Choice::Stay(format!("the last change is the {} {}", later.kind, later.id)));
     }
@@ -157,12 +157,13 @@ async fn choose<'a>(site: &'a Site<'_>, options: &RollbackOptions) -> Result<Cho
 }
 
 async fn to_savepoint<'a>(
-    site: &'a Site<'_>,
+    site: &'a JobContext<'_>,
     path: &str,
     latest: Option<&'a Run>,
 ) -> Result<Destination<'a>> {
     let took_it = site.history.newest_first().find(|run| {
-        run.kind == Kind::Upgrade && run.savepoint().is_some_and(|own| savepoint::same(own, path))
+        run.kind == RunKind::Upgrade
+            && run.savepoint().is_some_and(|own| savepoint::same(own, path))
     });
     let savepoint = path.to_owned();
     if let Some(Ok(recorded)) = took_it.map(Destination::before) {
@@ -187,15 +188,15 @@ async fn to_savepoint<'a>(
 }
 
 /// Where the old build ran. That matters only if the job has been moved since.
-fn cluster_for(site: &Site, destination: &Destination) -> Result<Option<Address>> {
+fn cluster_for(site: &JobContext, destination: &Destination) -> Result<Option<Address>> {
     let Some(undone) = destination.recorded() else {
         return site.context.runbook.cluster().map(Some);
     };
-    let has_moved = site.history.runs().iter().any(|r| destination.is_before(r) && r.has_crossed());
+    let has_moved = site.history.runs().iter().any(|r| destination.is_before(r) && r.has_moved());
     Ok(undone.plan.as_ref().filter(|_| has_moved).map(|plan| plan.cluster.clone()))
 }
 
-fn no_record(site: &Site) -> Problem {
+fn no_record(site: &JobContext) -> Problem {
     let command = site.context.command("rollback", &["--savepoint", "PATH"]);
     Problem::new(format!("there is no record of an upgrade in {}", site.store.root()))
         .hint(
@@ -204,7 +205,7 @@ fn no_record(site: &Site) -> Problem {
         .hint(format!("or start `from` from a savepoint, which needs no record: {command}"))
 }
 
-async fn stay(site: &Site<'_>, reason: String) -> Result<Summary> {
+async fn stay(site: &JobContext<'_>, reason: String) -> Result<Summary> {
     let selector = site.context.runbook.selector()?;
     let is_running = !site.candidates(&selector, &site.here.flink().jobs().await?).is_empty();
     let mut account = Problem::new(format!("nothing to roll back: {reason}"));
@@ -222,7 +223,7 @@ async fn stay(site: &Site<'_>, reason: String) -> Result<Summary> {
 
 /// The job that flinkup started last, which has since ended. Its checkpoints decide the duplicates.
 fn last_started<'a>(
-    site: &Site,
+    site: &JobContext,
     destination: &Destination,
     jobs: &'a [JobSummary],
 ) -> Option<&'a JobSummary> {

@@ -8,15 +8,15 @@ use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
 use crate::checks::before::job_healthy;
 use crate::checks::duplicates::Written;
-use crate::checks::state::Inheritance;
-use crate::engine::cluster::Examined;
-use crate::engine::site::Site;
+use crate::checks::state::StateMapping;
+use crate::engine::cluster::ObservedJob;
+use crate::engine::job_context::JobContext;
 use crate::engine::{Summary, status};
 use crate::flink::{JobState, JobSummary};
-use crate::graph::Home;
-use crate::journal::{Build, Incoming, Kind, Origin, Outcome, Run, Stop};
+use crate::graph::FlinkHome;
+use crate::journal::{Build, NewJob, Outcome, Run, RunKind, StateSource, StopState};
 use crate::kubernetes::spec::upgrade_mode;
-use crate::runbook::Moment;
+use crate::runbook::Hook;
 
 #[derive(Default)]
 pub struct UpgradeOptions {
@@ -26,12 +26,12 @@ pub struct UpgradeOptions {
     pub from_checkpoint: bool,
 }
 
-pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Proposal> {
+pub async fn propose(site: &JobContext<'_>, options: &UpgradeOptions) -> Result<Proposal> {
     let runbook = site.context.runbook;
     let (spec, destination) = (runbook.to()?, runbook.destination()?);
     runbook.brokers()?;
     let new = resolve_build(site, &spec).await?;
-    let mut preflight = Preflight::begin(site, read_plan(site, Moment::ALL)?).await?;
+    let mut preflight = Preflight::begin(site, read_plan(site, Hook::ALL)?).await?;
     // A job that cannot take a savepoint can have no other start beside it.
     let extras = match options.from_checkpoint {
         true => Extras::default(),
@@ -42,22 +42,22 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
         },
     };
     let origin = match &extras.switchover {
-        _ if options.from_checkpoint => Origin::LastCheckpoint,
-        Some(_) => Origin::Copy,
+        _ if options.from_checkpoint => StateSource::LastCheckpoint,
+        Some(_) => StateSource::Copy,
         None if new.options.spec.as_ref().is_some_and(|it| upgrade_mode(it) == "stateless") => {
-            Origin::Empty
+            StateSource::Empty
         }
-        None => Origin::Stop,
+        None => StateSource::Stop,
     };
 
     if let Some(run) = site.history.unfinished()
-        && (run.has_candidate() || !matches!(run.leg().stop, Stop::Failed(_)))
+        && (run.is_side_by_side() || !matches!(run.attempt().stop, StopState::Failed(_)))
         && site.strangers(run, &preflight.here.jobs).is_empty()
     {
         if is_same_change(run, &new, &origin) {
             return Ok(Proposal::Resume);
         }
-        if run.is_in_mid_air() || run.has_candidate() {
+        if run.is_job_down() || run.is_side_by_side() {
             return Ok(status::unfinished(site).await.into());
         }
     }
@@ -81,26 +81,32 @@ pub async fn propose(site: &Site<'_>, options: &UpgradeOptions) -> Result<Propos
         preflight.add(Check::NotRolledBack.fail(message).hint("to try it again, add `--retry`"));
     }
 
-    preflight.home = runbook.flink_home()?.map(Home::open).transpose()?;
+    preflight.home = runbook.flink_home()?.map(FlinkHome::open).transpose()?;
     preflight.expect(&new);
-    preflight.plan.dropped_on_return = runbook.dropped_on_return()?;
+    preflight.plan.dropped_on_rollback = runbook.dropped_on_rollback()?;
     let (job, build) =
         (preflight.next_job(Some(&old.job.id)), new.inheriting(old.details.parallelism));
     let colour = current.as_ref().map(|build| build.colour).unwrap_or_default();
-    let build =
-        Build { colour: if origin == Origin::Copy { colour.other() } else { colour }, ..build };
-    let incoming = Incoming {
+    let build = Build {
+        colour: if origin == StateSource::Copy { colour.other() } else { colour },
+        ..build
+    };
+    let incoming = NewJob {
         replays: options.from_checkpoint.then_some(Written::Uncommitted),
         claim_mode: spec.claim_mode,
         expected_size: preflight.state_size(&old).await?,
-        inheritance: Inheritance { drops: spec.drop_state, ..Inheritance::default() },
-        ..Incoming::new(job, build, origin)
+        state_mapping: StateMapping { drops: spec.drop_state, ..StateMapping::default() },
+        ..NewJob::new(job, build, origin)
     };
     check(preflight, &old, current, incoming, extras).await.map(Proposal::New)
 }
 
 /// The journal wins over `from`, which may be releases out of date and is then not even read.
-async fn current_build(site: &Site<'_>, old: &Examined, new: &Build) -> Result<Option<Build>> {
+async fn current_build(
+    site: &JobContext<'_>,
+    old: &ObservedJob,
+    new: &Build,
+) -> Result<Option<Build>> {
     let build = match site.history.start_of(&old.job.id) {
         Some((_, build)) => Some(build.clone()),
         None if let Some(spec) = site.context.runbook.from()? => {
@@ -123,9 +129,10 @@ async fn current_build(site: &Site<'_>, old: &Examined, new: &Build) -> Result<O
     Ok(build.map(|build| build.inheriting(old.details.parallelism)))
 }
 
-fn is_same_change(run: &Run, build: &Build, origin: &Origin) -> bool {
-    let new = run.first.course.new.as_ref();
-    run.kind == Kind::Upgrade && new.is_some_and(|new| new.build.is(build) && new.origin == *origin)
+fn is_same_change(run: &Run, build: &Build, origin: &StateSource) -> bool {
+    let new = run.first.cutover.new.as_ref();
+    run.kind == RunKind::Upgrade
+        && new.is_some_and(|new| new.build.is(build) && new.origin == *origin)
 }
 
 /// The last job of this name that ever had tasks, if it ended with no savepoint. A refused submit
@@ -137,7 +144,7 @@ fn last_failed<'a>(preflight: &'a Preflight, wanted: Option<&JobId>) -> Option<&
         .filter(|job| job.state != JobState::Finished)
 }
 
-fn unchanged(site: &Site, old: &Examined, build: &Build) -> Summary {
+fn unchanged(site: &JobContext, old: &ObservedJob, build: &Build) -> Summary {
     let jar = build.name();
     let mut account = Problem::new(match site.history.start_of(&old.job.id) {
         Some(_) => format!("{jar} already runs"),
@@ -148,5 +155,9 @@ fn unchanged(site: &Site, old: &Examined, build: &Build) -> Summary {
     account.details.extend(health.failed().then(|| health.message.clone()));
     let account = account.hint("to restart it from a savepoint, add `--force`");
     let job_id = Some(old.job.id.clone());
-    Summary { job_id, checks: vec![health.softened()], ..Summary::of(Outcome::Unchanged, account) }
+    Summary {
+        job_id,
+        checks: vec![health.as_warning()],
+        ..Summary::of(Outcome::Unchanged, account)
+    }
 }

@@ -12,16 +12,16 @@ use crate::base::{JobId, Problem, Result, words};
 use crate::checks::before::{job_healthy, savepoint, slots};
 use crate::checks::duplicates::{self, Replay, Written};
 use crate::checks::input::{InputReplay, Replayability};
-use crate::checks::kafka::{Bookmark, offsets, replay};
-use crate::checks::state::{self, Handover, Inheritance};
+use crate::checks::kafka::{KafkaPositions, offsets, replay};
+use crate::checks::state::{self, StateAssignment, StateMapping};
 use crate::checks::{Check, Finding, Verdict};
-use crate::engine::cluster::{Examined, examine};
+use crate::engine::cluster::{ObservedJob, examine};
+use crate::engine::job_context::JobContext;
 use crate::engine::kafka::committed;
-use crate::engine::site::Site;
 use crate::flink::{JobSummary, SavepointMode};
-use crate::graph::Blueprint;
-use crate::journal::{Build, History, Incoming, Origin, Run, Start};
-use crate::savepoint::{Depth, Sighting};
+use crate::graph::JobGraph;
+use crate::journal::{Build, History, NewJob, Run, StartState, StateSource};
+use crate::savepoint::{ReadDepth, SavepointPresence};
 
 /// The build and the state to go back to.
 pub struct Destination<'a> {
@@ -86,7 +86,7 @@ impl<'a> Destination<'a> {
 
     /// Whether the build ran with the changelog backend when it was stopped.
     pub fn has_used_changelog(&self) -> bool {
-        let old = self.recorded().and_then(|run| run.first.course.old.as_ref());
+        let old = self.recorded().and_then(|run| run.first.cutover.old.as_ref());
         old.is_some_and(|old| old.uses_changelog)
     }
 
@@ -96,14 +96,15 @@ impl<'a> Destination<'a> {
 }
 
 /// An upgrade's own way back, after its new job has failed.
-pub async fn after_failure(site: &Site<'_>, run: &Run) -> Result<Draft> {
+pub async fn after_failure(site: &JobContext<'_>, run: &Run) -> Result<Draft> {
     let destination = Destination::before(run)?;
     let plan = run.plan.clone().expect("a run that has acted has a plan");
-    let crossing = run.first.course.crossing.as_ref();
-    let here = crossing.map_or(Ok(site.here.clone()), |crossing| site.cluster(&crossing.to))?;
+    let cluster_move = run.first.cutover.cluster_move.as_ref();
+    let here = cluster_move
+        .map_or(Ok(site.here.clone()), |cluster_move| site.cluster(&cluster_move.to))?;
     let mut preflight = Preflight::within(site, &run.id, plan, here.clone()).await?;
     preflight.is_rollback = true;
-    preflight.head_for(crossing.map(|crossing| &crossing.from)).await?;
+    preflight.head_for(cluster_move.map(|cluster_move| &cluster_move.from)).await?;
     if let Some(stranger) = site.strangers(run, &preflight.here.jobs).first() {
         let message = format!("someone else has started job {} meanwhile", stranger.id);
         preflight.add(Check::JobKnown.fail(message));
@@ -129,15 +130,15 @@ pub async fn after_failure(site: &Site<'_>, run: &Run) -> Result<Draft> {
 pub(super) async fn check<'r>(
     mut preflight: Preflight<'_>,
     destination: &Destination<'_>,
-    old: Option<&Examined>,
+    old: Option<&ObservedJob>,
     since: impl IntoIterator<Item = &'r Run>,
     contested: Option<&JobId>,
     manner: Manner,
 ) -> Result<Draft> {
     let (path, recorded) = (&destination.savepoint, destination.recorded());
-    let sighting = preflight.sight(path, recorded.is_some_and(|run| run.first.claims())).await;
-    let taken = match sighting {
-        Sighting::Present { written } => destination.taken.or(written),
+    let presence = preflight.sight(path, recorded.is_some_and(|run| run.first.claims())).await;
+    let taken = match presence {
+        SavepointPresence::Present { written } => destination.taken.or(written),
         _ => destination.taken,
     };
     let age = taken.map(|taken| words::between(taken, Timestamp::now()));
@@ -151,19 +152,19 @@ pub(super) async fn check<'r>(
         _ => destination.build.clone(),
     };
     let job = contested.cloned().unwrap_or_else(|| preflight.next_job(old.map(|old| &old.job.id)));
-    let mut new = Incoming {
+    let mut new = NewJob {
         is_contested: contested.is_some(),
         expected_size: recorded
-            .and_then(|run| run.first.course.new.as_ref()?.expected_size.clone()),
+            .and_then(|run| run.first.cutover.new.as_ref()?.expected_size.clone()),
         replays: Some(written),
-        ..Incoming::new(job, build, Origin::Savepoint(path.clone()))
+        ..NewJob::new(job, build, StateSource::Savepoint(path.clone()))
     };
     let by_old = old.map(|old| Written::by(&old.job, &old.checkpoints, Some(path)));
     let written = written.max(by_old.unwrap_or(Written::Nothing));
 
     preflight.expect(&new.build);
-    let depth = if recorded.is_some() { Depth::Positions } else { Depth::States };
-    let saved = preflight.read_sighted(path, &sighting, depth).await;
+    let depth = if recorded.is_some() { ReadDepth::Positions } else { ReadDepth::States };
+    let saved = preflight.read_sighted(path, &presence, depth).await;
     let reading = check_build(&mut preflight, destination, &saved, &mut new).await?;
     preflight.choose_claim_mode(&mut new, reading.as_ref(), destination.has_used_changelog());
     let input = match (
@@ -171,7 +172,7 @@ pub(super) async fn check<'r>(
         recorded.and_then(|run| run.first.input()),
     ) {
         (None, Some(recorded)) => recorded.clone(),
-        (blueprint, _) => InputReplay::of(blueprint),
+        (job_graph, _) => InputReplay::of(job_graph),
     };
     let is_replayable = input.verdict == Replayability::Possible;
     preflight.add(savepoint::age(age, is_replayable, manner.accepts_replay));
@@ -180,18 +181,18 @@ pub(super) async fn check<'r>(
         finding => preflight.findings.push(finding),
     }
     new.input = Some(input);
-    if let Some(Reading { blueprint: Ok(blueprint), .. }) = &reading {
-        preflight.add_all(duplicates::table_commits(written, blueprint));
-        let bookmark = saved.as_ref().ok().map(Bookmark::from);
-        let bookmark = bookmark.or(recorded.and_then(|run| run.first.bookmark.clone()));
-        check_kafka(&mut preflight, (&saved, bookmark, taken), blueprint, old, &mut new).await;
+    if let Some(Reading { job_graph: Ok(job_graph), .. }) = &reading {
+        preflight.add_all(duplicates::table_commits(written, job_graph));
+        let positions = saved.as_ref().ok().map(KafkaPositions::from);
+        let positions = positions.or(recorded.and_then(|run| run.first.positions.clone()));
+        check_kafka(&mut preflight, (&saved, positions, taken), job_graph, old, &mut new).await;
     }
     let graph = reading.map(|reading| reading.graph);
     // With no job to end there is nothing to lose by trying, and its slots may not show as free yet.
     if let (Some(graph), Some(live)) = (&graph, old.filter(|old| old.job.is_live())) {
         let freed = Some(&live.details.graph).filter(|_| !preflight.is_move());
         let finding = slots::judge(&preflight.there.facts, freed, graph);
-        preflight.add(if live.job.is_up() { finding } else { finding.softened() });
+        preflight.add(if live.job.is_up() { finding } else { finding.as_warning() });
     }
     let saves = old.is_some_and(|old| {
         !manner.cancels && job_healthy::is_steady(&old.job, &old.failures, &old.checkpoints)
@@ -213,30 +214,30 @@ async fn check_build(
     preflight: &mut Preflight<'_>,
     destination: &Destination<'_>,
     saved: &Read,
-    new: &mut Incoming,
+    new: &mut NewJob,
 ) -> Result<Option<Reading>> {
     let (path, recorded) = (&destination.savepoint, destination.recorded());
-    let checks: fn(&Handover) -> _ =
+    let checks: fn(&StateAssignment) -> _ =
         if recorded.is_some() { state::places } else { against_savepoint };
     let (there, classes) = (preflight.there.clone(), state::named_in(saved.as_ref().ok()));
     let values = (&new.job, Some(path.as_str()));
     let reading = preflight.read(Check::OldGraph, &there, &new.build, values, &classes).await?;
     // Where that is out of sight, the upgrade's own preflight has said all that can be said.
     if let Some(reading) = reading.as_ref().filter(|_| recorded.is_none() || saved.is_ok()) {
-        let drops = (&preflight.plan.dropped_on_return[..], "from.drop-state");
-        let (findings, inheritance) = hand_over(evidence(saved), reading, drops, checks);
+        let drops = (&preflight.plan.dropped_on_rollback[..], "from.drop-state");
+        let (findings, state_mapping) = hand_over(evidence(saved), reading, drops, checks);
         // Neither of these loses anything here, so neither may block the way back.
         let soften = |f: Finding| {
             if matches!(f.id, Check::DropState | Check::TransactionalPrefix) {
-                f.softened()
+                f.as_warning()
             } else {
                 f
             }
         };
         preflight.add_all(findings.into_iter().map(soften));
-        let before = recorded.and_then(|run| run.first.course.new.as_ref());
-        let sizes = before.map_or(inheritance.sizes, |new| new.inheritance.sizes.clone());
-        new.inheritance = Inheritance { sizes, ..inheritance };
+        let before = recorded.and_then(|run| run.first.cutover.new.as_ref());
+        let sizes = before.map_or(state_mapping.sizes, |new| new.state_mapping.sizes.clone());
+        new.state_mapping = StateMapping { sizes, ..state_mapping };
     }
     Ok(reading)
 }
@@ -244,21 +245,21 @@ async fn check_build(
 /// Whether the broker still has what the savepoint needs, and which input will be read again.
 async fn check_kafka(
     preflight: &mut Preflight<'_>,
-    (saved, bookmark, taken): (&Read, Option<Bookmark>, Option<Timestamp>),
-    blueprint: &Blueprint,
-    old: Option<&Examined>,
-    new: &mut Incoming,
+    (saved, positions, taken): (&Read, Option<KafkaPositions>, Option<Timestamp>),
+    job_graph: &JobGraph,
+    old: Option<&ObservedJob>,
+    new: &mut NewJob,
 ) {
     let survey;
     (new.streams, survey) =
-        preflight.ask_broker(Some(evidence(saved).snapshot), blueprint, Duration::ZERO).await;
-    let Some((survey, bookmark)) = survey.zip(bookmark) else { return };
-    preflight.add_all(taken.into_iter().flat_map(|taken| survey.rollback_point(&bookmark, taken)));
+        preflight.ask_broker(Some(evidence(saved).snapshot), job_graph, Duration::ZERO).await;
+    let Some((survey, positions)) = survey.zip(positions) else { return };
+    preflight.add_all(taken.into_iter().flat_map(|taken| survey.rollback_point(&positions, taken)));
     let storage = &preflight.site.context.storage;
     if let Some(old) = old
         && let Some(until) = committed(storage, &old.checkpoints, None).await
     {
-        new.ranges = replay::ranges(&offsets(&bookmark.offsets), &until);
+        new.ranges = replay::ranges(&offsets(&positions.offsets), &until);
     }
 }
 
@@ -273,18 +274,19 @@ fn written_since<'r>(
     listed: &[JobSummary],
 ) -> Written {
     let is_listed = |job: &JobId| listed.iter().any(|listed| listed.is_witness(job));
-    let legs = runs.into_iter().flat_map(|run| run.legs().map(move |leg| (run, leg)));
-    let each = legs.map(|(run, leg)| {
+    let attempts =
+        runs.into_iter().flat_map(|run| run.attempts().map(move |attempt| (run, attempt)));
+    let each = attempts.map(|(run, attempt)| {
         let inherited =
-            leg.course.new.as_ref().and_then(|new| new.replays).unwrap_or(Written::Nothing);
-        let own = match &leg.start {
-            _ if leg.has_checkpointed() => Written::Committed(1),
-            Start::Accepted(job) if ending.is_none_or(|ending| ending.id != *job) => {
+            attempt.cutover.new.as_ref().and_then(|new| new.replays).unwrap_or(Written::Nothing);
+        let own = match &attempt.start {
+            _ if attempt.has_checkpointed() => Written::Committed(1),
+            StartState::Accepted(job) if ending.is_none_or(|ending| ending.id != *job) => {
                 Written::Unknown
             }
             // "Not listed" proves "never ran" only while the cluster still lists the job before it.
-            Start::Intended(_)
-                if run.has_crossed() || !run.first.old_job().is_some_and(is_listed) =>
+            StartState::Intended(_)
+                if run.has_moved() || !run.first.old_job().is_some_and(is_listed) =>
             {
                 Written::Unknown
             }

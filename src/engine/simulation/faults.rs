@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::model::{Model, Request};
-use crate::flink::Wire;
+use crate::flink::Transport;
 
 /// The weather for one process.
 #[derive(Clone, Copy, Debug, Default)]
@@ -114,7 +114,7 @@ impl Line {
 }
 
 #[async_trait(?Send)]
-impl Wire for Line {
+impl Transport for Line {
     fn http(&self) -> &reqwest::Client {
         static HTTP: LazyLock<reqwest::Client> =
             LazyLock::new(|| reqwest::Client::builder().tls_certs_only([]).build().unwrap());
@@ -124,7 +124,7 @@ impl Wire for Line {
     async fn carry(
         &self,
         mut request: reqwest::Request,
-    ) -> Result<reqwest::Response, crate::flink::Miss> {
+    ) -> Result<reqwest::Response, crate::flink::TransportError> {
         let body = match request.body_mut().take() {
             Some(body) => reqwest::Response::from(http::Response::new(body)).text().await.unwrap(),
             None => String::new(),
@@ -158,7 +158,8 @@ impl Wire for Line {
         if changes {
             self.faults.moment().await;
         }
-        let (status, body) = reply.ok_or(crate::flink::Miss::Silence("connection reset".into()))?;
+        let (status, body) =
+            reply.ok_or(crate::flink::TransportError::Silence("connection reset".into()))?;
         Ok(http::Response::builder().status(status).body(body.to_string()).unwrap().into())
     }
 }

@@ -38,7 +38,7 @@ struct Schedule<'a> {
     /// The same, with a `state` of its own.
     theirs: &'a Runbook,
     /// The processes that have said that they changed nothing.
-    bystanders: std::cell::RefCell<Vec<usize>>,
+    other_jobs: std::cell::RefCell<Vec<usize>>,
 }
 
 fn simulate(seeds: Range<u64>, script: impl AsyncFn(&mut Schedule)) {
@@ -61,8 +61,8 @@ fn simulate(seeds: Range<u64>, script: impl AsyncFn(&mut Schedule)) {
             let ([ours, theirs], world) = (&runbooks[index], World::new(seed));
             world.model.borrow_mut().start(JobId::derived("v1").to_string(), "v1", 0, None);
             sleep(Duration::from_millis(random.u64(1000..3000))).await;
-            let (build, bystanders) = (BUILDS[index], Default::default());
-            let mut schedule = Schedule { world, random, build, ours, theirs, bystanders };
+            let (build, other_jobs) = (BUILDS[index], Default::default());
+            let mut schedule = Schedule { world, random, build, ours, theirs, other_jobs };
             script(&mut schedule).await;
             schedule.recover().await;
         });
@@ -105,7 +105,7 @@ impl Schedule<'_> {
         match (summary.outcome, verb) {
             (_, "status" | "unlock") | (Outcome::NeedsAttention, _) => {}
             (Outcome::Refused | Outcome::Error | Outcome::Unchanged, _) => {
-                self.bystanders.borrow_mut().push(process);
+                self.other_jobs.borrow_mut().push(process);
             }
             (Outcome::AwaitingPromotion, _) => self.assert(false, "nothing runs beside the job"),
             (Outcome::Done | Outcome::RolledBack, _) => {
@@ -165,7 +165,7 @@ impl Schedule<'_> {
         self.assert(model.broken_promises.is_empty(), &model.broken_promises.join(", "));
         self.assert(model.jobs.iter().any(|job| job.is_live()), "no job runs in the end");
         let liar =
-            self.bystanders.borrow().iter().copied().find(|process| model.actors.contains(process));
+            self.other_jobs.borrow().iter().copied().find(|process| model.actors.contains(process));
         self.assert(liar.is_none(), &format!("process {liar:?} changed a job, and said otherwise"));
     }
 

@@ -3,15 +3,15 @@
 //! This is the only place where flinkup deletes a savepoint, and only in the rehearsal's own folders.
 
 use crate::base::{Problem, Result};
-use crate::engine::pace::{CALM, Pace};
-use crate::engine::site::Site;
+use crate::engine::job_context::JobContext;
+use crate::engine::poller::{CALM, Poller};
 use crate::flink::Operation;
-use crate::journal::{Journal, Outcome, Purpose, Record, Run, Start};
+use crate::journal::{Journal, Outcome, Purpose, Record, Run, StartState};
 use crate::storage::{Error, Location};
-use crate::target::Private;
+use crate::target::LocalCluster;
 
 /// After a crash. Nothing else waits on this, so a failure only warns. Returns whether all is gone.
-pub async fn clear_leftovers(site: &Site<'_>) -> bool {
+pub async fn clear_leftovers(site: &JobContext<'_>) -> bool {
     let mut is_clear = true;
     for run in site.history.uncleared() {
         let journal = site.store.reopen(&run.id).await.inspect_err(|it| site.warn(&it.message));
@@ -25,7 +25,7 @@ pub async fn clear_leftovers(site: &Site<'_>) -> bool {
     is_clear
 }
 
-pub(super) async fn clear(site: &Site<'_>, journal: &Journal) -> bool {
+pub(super) async fn clear(site: &JobContext<'_>, journal: &Journal) -> bool {
     let run = journal.run();
     let step = site.step(format!("Remove rehearsal {}", run.id));
     let removed = tokio::select! {
@@ -45,21 +45,22 @@ pub(super) async fn clear(site: &Site<'_>, journal: &Journal) -> bool {
     true
 }
 
-async fn remove(site: &Site<'_>, run: &Run) -> Result<()> {
-    let (plan, course) = (run.plan.as_ref().expect("it has a plan"), &run.first.course);
-    let Some(beside) = &course.beside else { return Ok(()) };
+async fn remove(site: &JobContext<'_>, run: &Run) -> Result<()> {
+    let (plan, cutover) = (run.plan.as_ref().expect("it has a plan"), &run.first.cutover);
+    let Some(beside) = &cutover.beside else { return Ok(()) };
     let mut folders = [&beside.directory, &beside.copy].map(|path| Location::parse(path)).to_vec();
     folders.retain(|folder| folder.name().starts_with(&run.id.to_string()));
     match &beside.purpose {
         // A private cluster has ended with the process that started it.
         Purpose::Rehearsal { private: Some(private), .. } if run.id != site.context.run => {
             let folder = Location::of_path(&private.folder);
-            folders.extend(folder.name().starts_with(Private::FOLDER_PREFIX).then_some(folder));
+            folders
+                .extend(folder.name().starts_with(LocalCluster::FOLDER_PREFIX).then_some(folder));
         }
         _ => {
             let cluster =
-                site.cluster(course.crossing.as_ref().map_or(&plan.cluster, |it| &it.to))?;
-            let first = matches!(run.first.start, Start::Intended(_));
+                site.cluster(cutover.cluster_move.as_ref().map_or(&plan.cluster, |it| &it.to))?;
+            let first = matches!(run.first.start, StartState::Intended(_));
             for (job, may_land) in run.rehearsal_jobs().zip([first, run.fork.drill.is_none()]) {
                 if may_land && cluster.flink().job_state(job).await?.is_none() {
                     cluster.use_up(job, &run.id).await?;
@@ -78,9 +79,9 @@ async fn remove(site: &Site<'_>, run: &Run) -> Result<()> {
     }
     // Or a savepoint that is still being written would put its folder back.
     if let Some(request) = run.fork.request.as_ref().filter(|_| run.fork.saved.is_none()) {
-        let (cluster, pace) = (site.cluster(&plan.cluster)?, Pace::new(CALM * 40, CALM));
+        let (cluster, poller) = (site.cluster(&plan.cluster)?, Poller::new(CALM * 40, CALM));
         while cluster.target.savepoint_result(request).await? == Operation::InProgress {
-            if !pace.wait().await {
+            if !poller.wait().await {
                 return Err(Problem::new("its savepoint is still being written"));
             }
         }

@@ -1,32 +1,32 @@
 //! The runbook's hooks and business checks. No shell reads their arguments.
 
-use super::{Halt, Walk, Walker};
+use super::{Executor, Halt, Walk};
 use crate::base::process::{self, Process};
 use crate::base::{JobId, Problem, Result, words};
 use crate::checks::{Check, Finding, accept};
-use crate::journal::Stop;
-use crate::runbook::{Command, Moment, RunValues};
+use crate::journal::StopState;
+use crate::runbook::{Command, Hook, RunValues};
 
-impl Walker<'_> {
+impl Executor<'_> {
     pub(super) async fn before_stop(&self) -> Walk {
-        if !matches!(self.run().leg().stop, Stop::NotAsked) {
+        if !matches!(self.run().attempt().stop, StopState::NotAsked) {
             return Ok(());
         }
         let mut findings = Vec::new();
-        self.run_until_failure(Moment::BeforeStop, &mut findings).await;
+        self.run_until_failure(Hook::BeforeStop, &mut findings).await;
         let problem = Finding::problem(
             "a `before-stop` hook failed",
-            findings.iter().filter(|f| f.is_against()),
+            findings.iter().filter(|f| f.is_blocking()),
         );
         self.record_findings(findings);
         if problem.details.is_empty() { Ok(()) } else { Err(Halt::Refused(problem)) }
     }
 
     /// Hooks whose failure only warns.
-    pub(super) async fn notify(&self, when: Moment) {
+    pub(super) async fn notify(&self, when: Hook) {
         let mut findings = Vec::new();
         for command in self.commands_at(when) {
-            findings.push(self.judge(command).await.softened());
+            findings.push(self.judge(command).await.as_warning());
         }
         self.record_findings(findings);
     }
@@ -34,14 +34,14 @@ impl Walker<'_> {
     /// `None` if one did not pass.
     pub(super) async fn run_until_failure(
         &self,
-        when: Moment,
+        when: Hook,
         findings: &mut Vec<Finding>,
     ) -> Option<()> {
         for command in self.commands_at(when) {
             let finding = accept::apply(&self.plan.accepted, self.judge(command).await);
-            let is_against = finding.is_against();
+            let is_blocking = finding.is_blocking();
             findings.push(finding);
-            if is_against {
+            if is_blocking {
                 return None;
             }
         }
@@ -50,7 +50,7 @@ impl Walker<'_> {
 
     /// A finding for each command of validation that has none.
     pub(super) fn not_run(&self, findings: &[Finding]) -> Vec<Finding> {
-        (self.commands_at(Moment::AfterStart).chain(self.commands_at(Moment::Validate)))
+        (self.commands_at(Hook::AfterStart).chain(self.commands_at(Hook::Validate)))
             .map(|command| {
                 check_of(command).skipped("validation ended before it").about(&command.name)
             })
@@ -59,8 +59,8 @@ impl Walker<'_> {
     }
 
     /// The others are about the new build, so the way back has only `on-rollback`.
-    pub(super) fn commands_at(&self, when: Moment) -> impl Iterator<Item = &Command> {
-        let applies = self.run().is_going_back() == (when == Moment::OnRollback);
+    pub(super) fn commands_at(&self, when: Hook) -> impl Iterator<Item = &Command> {
+        let applies = self.run().is_rolling_back() == (when == Hook::OnRollback);
         self.plan.commands.iter().filter(move |command| applies && command.when == when)
     }
 
@@ -81,10 +81,10 @@ impl Walker<'_> {
     /// Whether it passed, and how it ended. An error means that it gave no answer.
     async fn execute(&self, command: &Command) -> Result<(bool, String)> {
         let (run, variables) = (self.run(), &self.site.context.variables);
-        let leg = run.leg();
-        let old_job = leg.old_job().or(run.first.old_job()).or(leg.parent());
-        let new_job = leg.job().or(leg.course.new.as_ref().map(|new| &new.job));
-        let colour = leg.new_build().map(|build| build.colour).unwrap_or_default();
+        let attempt = run.attempt();
+        let old_job = attempt.old_job().or(run.first.old_job()).or(attempt.parent());
+        let new_job = attempt.job().or(attempt.cutover.new.as_ref().map(|new| &new.job));
+        let colour = attempt.new_build().map(|build| build.colour).unwrap_or_default();
         let values = RunValues {
             id: Some(&run.id),
             job: new_job,
@@ -97,7 +97,7 @@ impl Walker<'_> {
         let id = |job: Option<&JobId>| job.map(JobId::to_string).unwrap_or_default();
         let cannot_run = Problem::io("run", command.program.as_ref());
         let cluster =
-            if command.when == Moment::BeforeStop { self.source() } else { self.destination() };
+            if command.when == Hook::BeforeStop { self.source() } else { self.destination() };
 
         let url = match cluster.flink().location() {
             Some(found) => found.origin().ascii_serialization(),
@@ -127,11 +127,11 @@ impl Walker<'_> {
 
 fn check_of(command: &Command) -> Check {
     match command.when {
-        Moment::BeforeStop => Check::BeforeStop,
-        Moment::AfterStart => Check::AfterStart,
-        Moment::Validate => Check::Command,
-        Moment::OnSuccess => Check::OnSuccess,
-        Moment::OnRollback => Check::OnRollback,
+        Hook::BeforeStop => Check::BeforeStop,
+        Hook::AfterStart => Check::AfterStart,
+        Hook::Validate => Check::Command,
+        Hook::OnSuccess => Check::OnSuccess,
+        Hook::OnRollback => Check::OnRollback,
     }
 }
 

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use super::{Halt, Walk, Walker};
+use super::{Executor, Halt, Walk};
 use crate::base::{JobId, Problem, TriggerId};
 use crate::flink::{Operation, SavepointMode, SavepointRequest};
-use crate::journal::{End, Outgoing, Record, Start, Stop};
+use crate::journal::{OldJob, Record, StartState, StopMethod, StopState};
 
 /// How long a job that is down waits for the store.
 pub(super) const GRACE: Duration = Duration::from_secs(1);
@@ -20,22 +20,26 @@ pub(super) enum Acts {
     Both,
 }
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// Syncs both intents before the stop, so that a slow store cannot keep the job down.
     pub(super) async fn declare(&self, acts: Acts) -> Walk {
         let run = self.run();
-        let (leg, mut intents) = (run.leg(), Vec::new());
-        let old = leg.course.old.as_ref().filter(|_| acts != Acts::Start && !leg.is_transition());
-        if let (Some(old), Stop::NotAsked) = (old, &leg.stop) {
+        let (attempt, mut intents) = (run.attempt(), Vec::new());
+        let old = attempt
+            .cutover
+            .old
+            .as_ref()
+            .filter(|_| acts != Acts::Start && !attempt.is_transition());
+        if let (Some(old), StopState::NotAsked) = (old, &attempt.stop) {
             intents.push(self.intent_to_end(old).await?);
         }
-        match (&leg.course.new, &leg.start) {
-            _ if acts == Acts::Stop || matches!(leg.stop, Stop::Failed(_)) => {}
-            (Some(new), Start::NotAsked) => {
+        match (&attempt.cutover.new, &attempt.start) {
+            _ if acts == Acts::Stop || matches!(attempt.stop, StopState::Failed(_)) => {}
+            (Some(new), StartState::NotAsked) => {
                 intents.push(Record::WillSubmit { job: new.job.clone() })
             }
             // Flink never takes an id twice.
-            (Some(_), Start::Rejected(used)) => {
+            (Some(_), StartState::Rejected(used)) => {
                 intents.push(Record::WillSubmit { job: used.next() })
             }
             _ => {}
@@ -64,8 +68,8 @@ impl Walker<'_> {
 
     /// A stop's trigger id follows from the job's, so that Flink merges two runs' requests into one
     /// and the savepoint's directory shows whose it was. One that has failed is used up.
-    async fn intent_to_end(&self, old: &Outgoing) -> Walk<Record> {
-        let End::Savepoint { mode, directory } = old.end.clone() else {
+    async fn intent_to_end(&self, old: &OldJob) -> Walk<Record> {
+        let StopMethod::Savepoint { mode, directory } = old.end.clone() else {
             return Ok(Record::WillCancel);
         };
         let (job, format, trigger) = (

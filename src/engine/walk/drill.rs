@@ -4,22 +4,25 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Walk, Walker};
+use super::{Executor, Walk};
 use crate::base::{JobId, TriggerId, words};
 use crate::checks::before::checkpoint_retained;
 use crate::checks::{Check, Finding};
-use crate::engine::events::Step;
-use crate::engine::pace::{CALM, Pace};
+use crate::engine::events::StepProgress;
+use crate::engine::poller::{CALM, Poller};
 use crate::flink::{Restore, Submission};
-use crate::journal::{Drill, Record};
-use crate::target::Private;
+use crate::journal::{Record, RecoveryTest};
+use crate::target::LocalCluster;
 
 /// It runs on for this long at most, so that the outputs can be compared past the failure.
 const AFTERMATH: Duration = Duration::from_secs(30);
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// Returns the job that runs afterwards.
-    pub(super) async fn drill(&self, private: Option<(&Private, u32)>) -> Walk<(JobId, Finding)> {
+    pub(super) async fn drill(
+        &self,
+        private: Option<(&LocalCluster, u32)>,
+    ) -> Walk<(JobId, Finding)> {
         let first = self.run().first.job().cloned().expect("it has been validated");
         let (failure, second) = match private {
             Some(_) => ("the TaskManager was killed", None),
@@ -45,7 +48,7 @@ impl Walker<'_> {
             },
         };
         let recovery_ms = recovered.as_ref().ok().map(|time| time.as_millis() as u64);
-        self.note(Record::Drilled { drill: Drill { failure: failure.into(), recovery_ms } });
+        self.note(Record::Drilled { drill: RecoveryTest { failure: failure.into(), recovery_ms } });
         let finding = recovered.map(|time| {
             step.done("");
             let time = words::duration(time);
@@ -58,10 +61,10 @@ impl Walker<'_> {
     /// Returns when the failure counts from: the wait for Flink's cache is not the job's time.
     async fn restart(&self, first: &JobId, second: &JobId) -> Walk<Result<Instant, Finding>> {
         let (run, cluster) = (self.run(), self.destination());
-        let (staleness, cancelled) = (cluster.flink().cluster().await?.staleness, Instant::now());
+        let (cache_time, cancelled) = (cluster.flink().cluster().await?.cache_time, Instant::now());
         cluster.discard(first).await?;
         let cancelling = cancelled.elapsed();
-        tokio::time::sleep(staleness + CALM).await;
+        tokio::time::sleep(cache_time + CALM).await;
         let (settings, checkpoints) =
             (cluster.flink().settings(first).await?, cluster.flink().checkpoints(first).await?);
         let is_kept = settings.is_some_and(|it| {
@@ -74,7 +77,7 @@ impl Walker<'_> {
                 finding.hint("rehearse on a private cluster, with `rehearsal.flink-home`")
             ));
         };
-        let new = run.first.course.new.as_ref().expect("a rehearsal starts a job");
+        let new = run.first.cutover.new.as_ref().expect("a rehearsal starts a job");
         let (launch, began) = (self.launch(&run, new, second).await?, Instant::now() - cancelling);
         let restore = Restore { path, claim_mode: new.claim_mode, drops_state: false };
         Ok(match cluster.flink().run(&launch, second, Some(restore)).await? {
@@ -88,16 +91,16 @@ impl Walker<'_> {
     /// Until it has restored more often than `restores`, runs, and has completed a checkpoint.
     async fn await_recovery(
         &self,
-        step: &Step<'_>,
+        step: &StepProgress<'_>,
         job: &JobId,
         restores: u32,
         began: Instant,
     ) -> Walk<Result<Duration, Finding>> {
         let (run, flink) = (self.run(), self.destination().flink());
-        let timeout = self.timeout(&run.first, run.first.course.new.as_ref().expect("a job"));
-        let (pace, mut recovery) = (Pace::new(timeout, CALM / 5), None);
+        let timeout = self.timeout(&run.first, run.first.cutover.new.as_ref().expect("a job"));
+        let (poller, mut recovery) = (Poller::new(timeout, CALM / 5), None);
         let (mut up_since, mut next_trigger) = (None, Instant::now());
-        while pace.wait().await {
+        while poller.wait().await {
             let (listed, checkpoints) =
                 (self.destination().listed(job).await?, flink.checkpoints(job).await?);
             // A second restore is a failure of its own.

@@ -3,33 +3,35 @@
 //! As a rule the next job takes the same id, and Flink admits only one of the two. Where that job is
 //! on another cluster, or there is none, the id is used up by one that fails before it has a task.
 
-use super::Walker;
+use super::Executor;
 use crate::base::Result;
 use crate::flink::Submission;
-use crate::journal::{Record, Start};
+use crate::journal::{Record, StartState};
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// Afterwards the cluster lists a job under the id: the one that was meant, or a failed one.
     pub(super) async fn fence(&self) -> Result<()> {
         let (run, there) = (self.run(), self.destination());
-        let leg = run.leg();
-        let Start::Intended(job) = &leg.start else { return Ok(()) };
+        let attempt = run.attempt();
+        let StartState::Intended(job) = &attempt.start else { return Ok(()) };
         if let Some(starter) = there.target.starter() {
             return self.settle_order(starter, job).await;
         }
-        let (crossing, is_beside) = (leg.course.crossing.as_ref(), leg.course.beside.is_some());
+        let (cluster_move, is_beside) =
+            (attempt.cutover.cluster_move.as_ref(), attempt.cutover.beside.is_some());
         // Any other submit goes out only after the stop.
         let may_be_sent = is_beside
-            || crossing.is_some() && (leg.course.old.is_none() || leg.stopped_at.is_some());
+            || cluster_move.is_some()
+                && (attempt.cutover.old.is_none() || attempt.stopped_at.is_some());
         if !may_be_sent || there.flink().job_state(job).await?.is_some() {
             return Ok(());
         }
         let step = self.site.step(format!("Use up the id of job {}", job.short()));
         let answer = there.use_up(job, &run.id).await?;
         // A JobManager that has restarted would also accept the id of a job that it has forgotten.
-        let landmark = there.flink().cluster().await?.landmark;
+        let job_manager_tmp_dir = there.flink().cluster().await?.job_manager_tmp_dir;
         if !matches!(answer, Submission::Duplicate)
-            && crossing.is_none_or(|it| it.landmark == landmark)
+            && cluster_move.is_none_or(|it| it.job_manager_tmp_dir == job_manager_tmp_dir)
         {
             self.note(Record::Rejected { cause: "its id was used up before it landed".into() });
         }

@@ -2,18 +2,18 @@
 
 use super::declare::Acts;
 use super::start::Progress;
-use super::{Halt, Walk, Walker};
+use super::{Executor, Halt, Walk};
 use crate::base::{Problem, TriggerId, words};
 use crate::engine::Event;
 use crate::flink::{SavepointMode, SavepointRequest};
-use crate::journal::{Beside, Record};
+use crate::journal::{Record, SideBySide};
 use crate::savepoint;
 
-impl Walker<'_> {
+impl Executor<'_> {
     pub(super) async fn start_beside(&self) -> Walk {
         self.prepare().await?;
         let run = self.run();
-        if let Some(beside) = run.first.course.beside.as_ref().filter(|_| run.fork.saved.is_none())
+        if let Some(beside) = run.first.cutover.beside.as_ref().filter(|_| run.fork.saved.is_none())
         {
             self.fork(beside).await?;
         }
@@ -26,7 +26,7 @@ impl Walker<'_> {
     }
 
     /// Such a savepoint changes nothing, so after a crash it is simply taken again.
-    async fn fork(&self, beside: &Beside) -> Walk {
+    async fn fork(&self, beside: &SideBySide) -> Walk {
         let savepoint = match (&beside.savepoint, &beside.live) {
             (None, Some(job)) => {
                 let step = self

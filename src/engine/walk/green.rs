@@ -2,21 +2,21 @@
 
 use super::declare::Acts;
 use super::start::CANCEL_TIMEOUT;
-use super::{Halt, Walk, Walker};
+use super::{Executor, Halt, Walk};
 use crate::base::{Problem, words};
 use crate::checks::duplicates::{Duplicates, Replay};
-use crate::checks::kafka::{Bookmark, offsets, replay};
+use crate::checks::kafka::{KafkaPositions, offsets, replay};
 use crate::checks::{Check, Finding};
 use crate::engine::kafka::committed;
-use crate::journal::{Course, Crossing, Outgoing, Overlap, Purpose, Record, Run, Stop};
+use crate::journal::{ClusterMove, Cutover, OldJob, Overlap, Purpose, Record, Run, StopState};
 use crate::kafka::{Offsets, Transaction};
 use crate::runbook::{Promote, Switchover};
-use crate::savepoint::{self, Depth};
+use crate::savepoint::{self, ReadDepth};
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// The order of a blue/green upgrade.
     pub(super) async fn blue_green(&self, switchover: &Switchover) -> Walk {
-        if matches!(self.run().first.stop, Stop::NotAsked) {
+        if matches!(self.run().first.stop, StopState::NotAsked) {
             self.start_beside().await?;
             self.validate().await?;
             if switchover.promote == Promote::Manual && !self.run().fork.is_promoted {
@@ -49,21 +49,21 @@ impl Walker<'_> {
         self.fence().await?;
         let run = self.run();
         let green = run.first.job().or(run.first.unsettled());
-        let old = green.map(|job| Outgoing::cancelled(job.clone(), CANCEL_TIMEOUT));
+        let old = green.map(|job| OldJob::cancelled(job.clone(), CANCEL_TIMEOUT));
         if let Some(job) = green {
             let failures = self.destination().flink().failures(job).await.unwrap_or_default();
             self.note(Record::Diagnosed {
                 failures: failures.into_iter().map(|it| it.cause).collect(),
             });
         }
-        let crossing = run.first.course.crossing.clone();
-        let crossing = crossing.map(|Crossing { from, to, .. }| Crossing {
+        let cluster_move = run.first.cutover.cluster_move.clone();
+        let cluster_move = cluster_move.map(|ClusterMove { from, to, .. }| ClusterMove {
             from: to,
             to: from,
-            landmark: None,
+            job_manager_tmp_dir: None,
         });
         self.note(Record::TurnedBack {
-            course: Course { old, crossing, ..Course::default() }.into(),
+            cutover: Cutover { old, cluster_move, ..Cutover::default() }.into(),
         });
         Ok(())
     }
@@ -71,9 +71,9 @@ impl Walker<'_> {
     /// Once one of the two has ended.
     pub(super) async fn record_overlap(&self) {
         let run = self.run();
-        let purpose = run.first.course.beside.as_ref().map(|beside| &beside.purpose);
+        let purpose = run.first.cutover.beside.as_ref().map(|beside| &beside.purpose);
         let (Some(&Purpose::Green { shares_output, .. }), Some((_, from)), Some(until)) =
-            (purpose, &run.fork.saved, run.leg().stopped_at)
+            (purpose, &run.fork.saved, run.attempt().stopped_at)
         else {
             return;
         };
@@ -108,23 +108,23 @@ impl Walker<'_> {
             let checkpoints = self.final_checkpoints(green).await.ok()?;
             return committed(&self.site.context.storage, &checkpoints, None).await;
         }
-        let bookmark = self.offsets_at(run.first.saved_path()).await?;
-        let end = offsets(&bookmark.offsets);
-        if run.first.bookmark.is_some() {
-            self.note(Record::Positioned { bookmark });
+        let positions = self.offsets_at(run.first.saved_path()).await?;
+        let end = offsets(&positions.offsets);
+        if run.first.positions.is_some() {
+            self.note(Record::Positioned { positions });
         }
         Some(end)
     }
 
-    async fn offsets_at(&self, path: Option<&str>) -> Option<Bookmark> {
-        let read = savepoint::read(&self.site.context.storage, path?, Depth::Positions).await;
-        read.ok().as_ref().map(Bookmark::from)
+    async fn offsets_at(&self, path: Option<&str>) -> Option<KafkaPositions> {
+        let read = savepoint::read(&self.site.context.storage, path?, ReadDepth::Positions).await;
+        read.ok().as_ref().map(KafkaPositions::from)
     }
 
     /// No job will restore a cancelled green's state, so nothing aborts what it has left open.
     async fn left_open(&self, run: &Run) -> Vec<Finding> {
         let streams =
-            run.first.course.new.iter().filter(|_| run.back.is_some()).map(|new| &new.streams);
+            run.first.cutover.new.iter().filter(|_| run.back.is_some()).map(|new| &new.streams);
         let sinks = streams.filter(|it| it.asks_broker).flat_map(|streams| &streams.sinks);
         let prefixes: Vec<_> =
             sinks.filter_map(|sink| sink.settings.transactional_prefix()).collect();

@@ -8,38 +8,38 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::declare::GRACE;
-use super::{Halt, Walk, Walker, patiently};
+use super::{Executor, Halt, Walk, patiently};
 use crate::base::{JobId, Problem, Result, words};
 use crate::checks::{Check, Verdict};
-use crate::engine::pace::{CALM, Pace};
+use crate::engine::poller::{CALM, Poller};
 use crate::flink::{Error, Restore};
-use crate::journal::{Incoming, Leg, Record, Run};
+use crate::journal::{Attempt, NewJob, Record, Run};
 use crate::runbook::{RunValues, Template};
-use crate::target::{Arrival, Order, Starter};
+use crate::target::{LaunchRequest, LaunchStatus, Starter};
 
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 
-impl Walker<'_> {
+impl Executor<'_> {
     pub(super) async fn order<'r>(
         &self,
         run: &'r Run,
-        new: &'r Incoming,
+        new: &'r NewJob,
         job: &'r JobId,
         drops_state: bool,
-    ) -> Result<Order<'r>> {
+    ) -> Result<LaunchRequest<'r>> {
         let (build, context, claim_mode) = (&new.build, self.site.context, new.claim_mode);
         let jar = match build.resource {
             Some(_) => None,
             None => self.site.keep(build).await?.map(|file| file.display().to_string()),
         };
-        let values = RunValues::new(&run.id, job, run.leg().origin());
+        let values = RunValues::new(&run.id, job, run.attempt().origin());
         let values = RunValues { jar: jar.as_deref(), claim_mode, colour: build.colour, ..values };
         let fill = |word: &Template| word.fill(&context.variables, values);
-        Ok(Order {
+        Ok(LaunchRequest {
             run: &run.id,
             job,
             program: context.program(build, values)?,
-            restore: run.leg().origin().map(|path| Restore { path, claim_mode, drops_state }),
+            restore: run.attempt().origin().map(|path| Restore { path, claim_mode, drops_state }),
             home: self.site.home(build),
             launch: build.options.launch.iter().map(fill).collect::<Result<_>>()?,
             resource: build.resource.as_deref().zip(build.options.spec.as_ref()),
@@ -51,7 +51,7 @@ impl Walker<'_> {
         &self,
         starter: &dyn Starter,
         run: &Run,
-        new: &Incoming,
+        new: &NewJob,
         job: &JobId,
         drops_state: bool,
     ) -> Walk {
@@ -59,20 +59,20 @@ impl Walker<'_> {
             self.order(run, new, job, drops_state).await?,
             self.site.step(format!("Start {}", new.build.name())),
         );
-        let (timeout, mut is_own) = (self.start_timeout(run.leg()), false);
-        let pace = Pace::new(timeout, CALM);
+        let (timeout, mut is_own) = (self.start_timeout(run.attempt()), false);
+        let poller = Poller::new(timeout, CALM);
         let started = loop {
-            let is_ordered = self.run().leg().launched_at.is_some();
+            let is_ordered = self.run().attempt().launched_at.is_some();
             let waiting_for = match starter.arrival(job).await {
-                Ok(Arrival::There { job: own, from }) => {
+                Ok(LaunchStatus::There { job: own, from }) => {
                     self.adopt(job, &own, from);
                     break Ok(own);
                 }
-                Ok(Arrival::Other(own)) if is_ordered && !run.involves(&own) => {
+                Ok(LaunchStatus::Other(own)) if is_ordered && !run.involves(&own) => {
                     self.adopt(job, &own, None);
                     break Ok(own);
                 }
-                Ok(Arrival::Other(other)) => {
+                Ok(LaunchStatus::Other(other)) => {
                     let problem = Problem::new(format!(
                         "the cluster runs job {other}, which this run cannot show to be its own"
                     ));
@@ -80,16 +80,16 @@ impl Walker<'_> {
                         problem.detail("a launch command has to hand the job its id"),
                     ));
                 }
-                Ok(Arrival::Overridden(how)) => return Err(Halt::Stuck(Problem::new(how))),
-                Ok(Arrival::Failed(cause) | Arrival::Stopped(cause)) => break Err(cause),
-                Ok(Arrival::Underway(what)) => what,
-                Ok(Arrival::Unseen { .. }) if self.may_yet_show() => {
+                Ok(LaunchStatus::Overridden(how)) => return Err(Halt::Stuck(Problem::new(how))),
+                Ok(LaunchStatus::Failed(cause) | LaunchStatus::Stopped(cause)) => break Err(cause),
+                Ok(LaunchStatus::Underway(what)) => what,
+                Ok(LaunchStatus::Unseen { .. }) if self.may_yet_show() => {
                     "an earlier process's launch may still be at work".into()
                 }
-                Ok(Arrival::Unseen { is_remembered: false }) if is_ordered => {
+                Ok(LaunchStatus::Unseen { is_remembered: false }) if is_ordered => {
                     return Err(Halt::Stuck(unknown(job)));
                 }
-                Ok(Arrival::Never | Arrival::Unseen { .. }) => {
+                Ok(LaunchStatus::Never | LaunchStatus::Unseen { .. }) => {
                     match self.give(starter, &order).await {
                         Ok(true) => {
                             is_own = true;
@@ -105,7 +105,7 @@ impl Walker<'_> {
                 Err(error) => patiently(error)?,
             };
             step.waiting(&waiting_for);
-            if !pace.wait().await {
+            if !poller.wait().await {
                 let cause =
                     format!("it has not come up in {}: {waiting_for}", words::duration(timeout));
                 match is_own {
@@ -136,7 +136,11 @@ impl Walker<'_> {
     }
 
     /// False while there is no room for it yet.
-    async fn give(&self, starter: &dyn Starter, order: &Order<'_>) -> crate::flink::Result<bool> {
+    async fn give(
+        &self,
+        starter: &dyn Starter,
+        order: &LaunchRequest<'_>,
+    ) -> crate::flink::Result<bool> {
         if !starter.make_room().await? {
             return Ok(false);
         }
@@ -149,7 +153,7 @@ impl Walker<'_> {
     }
 
     fn adopt(&self, ordered: &JobId, own: &JobId, from: Option<String>) {
-        if let Some(path) = from.filter(|_| self.run().leg().origin().is_none()) {
+        if let Some(path) = from.filter(|_| self.run().attempt().origin().is_none()) {
             self.record_snapshot(path);
         }
         if own != ordered {
@@ -160,30 +164,38 @@ impl Walker<'_> {
 
     /// Before a rollback: what has become of an order is recorded, or else it is called off.
     pub(super) async fn settle_order(&self, starter: &dyn Starter, job: &JobId) -> Result<()> {
-        let (run, pace) = (self.run(), Pace::new(self.start_timeout(self.run().leg()), CALM));
+        let (run, poller) =
+            (self.run(), Poller::new(self.start_timeout(self.run().attempt()), CALM));
         let step = self.site.step(format!("Look for job {}", job.short()));
-        let has_failed = run.leg().verdict(Check::Submitted) == Some(Verdict::Fail);
+        let has_failed = run.attempt().verdict(Check::Submitted) == Some(Verdict::Fail);
         loop {
             match starter.arrival(job).await? {
-                Arrival::There { job: own, from } => self.adopt(job, &own, from),
-                Arrival::Other(own) if run.leg().launched_at.is_some() && !run.involves(&own) => {
+                LaunchStatus::There { job: own, from } => self.adopt(job, &own, from),
+                LaunchStatus::Other(own)
+                    if run.attempt().launched_at.is_some() && !run.involves(&own) =>
+                {
                     self.adopt(job, &own, None)
                 }
-                Arrival::Never | Arrival::Unseen { .. }
-                    if run.leg().launched_at.is_none() && run.leg().stopped_at.is_some() =>
+                LaunchStatus::Never | LaunchStatus::Unseen { .. }
+                    if run.attempt().launched_at.is_none()
+                        && run.attempt().stopped_at.is_some() =>
                 {
                     self.note(Record::Rejected { cause: "it was never ordered".into() });
                 }
-                Arrival::Never if run.leg().is_transition() => {
+                LaunchStatus::Never if run.attempt().is_transition() => {
                     self.note(Record::StopFailed { cause: "the change was never applied".into() });
                 }
-                Arrival::Unseen { .. }
-                    if self.may_yet_show() && !has_failed && pace.wait().await =>
+                LaunchStatus::Unseen { .. }
+                    if self.may_yet_show() && !has_failed && poller.wait().await =>
                 {
                     continue;
                 }
                 // Nothing calls a transition off.
-                Arrival::Underway(_) if run.leg().is_transition() && pace.wait().await => continue,
+                LaunchStatus::Underway(_)
+                    if run.attempt().is_transition() && poller.wait().await =>
+                {
+                    continue;
+                }
                 _ => starter.abandon(job).await?,
             }
             step.done("");
@@ -193,14 +205,14 @@ impl Walker<'_> {
 
     fn may_yet_show(&self) -> bool {
         let run = self.run();
-        run.leg()
-            .launched_at
-            .is_some_and(|at| words::between(at, Timestamp::now()) < self.start_timeout(run.leg()))
+        run.attempt().launched_at.is_some_and(|at| {
+            words::between(at, Timestamp::now()) < self.start_timeout(run.attempt())
+        })
     }
 
-    fn start_timeout(&self, leg: &Leg) -> Duration {
-        match &leg.course.old {
-            Some(old) if leg.is_transition() => old.timeout,
+    fn start_timeout(&self, attempt: &Attempt) -> Duration {
+        match &attempt.cutover.old {
+            Some(old) if attempt.is_transition() => old.timeout,
             _ => self.destination().address.start_timeout.unwrap_or(START_TIMEOUT),
         }
     }

@@ -1,21 +1,21 @@
 //! What a job that has been watched shows of its state and its performance.
 
-use super::Walker;
+use super::Executor;
 use super::watch::Watch;
 use crate::base::JobId;
 use crate::checks::after::{operators, state_size};
 use crate::checks::flow::{Sample, visibility};
 use crate::checks::kafka::continuity;
-use crate::checks::performance::{self, Holding, Measurement};
+use crate::checks::performance::{self, Measurement, OperatorSize};
 use crate::checks::{Check, Finding, Verdict};
 use crate::flink::{self, Checkpoints, StateSize};
-use crate::journal::{Incoming, Kind, Record};
-use crate::savepoint::{self, Depth};
+use crate::journal::{NewJob, Record, RunKind};
+use crate::savepoint::{self, ReadDepth};
 
-impl Walker<'_> {
+impl Executor<'_> {
     pub(super) async fn measure(
         &self,
-        new: &Incoming,
+        new: &NewJob,
         job: &JobId,
         watch: &Watch<'_>,
         samples: &[Sample],
@@ -26,14 +26,15 @@ impl Walker<'_> {
             findings.extend(state_size::judge(
                 expected,
                 size.as_ref(),
-                new.inheritance.changes_backend,
+                new.state_mapping.changes_backend,
             ));
         }
-        let (found, holdings) = self.operators(new, &watch.checkpoints, samples).await;
+        let (found, operator_sizes) = self.operators(new, &watch.checkpoints, samples).await;
         findings.extend(found);
-        let chains = || Some(state_size::holdings(new.expected_size.as_ref(), size.as_ref()?));
-        let holdings = holdings.or_else(chains).unwrap_or_default();
-        let repeated = run.leg().bookmark.as_ref().map_or(0, |bookmark| bookmark.pending);
+        let chains =
+            || Some(state_size::operator_sizes(new.expected_size.as_ref(), size.as_ref()?));
+        let operator_sizes = operator_sizes.or_else(chains).unwrap_or_default();
+        let repeated = run.attempt().positions.as_ref().map_or(0, |positions| positions.pending);
         findings.extend(
             visibility::commits(samples, repeated).filter(|_| !new.streams.sinks.is_empty()),
         );
@@ -43,20 +44,22 @@ impl Walker<'_> {
             watch.history.values(),
         );
         let peer = samples.iter().filter_map(|it| it.peer.clone()).collect();
-        let peer = run.leg().parent().map(|_| Measurement::of(peer, [].iter()));
+        let peer = run.attempt().parent().map(|_| Measurement::of(peer, [].iter()));
         // These limits are on the new build, and not on the way back.
-        if !run.is_going_back() && watch.checkpoints.completed > 0 {
-            findings.extend(performance::state_limits(&self.plan.limits, &holdings));
+        if !run.is_rolling_back() && watch.checkpoints.completed > 0 {
+            findings.extend(performance::state_limits(&self.plan.limits, &operator_sizes));
             findings.extend(performance::judge(
                 &self.plan.limits,
-                run.leg().course.baseline.as_ref(),
+                run.attempt().cutover.baseline.as_ref(),
                 &job,
             ));
         }
-        self.note(Record::Measured { job, peer, holdings });
+        self.note(Record::Measured { job, peer, operator_sizes });
         // An upgrade can only warn of it, since the old job is gone by then.
         let is_fatal = |it: &&mut Finding| {
-            run.kind == Kind::Rehearsal && it.id == Check::StateNames && it.verdict == Verdict::Warn
+            run.kind == RunKind::Rehearsal
+                && it.id == Check::StateNames
+                && it.verdict == Verdict::Warn
         };
         for finding in findings.iter_mut().filter(is_fatal) {
             finding.verdict = Verdict::Fail;
@@ -81,19 +84,19 @@ impl Walker<'_> {
     /// Reads the job's own checkpoint, which alone shows the state that it registers at run time.
     async fn operators(
         &self,
-        new: &Incoming,
+        new: &NewJob,
         checkpoints: &Checkpoints,
         samples: &[Sample],
-    ) -> (Vec<Finding>, Option<Vec<Holding>>) {
+    ) -> (Vec<Finding>, Option<Vec<OperatorSize>>) {
         let (run, storage) = (self.run(), &self.site.context.storage);
         let latest = checkpoints.latest.as_ref().and_then(|latest| latest.path());
         let Some((origin, latest)) =
-            run.leg().origin().zip(latest).filter(|_| !new.inheritance.heirs.is_empty())
+            run.attempt().origin().zip(latest).filter(|_| !new.state_mapping.operators.is_empty())
         else {
             return (Vec::new(), None);
         };
         let (restored, now) = tokio::join!(
-            savepoint::read(storage, origin, Depth::States),
+            savepoint::read(storage, origin, ReadDepth::States),
             savepoint::read_latest(storage, latest),
         );
         let [restored, now] = [&restored, &now].map(|read| read.as_ref().map_err(|p| &*p.message));
@@ -101,19 +104,19 @@ impl Walker<'_> {
             (Ok(restored), Ok(now)) => continuity::judge(&new.streams, restored, now, samples),
             (Err(cause), _) | (_, Err(cause)) => Check::OffsetsContinue.skipped(cause),
         });
-        let mut inheritance = new.inheritance.clone();
-        let sinks = run.leg().course.beside.iter().flat_map(|beside| &beside.sinks);
+        let mut state_mapping = new.state_mapping.clone();
+        let sinks = run.attempt().cutover.beside.iter().flat_map(|beside| &beside.sinks);
         for sink in sinks {
-            inheritance.sizes.remove(sink);
+            state_mapping.sizes.remove(sink);
         }
         let findings = [
-            operators::sizes(&inheritance, now),
-            operators::names(&inheritance, restored, now),
+            operators::sizes(&state_mapping, now),
+            operators::names(&state_mapping, restored, now),
             Vec::from_iter(offsets),
         ];
         (
             findings.concat(),
-            now.ok().map(|now| operators::holdings(&inheritance, restored.ok(), now)),
+            now.ok().map(|now| operators::operator_sizes(&state_mapping, restored.ok(), now)),
         )
     }
 }

@@ -30,31 +30,31 @@ use std::time::Duration;
 pub use self::clear::clear_leftovers;
 use self::declare::Acts;
 use super::cluster::Cluster;
+use super::job_context::JobContext;
 use super::propose::way_back;
-use super::site::Site;
 use super::{Event, Summary, outage};
 use crate::base::{Problem, Result};
 use crate::checks::Finding;
 use crate::flink;
-use crate::journal::{Journal, Kind, Outcome, Plan, Purpose, Record, Run, Stop};
-use crate::runbook::{Address, Moment, OnFailure};
-use crate::target::Private;
+use crate::journal::{Journal, Outcome, Plan, Purpose, Record, Run, RunKind, StopState};
+use crate::runbook::{Address, Hook, OnFailure};
+use crate::target::LocalCluster;
 
-pub struct Walker<'a> {
-    site: &'a Site<'a>,
+pub struct Executor<'a> {
+    site: &'a JobContext<'a>,
     journal: Journal,
     plan: Plan,
     /// The two of a move.
     clusters: Vec<Rc<Cluster>>,
     /// The run as another process left it. Whatever that intended, it may also have done.
     inherited: Option<Rc<Run>>,
-    wish: Wish,
-    private: Option<&'a Private>,
+    wish: ResumeAction,
+    private: Option<&'a LocalCluster>,
 }
 
 /// What is wanted of a run that is taken up again.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wish {
+pub enum ResumeAction {
     Continue,
     Promote,
     Abandon,
@@ -78,12 +78,14 @@ enum Halt {
 
 type Walk<T = ()> = std::result::Result<T, Halt>;
 
-impl<'a> Walker<'a> {
-    pub fn new(site: &'a Site<'a>, journal: Journal) -> Result<Self> {
+impl<'a> Executor<'a> {
+    pub fn new(site: &'a JobContext<'a>, journal: Journal) -> Result<Self> {
         let run = journal.run();
         let plan = run.plan.clone().expect("only a planned run is walked");
-        let crossings = run.legs().filter_map(|leg| leg.course.crossing.as_ref());
-        let addresses = crossings.flat_map(|crossing| [&crossing.from, &crossing.to]);
+        let cluster_moves =
+            run.attempts().filter_map(|attempt| attempt.cutover.cluster_move.as_ref());
+        let addresses =
+            cluster_moves.flat_map(|cluster_move| [&cluster_move.from, &cluster_move.to]);
         let clusters = addresses.map(|address| site.cluster(address)).collect::<Result<_>>()?;
         Ok(Self {
             site,
@@ -91,21 +93,25 @@ impl<'a> Walker<'a> {
             plan,
             clusters,
             inherited: None,
-            wish: Wish::Continue,
+            wish: ResumeAction::Continue,
             private: None,
         })
     }
 
-    pub fn resuming(site: &'a Site<'a>, journal: Journal, wish: Wish) -> Result<Self> {
+    pub fn resuming(
+        site: &'a JobContext<'a>,
+        journal: Journal,
+        wish: ResumeAction,
+    ) -> Result<Self> {
         let walker = Self { inherited: Some(journal.run()), wish, ..Self::new(site, journal)? };
         walker.note(Record::Resumed { by: site.context.by.clone() });
-        if wish == Wish::Promote {
+        if wish == ResumeAction::Promote {
             walker.note(Record::Promoted { by: site.context.by.clone() });
         }
         Ok(walker)
     }
 
-    pub fn on(self, private: Option<&'a Private>) -> Self {
+    pub fn on(self, private: Option<&'a LocalCluster>) -> Self {
         Self { private, ..self }
     }
 
@@ -116,7 +122,7 @@ impl<'a> Walker<'a> {
             result = self.there_or_back() => result,
             never = self.journal.trail() => match never {},
         };
-        if self.run().kind == Kind::Rehearsal {
+        if self.run().kind == RunKind::Rehearsal {
             clear::clear(self.site, &self.journal).await;
         }
         self.conclude(result).await
@@ -124,7 +130,7 @@ impl<'a> Walker<'a> {
 
     async fn there_or_back(&self) -> Walk {
         let mut result = match self.wish {
-            Wish::Abandon if self.run().back.is_none() => {
+            ResumeAction::Abandon if self.run().back.is_none() => {
                 Err(Halt::Failed(Problem::new("green is not wanted")))
             }
             _ => self.travel().await,
@@ -132,7 +138,7 @@ impl<'a> Walker<'a> {
         if let Err(Halt::Failed(failure)) = &result
             && self.may_turn_back()
         {
-            match self.run().has_candidate() {
+            match self.run().is_side_by_side() {
                 true => self.give_green_up().await?,
                 false if self.await_abort().await? => {}
                 false => self.turn_back(failure).await?,
@@ -146,17 +152,17 @@ impl<'a> Walker<'a> {
         if result.is_ok() {
             self.record_overlap().await;
         }
-        if self.run().is_going_back() && self.run().has_acted() {
-            self.notify(Moment::OnRollback).await;
+        if self.run().is_rolling_back() && self.run().has_acted() {
+            self.notify(Hook::OnRollback).await;
         } else if result.is_ok() {
-            self.notify(Moment::OnSuccess).await;
+            self.notify(Hook::OnSuccess).await;
         }
         result
     }
 
     async fn travel(&self) -> Walk {
         let run = self.run();
-        match run.leg().course.beside.as_ref().map(|beside| &beside.purpose) {
+        match run.attempt().cutover.beside.as_ref().map(|beside| &beside.purpose) {
             None => self.replace().await,
             Some(Purpose::Green { switchover, .. }) => Box::pin(self.blue_green(switchover)).await,
             Some(Purpose::Rehearsal { diff, private }) => {
@@ -180,7 +186,7 @@ impl<'a> Walker<'a> {
         }
         let validated = self.validate().await;
         // Output is written again whether or not the job is healthy.
-        if validated.is_ok() || self.run().is_going_back() {
+        if validated.is_ok() || self.run().is_rolling_back() {
             self.judge_replay().await;
         }
         validated?;
@@ -189,10 +195,10 @@ impl<'a> Walker<'a> {
 
     fn may_turn_back(&self) -> bool {
         let run = self.run();
-        run.kind == Kind::Upgrade
+        run.kind == RunKind::Upgrade
             && run.back.is_none()
-            && (self.plan.on_failure == OnFailure::Rollback || self.wish == Wish::Abandon)
-            && (run.first.old_build().is_some() || run.has_candidate())
+            && (self.plan.on_failure == OnFailure::Rollback || self.wish == ResumeAction::Abandon)
+            && (run.first.old_build().is_some() || run.is_side_by_side())
             && !run.first.claims()
     }
 
@@ -213,7 +219,7 @@ impl<'a> Walker<'a> {
         let (Some(route), []) = (draft.route, &failures[..]) else {
             return Err(stuck(Finding::problem("the rollback is refused", failures)));
         };
-        self.note(Record::TurnedBack { course: route.course.into() });
+        self.note(Record::TurnedBack { cutover: route.cutover.into() });
         self.record_findings(draft.findings);
         Ok(())
     }
@@ -222,7 +228,7 @@ impl<'a> Walker<'a> {
     async fn interruption(&self) -> Problem {
         let interrupt = self.site.context.interrupt;
         let reason = interrupt.raised().await;
-        if self.run().is_in_mid_air() {
+        if self.run().is_job_down() {
             self.site.warn(match interrupt.is_ousted() {
                 true => format!("{}: finishing the cut-over first", reason.message),
                 false => {
@@ -231,7 +237,7 @@ impl<'a> Walker<'a> {
             });
         }
         let landed = async {
-            while self.run().is_in_mid_air() {
+            while self.run().is_job_down() {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
         };
@@ -248,12 +254,21 @@ impl<'a> Walker<'a> {
 
     /// The outgoing job's cluster.
     fn source(&self) -> &Cluster {
-        self.cluster(self.run().leg().course.crossing.as_ref().map(|crossing| &crossing.from))
+        self.cluster(
+            self.run()
+                .attempt()
+                .cutover
+                .cluster_move
+                .as_ref()
+                .map(|cluster_move| &cluster_move.from),
+        )
     }
 
     /// The incoming job's cluster.
     fn destination(&self) -> &Cluster {
-        self.cluster(self.run().leg().course.crossing.as_ref().map(|crossing| &crossing.to))
+        self.cluster(
+            self.run().attempt().cutover.cluster_move.as_ref().map(|cluster_move| &cluster_move.to),
+        )
     }
 
     fn cluster(&self, address: Option<&Address>) -> &Cluster {
@@ -278,12 +293,12 @@ impl<'a> Walker<'a> {
 
 /// Before a rollback: finds out what became of an unfinished run's stop, and sends none itself. A
 /// run that has left the job alone is closed, so that nobody resumes it later.
-pub async fn settle(site: &Site<'_>) -> Result<()> {
+pub async fn settle(site: &JobContext<'_>) -> Result<()> {
     let Some(run) = site.history.unfinished() else { return Ok(()) };
-    let walker = Walker::new(site, site.store.reopen(&run.id).await?)?;
-    if matches!(run.leg().stop, Stop::Saving(_) | Stop::Saved | Stop::Cancelling)
+    let walker = Executor::new(site, site.store.reopen(&run.id).await?)?;
+    if matches!(run.attempt().stop, StopState::Saving(_) | StopState::Saved | StopState::Cancelling)
         && let Err(Halt::Unsure(problem) | Halt::Broken(problem)) = walker.stop(false).await
-        && !matches!(walker.run().leg().stop, Stop::Failed(_))
+        && !matches!(walker.run().attempt().stop, StopState::Failed(_))
     {
         return Err(problem);
     }
@@ -291,7 +306,7 @@ pub async fn settle(site: &Site<'_>) -> Result<()> {
     if site.silence.is_none() {
         walker.fence().await?;
     }
-    if run.kind == Kind::Upgrade && !walker.run().has_acted() {
+    if run.kind == RunKind::Upgrade && !walker.run().has_acted() {
         let message = "given up for a rollback before it had stopped the job".to_owned();
         walker.journal.write(Record::Ended { outcome: Outcome::Refused, message })?;
     }

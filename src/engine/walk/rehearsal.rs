@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Halt, Walk, Walker};
+use super::{Executor, Halt, Walk};
 use crate::base::{JobId, Problem, Result, TriggerId};
 use crate::checks::beside::outputs;
 use crate::checks::{Check, Finding, accept};
 use crate::diff::{Access, Conclusion, Report, Rules};
 use crate::engine::cluster::Cluster;
-use crate::engine::pace::{CALM, Pace};
-use crate::engine::{diff, gauge};
+use crate::engine::poller::{CALM, Poller};
+use crate::engine::{diff, sampler};
 use crate::flink::{SavepointMode, SavepointRequest};
 use crate::journal::{PrivateCluster, Record};
 use crate::runbook::Comparison;
@@ -17,7 +17,7 @@ use crate::runbook::Comparison;
 /// For the live job to commit what the rehearsal has. If it takes longer, less is compared.
 const COMMIT_TIMEOUT: Duration = Duration::from_secs(120);
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// The order of a rehearsal. Whatever its end, `clear` follows.
     pub(super) async fn rehearse(
         &self,
@@ -55,7 +55,7 @@ impl Walker<'_> {
             findings.into_iter().map(|it| accept::apply(&self.plan.accepted, it)).collect();
         let problem = Finding::problem(
             "the new build did not pass",
-            findings.iter().filter(|it| it.is_against()),
+            findings.iter().filter(|it| it.is_blocking()),
         );
         self.record_findings(findings);
         if problem.details.is_empty() { Ok(()) } else { Err(Halt::Failed(problem)) }
@@ -65,7 +65,7 @@ impl Walker<'_> {
     /// Returns the watermark that both have passed.
     async fn commit(&self, job: &JobId) -> Walk<Option<i64>> {
         let (run, step) = (self.run(), self.site.step("Have both jobs commit their output"));
-        let beside = run.first.course.beside.as_ref().expect("a rehearsal is beside");
+        let beside = run.first.cutover.beside.as_ref().expect("a rehearsal is beside");
         let mut watermarks = vec![watermark(self.destination(), job).await];
         if let Some(live) = &beside.live {
             watermarks.push(watermark(self.source(), live).await);
@@ -86,8 +86,8 @@ impl Walker<'_> {
             step.waiting("the live job has to complete two checkpoints");
             let completed =
                 async || self.source().flink().checkpoints(live).await.map(|it| it.completed);
-            let (pace, wanted) = (Pace::new(COMMIT_TIMEOUT, CALM), completed().await? + 2);
-            while completed().await? < wanted && pace.wait().await {}
+            let (poller, wanted) = (Poller::new(COMMIT_TIMEOUT, CALM), completed().await? + 2);
+            while completed().await? < wanted && poller.wait().await {}
         }
         step.done("");
         Ok(watermarks.into_iter().min().flatten())
@@ -122,5 +122,5 @@ impl Walker<'_> {
 
 async fn watermark(cluster: &Cluster, job: &JobId) -> Option<i64> {
     let graph = cluster.flink().job_details(job).await.ok()?.graph;
-    gauge::glance(cluster.flink(), job, &graph).await.ok()?.watermark
+    sampler::glance(cluster.flink(), job, &graph).await.ok()?.watermark
 }

@@ -1,13 +1,13 @@
 //! Saying what a run writes twice.
 
-use super::{Halt, Walk, Walker};
+use super::{Executor, Halt, Walk};
 use crate::base::JobId;
 use crate::checks::duplicates::{self, Replay, Written};
 use crate::checks::kafka::{offsets, replay};
 use crate::checks::{Check, Finding};
 use crate::engine::kafka::committed;
 use crate::flink::{self, Checkpoints};
-use crate::journal::{Incoming, Kind, Origin, Record};
+use crate::journal::{NewJob, Record, RunKind, StateSource};
 
 /// What an outgoing job shows of its output.
 struct Trace {
@@ -16,21 +16,23 @@ struct Trace {
     checkpoints: Checkpoints,
 }
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// Judged only now, since the outgoing job could checkpoint until its very end.
     pub(super) async fn judge_replay(&self) {
         let run = self.run();
-        let leg = run.leg();
-        let Some(Incoming { replays, origin, ranges, input, .. }) = &leg.course.new else { return };
-        let Some(known) = (*replays).max(leg.revived) else { return };
+        let attempt = run.attempt();
+        let Some(NewJob { replays, origin, ranges, input, .. }) = &attempt.cutover.new else {
+            return;
+        };
+        let Some(known) = (*replays).max(attempt.revived) else { return };
         let blank =
             |written| Trace { written, sinks: Vec::new(), checkpoints: Checkpoints::default() };
-        let trace = match leg.old_job() {
+        let trace = match attempt.old_job() {
             Some(job) => self.trace_of(job).await.ok().flatten().unwrap_or(blank(Written::Unknown)),
             None => blank(Written::Nothing),
         };
         // A job's own last snapshot has committed all that came before it.
-        let goes_back = matches!(origin, Origin::Savepoint(_));
+        let goes_back = matches!(origin, StateSource::Savepoint(_));
         let written = if goes_back { trace.written.max(known) } else { known };
         let mut replay = Replay {
             ranges: ranges.clone(),
@@ -39,10 +41,10 @@ impl Walker<'_> {
                 .given(input.as_ref().filter(|_| goes_back))
         };
         let storage = &self.site.context.storage;
-        if let Some(bookmark) = leg.bookmark.as_ref().filter(|_| goes_back)
-            && let Some(until) = committed(storage, &trace.checkpoints, leg.saved_path()).await
+        if let Some(positions) = attempt.positions.as_ref().filter(|_| goes_back)
+            && let Some(until) = committed(storage, &trace.checkpoints, attempt.saved_path()).await
         {
-            replay.ranges = replay::ranges(&offsets(&bookmark.offsets), &until);
+            replay.ranges = replay::ranges(&offsets(&positions.offsets), &until);
             replay.ranges_are_whole = true;
         }
         self.note(Record::Replayed { replay });
@@ -52,12 +54,12 @@ impl Walker<'_> {
     /// completed since, and a source that cannot replay has then given its input up.
     pub(super) async fn refuse_lost_input(&self) -> Walk {
         let run = self.run();
-        let leg = run.leg();
-        let input = leg.input().filter(|it| it.is_impossible() && run.is_going_back());
-        let (Some(input), Some(job), None) = (input, leg.old_job(), leg.job()) else {
+        let attempt = run.attempt();
+        let input = attempt.input().filter(|it| it.is_impossible() && run.is_rolling_back());
+        let (Some(input), Some(job), None) = (input, attempt.old_job(), attempt.job()) else {
             return Ok(());
         };
-        let is_asked = run.kind == Kind::Rollback;
+        let is_asked = run.kind == RunKind::Rollback;
         if is_asked && self.plan.accepted.contains_key(&Check::InputReplay.to_string()) {
             return Ok(());
         }
@@ -75,7 +77,7 @@ impl Walker<'_> {
         let Some(listed) = self.source().listed(job).await? else { return Ok(None) };
         let checkpoints = self.final_checkpoints(job).await?;
         let sinks = self.source().flink().job_details(job).await?.graph.sinks;
-        let written = Written::by(&listed, &checkpoints, self.run().leg().origin());
+        let written = Written::by(&listed, &checkpoints, self.run().attempt().origin());
         Ok(Some(Trace { written, sinks, checkpoints }))
     }
 }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::declare::stopped_by_another;
-use super::{Halt, Walk, Walker, patiently};
+use super::{Executor, Halt, Walk, patiently};
 use crate::base::{Problem, words};
 use crate::checks::duplicates::Written;
 use crate::engine::Event;
-use crate::engine::events::Step;
-use crate::engine::pace::{CALM, Pace, URGENT};
+use crate::engine::events::StepProgress;
+use crate::engine::poller::{CALM, Poller, URGENT};
 use crate::flink::{self, Error, JobState, Operation, SavepointMode, SavepointRequest};
-use crate::journal::{Outgoing, Record, Stop};
+use crate::journal::{OldJob, Record, StopState};
 use crate::savepoint;
 
 /// How long Flink has to deny a request or a job before we believe it. One 404 may come from a
@@ -28,12 +28,12 @@ enum Fate {
     Untraceable,
 }
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// Records the savepoint, or returns why it failed.
     pub(super) async fn settle_savepoint(
         &self,
-        step: &Step<'_>,
-        old: &Outgoing,
+        step: &StepProgress<'_>,
+        old: &OldJob,
         request: &SavepointRequest,
         may_send: bool,
     ) -> Walk<Option<String>> {
@@ -63,14 +63,14 @@ impl Walker<'_> {
 
     async fn save(
         &self,
-        step: &Step<'_>,
+        step: &StepProgress<'_>,
         request: &SavepointRequest,
         timeout: Duration,
         may_send: bool,
     ) -> Walk<Fate> {
-        let pace = Pace::new(timeout, URGENT);
+        let poller = Poller::new(timeout, URGENT);
         let is_inherited = self.inherited.as_ref().is_some_and(|run| {
-            matches!(&run.leg().stop, Stop::Saving(earlier) if earlier.trigger == request.trigger)
+            matches!(&run.attempt().stop, StopState::Saving(earlier) if earlier.trigger == request.trigger)
         });
         if may_send && !is_inherited {
             let sent = self.source().target.request_savepoint(request).await;
@@ -87,7 +87,7 @@ impl Walker<'_> {
                 Err(error) => patiently(error)?,
             };
             step.waiting(&waiting_for);
-            if !pace.wait().await {
+            if !poller.wait().await {
                 if self.is_suspension(request)
                     && self.source().target.withdraw_savepoint(request).await.is_ok()
                     && let Ok(Some(fate)) = self.ask(request, false, &mut None).await

@@ -5,17 +5,19 @@
 
 use std::time::Duration;
 
-use super::{Halt, Walk, Walker, patiently};
+use super::{Executor, Halt, Walk, patiently};
 use crate::base::{JobId, Problem, words};
-use crate::checks::state::Inheritance;
+use crate::checks::state::StateMapping;
 use crate::checks::{Check, Finding, accept};
-use crate::engine::pace::{CALM, Pace};
+use crate::engine::poller::{CALM, Poller};
 use crate::engine::propose::{check_files, check_job_manager};
 use crate::flink::{JobSummary, Launch, Restore, Submission};
 use crate::graph;
-use crate::journal::{Course, Crossing, End, Incoming, Leg, Origin, Outgoing, Record, Run, Start};
+use crate::journal::{
+    Attempt, ClusterMove, Cutover, NewJob, OldJob, Record, Run, StartState, StateSource, StopMethod,
+};
 use crate::runbook::RunValues;
-use crate::savepoint::{self, Depth};
+use crate::savepoint::{self, ReadDepth};
 
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(300);
 /// The job is down meanwhile.
@@ -29,12 +31,14 @@ pub(super) enum Progress {
     SetBack,
 }
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// Whatever can fail about the launch fails here, while the old job still runs.
     pub(super) async fn prepare(&self) -> Walk {
         let run = self.run();
-        self.check_files_again(run.leg()).await?;
-        if let Some(new) = run.leg().course.new.as_ref().filter(|_| run.leg().job().is_none()) {
+        self.check_files_again(run.attempt()).await?;
+        if let Some(new) =
+            run.attempt().cutover.new.as_ref().filter(|_| run.attempt().job().is_none())
+        {
             match self.destination().target.starter() {
                 Some(_) => drop(self.order(&run, new, &new.job, false).await?),
                 None => {
@@ -49,7 +53,7 @@ impl Walker<'_> {
     /// A run of format 1 accepts the lack of the launcher, but its preflight has never tried it.
     async fn check_launcher_again(&self) -> Walk {
         let is_accepted = self.plan.accepted.contains_key(&Check::Launcher.to_string());
-        let is_known_to_fail = self.run().leg().verdict(Check::Launcher).is_some();
+        let is_known_to_fail = self.run().attempt().verdict(Check::Launcher).is_some();
         if is_accepted && !is_known_to_fail && self.inherited.is_some() {
             let found = check_job_manager(self.destination(), self.site.context).await?;
             let found = found.map(|finding| accept::apply(&self.plan.accepted, finding));
@@ -59,10 +63,10 @@ impl Walker<'_> {
     }
 
     /// A run can be resumed long after its preflight, with its outgoing job still running.
-    async fn check_files_again(&self, leg: &Leg) -> Walk {
-        let origin = leg.course.new.as_ref().map(|new| &new.origin);
-        let (Some(Origin::Savepoint(path)), Some(old), Some(_), None) =
-            (origin, leg.old_job(), &self.inherited, leg.stopped_at)
+    async fn check_files_again(&self, attempt: &Attempt) -> Walk {
+        let origin = attempt.cutover.new.as_ref().map(|new| &new.origin);
+        let (Some(StateSource::Savepoint(path)), Some(old), Some(_), None) =
+            (origin, attempt.old_job(), &self.inherited, attempt.stopped_at)
         else {
             return Ok(());
         };
@@ -82,14 +86,14 @@ impl Walker<'_> {
 
     pub(super) async fn start(&self) -> Walk<Progress> {
         let run = self.run();
-        let leg = run.leg();
-        let (Some(new), Start::Intended(job)) = (&leg.course.new, &leg.start) else {
+        let attempt = run.attempt();
+        let (Some(new), StartState::Intended(job)) = (&attempt.cutover.new, &attempt.start) else {
             return Ok(Progress::Started);
         };
         let starter = self.destination().target.starter();
         // Straight after our own stop, no earlier submit of ours can have landed.
         if starter.is_none()
-            && (self.inherited.is_some() || leg.course.old.is_none())
+            && (self.inherited.is_some() || attempt.cutover.old.is_none())
             && self.has_landed(&run, job).await?
         {
             return Ok(self.landed(new, job));
@@ -97,7 +101,7 @@ impl Walker<'_> {
         if self.inherited.is_some() && self.end_revived(true).await? {
             return Ok(Progress::SetBack);
         }
-        let (drops_state, finding) = self.may_drop(&new.inheritance, leg.origin()).await;
+        let (drops_state, finding) = self.may_drop(&new.state_mapping, attempt.origin()).await;
         let progress = match starter {
             Some(starter) => self
                 .have_started(starter, &run, new, job, drops_state)
@@ -114,37 +118,40 @@ impl Walker<'_> {
     /// that cannot be read in time, preflight's proof stands.
     async fn may_drop(
         &self,
-        inheritance: &Inheritance,
+        state_mapping: &StateMapping,
         path: Option<&str>,
     ) -> (bool, Option<Finding>) {
-        let Some(path) = path.filter(|_| !inheritance.drops.is_empty()) else {
+        let Some(path) = path.filter(|_| !state_mapping.drops.is_empty()) else {
             return (false, None);
         };
-        let read = savepoint::read(&self.site.context.storage, path, Depth::Operators);
+        let read = savepoint::read(&self.site.context.storage, path, ReadDepth::Operators);
         match tokio::time::timeout(METADATA_TIMEOUT, read).await {
             Ok(Ok(snapshot)) => {
-                let (is_allowed, finding) = inheritance.allows_dropping(&snapshot);
+                let (is_allowed, finding) = state_mapping.allows_dropping(&snapshot);
                 (is_allowed, Some(finding))
             }
-            _ => (inheritance.may_drop, None),
+            _ => (state_mapping.may_drop, None),
         }
     }
 
     async fn submit(
         &self,
         run: &Run,
-        new: &Incoming,
+        new: &NewJob,
         job: &JobId,
         drops_state: bool,
     ) -> Walk<Progress> {
-        let (leg, cluster) = (run.leg(), self.destination());
+        let (attempt, cluster) = (run.attempt(), self.destination());
         let mut launch = self.launch(run, new, job).await?;
         let step = self.site.step(format!("Start {}", new.build.name()));
-        let pace = Pace::new(SUBMIT_TIMEOUT, CALM);
-        let mut may_land = leg.is_contested(job) || self.is_inherited(job);
+        let poller = Poller::new(SUBMIT_TIMEOUT, CALM);
+        let mut may_land = attempt.is_contested(job) || self.is_inherited(job);
         loop {
-            let restore =
-                leg.origin().map(|path| Restore { path, claim_mode: new.claim_mode, drops_state });
+            let restore = attempt.origin().map(|path| Restore {
+                path,
+                claim_mode: new.claim_mode,
+                drops_state,
+            });
             // Someone else may have started a job while this run stopped one, or waited.
             let answer = match cluster.flink().jobs().await {
                 Ok(jobs) => {
@@ -195,7 +202,7 @@ impl Walker<'_> {
             // The trouble may be a change of JobManager, so nothing is sent before a look around.
             loop {
                 step.waiting(&waiting_for);
-                if !pace.wait().await {
+                if !poller.wait().await {
                     drop(step);
                     let limit = words::duration(SUBMIT_TIMEOUT);
                     return Err(
@@ -230,8 +237,8 @@ impl Walker<'_> {
         }
         // Only the run whose stop Flink has carried out goes on to submit.
         let run = self.run();
-        if run.leg().course.old.as_ref().is_some_and(|old| old.end != End::Cancel)
-            && !run.has_candidate()
+        if run.attempt().cutover.old.as_ref().is_some_and(|old| old.end != StopMethod::Cancel)
+            && !run.is_side_by_side()
         {
             self.site.warn("Flink got the request to start this job twice, and started it once");
             return Ok(None);
@@ -245,11 +252,11 @@ impl Walker<'_> {
         ))
     }
 
-    pub(super) async fn launch(&self, run: &Run, new: &Incoming, job: &JobId) -> Walk<Launch> {
-        let values = RunValues::new(&run.id, job, run.leg().origin());
+    pub(super) async fn launch(&self, run: &Run, new: &NewJob, job: &JobId) -> Walk<Launch> {
+        let values = RunValues::new(&run.id, job, run.attempt().origin());
         let launch = self.site.launch(self.destination(), &new.build, values).await?;
         // There is such a finding only where the launcher cannot run, and the runbook accepts that.
-        if run.leg().verdict(Check::Launcher).is_some() {
+        if run.attempt().verdict(Check::Launcher).is_some() {
             return Ok(launch);
         }
         let keys = self.destination().option_keys().await?;
@@ -257,17 +264,19 @@ impl Walker<'_> {
     }
 
     fn is_inherited(&self, job: &JobId) -> bool {
-        self.inherited.as_ref().is_some_and(|run| run.leg().start == Start::Intended(job.clone()))
+        self.inherited
+            .as_ref()
+            .is_some_and(|run| run.attempt().start == StartState::Intended(job.clone()))
     }
 
     /// Whether a job with this id exists. It halts unless that, or the opposite, can be proved.
     async fn has_landed(&self, run: &Run, job: &JobId) -> Walk<bool> {
         let (flink, unsure) = (self.destination().flink(), |problem| Err(Halt::Stuck(problem)));
         // One that this process has yet to send can only be another's, as the submit will show.
-        let may_be_ours = self.is_inherited(job) || run.leg().is_contested(job);
+        let may_be_ours = self.is_inherited(job) || run.attempt().is_contested(job);
         if may_be_ours && flink.job_state(job).await?.is_some() {
             // It may have run for hours, so it is not cancelled on a guess.
-            if run.leg().is_contested(job) && self.is_inherited(job) {
+            if run.attempt().is_contested(job) && self.is_inherited(job) {
                 return unsure(
                     Problem::new(format!("it is unknown which build job {job} runs"))
                         .detail("two submits used that id, and neither was answered"),
@@ -276,11 +285,11 @@ impl Walker<'_> {
             return Ok(true);
         }
         let mut jobs = flink.jobs().await?;
-        if run.leg().course.crossing.is_some() {
+        if run.attempt().cutover.cluster_move.is_some() {
             jobs.extend(self.source().flink().jobs().await?);
         }
         self.refuse_strangers(run, &jobs)?;
-        if let Some(witness) = run.leg().old_job().or(run.first.old_job())
+        if let Some(witness) = run.attempt().old_job().or(run.first.old_job())
             && self.is_inherited(job)
             && (!jobs.iter().any(|listed| listed.is_witness(witness))
                 || self.has_restarted(run).await?)
@@ -300,27 +309,33 @@ impl Walker<'_> {
 
     /// In a move, the old job is no witness to what the other cluster remembers.
     async fn has_restarted(&self, run: &Run) -> Walk<bool> {
-        let Some(crossing) = &run.leg().course.crossing else { return Ok(false) };
-        Ok(self.destination().flink().cluster().await?.landmark != crossing.landmark)
+        let Some(cluster_move) = &run.attempt().cutover.cluster_move else { return Ok(false) };
+        Ok(self.destination().flink().cluster().await?.job_manager_tmp_dir
+            != cluster_move.job_manager_tmp_dir)
     }
 
     /// A job with this id exists, but Flink has not said that it came from our submit.
-    fn landed(&self, new: &Incoming, job: &JobId) -> Progress {
-        if !self.run().leg().is_contested(job) {
+    fn landed(&self, new: &NewJob, job: &JobId) -> Progress {
+        if !self.run().attempt().is_contested(job) {
             self.note(Record::Submitted);
             return Progress::Started;
         }
-        let old = Outgoing::cancelled(job.clone(), CANCEL_TIMEOUT);
-        let new = Incoming { job: job.next(), is_contested: false, ..new.clone() };
-        let crossing = self.run().leg().course.crossing.clone();
-        let crossing = crossing.map(|crossing| Crossing { from: crossing.to.clone(), ..crossing });
-        let course =
-            Box::new(Course { old: Some(old), new: Some(new), crossing, ..Course::default() });
-        self.note(Record::Overtaken { course });
+        let old = OldJob::cancelled(job.clone(), CANCEL_TIMEOUT);
+        let new = NewJob { job: job.next(), is_contested: false, ..new.clone() };
+        let cluster_move = self.run().attempt().cutover.cluster_move.clone();
+        let cluster_move = cluster_move
+            .map(|cluster_move| ClusterMove { from: cluster_move.to.clone(), ..cluster_move });
+        let cutover = Box::new(Cutover {
+            old: Some(old),
+            new: Some(new),
+            cluster_move,
+            ..Cutover::default()
+        });
+        self.note(Record::Overtaken { cutover });
         Progress::SetBack
     }
 
-    pub(super) fn not_started(&self, new: &Incoming, cause: &str) -> Halt {
+    pub(super) fn not_started(&self, new: &NewJob, cause: &str) -> Halt {
         let mut finding = Check::Submitted.fail(cause);
         let mut vertices = new.expected_size.iter().flat_map(|size| &size.vertices);
         if let Some(orphan) = vertices.find(|vertex| cause.contains(&vertex.id)) {

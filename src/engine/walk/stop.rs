@@ -6,15 +6,15 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::save::DOUBT;
-use super::{Halt, Walk, Walker, patiently};
+use super::{Executor, Halt, Walk, patiently};
 use crate::base::{JobId, Problem, words};
 use crate::checks::before::checkpoint_retained;
 use crate::engine::cluster::Cluster;
-use crate::engine::events::Step;
+use crate::engine::events::StepProgress;
 use crate::engine::outage;
-use crate::engine::pace::{CALM, Pace, URGENT};
+use crate::engine::poller::{CALM, Poller, URGENT};
 use crate::flink::{self, JobState, Operation, SavepointMode};
-use crate::journal::{End, Origin, Outgoing, Record, Stop};
+use crate::journal::{OldJob, Record, StateSource, StopMethod, StopState};
 use crate::savepoint;
 
 /// How long a job gets to recover from a failed savepoint.
@@ -27,28 +27,29 @@ pub(super) enum Ending {
     Cancel,
 }
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// Without `may_send`, it only finds out what an earlier process's request has done.
     pub(super) async fn stop(&self, may_send: bool) -> Walk {
         let run = self.run();
-        let Some(old) = run.leg().course.old.as_ref().filter(|old| old.end != End::Transition)
+        let Some(old) =
+            run.attempt().cutover.old.as_ref().filter(|old| old.end != StopMethod::Transition)
         else {
             return Ok(());
         };
-        if !matches!(run.leg().stop, Stop::Done | Stop::Failed(_)) {
+        if !matches!(run.attempt().stop, StopState::Done | StopState::Failed(_)) {
             self.end(old, may_send).await?;
         }
-        if let Stop::Failed(cause) = &self.run().leg().stop {
+        if let StopState::Failed(cause) = &self.run().attempt().stop {
             return Err(self.after_failed_stop(old, cause).await);
         }
         self.choose_checkpoint(old).await
     }
 
-    async fn end(&self, old: &Outgoing, may_send: bool) -> Walk {
+    async fn end(&self, old: &OldJob, may_send: bool) -> Walk {
         let job = old.job.short();
         let mode = match old.end {
-            End::Savepoint { mode, .. } => Some(mode),
-            End::Cancel | End::Transition => None,
+            StopMethod::Savepoint { mode, .. } => Some(mode),
+            StopMethod::Cancel | StopMethod::Transition => None,
         };
         let step = self.site.step(match mode {
             Some(SavepointMode::KeepRunning) => format!("Take a savepoint of job {job}"),
@@ -57,11 +58,11 @@ impl Walker<'_> {
             None => format!("Cancel job {job}"),
         });
         loop {
-            let failure = match self.run().leg().stop.clone() {
-                Stop::Saving(request) => {
+            let failure = match self.run().attempt().stop.clone() {
+                StopState::Saving(request) => {
                     self.settle_savepoint(&step, old, &request, may_send).await?
                 }
-                Stop::Cancelling if !may_send && self.runs_on(&old.job).await? => {
+                StopState::Cancelling if !may_send && self.runs_on(&old.job).await? => {
                     Some("the cancel never reached Flink".to_owned())
                 }
                 _ => None,
@@ -81,7 +82,7 @@ impl Walker<'_> {
             // With no job to follow, or with a rollback to decide, it is as if it had never stopped.
             if may_send && mode == Some(SavepointMode::Stop) {
                 self.end_revived(true).await?;
-            } else if let Some(request) = self.run().leg().request.clone() {
+            } else if let Some(request) = self.run().attempt().request.clone() {
                 self.note(Record::WillSavepoint { request });
             }
         }
@@ -93,12 +94,12 @@ impl Walker<'_> {
     /// if the JobManager that was stopping it has given way to another.
     pub(super) async fn await_end(
         &self,
-        step: &Step<'_>,
+        step: &StepProgress<'_>,
         cluster: &Cluster,
-        old: &Outgoing,
+        old: &OldJob,
         ending: Ending,
     ) -> Walk<bool> {
-        let pace = Pace::new(old.timeout, URGENT);
+        let poller = Poller::new(old.timeout, URGENT);
         let mut unlisted_since = None;
         loop {
             let state = cluster.flink().job_state(&old.job).await;
@@ -123,7 +124,7 @@ impl Walker<'_> {
                 }
                 Ok(Some(_))
                     if ending == Ending::Wait
-                        && pace.elapsed() > DOUBT
+                        && poller.elapsed() > DOUBT
                         && self.is_forgotten().await =>
                 {
                     return Ok(false);
@@ -132,7 +133,7 @@ impl Walker<'_> {
                 Err(error) => patiently(error)?,
             };
             step.waiting(&waiting_for);
-            if !pace.wait().await {
+            if !poller.wait().await {
                 let timeout = words::duration(old.timeout);
                 let message = format!("job {} has not ended after {timeout}", old.job);
                 return Err(Halt::Unsure(Problem::new(message).detail(waiting_for)));
@@ -141,7 +142,7 @@ impl Walker<'_> {
     }
 
     async fn is_forgotten(&self) -> bool {
-        let Some(request) = self.run().leg().request.clone() else { return false };
+        let Some(request) = self.run().attempt().request.clone() else { return false };
         matches!(self.source().target.savepoint_result(&request).await, Ok(Operation::Unknown))
     }
 
@@ -151,10 +152,10 @@ impl Walker<'_> {
     }
 
     /// Only a job that is seen to be up again "runs as before".
-    async fn after_failed_stop(&self, old: &Outgoing, cause: &str) -> Halt {
+    async fn after_failed_stop(&self, old: &OldJob, cause: &str) -> Halt {
         let context = self.site.context;
         let mut problem = Problem::new("the savepoint failed").detail(cause);
-        if self.run().is_going_back() {
+        if self.run().is_rolling_back() {
             let command = context.command("rollback", &["--cancel"]);
             problem
                 .hints
@@ -171,16 +172,16 @@ impl Walker<'_> {
             step.done("it runs");
             return Halt::Refused(problem);
         }
-        if !self.run().is_going_back() {
+        if !self.run().is_rolling_back() {
             let command = context.command("upgrade", &["--from-checkpoint"]);
             problem.hints.push(format!("to go on from the job's last checkpoint: {command}"));
         }
         Halt::Unsure(problem)
     }
 
-    async fn recovers(&self, step: &Step<'_>, job: &JobId) -> bool {
-        let pace = Pace::new(RECOVERY, CALM);
-        while pace.wait().await {
+    async fn recovers(&self, step: &StepProgress<'_>, job: &JobId) -> bool {
+        let poller = Poller::new(RECOVERY, CALM);
+        while poller.wait().await {
             match self.source().listed(job).await {
                 Ok(Some(job)) if job.is_up() || !job.is_live() => return job.is_up(),
                 Ok(_) => step.waiting("its tasks are not all up"),
@@ -192,7 +193,7 @@ impl Walker<'_> {
 
     /// Where a task dies in a savepoint, Flink says only that the coordinator is suspending.
     async fn failure_since_request(&self, job: &JobId) -> flink::Result<Option<String>> {
-        let Some(asked) = self.run().leg().down_at else { return Ok(None) };
+        let Some(asked) = self.run().attempt().down_at else { return Ok(None) };
         self.outwait_cache(asked).await?;
         let (failures, listed) =
             (self.source().flink().failures(job).await?, self.source().listed(job).await?);
@@ -205,10 +206,10 @@ impl Walker<'_> {
     }
 
     /// Only now is it certain which checkpoint is the last.
-    async fn choose_checkpoint(&self, Outgoing { job, checkpoint, .. }: &Outgoing) -> Walk {
+    async fn choose_checkpoint(&self, OldJob { job, checkpoint, .. }: &OldJob) -> Walk {
         let run = self.run();
-        let origin = run.leg().course.new.as_ref().map(|new| &new.origin);
-        if origin != Some(&Origin::LastCheckpoint) || run.leg().saved.is_some() {
+        let origin = run.attempt().cutover.new.as_ref().map(|new| &new.origin);
+        if origin != Some(&StateSource::LastCheckpoint) || run.attempt().saved.is_some() {
             return Ok(());
         }
         let step = self.site.step("Find its last checkpoint");
@@ -229,14 +230,14 @@ impl Walker<'_> {
 
     /// The statistics of a job that has ended, once Flink's cache cannot hold older ones.
     pub(super) async fn final_checkpoints(&self, job: &JobId) -> flink::Result<flink::Checkpoints> {
-        self.outwait_cache(self.run().leg().stopped_at.unwrap_or_else(Timestamp::now)).await?;
+        self.outwait_cache(self.run().attempt().stopped_at.unwrap_or_else(Timestamp::now)).await?;
         self.source().flink().checkpoints(job).await
     }
 
     async fn outwait_cache(&self, since: Timestamp) -> flink::Result<()> {
-        let staleness = self.source().flink().cluster().await?.staleness;
+        let cache_time = self.source().flink().cluster().await?.cache_time;
         let passed = words::between(since, Timestamp::now());
-        tokio::time::sleep((staleness + CALM).saturating_sub(passed)).await;
+        tokio::time::sleep((cache_time + CALM).saturating_sub(passed)).await;
         Ok(())
     }
 }

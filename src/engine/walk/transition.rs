@@ -1,24 +1,28 @@
 //! Following a FlinkBlueGreenDeployment. The operator decides, and flinkup can only look on, or
 //! hand it the next spec.
 
-use super::{Halt, Walk, Walker, patiently};
+use super::{Executor, Halt, Walk, patiently};
 use crate::base::Problem;
 use crate::checks::duplicates::{Duplicates, Replay};
 use crate::checks::{Check, Finding};
-use crate::engine::pace::{CALM, Pace};
-use crate::journal::{Course, Kind, Record, Stop};
-use crate::target::Handover;
+use crate::engine::poller::{CALM, Poller};
+use crate::journal::{Cutover, Record, RunKind, StopState};
+use crate::target::TransitionStatus;
 
-impl Walker<'_> {
+impl Executor<'_> {
     /// After validation.
     pub(super) async fn await_handover(&self) -> Walk {
-        if !self.run().leg().is_transition() || matches!(self.run().leg().stop, Stop::Done) {
+        if !self.run().attempt().is_transition()
+            || matches!(self.run().attempt().stop, StopState::Done)
+        {
             return Ok(());
         }
         let was_late =
-            matches!(self.follow("Check on the old job", |_| true).await?, Handover::Done);
-        let ended = |it: &Handover| matches!(it, Handover::Done | Handover::Aborted(_));
-        if let Handover::Aborted(cause) =
+            matches!(self.follow("Check on the old job", |_| true).await?, TransitionStatus::Done);
+        let ended = |it: &TransitionStatus| {
+            matches!(it, TransitionStatus::Done | TransitionStatus::Aborted(_))
+        };
+        if let TransitionStatus::Aborted(cause) =
             self.follow("Wait for the operator to delete the old job", ended).await?
         {
             let finding = Check::Handover.fail(cause);
@@ -42,8 +46,10 @@ impl Walker<'_> {
     /// After a failure. Returns true if the operator has left the old job alone: no way back is better.
     pub(super) async fn await_abort(&self) -> Walk<bool> {
         let run = self.run();
-        let Some(old) =
-            run.first.old_job().filter(|_| run.kind == Kind::Upgrade && run.first.is_transition())
+        let Some(old) = run
+            .first
+            .old_job()
+            .filter(|_| run.kind == RunKind::Upgrade && run.first.is_transition())
         else {
             return Ok(false);
         };
@@ -51,9 +57,10 @@ impl Walker<'_> {
             return Ok(false);
         }
         // A bad job that writes is not left to do so.
-        let is_settled =
-            |it: &Handover| run.leg().up_at.is_some() || !matches!(it, Handover::Open(_));
-        let Handover::Aborted(cause) =
+        let is_settled = |it: &TransitionStatus| {
+            run.attempt().up_at.is_some() || !matches!(it, TransitionStatus::Open(_))
+        };
+        let TransitionStatus::Aborted(cause) =
             self.follow("Wait for the operator's decision", is_settled).await?
         else {
             return Ok(false);
@@ -61,7 +68,7 @@ impl Walker<'_> {
         let hint =
             "the resource states the spec that was aborted. Changing it starts another transition";
         self.record_findings(vec![Check::Handover.fail(cause).hint(hint)]);
-        self.note(Record::TurnedBack { course: Course::default().into() });
+        self.note(Record::TurnedBack { cutover: Cutover::default().into() });
         self.note_overlap(Duplicates::Possible, "the new job may have written beside the old one");
         Ok(true)
     }
@@ -76,23 +83,27 @@ impl Walker<'_> {
         self.note(Record::Replayed { replay });
     }
 
-    async fn follow(&self, title: &str, is_goal: impl Fn(&Handover) -> bool) -> Walk<Handover> {
+    async fn follow(
+        &self,
+        title: &str,
+        is_goal: impl Fn(&TransitionStatus) -> bool,
+    ) -> Walk<TransitionStatus> {
         let operator = self.source().target.operator().expect("only the operator has transitions");
         let timeout =
-            self.run().leg().course.old.as_ref().map(|old| old.timeout).unwrap_or_default();
-        let (step, pace) = (self.site.step(title), Pace::new(timeout, CALM));
+            self.run().attempt().cutover.old.as_ref().map(|old| old.timeout).unwrap_or_default();
+        let (step, poller) = (self.site.step(title), Poller::new(timeout, CALM));
         loop {
-            let waiting_for = match operator.handover().await {
+            let waiting_for = match operator.transition_status().await {
                 Ok(handover) if is_goal(&handover) => {
                     step.done("");
                     return Ok(handover);
                 }
-                Ok(Handover::Open(state)) => state,
+                Ok(TransitionStatus::Open(state)) => state,
                 Ok(_) => "the deletion delay is not over".to_owned(),
                 Err(error) => patiently(error)?,
             };
             step.waiting(&waiting_for);
-            if !pace.wait().await {
+            if !poller.wait().await {
                 return Err(Halt::Unsure(
                     Problem::new("the operator has not ended the transition").detail(waiting_for),
                 ));

@@ -6,19 +6,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::Walker;
+use super::Executor;
 use super::steadiness::Steadiness;
 use crate::base::{JobId, TriggerId};
 use crate::checks::after::restarts::{self, Tally};
 use crate::checks::after::{checkpoint, restored, tasks_running};
 use crate::checks::beside::caught_up;
 use crate::checks::{Check, Finding, Verdict, accept, flow};
-use crate::engine::events::Step;
-use crate::engine::gauge::Gauge;
-use crate::engine::pace::{CALM, Pace};
+use crate::engine::events::StepProgress;
+use crate::engine::poller::{CALM, Poller};
+use crate::engine::sampler::Sampler;
 use crate::flink::{self, Checkpoint, Checkpoints, ClusterFacts, Error, JobState, JobSummary};
 use crate::journal::Record;
-use crate::target::Arrival;
+use crate::target::LaunchStatus;
 
 /// Long enough for a new JobManager to recover the job.
 const ABSENCE: Duration = Duration::from_secs(60);
@@ -27,11 +27,11 @@ const ABSENCE: Duration = Duration::from_secs(60);
 const LAST_TRIGGER: Duration = Duration::from_secs(10);
 
 pub struct Watch<'a> {
-    walker: &'a Walker<'a>,
-    gauge: &'a Gauge<'a>,
+    walker: &'a Executor<'a>,
+    sampler: &'a Sampler<'a>,
     job: &'a JobId,
-    pace: Pace,
-    staleness: Duration,
+    poller: Poller,
+    cache_time: Duration,
     tally: Tally,
     forgives_restarts: bool,
     steadiness: Steadiness,
@@ -56,24 +56,24 @@ pub struct Watch<'a> {
 
 impl<'a> Watch<'a> {
     pub fn new(
-        walker: &'a Walker<'a>,
-        gauge: &'a Gauge<'a>,
+        walker: &'a Executor<'a>,
+        sampler: &'a Sampler<'a>,
         timeout: Duration,
         cluster: &ClusterFacts,
     ) -> Self {
-        let (job, staleness) = (gauge.job, cluster.staleness);
+        let (job, cache_time) = (sampler.job, cluster.cache_time);
         // Whoever resumes a run that paused for its restarts has seen them, and asks about now.
         let forgives_restarts = walker.inherited.as_ref().is_some_and(|run| {
             run.ending.is_some()
-                && run.leg().job() == Some(job)
-                && run.leg().verdict(Check::Restarts) == Some(Verdict::Fail)
+                && run.attempt().job() == Some(job)
+                && run.attempt().verdict(Check::Restarts) == Some(Verdict::Fail)
         });
         Self {
             walker,
-            gauge,
+            sampler,
             job,
-            pace: Pace::new(timeout + staleness, CALM),
-            staleness,
+            poller: Poller::new(timeout + cache_time, CALM),
+            cache_time,
             tally: Tally::new(cluster.is_adaptive),
             forgives_restarts,
             steadiness: Steadiness::default(),
@@ -93,10 +93,10 @@ impl<'a> Watch<'a> {
     }
 
     /// True once these checks are satisfied. False at once on a failure, or at the deadline.
-    pub async fn until(&mut self, step: &Step<'_>, goal: &[Check]) -> bool {
-        while self.pace.wait().await {
+    pub async fn until(&mut self, step: &StepProgress<'_>, goal: &[Check]) -> bool {
+        while self.poller.wait().await {
             self.look().await;
-            let open = self.findings.iter().find(|f| goal.contains(&f.id) && f.is_against());
+            let open = self.findings.iter().find(|f| goal.contains(&f.id) && f.is_blocking());
             match (&self.blindness, open) {
                 _ if self.is_over() => return false,
                 (Some(error), _) => step.waiting(error.to_string()),
@@ -121,7 +121,7 @@ impl<'a> Watch<'a> {
             result = work => Some(result),
             () = failure => None,
         };
-        self.pace.extend(began.elapsed());
+        self.poller.extend(began.elapsed());
         self.proof_needed_since = self.looked_at;
         result
     }
@@ -134,8 +134,8 @@ impl<'a> Watch<'a> {
         else {
             return;
         };
-        let pace = Pace::new(LAST_TRIGGER, CALM);
-        while pace.wait().await
+        let poller = Poller::new(LAST_TRIGGER, CALM);
+        while poller.wait().await
             && matches!(cluster.flink().checkpoint_result(self.job, &trigger).await, Ok(None))
         {
         }
@@ -160,7 +160,7 @@ impl<'a> Watch<'a> {
         let (flink, plan) = (self.walker.destination().flink(), &self.walker.plan);
         let Some(job) = self.walker.destination().listed(self.job).await? else {
             if let Some(starter) = self.walker.destination().target.starter()
-                && let Arrival::Failed(cause) | Arrival::Stopped(cause) =
+                && let LaunchStatus::Failed(cause) | LaunchStatus::Stopped(cause) =
                     starter.arrival(self.job).await?
             {
                 self.findings.retain(|finding| finding.id != Check::TasksRunning);
@@ -173,7 +173,7 @@ impl<'a> Watch<'a> {
         self.last_listed = Instant::now();
         // A cluster that the job has left may well be switched off by now.
         let _ = self.walker.end_revived(false).await;
-        if job.is_up() && self.walker.run().leg().up_at.is_none() {
+        if job.is_up() && self.walker.run().attempt().up_at.is_none() {
             let since = Timestamp::now() - job.since(job.last_modification);
             self.walker.note(Record::CameUp { since });
         }
@@ -198,7 +198,7 @@ impl<'a> Watch<'a> {
         }
         self.looked_at = job.now();
         // The last moments do not count, since Flink's cache may still be hiding a restart.
-        let steady = self.steadiness.length().and_then(|it| it.checked_sub(self.staleness));
+        let steady = self.steadiness.length().and_then(|it| it.checked_sub(self.cache_time));
         let is_observed = steady >= Some(plan.limits.observe);
         let end_of_observation =
             self.steadiness.reached(plan.limits.observe).filter(|_| is_observed);
@@ -228,7 +228,7 @@ impl<'a> Watch<'a> {
         self.judge_flow(false);
 
         // An exactly-once sink shows nothing until a checkpoint after its first record.
-        let is_unseen = |f: &Finding| f.id == Check::OutputVisible && f.is_against();
+        let is_unseen = |f: &Finding| f.id == Check::OutputVisible && f.is_blocking();
         let wanted = plan.limits.checkpoints + u32::from(self.findings.iter().any(is_unseen));
         if lacks_proof_of_life || is_observed && self.checkpoints.completed < wanted {
             self.trigger_checkpoint().await?;
@@ -237,8 +237,8 @@ impl<'a> Watch<'a> {
     }
 
     fn judge_flow(&mut self, is_late: bool) {
-        let (plan, samples) = (&self.walker.plan, self.gauge.samples.borrow());
-        let mut found = flow::judge(&samples, self.gauge.streams, &plan.limits, is_late);
+        let (plan, samples) = (&self.walker.plan, self.sampler.samples.borrow());
+        let mut found = flow::judge(&samples, self.sampler.streams, &plan.limits, is_late);
         found.extend(
             self.judges_catching_up
                 .then(|| caught_up::judge(&samples, plan.limits.max_lag, is_late)),
@@ -251,12 +251,13 @@ impl<'a> Watch<'a> {
     fn restored(&self, job: &JobSummary) -> Finding {
         let run = self.walker.run();
         let is_proof = |f: &&Finding| f.id == Check::Restored && f.verdict == Verdict::Pass;
-        if let Some(earlier) = run.leg().findings.iter().find(is_proof) {
+        if let Some(earlier) = run.attempt().findings.iter().find(is_proof) {
             return earlier.clone();
         }
-        let finding = restored::judge(run.leg().origin(), job, &self.checkpoints);
+        let finding = restored::judge(run.attempt().origin(), job, &self.checkpoints);
         if finding.verdict == Verdict::Pass {
-            let asked = run.leg().course.new.as_ref().map(|new| new.claim_mode).unwrap_or_default();
+            let asked =
+                run.attempt().cutover.new.as_ref().map(|new| new.claim_mode).unwrap_or_default();
             let claim_mode = restored::claim_mode(asked, &self.checkpoints);
             let findings = [finding.clone()].into_iter().chain(claim_mode).collect();
             self.walker.note(Record::Checked { findings });
@@ -275,7 +276,7 @@ impl<'a> Watch<'a> {
                 Some(Err(cause)) => self.refusals.push(cause),
                 Some(Ok(())) => self.refusals.clear(),
             }
-            self.next_trigger = Instant::now() + self.staleness + CALM;
+            self.next_trigger = Instant::now() + self.cache_time + CALM;
         } else if self.checkpoints.in_progress == 0 && Instant::now() >= self.next_trigger {
             let trigger = TriggerId::random();
             flink.request_checkpoint(self.job, &trigger).await?;

@@ -13,10 +13,10 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use self::server::Server;
-pub use self::start::Handover;
+use self::server::ResourceClient;
+pub use self::start::TransitionStatus;
 use crate::base::{self, Variables};
-use crate::flink::{self, Client, Error, Result, Transient};
+use crate::flink::{self, Client, Error, Result, ShortLivedTransport};
 use crate::kubernetes::{Colours, Quota, Resource, spec};
 use crate::runbook::{Address, Kubernetes, ResourceKind};
 
@@ -25,19 +25,19 @@ const WRITE_ATTEMPTS: usize = 10;
 /// The API server is shared, and the operator takes seconds anyway.
 const BREATH: Duration = Duration::from_millis(100);
 
-pub struct Operator {
+pub struct KubernetesOperator {
     flink: Client,
-    server: Rc<Server>,
+    server: Rc<ResourceClient>,
     variables: Rc<Variables>,
 }
 
-impl Operator {
+impl KubernetesOperator {
     pub(super) fn new(
         address: &Address,
         place: &Kubernetes,
         variables: &Rc<Variables>,
     ) -> base::Result<Self> {
-        let server = Rc::new(Server::new(
+        let server = Rc::new(ResourceClient::new(
             place,
             flink::connect(&"http://jobmanager.invalid".into(), variables)?.0,
         ));
@@ -45,7 +45,7 @@ impl Operator {
             Client::named(server.clone(), place.to_string(), variables.clone())
         } else {
             let (http, url) = flink::connect(address, variables)?;
-            Client::over(Rc::new(Transient(http)), url, variables.clone())
+            Client::over(Rc::new(ShortLivedTransport(http)), url, variables.clone())
         };
         Ok(Self { flink, server, variables: variables.clone() })
     }
@@ -128,7 +128,7 @@ impl Operator {
                 Err((_, message)) => return Err(self.refusal(&message)),
             }
         }
-        Err(self.flink.missed(flink::Miss::Silence(
+        Err(self.flink.missed(flink::TransportError::Silence(
             "the resource changes faster than it can be written".into(),
         )))
     }

@@ -7,41 +7,41 @@ use reqwest::{Method, Request, Response};
 use serde_json::{Value, json};
 
 use crate::base::JobId;
-use crate::flink::{Miss, Wire};
+use crate::flink::{Transport, TransportError};
 use crate::kubernetes::{Api, Colours, Resource, spec};
 use crate::runbook::{Kubernetes, ResourceKind};
 
 const GROUP: &str = "apis/flink.apache.org/v1beta1";
 
-pub struct Server {
+pub struct ResourceClient {
     pub place: Kubernetes,
     api: Api,
     http: reqwest::Client,
     /// The active one first.
-    routes: RefCell<Vec<Route>>,
+    routes: RefCell<Vec<ServiceRoute>>,
 }
 
 #[derive(Clone)]
-struct Route {
+struct ServiceRoute {
     /// As the proxy takes it: `scheme:name:port`.
     service: String,
     job: Option<JobId>,
 }
 
 /// The API server's own no: a status, and its message.
-pub type Refusal = (u16, String);
+pub type ApiRejection = (u16, String);
 
-impl Server {
+impl ResourceClient {
     pub fn new(place: &Kubernetes, http: reqwest::Client) -> Self {
         Self { place: place.clone(), api: Api::new(place), http, routes: RefCell::default() }
     }
 
-    pub async fn resource(&self) -> Result<Resource, Miss> {
+    pub async fn resource(&self) -> Result<Resource, TransportError> {
         let found = self.find(self.place.kind, &self.place.name).await?;
-        found.ok_or_else(|| Miss::Silence("the API server has no such resource".into()))
+        found.ok_or_else(|| TransportError::Silence("the API server has no such resource".into()))
     }
 
-    pub async fn colours(&self, parent: &Resource) -> Result<Colours, Miss> {
+    pub async fn colours(&self, parent: &Resource) -> Result<Colours, TransportError> {
         let child = async |colour| {
             self.find(ResourceKind::Deployment, &format!("{}-{colour}", parent.name())).await
         };
@@ -54,7 +54,7 @@ impl Server {
         &self,
         resource: &Resource,
         is_trial: bool,
-    ) -> Result<Result<Value, Refusal>, Miss> {
+    ) -> Result<Result<Value, ApiRejection>, TransportError> {
         let (kind, trial) = (self.place.kind.singular(), if is_trial { "&dryRun=All" } else { "" });
         let path = format!(
             "{kind}s/{}?fieldManager=flinkup&fieldValidation=Strict{trial}",
@@ -67,14 +67,18 @@ impl Server {
         self.ask(Method::GET, "api/v1", "resourcequotas", Vec::new()).await.ok()?.ok()
     }
 
-    async fn find(&self, kind: ResourceKind, name: &str) -> Result<Option<Resource>, Miss> {
+    async fn find(
+        &self,
+        kind: ResourceKind,
+        name: &str,
+    ) -> Result<Option<Resource>, TransportError> {
         match self
             .ask(Method::GET, GROUP, &format!("{}s/{name}", kind.singular()), Vec::new())
             .await?
         {
             Ok(json) => Ok(Some(Resource(json))),
             Err((404, _)) => Ok(None),
-            Err((_, message)) => Err(Miss::Silence(message)),
+            Err((_, message)) => Err(TransportError::Silence(message)),
         }
     }
 
@@ -84,22 +88,22 @@ impl Server {
         group: &str,
         path: &str,
         body: Vec<u8>,
-    ) -> Result<Result<Value, Refusal>, Miss> {
+    ) -> Result<Result<Value, ApiRejection>, TransportError> {
         let reply = self.api.send(method, group, path, body).await?;
         let json: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
         let message =
             || json["message"].as_str().map_or(format!("HTTP {}", reply.status()), Into::into);
         match reply.status().as_u16() {
             200..=299 if json.is_object() => Ok(Ok(json)),
-            401 => Err(Miss::Denied(message())),
+            401 => Err(TransportError::Denied(message())),
             // An admission webhook says 403 as well.
-            403 if message().contains(" cannot ") => Err(Miss::Denied(message())),
+            403 if message().contains(" cannot ") => Err(TransportError::Denied(message())),
             status @ (400 | 403 | 404 | 409 | 422) => Ok(Err((status, message()))),
-            _ => Err(Miss::Silence(format!("the API server: {}", message()))),
+            _ => Err(TransportError::Silence(format!("the API server: {}", message()))),
         }
     }
 
-    async fn reroute(&self) -> Result<Vec<Route>, Miss> {
+    async fn reroute(&self) -> Result<Vec<ServiceRoute>, TransportError> {
         let own = self.resource().await?;
         let clusters = match (self.place.kind, own.text("/spec/deploymentName")) {
             (ResourceKind::BlueGreen, _) => {
@@ -118,7 +122,7 @@ impl Server {
                 is_on("security.ssl.rest.enabled").or(is_on("security.ssl.enabled")) == Some(true);
             let service =
                 format!("{}:{}-rest:rest", if has_tls { "https" } else { "http" }, cluster.name());
-            Route { service, job: cluster.job() }
+            ServiceRoute { service, job: cluster.job() }
         };
         let routes: Vec<_> = clusters.iter().map(route).collect();
         self.routes.replace(routes.clone());
@@ -127,9 +131,9 @@ impl Server {
 
     async fn forward(
         &self,
-        route: &Route,
+        route: &ServiceRoute,
         request: &Request,
-    ) -> Result<http::Response<Vec<u8>>, Miss> {
+    ) -> Result<http::Response<Vec<u8>>, TransportError> {
         let path = format!(
             "services/{}/proxy{}",
             route.service,
@@ -146,14 +150,14 @@ impl Server {
         };
         let is_refused = message.contains("no endpoints") || message.contains("connection refused");
         Err(match reply.status().as_u16() {
-            401 | 403 => Miss::Denied(message.into()),
-            status if status == 404 || is_refused => Miss::Absent(message.into()),
-            _ => Miss::Silence(message.into()),
+            401 | 403 => TransportError::Denied(message.into()),
+            status if status == 404 || is_refused => TransportError::Absent(message.into()),
+            _ => TransportError::Silence(message.into()),
         })
     }
 
     /// The jobs of both colours, as if they were one cluster's.
-    async fn overview(&self, request: &Request) -> Result<http::Response<Vec<u8>>, Miss> {
+    async fn overview(&self, request: &Request) -> Result<http::Response<Vec<u8>>, TransportError> {
         let mut jobs = Vec::new();
         for route in self.reroute().await? {
             match self.forward(&route, request).await {
@@ -166,7 +170,7 @@ impl Server {
                             .unwrap_or_default(),
                     );
                 }
-                Err(Miss::Absent(_)) => {}
+                Err(TransportError::Absent(_)) => {}
                 other => return other,
             }
         }
@@ -175,12 +179,12 @@ impl Server {
 }
 
 #[async_trait(?Send)]
-impl Wire for Server {
+impl Transport for ResourceClient {
     fn http(&self) -> &reqwest::Client {
         &self.http
     }
 
-    async fn carry(&self, request: Request) -> Result<Response, Miss> {
+    async fn carry(&self, request: Request) -> Result<Response, TransportError> {
         let path = request.url().path();
         if self.place.kind == ResourceKind::BlueGreen && path == "/jobs/overview" {
             return self.overview(&request).await.map(Into::into);
@@ -193,8 +197,9 @@ impl Wire for Server {
         let own = routes
             .iter()
             .find(|route| route.job.as_ref().is_some_and(|job| path.contains(&job.to_string())));
-        let route =
-            own.or(routes.first()).ok_or(Miss::Absent("it has no FlinkDeployment".into()))?;
+        let route = own
+            .or(routes.first())
+            .ok_or(TransportError::Absent("it has no FlinkDeployment".into()))?;
         let reply = self.forward(route, &request).await;
         reply.map(Into::into).inspect_err(|_| drop(self.routes.take()))
     }

@@ -3,17 +3,17 @@
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::Operator;
+use super::KubernetesOperator;
 use super::intent::{Act, Intent};
 use crate::base::JobId;
 use crate::flink::{Error, Result};
 use crate::kubernetes::{Colours, Resource, spec};
 use crate::runbook::ResourceKind;
 use crate::savepoint;
-use crate::target::{Arrival, Order, Starter};
+use crate::target::{LaunchRequest, LaunchStatus, Starter};
 
 /// How far a FlinkBlueGreenDeployment has got with a change.
-pub enum Handover {
+pub enum TransitionStatus {
     /// The operator may still give the new child up.
     Open(String),
     /// It has seen the new child run, and will delete the old one if that lasts.
@@ -39,8 +39,8 @@ fn bump(nonce: &mut Value) {
 }
 
 #[async_trait(?Send)]
-impl Starter for Operator {
-    async fn start(&self, order: &Order<'_>) -> Result<()> {
+impl Starter for KubernetesOperator {
+    async fn start(&self, order: &LaunchRequest<'_>) -> Result<()> {
         let (uid, wanted) = order
             .resource
             .ok_or(Error::Local("this build was not made for the operator".into()))?;
@@ -99,10 +99,10 @@ impl Starter for Operator {
         self.write(false, change).await
     }
 
-    async fn arrival(&self, job: &JobId) -> Result<Arrival> {
+    async fn arrival(&self, job: &JobId) -> Result<LaunchStatus> {
         let live = self.resource().await?;
-        let Some(intent) = Intent::of(&live) else { return Ok(Arrival::Never) };
-        let Act::Start { before, .. } = &intent.act else { return Ok(Arrival::Never) };
+        let Some(intent) = Intent::of(&live) else { return Ok(LaunchStatus::Never) };
+        let Act::Start { before, .. } = &intent.act else { return Ok(LaunchStatus::Never) };
         let Colours { active, other } = self.colours(&live).await?;
         let mut runners = active.iter().chain(&other).chain([&live]).filter(|it| it.is_deployed());
         let runner =
@@ -112,10 +112,10 @@ impl Starter for Operator {
             && runner.as_ref().is_none_or(|(_, own)| own != job)
             && live.job().as_ref() != Some(job)
         {
-            return Ok(Arrival::Never);
+            return Ok(LaunchStatus::Never);
         }
         if live.generation() != intent.generation {
-            return Ok(Arrival::Overridden(
+            return Ok(LaunchStatus::Overridden(
                 "someone else has changed the resource since flinkup wrote it".into(),
             ));
         }
@@ -125,27 +125,29 @@ impl Starter for Operator {
             let from = runner
                 .text("/spec/job/initialSavepointPath")
                 .filter(|_| self.kind() == ResourceKind::BlueGreen);
-            return Ok(Arrival::There { job: own, from: from.map(Into::into) });
+            return Ok(LaunchStatus::There { job: own, from: from.map(Into::into) });
         }
         Ok(match (intent.answer(&live), live.reconciliation()) {
             (Some(error), _) => {
-                Arrival::Failed(format!("the operator says: {}", self.said(&error)))
+                LaunchStatus::Failed(format!("the operator says: {}", self.said(&error)))
             }
             (_, Some("ROLLING_BACK" | "ROLLED_BACK")) if live.has_observed(intent.generation) => {
-                Arrival::Overridden("the operator is rolling the resource back by itself".into())
+                LaunchStatus::Overridden(
+                    "the operator is rolling the resource back by itself".into(),
+                )
             }
             _ if self.kind() == ResourceKind::BlueGreen => {
-                Arrival::Underway(format!("the resource is {}", live.blue_green_state()))
+                LaunchStatus::Underway(format!("the resource is {}", live.blue_green_state()))
             }
             _ if !live.has_observed(intent.generation) => {
                 let error =
                     live.error().map(|error| format!(". Its last error: {}", self.said(&error)));
-                Arrival::Underway(format!(
+                LaunchStatus::Underway(format!(
                     "the operator has not taken the spec up{}",
                     error.unwrap_or_default()
                 ))
             }
-            _ => Arrival::Underway("the operator is deploying the job".into()),
+            _ => LaunchStatus::Underway("the operator is deploying the job".into()),
         })
     }
 
@@ -155,25 +157,27 @@ impl Starter for Operator {
     }
 }
 
-impl Operator {
+impl KubernetesOperator {
     /// An abort also ends in an `ACTIVE_` state, so success is a new job in the active child.
-    pub async fn handover(&self) -> Result<Handover> {
+    pub async fn transition_status(&self) -> Result<TransitionStatus> {
         let live = self.resource().await?;
         let Some(intent @ Intent { act: Act::Start { before, .. }, .. }) = &Intent::of(&live)
         else {
-            return Ok(Handover::Aborted("the change was never applied".into()));
+            return Ok(TransitionStatus::Aborted("the change was never applied".into()));
         };
         let (state, active) = (live.blue_green_state(), self.colours(&live).await?.active);
         let is_new = active.and_then(|child| child.job()).is_some_and(|job| !before.contains(&job));
         Ok(match intent.answer(&live) {
             _ if is_new && state.starts_with("ACTIVE_") && live.job_state() == "RUNNING" => {
-                Handover::Done
+                TransitionStatus::Done
             }
-            Some(error) if live.job_state() == "FAILING" => Handover::Aborted(self.said(&error)),
+            Some(error) if live.job_state() == "FAILING" => {
+                TransitionStatus::Aborted(self.said(&error))
+            }
             _ if state.starts_with("TRANSITIONING_") && live.is_counting_down() => {
-                Handover::Decided
+                TransitionStatus::Decided
             }
-            _ => Handover::Open(format!("the resource is {state}")),
+            _ => TransitionStatus::Open(format!("the resource is {state}")),
         })
     }
 }

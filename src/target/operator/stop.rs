@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::intent::{Act, Intent, own_spec};
-use super::{BREATH, Operator};
+use super::{BREATH, KubernetesOperator};
 use crate::base::{JobId, words};
 use crate::flink::{Client, Operation, Result, SavepointMode, SavepointRequest};
 use crate::kubernetes::{Resource, spec};
@@ -12,7 +12,7 @@ use crate::storage::Location;
 use crate::target::{Starter, Target};
 
 #[async_trait(?Send)]
-impl Target for Operator {
+impl Target for KubernetesOperator {
     fn flink(&self) -> &Client {
         &self.flink
     }
@@ -21,7 +21,7 @@ impl Target for Operator {
         Some(self)
     }
 
-    fn operator(&self) -> Option<&Operator> {
+    fn operator(&self) -> Option<&KubernetesOperator> {
         Some(self)
     }
 
@@ -85,7 +85,7 @@ impl Target for Operator {
     }
 }
 
-impl Operator {
+impl KubernetesOperator {
     async fn suspend(&self, token: String, job: &JobId, mode: &str, options: Value) -> Result<()> {
         let change = |live: &Resource| {
             if Intent::of(live).is_some_and(|intent| intent.token == token) {

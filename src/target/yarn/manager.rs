@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::base::{self, JobId, Variables, http, process, words};
-use crate::flink::{self, Miss, Wire};
+use crate::flink::{self, Transport, TransportError};
 use crate::runbook::{self, Address, RunValues};
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -83,7 +83,7 @@ impl Manager {
         format!("flinkup-for-{}", JobId::derived(&self.place.application))
     }
 
-    pub async fn live(&self) -> Result<Vec<Application>, Miss> {
+    pub async fn live(&self) -> Result<Vec<Application>, TransportError> {
         let (wanted, lineage) = (&self.place.application, self.lineage());
         let mut all = self.list(("states", LIVE)).await?;
         all.retain(|it| {
@@ -94,33 +94,43 @@ impl Manager {
         Ok(all)
     }
 
-    pub async fn list(&self, (key, value): (&str, &str)) -> Result<Vec<Application>, Miss> {
+    pub async fn list(
+        &self,
+        (key, value): (&str, &str),
+    ) -> Result<Vec<Application>, TransportError> {
         let path = format!("ws/v1/cluster/apps?deSelects=resourceRequests&{key}={value}");
         let mut reply = self.ask(Method::GET, &path, None).await?;
         let listed = reply.pointer_mut("/apps/app").map_or(json!([]), Value::take);
         serde_json::from_value(listed)
-            .map_err(|error| Miss::Silence(format!("this is not YARN's API ({error})")))
+            .map_err(|error| TransportError::Silence(format!("this is not YARN's API ({error})")))
     }
 
-    pub async fn kill(&self, application: &Application) -> Result<(), Miss> {
+    pub async fn kill(&self, application: &Application) -> Result<(), TransportError> {
         let path = format!("ws/v1/cluster/apps/{}/state", application.id);
         self.ask(Method::PUT, &path, Some(json!({"state": "KILLED"}))).await.map(drop)
     }
 
     /// A standby redirects, and then the next one is asked.
-    async fn ask(&self, method: Method, path: &str, body: Option<Value>) -> Result<Value, Miss> {
+    async fn ask(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<Value>,
+    ) -> Result<Value, TransportError> {
         let (all, mut failures) = (&self.place.resource_managers, Vec::new());
         for index in (0..all.len()).map(|turn| (self.active.get() + turn) % all.len()) {
             let manager = all[index].trim_end_matches('/');
             let mut request = self.own_http.request(method.clone(), format!("{manager}/{path}"));
-            if let Some(value) = self.authorization(manager).await.map_err(Miss::Denied)? {
+            if let Some(value) =
+                self.authorization(manager).await.map_err(TransportError::Denied)?
+            {
                 request = request.header("authorization", value);
             }
             request = request.header("accept", "application/json").timeout(REPLY_TIMEOUT);
             let reply = body.iter().fold(request, |request, body| request.json(body)).send().await;
             let cause = match reply {
                 Ok(reply) if matches!(reply.status().as_u16(), 401 | 403) => {
-                    return Err(Miss::Denied(format!(
+                    return Err(TransportError::Denied(format!(
                         "the ResourceManager says HTTP {}",
                         reply.status()
                     )));
@@ -137,7 +147,7 @@ impl Manager {
             };
             failures.push(format!("the ResourceManager at {manager}: {cause}"));
         }
-        Err(Miss::Silence(failures.join(", and ")))
+        Err(TransportError::Silence(failures.join(", and ")))
     }
 
     /// Asked anew each time, since Kerberos takes a token only once.
@@ -162,14 +172,14 @@ impl Manager {
         Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()))
     }
 
-    async fn locate(&self) -> Result<(String, Url), Miss> {
+    async fn locate(&self) -> Result<(String, Url), TransportError> {
         let live = self.live().await?;
         let [Application { id, state, address, .. }] = &live[..] else {
             let none = "no live application has that id, name or tag".to_owned();
             return Err(match live.is_empty() {
-                true if self.place.is_session => Miss::Silence(none),
-                true => Miss::Absent(none),
-                false => Miss::Silence(format!(
+                true if self.place.is_session => TransportError::Silence(none),
+                true => TransportError::Absent(none),
+                false => TransportError::Silence(format!(
                     "it could be any of {}",
                     words::some_of(live.iter().map(|it| &it.id))
                 )),
@@ -181,10 +191,10 @@ impl Manager {
             .filter(|_| state == "RUNNING")
             .and_then(|at| format!("{scheme}://{at}").parse().ok());
         url.map(|url| (id.clone(), url))
-            .ok_or(Miss::Silence(format!("{id} is {state}, and shows no JobManager")))
+            .ok_or(TransportError::Silence(format!("{id} is {state}, and shows no JobManager")))
     }
 
-    async fn send(&self, mut request: Request, base: &Url) -> Result<Response, Miss> {
+    async fn send(&self, mut request: Request, base: &Url) -> Result<Response, TransportError> {
         let mut url = base.clone();
         url.set_path(request.url().path());
         url.set_query(request.url().query());
@@ -196,22 +206,22 @@ impl Manager {
 }
 
 #[async_trait(?Send)]
-impl Wire for Manager {
+impl Transport for Manager {
     fn http(&self) -> &reqwest::Client {
         &self.http
     }
 
     /// Each attempt of an application has another address, so a failure makes it look again.
-    async fn carry(&self, request: Request) -> Result<Response, Miss> {
+    async fn carry(&self, request: Request) -> Result<Response, TransportError> {
         if let Some(base) = self.location() {
             return self.send(request, &base).await;
         }
         let (id, base) = self.locate().await?;
         match self.send(request, &base).await {
-            Err(Miss::Silence(cause))
+            Err(TransportError::Silence(cause))
                 if self.ask(Method::GET, &format!("proxy/{id}/overview"), None).await.is_ok() =>
             {
-                Err(Miss::Silence(format!(
+                Err(TransportError::Silence(format!(
                     "only YARN's web proxy reaches the JobManager, and it cannot carry a savepoint. \
                      Run flinkup where it can reach {base} ({cause})"
                 )))

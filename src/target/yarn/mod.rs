@@ -11,8 +11,8 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use self::manager::{Application, Manager};
-use super::order::{Errand, Standing, as_flags};
-use super::{Arrival, Order, Starter, Target};
+use super::launch::{CommandStatus, LaunchCommand, as_flags};
+use super::{LaunchRequest, LaunchStatus, Starter, Target};
 use crate::base::{self, JobId, Variables, process, words};
 use crate::flink::{Client, Error, JobState, Result};
 use crate::runbook::{self, Address};
@@ -20,15 +20,15 @@ use crate::runbook::{self, Address};
 /// For an application to go once its job has ended. After that it is killed.
 const LINGERING: Duration = Duration::from_secs(20);
 
-pub struct Yarn {
+pub struct YarnTarget {
     flink: Client,
     manager: Rc<Manager>,
     variables: Rc<Variables>,
-    errand: Errand,
+    errand: LaunchCommand,
     waiting_since: Cell<Option<Instant>>,
 }
 
-impl Yarn {
+impl YarnTarget {
     pub fn new(
         address: &Address,
         place: &runbook::Yarn,
@@ -42,7 +42,7 @@ impl Yarn {
             flink,
             manager,
             variables: variables.clone(),
-            errand: Errand::default(),
+            errand: LaunchCommand::default(),
             waiting_since: Cell::default(),
         })
     }
@@ -65,7 +65,7 @@ fn tag(job: &JobId) -> String {
     format!("flinkup-{job}")
 }
 
-impl Target for Yarn {
+impl Target for YarnTarget {
     fn flink(&self) -> &Client {
         &self.flink
     }
@@ -76,7 +76,7 @@ impl Target for Yarn {
 }
 
 #[async_trait(?Send)]
-impl Starter for Yarn {
+impl Starter for YarnTarget {
     async fn make_room(&self) -> Result<bool> {
         let live = self.manager.live().await.map_err(|miss| self.flink.missed(miss))?;
         let since = self.waiting_since.take().unwrap_or_else(Instant::now);
@@ -91,7 +91,7 @@ impl Starter for Yarn {
         Ok(false)
     }
 
-    async fn start(&self, order: &Order<'_>) -> Result<()> {
+    async fn start(&self, order: &LaunchRequest<'_>) -> Result<()> {
         let (Some(home), Some(jar)) = (&order.home, &order.jar) else {
             return Err(Error::Local("a YARN application needs `jar` and `flink-home`".into()));
         };
@@ -116,19 +116,21 @@ impl Starter for Yarn {
         self.errand.run(order.job, command.arg(jar).args(&order.program.args))
     }
 
-    async fn arrival(&self, job: &JobId) -> Result<Arrival> {
+    async fn arrival(&self, job: &JobId) -> Result<LaunchStatus> {
         // First, so that a client which ends meanwhile is not taken for one that has done nothing.
         let standing = self.errand.standing(job, &self.variables);
         let Some(application @ Application { id, state, diagnostics, .. }) =
             &self.started_as(job).await?
         else {
             return Ok(match standing {
-                Standing::NotRun => Arrival::Unseen { is_remembered: true },
-                Standing::Running => Arrival::Underway("Flink's client is at work".into()),
-                Standing::Done => Arrival::Failed(
+                CommandStatus::NotRun => LaunchStatus::Unseen { is_remembered: true },
+                CommandStatus::Running => {
+                    LaunchStatus::Underway("Flink's client is at work".into())
+                }
+                CommandStatus::Done => LaunchStatus::Failed(
                     "Flink's client has ended, and this YARN has no such application".into(),
                 ),
-                Standing::Failed(account) => Arrival::Failed(account),
+                CommandStatus::Failed(account) => LaunchStatus::Failed(account),
             });
         };
         if !application.is_live() {
@@ -136,17 +138,17 @@ impl Starter for Yarn {
             let said = words::clipped(&self.flink.root_cause(diagnostics), 300);
             return Ok(match &*application.final_status {
                 status @ ("SUCCEEDED" | "KILLED") => {
-                    Arrival::Stopped(format!("{id} has ended as {status}"))
+                    LaunchStatus::Stopped(format!("{id} has ended as {status}"))
                 }
-                _ => Arrival::Failed(format!(
+                _ => LaunchStatus::Failed(format!(
                     "{id} is {state}: {said}. For more: yarn logs -applicationId {id}"
                 )),
             });
         }
         let listed = if state == "RUNNING" { self.flink.jobs().await? } else { Vec::new() };
         Ok(match listed.into_iter().find(|job| job.state != JobState::Initializing) {
-            Some(job) => Arrival::There { job: job.id, from: None },
-            None => Arrival::Underway(format!("{id} is {state}, and has no job yet")),
+            Some(job) => LaunchStatus::There { job: job.id, from: None },
+            None => LaunchStatus::Underway(format!("{id} is {state}, and has no job yet")),
         })
     }
 

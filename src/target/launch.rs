@@ -9,22 +9,22 @@ use tokio::process::Command;
 use crate::base::process::{self, Process};
 use crate::base::{JobId, RunId, Variables};
 use crate::flink::{Error, Program, Restore, Result, root_cause};
-use crate::graph::Home;
+use crate::graph::FlinkHome;
 
 /// It holds secrets in the clear, so it has no `Debug`.
-pub struct Order<'a> {
+pub struct LaunchRequest<'a> {
     pub run: &'a RunId,
     pub job: &'a JobId,
     pub program: Program,
     pub restore: Option<Restore<'a>>,
     pub jar: Option<String>,
-    pub home: Option<Home>,
+    pub home: Option<FlinkHome>,
     pub launch: Vec<String>,
     /// The resource's uid, and the spec that it is to have.
     pub resource: Option<(&'a str, &'a Value)>,
 }
 
-impl Order<'_> {
+impl LaunchRequest<'_> {
     /// The build's options and flinkup's own. The restore settings have both of their names, since
     /// from Flink 1.20 on the newer one in a cluster's configuration would win over the older.
     pub(super) fn options(&self) -> BTreeMap<String, String> {
@@ -54,16 +54,16 @@ pub(super) fn as_flags(options: BTreeMap<String, String>) -> impl Iterator<Item 
 
 /// The command that this process has last run. It goes on if flinkup dies: the job is down.
 #[derive(Default)]
-pub(super) struct Errand(RefCell<Option<(JobId, Process)>>);
+pub(super) struct LaunchCommand(RefCell<Option<(JobId, Process)>>);
 
-pub(super) enum Standing {
+pub(super) enum CommandStatus {
     NotRun,
     Running,
     Done,
     Failed(String),
 }
 
-impl Errand {
+impl LaunchCommand {
     pub fn run(&self, job: &JobId, command: &mut Command) -> Result<()> {
         let process = Process::start(command).map_err(|error| {
             Error::Local(format!(
@@ -75,18 +75,18 @@ impl Errand {
         Ok(())
     }
 
-    pub fn standing(&self, job: &JobId, variables: &Variables) -> Standing {
+    pub fn standing(&self, job: &JobId, variables: &Variables) -> CommandStatus {
         let mut last = self.0.borrow_mut();
         let Some((_, process)) = last.as_mut().filter(|(own, _)| own == job) else {
-            return Standing::NotRun;
+            return CommandStatus::NotRun;
         };
         match process.child.try_wait() {
-            Ok(None) | Err(_) => Standing::Running,
-            Ok(Some(status)) if status.success() => Standing::Done,
+            Ok(None) | Err(_) => CommandStatus::Running,
+            Ok(Some(status)) if status.success() => CommandStatus::Done,
             Ok(Some(status)) => {
                 let said = process.tail(variables).unwrap_or_default();
                 let said = if said.contains("\tat ") { root_cause(&said) } else { said };
-                Standing::Failed(format!(
+                CommandStatus::Failed(format!(
                     "the launch ended with {}",
                     process::account(status, &said)
                 ))

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 
 use super::connector::Connector;
-use crate::flink::{self, Graph, Settings, Version, Vertex};
+use crate::flink::{self, Settings, Version, Vertex, VertexGraph};
 use crate::savepoint::{OperatorId, Serializer, State};
 
 #[derive(Debug, Default, Deserialize)]
-pub struct Blueprint {
+pub struct JobGraph {
     pub name: String,
     /// Of the Flink that ran `main()`.
     pub flink_version: Version,
@@ -20,7 +20,7 @@ pub struct Blueprint {
     pub operators: Vec<Operator>,
     pub exchanges: Vec<Exchange>,
     pub main: MainRun,
-    pub options: OptionFates,
+    pub options: EffectiveOptions,
     /// Versions, by artifact.
     pub libraries: BTreeMap<String, String>,
     /// The classes that it was asked about. `None` for one that the job cannot load.
@@ -39,7 +39,7 @@ pub struct MainRun {
 /// What became of the options that `main()` was given.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub struct OptionFates {
+pub struct EffectiveOptions {
     /// The restore settings that it has set itself.
     pub restore: BTreeMap<String, String>,
     /// This Flink no longer has the claim mode LEGACY.
@@ -94,7 +94,7 @@ pub struct Operator {
     /// The states whose descriptors it holds before it runs, as a window does.
     #[serde(default)]
     pub states: Vec<Declared>,
-    pub holds_state: Holds,
+    pub holds_state: HoldsState,
     #[serde(default)]
     pub connector: Connector,
     /// The planner made it, and gives it no uid outside a compiled plan.
@@ -111,7 +111,7 @@ pub struct Declared {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Holds {
+pub enum HoldsState {
     Yes,
     /// Its function can register state at run time.
     Maybe,
@@ -127,9 +127,9 @@ pub struct Class {
     pub serializer: Option<Serializer>,
 }
 
-impl Blueprint {
+impl JobGraph {
     /// As a plan over REST would show it.
-    pub fn graph(&self) -> Graph {
+    pub fn graph(&self) -> VertexGraph {
         graph_of(&self.name, &self.chains)
     }
 
@@ -139,7 +139,7 @@ impl Blueprint {
     }
 
     pub(super) fn tidy(&mut self, mask: impl Fn(&str) -> String) {
-        let OptionFates { restore, overridden, .. } = &mut self.options;
+        let EffectiveOptions { restore, overridden, .. } = &mut self.options;
         for text in restore.values_mut().chain(overridden.values_mut()).chain(&mut self.main.jobs) {
             *text = mask(text);
         }
@@ -156,7 +156,7 @@ impl Blueprint {
     }
 }
 
-pub(super) fn graph_of(name: &str, chains: &[Chain]) -> Graph {
+pub(super) fn graph_of(name: &str, chains: &[Chain]) -> VertexGraph {
     let chains = chains.iter().map(|chain| {
         let vertex = Vertex {
             id: chain.id.clone(),
@@ -166,7 +166,7 @@ pub(super) fn graph_of(name: &str, chains: &[Chain]) -> Graph {
         };
         (vertex, chain.description.clone())
     });
-    Graph::new(name.to_owned(), chains)
+    VertexGraph::new(name.to_owned(), chains)
 }
 
 impl Operator {

@@ -10,13 +10,13 @@ pub const CALM: Duration = Duration::from_millis(250);
 const SLOWEST: Duration = Duration::from_secs(2);
 
 /// Each pause is a 25th of the wait so far, so polling adds at most 4% to a long wait.
-pub struct Pace {
+pub struct Poller {
     began: Instant,
     timeout: Duration,
     shortest: Duration,
 }
 
-impl Pace {
+impl Poller {
     pub fn new(timeout: Duration, shortest: Duration) -> Self {
         Self { began: Instant::now(), timeout, shortest }
     }
@@ -44,16 +44,16 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn polling_backs_off_but_adds_at_most_a_twentieth() {
-        let pace = Pace::new(Duration::from_secs(3600), URGENT);
+        let poller = Poller::new(Duration::from_secs(3600), URGENT);
         let (mut polls, mut last) = (0, Duration::ZERO);
-        while pace.wait().await {
+        while poller.wait().await {
             // The savepoint may have completed just after the last poll.
-            let added = pace.elapsed() - last;
+            let added = poller.elapsed() - last;
             assert!(
                 added <= (last / 20).max(URGENT + Duration::from_millis(1)),
                 "{added:?} at {last:?}"
             );
-            (polls, last) = (polls + 1, pace.elapsed());
+            (polls, last) = (polls + 1, poller.elapsed());
         }
         assert_eq!(last, Duration::from_secs(3600));
         assert!(polls < 2000, "{polls} polls");

@@ -10,9 +10,10 @@ use crate::graph::Operator;
 use crate::savepoint::{OperatorId, SavedOperator, Snapshot};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Inheritance {
+pub struct StateMapping {
     /// Empty if the probe failed.
-    pub heirs: Vec<Heir>,
+    #[serde(rename = "heirs")]
+    pub operators: Vec<OperatorMapping>,
     /// In the last checkpoint of the job whose state is taken over, if that could be read.
     pub sizes: BTreeMap<OperatorId, u64>,
     pub changes_backend: bool,
@@ -23,31 +24,39 @@ pub struct Inheritance {
 
 /// An operator of the build that starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Heir {
+pub struct OperatorMapping {
     pub id: OperatorId,
     pub uid_hash: Option<OperatorId>,
     pub label: String,
 }
 
-impl From<&Operator> for Heir {
+impl From<&Operator> for OperatorMapping {
     fn from(operator: &Operator) -> Self {
         Self { id: operator.id, uid_hash: operator.uid_hash, label: operator.label().to_owned() }
     }
 }
 
-impl Heir {
+impl OperatorMapping {
     /// The id whose state it gets. A hash that the snapshot lists wins, even over its own state.
     pub fn source(&self, is_saved: impl Fn(OperatorId) -> bool) -> OperatorId {
         self.uid_hash.filter(|hash| is_saved(*hash)).unwrap_or(self.id)
     }
 }
 
-impl Inheritance {
+impl StateMapping {
     /// Each heir that gets something from this snapshot.
-    pub fn shares<'a>(&'a self, snapshot: &'a Snapshot) -> Vec<(&'a Heir, &'a SavedOperator)> {
+    pub fn shares<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+    ) -> Vec<(&'a OperatorMapping, &'a SavedOperator)> {
         let saved: HashMap<_, _> = snapshot.operators.iter().map(|op| (op.id, op)).collect();
-        let share = |heir: &Heir| saved.get(&heir.source(|id| saved.contains_key(&id))).copied();
-        self.heirs.iter().filter_map(|heir| Some((heir, share(heir)?))).collect()
+        let share = |new_operator: &OperatorMapping| {
+            saved.get(&new_operator.source(|id| saved.contains_key(&id))).copied()
+        };
+        self.operators
+            .iter()
+            .filter_map(|new_operator| Some((new_operator, share(new_operator)?)))
+            .collect()
     }
 
     /// Whether Flink may skip state in this very snapshot. It can only be told to skip every

@@ -7,12 +7,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::cluster::Examined;
+use super::cluster::ObservedJob;
 use crate::base::JobId;
 use crate::checks::flow::{Point, Sample, lag, visibility};
-use crate::checks::kafka::Streams;
+use crate::checks::kafka::KafkaOperators;
 use crate::checks::performance::Measurement;
-use crate::flink::{self, Client, Graph, Metrics};
+use crate::flink::{self, Client, Metrics, VertexGraph};
 use crate::kafka::{Broker, Extents, Offsets, Partition};
 use crate::runbook::Measure;
 
@@ -22,21 +22,21 @@ const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 /// A backlog of more offsets than this is taken to hold records, with no look.
 const FEW: i64 = 1000;
 
-pub struct Gauge<'a> {
+pub struct Sampler<'a> {
     pub flink: &'a Client,
     pub job: &'a JobId,
     /// The live job, where this one runs beside it.
     pub peer: Option<(&'a Client, &'a JobId)>,
     pub broker: Option<Result<&'a dyn Broker, String>>,
-    pub streams: &'a Streams,
+    pub streams: &'a KafkaOperators,
     pub restored: Offsets,
     pub samples: RefCell<Vec<Sample>>,
 }
 
-impl Gauge<'_> {
+impl Sampler<'_> {
     /// `interval` is how often the JobManager collects metrics.
     pub async fn run(&self, interval: Duration) -> Infallible {
-        let (mut graph, mut peers) = (Graph::default(), Graph::default());
+        let (mut graph, mut peers) = (VertexGraph::default(), VertexGraph::default());
         loop {
             let began = Instant::now();
             let jobs = [(Some((self.flink, self.job)), &mut graph), (self.peer, &mut peers)];
@@ -66,7 +66,7 @@ impl Gauge<'_> {
         }
     }
 
-    async fn sample(&self, graph: &Graph, peers: &Graph) -> flink::Result<Sample> {
+    async fn sample(&self, graph: &VertexGraph, peers: &VertexGraph) -> flink::Result<Sample> {
         let ask = async {
             let topics = self.streams.topics(&self.restored);
             let broker = self.broker.clone()?;
@@ -135,7 +135,7 @@ impl Gauge<'_> {
 }
 
 /// One point of a job, from metrics that are as fresh as Flink will make them.
-pub async fn glance(flink: &Client, job: &JobId, graph: &Graph) -> flink::Result<Point> {
+pub async fn glance(flink: &Client, job: &JobId, graph: &VertexGraph) -> flink::Result<Point> {
     flink.refresh_metrics().await?;
     let at = Timestamp::now();
     sleep(COLLECTION).await;
@@ -143,7 +143,7 @@ pub async fn glance(flink: &Client, job: &JobId, graph: &Graph) -> flink::Result
 }
 
 /// The largest share of its time that any task is backpressured, if Flink shows that.
-pub async fn backpressure(flink: &Client, old: &Examined) -> Option<f64> {
+pub async fn backpressure(flink: &Client, old: &ObservedJob) -> Option<f64> {
     let read = async || flink.backpressure(&old.job.id, &old.details.graph).await;
     if let Some(share) = read().await.ok()? {
         return Some(share);
@@ -153,7 +153,7 @@ pub async fn backpressure(flink: &Client, old: &Examined) -> Option<f64> {
 }
 
 /// The running job, for the new one to be set beside. Examining it has had its metrics collected.
-pub async fn baseline(flink: &Client, old: &Examined) -> Measurement {
+pub async fn baseline(flink: &Client, old: &ObservedJob) -> Measurement {
     let read = async || flink.metrics(&old.job.id, &old.details.graph).await.unwrap_or_default();
     let mut metrics = read().await;
     if metrics.read.is_none() {

@@ -15,11 +15,11 @@ use crate::runbook::{self, Address, RunValues, Template};
 
 /// Finds the JobManager for each request. The engine's tests put a model of the cluster here.
 #[async_trait(?Send)]
-pub trait Wire {
+pub trait Transport {
     /// Builds the requests.
     fn http(&self) -> &reqwest::Client;
 
-    async fn carry(&self, request: Request) -> Result<Response, Miss>;
+    async fn carry(&self, request: Request) -> Result<Response, TransportError>;
 
     /// Where it has last found the JobManager, if that can change.
     fn location(&self) -> Option<Url> {
@@ -28,7 +28,7 @@ pub trait Wire {
 }
 
 /// Why no reply came.
-pub enum Miss {
+pub enum TransportError {
     Silence(String),
     /// There is no cluster, and so no job.
     Absent(String),
@@ -37,32 +37,34 @@ pub enum Miss {
 }
 
 #[async_trait(?Send)]
-impl Wire for reqwest::Client {
+impl Transport for reqwest::Client {
     fn http(&self) -> &reqwest::Client {
         self
     }
 
-    async fn carry(&self, request: Request) -> Result<Response, Miss> {
-        self.execute(request).await.map_err(|error| Miss::Silence(http::cause(error)))
+    async fn carry(&self, request: Request) -> Result<Response, TransportError> {
+        self.execute(request).await.map_err(|error| TransportError::Silence(http::cause(error)))
     }
 }
 
 /// To a cluster that lives only as long as its job.
-pub struct Transient(pub reqwest::Client);
+pub struct ShortLivedTransport(pub reqwest::Client);
 
 #[async_trait(?Send)]
-impl Wire for Transient {
+impl Transport for ShortLivedTransport {
     fn http(&self) -> &reqwest::Client {
         &self.0
     }
 
-    async fn carry(&self, request: Request) -> Result<Response, Miss> {
+    async fn carry(&self, request: Request) -> Result<Response, TransportError> {
         self.0.execute(request).await.map_err(|error| {
             let cause = format!("{error:?}");
             // A container's name goes with the container.
             let is_absent = error.is_connect()
                 && (cause.contains("ConnectionRefused") || cause.contains("dns error"));
-            (if is_absent { Miss::Absent } else { Miss::Silence })(http::cause(error))
+            (if is_absent { TransportError::Absent } else { TransportError::Silence })(http::cause(
+                error,
+            ))
         })
     }
 }

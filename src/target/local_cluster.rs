@@ -14,7 +14,7 @@ use tokio::process::Child;
 
 use crate::base::{Problem, Result, Variables};
 use crate::flink::root_cause;
-use crate::graph::{Home, cannot_run};
+use crate::graph::{FlinkHome, cannot_run};
 use crate::runbook::Address;
 
 const JOB_MANAGER: &str = "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint";
@@ -48,9 +48,9 @@ const HOSTS: [&str; 6] = [
     "taskmanager.bind-host",
 ];
 
-pub struct Private {
+pub struct LocalCluster {
     pub address: Address,
-    home: Home,
+    home: FlinkHome,
     options: BTreeMap<String, String>,
     variables: Rc<Variables>,
     /// The JobManager, and then the TaskManager.
@@ -58,12 +58,12 @@ pub struct Private {
     folder: TempDir,
 }
 
-impl Private {
+impl LocalCluster {
     pub const FOLDER_PREFIX: &str = "flinkup-cluster-";
 
     /// Starts the JobManager, and does not wait for it.
     pub async fn start(
-        home: Home,
+        home: FlinkHome,
         given: BTreeMap<String, String>,
         variables: &Rc<Variables>,
     ) -> Result<Self> {

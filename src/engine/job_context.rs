@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::cluster::Cluster;
-use super::events::Step;
+use super::events::StepProgress;
 use super::{Context, lock};
 use crate::base::{Problem, Result};
 use crate::flink::{self, JobSummary, Launch};
-use crate::graph::Home;
-use crate::journal::{Build, History, Jar, Journal, Kind, Lock, Run, Store};
+use crate::graph::FlinkHome;
+use crate::journal::{Build, History, Jar, Journal, Lock, Run, RunKind, Store};
 use crate::kafka::{self, Broker};
-use crate::runbook::{Address, RunValues, Selector};
+use crate::runbook::{Address, JobSelector, RunValues};
 
-pub struct Site<'a> {
+pub struct JobContext<'a> {
     pub context: &'a Context<'a>,
     /// Where the job runs, or last ran.
     pub here: Rc<Cluster>,
@@ -31,15 +31,16 @@ pub struct Site<'a> {
     broker: OnceCell<Option<kafka::Result<Box<dyn Broker>>>>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> JobContext<'a> {
     fn new(
         context: &'a Context<'a>,
         lock: Option<&'a Lock>,
         (store, history): (Store, History),
         here: Cluster,
     ) -> Self {
-        let legs = history.runs().iter().flat_map(Run::legs);
-        let builds = legs.flat_map(|leg| [leg.old_build(), leg.new_build()]).flatten();
+        let attempts = history.runs().iter().flat_map(Run::attempts);
+        let builds =
+            attempts.flat_map(|attempt| [attempt.old_build(), attempt.new_build()]).flatten();
         builds.for_each(|build| build.hide_secrets(&context.variables));
         let here = Rc::new(here);
         let (clusters, attempt) = (RefCell::new(vec![here.clone()]), RefCell::default());
@@ -143,14 +144,14 @@ impl<'a> Site<'a> {
     /// this attempt to undo, and leaves the release before it alone.
     pub async fn record_attempt(&self) -> Result<()> {
         if self.lock.is_some() {
-            let journal = self.journal(Kind::Upgrade).await?;
+            let journal = self.journal(RunKind::Upgrade).await?;
             self.attempt.replace(Some(journal));
         }
         Ok(())
     }
 
     /// The new run's journal.
-    pub async fn journal(&self, kind: Kind) -> Result<Journal> {
+    pub async fn journal(&self, kind: RunKind) -> Result<Journal> {
         if let Some(journal) = self.attempt.take() {
             return Ok(journal);
         }
@@ -179,7 +180,7 @@ impl<'a> Site<'a> {
         (all, failure)
     }
 
-    pub fn step(&self, title: impl AsRef<str>) -> Step<'a> {
+    pub fn step(&self, title: impl AsRef<str>) -> StepProgress<'a> {
         self.context.step(title)
     }
 
@@ -191,7 +192,7 @@ impl<'a> Site<'a> {
     /// count as well as the name.
     pub fn candidates<'j>(
         &self,
-        selector: &Selector,
+        selector: &JobSelector,
         jobs: &'j [JobSummary],
     ) -> Vec<&'j JobSummary> {
         let is_ours = |job: &JobSummary| selector.matches(&job.name) || self.history.knows(&job.id);
@@ -204,7 +205,7 @@ impl<'a> Site<'a> {
     pub fn strangers<'j>(&self, run: &Run, jobs: &'j [JobSummary]) -> Vec<&'j JobSummary> {
         let Some(plan) = &run.plan else { return Vec::new() };
         let mut candidates = self.candidates(&plan.selector, jobs);
-        candidates.retain(|job| !run.involves(&job.id) && !plan.bystanders.contains(&job.id));
+        candidates.retain(|job| !run.involves(&job.id) && !plan.other_jobs.contains(&job.id));
         candidates
     }
 
@@ -235,11 +236,11 @@ impl<'a> Site<'a> {
     }
 
     /// The build's own Flink, wherever this machine has it.
-    pub fn home(&self, build: &Build) -> Option<Home> {
+    pub fn home(&self, build: &Build) -> Option<FlinkHome> {
         let own = build.home.as_ref()?;
         let folders = self.context.runbook.homes().into_iter().chain([own.folder.clone()]);
         folders
-            .filter_map(|folder| Home::open(folder).ok())
+            .filter_map(|folder| FlinkHome::open(folder).ok())
             .find(|home| home.version == own.version)
     }
 
