@@ -11,8 +11,10 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.Arra
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 
 /**
- * Where a source reads and a sink writes. No connector is on the probe's class path, so their
- * fields are read by name. One that is not found is unknown. No credential is read.
+ * Describes where a source reads and where a sink writes.
+ *
+ * <p>No connector is on the probe's class path, so the fields of a connector are read by name. A
+ * field that is not found is reported as unknown. No credential is read.
  */
 final class Connectors {
   private Connectors() {}
@@ -34,7 +36,7 @@ final class Connectors {
     }
   }
 
-  /** Null for a source function, which can emit them from its own code. */
+  /** Returns null for a source function, which can emit watermarks from its own code. */
   private static Boolean emitsWatermarks(String operator, Object strategy) {
     if (!(strategy instanceof WatermarkStrategy)) {
       Boolean isAssigner = operator.contains("WatermarkAssigner");
@@ -44,7 +46,8 @@ final class Connectors {
       Object generator = ((WatermarkStrategy<?>) strategy).createWatermarkGenerator(null);
       return !(generator instanceof NoWatermarksGenerator);
     } catch (RuntimeException e) {
-      // It wants the context of a running task, which the generator of no watermarks does not.
+      // The strategy needs the context of a running task. The strategy that emits no watermarks
+      // never needs that context.
       return true;
     }
   }
@@ -119,7 +122,7 @@ final class Connectors {
     return value == null ? Collections.emptyList() : Collections.singleton(value);
   }
 
-  /** A value need not be a string, and {@code getProperty} would then hide it. */
+  /** Avoids {@code getProperty}, which returns null for a value that is not a string. */
   private static String option(Object options, String key) {
     return options instanceof Properties ? text(((Properties) options).get(key)) : null;
   }

@@ -41,7 +41,10 @@ final class Description {
     }
   }
 
-  /** A graph that Flink cannot translate is the build's fault. Anything after that is ours. */
+  /**
+   * If Flink cannot translate the graph, that is an error of the build. Any later failure is an
+   * error of the probe.
+   */
   @SuppressWarnings("try")
   private CompletableFuture<JobClient> describe(
       Pipeline pipeline, Configuration config, ClassLoader loader) {

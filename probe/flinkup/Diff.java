@@ -5,11 +5,11 @@ import org.apache.flink.api.common.typeinfo.Types;
 import org.apache.flink.api.java.tuple.Tuple5;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
-/** Compares two outputs by key, in a batch job whose whole result is its counters. */
+/** Compares two outputs by key in a batch job. The job reports its result only in counters. */
 public final class Diff {
   private Diff() {}
 
-  /** Takes the task, in JSON. */
+  /** Takes one argument, which describes the comparison in JSON. */
   public static void main(String[] args) throws Exception {
     StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
     env.setRuntimeMode(RuntimeExecutionMode.BATCH);

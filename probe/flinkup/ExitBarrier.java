@@ -5,16 +5,18 @@ import java.util.function.IntConsumer;
 import java.util.function.IntUnaryOperator;
 
 /**
- * Contains an exit from a library on the cluster's own class path, which cannot be rewritten.
+ * Keeps a library on the cluster's own class path from ending the JVM. Such a library cannot be
+ * rewritten.
  *
  * <p>A security manager applies to the whole JobManager, so it is installed only while a build that
- * uses such a library runs. Runs that overlap share one. Each has loaded this class anew, so they
- * know it by its name and call it through the JDK's interfaces.
+ * uses such a library runs. Runs that overlap share one security manager. Each run has loaded its
+ * own copy of this class, so a run recognises the security manager by its class name and calls it
+ * through the JDK's interfaces.
  */
 final class ExitBarrier extends SecurityManager implements IntUnaryOperator {
   private int holders;
 
-  /** False where this JVM allows no security manager, or already has another one. */
+  /** Returns false if this JVM allows no security manager, or already has another one. */
   static boolean hold() {
     synchronized (SecurityManager.class) {
       try {
@@ -36,7 +38,9 @@ final class ExitBarrier extends SecurityManager implements IntUnaryOperator {
     }
   }
 
-  /** Returns how many there are now, or -1 if the installed security manager is no barrier. */
+  /**
+   * Returns the new number of holders, or -1 if the installed security manager is not a barrier.
+   */
   private static int changeHolders(int change) {
     SecurityManager installed = System.getSecurityManager();
     return isNamed(installed, "flinkup.ExitBarrier")

@@ -19,11 +19,11 @@ import org.apache.flink.streaming.api.graph.StreamGraph;
 import org.apache.flink.streaming.api.graph.StreamGraphHasherV2;
 import org.apache.flink.streaming.api.graph.StreamNode;
 
-/** A job's chains, operators and settings. */
+/** Describes a job's chains, operators and settings. */
 final class Graphs {
   private Graphs() {}
 
-  /** As much as a plain plan shows. */
+  /** Writes only the facts that Flink's own plan of a jar shows. */
   static void outline(StreamGraph graph, JobGraph job, ObjectNode out) {
     out.put("name", graph.getJobName()).put("flink_version", EnvironmentInformation.getVersion());
     ArrayNode chains = out.putArray("chains");
@@ -60,7 +60,7 @@ final class Graphs {
     for (int number : ids.keySet().stream().mapToInt(Integer::intValue).sorted().toArray()) {
       StreamNode node = graph.getStreamNode(number);
       OperatorID id = new OperatorID(ids.get(number));
-      // Flink judges max parallelism by the chain, whatever a chained operator has set.
+      // Flink checks the max parallelism of the chain, whatever a chained operator has set.
       JobVertex chain = chainOf.get(id);
       ObjectNode operator =
           operators

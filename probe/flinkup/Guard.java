@@ -8,9 +8,10 @@ import java.util.concurrent.ExecutorService;
 import org.apache.flink.util.ExceptionUtils;
 
 /**
- * The methods that a build's classes call once {@link Rewriter} has changed them.
+ * Holds the methods that a build's classes call after {@link Rewriter} has changed them.
  *
- * <p>Its state is static, because each run of a {@code main()} loads this class anew.
+ * <p>The fields can be static, because each run of a {@code main()} loads its own copy of this
+ * class.
  */
 public final class Guard {
   static final Printed PRINTED = new Printed();
@@ -89,7 +90,7 @@ public final class Guard {
     environmentBinder.run();
   }
 
-  /** Runs before the program creates an environment whose job flinkup could not hold back. */
+  /** Runs before the program creates an environment whose job flinkup could not intercept. */
   public static void refuseOwnEnvironment() {
     throw new UnsupportedOperationException(
         "main() creates a local or a remote environment, which would start the job by itself."
@@ -104,7 +105,7 @@ public final class Guard {
     return isOver;
   }
 
-  /** Null unless the program has tried to end the JVM. */
+  /** Returns null unless the program has tried to end the JVM. */
   static Integer exitStatus() {
     return exitStatus;
   }

@@ -102,7 +102,7 @@ final class GuardedLoader extends URLClassLoader implements IntConsumer {
     return original.getResources(name);
   }
 
-  /** Takes an exit status from the {@link ExitBarrier}, which another run may have loaded. */
+  /** Receives an exit status from the {@link ExitBarrier}, which another run may have loaded. */
   @Override
   public void accept(int status) {
     Guard.exit(status);

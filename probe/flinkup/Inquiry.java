@@ -29,7 +29,7 @@ public final class Inquiry extends Thread implements Supplier<String> {
   private volatile long askedAt = System.nanoTime();
   private volatile String answer = "{\"pending\": true}";
 
-  /** Public, because {@link #ask} calls it across class loaders. */
+  /** This constructor is public because {@link #ask} calls it across class loaders. */
   public Inquiry(String name, String question, File uploads, Configuration config) {
     super(name);
     this.question = question;

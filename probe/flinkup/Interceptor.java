@@ -12,10 +12,15 @@ import org.apache.flink.core.execution.PipelineExecutorFactory;
 import org.apache.flink.core.execution.PipelineExecutorServiceLoader;
 import org.apache.flink.streaming.api.graph.StreamGraph;
 
-/** Receives each job that a {@code main()} executes. It hands the first on, and refuses others. */
+/**
+ * Receives each job that a {@code main()} executes. It passes the first job to the handler, and
+ * refuses the others.
+ */
 final class Interceptor
     implements PipelineExecutorServiceLoader, PipelineExecutorFactory, PipelineExecutor {
-  /** What became of the first job, which the program itself may well catch and hide. */
+  /**
+   * The result of the first job. It is kept here because the program may catch and hide an error.
+   */
   final CompletableFuture<JobClient> first = new CompletableFuture<>();
 
   private final PipelineExecutor handler;
@@ -31,7 +36,7 @@ final class Interceptor
     return new ArrayList<>(names);
   }
 
-  /** Makes sure that no job starts from now on, unless one has already. Returns whether it has. */
+  /** Blocks all later jobs if no job has started yet. Returns whether a job has started. */
   synchronized boolean closeIfUnused() {
     isClosed |= names.isEmpty();
     return !isClosed;

@@ -17,7 +17,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
  * <p>The job gets the id and the restore settings of the request, whatever its {@code main()} sets.
  */
 public final class Launcher {
-  /** Each has its name up to Flink 1.19, and then its later one. */
+  /** Each option is listed twice: with its name up to Flink 1.19, and then with its later name. */
   static final String[] RESTORE_OPTIONS = {
     "execution.savepoint.path",
     "execution.state-recovery.path",

@@ -10,7 +10,7 @@ import java.util.zip.ZipEntry;
 import java.util.zip.ZipFile;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 
-/** The versions of what a jar bundles, and of the connectors that Flink's own folder adds. */
+/** Lists the versions of the libraries in a jar, and of the connectors on Flink's class path. */
 final class Libraries {
   private static final Pattern FILE_NAME = Pattern.compile("(.+?)-(\\d.*)\\.jar");
 

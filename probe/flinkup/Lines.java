@@ -9,7 +9,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Records of CSV or JSON Lines, cut as the local engine cuts them. */
+/** Splits CSV or JSON Lines into records, in the same way as the local engine of {@code diff}. */
 final class Lines {
   private static final int LARGEST = 16 << 20;
 
@@ -19,17 +19,20 @@ final class Lines {
   private int next;
   private int end;
 
-  /** How many bytes have been taken. */
+  /** How many bytes have been read. */
   long position;
 
-  /** Why the last record cannot be read, if it cannot. */
+  /** The reason why the last record is unreadable, or null if it is readable. */
   String fault;
 
   Lines(InputStream in) {
     this.in = in;
   }
 
-  /** The next record's cells, or null at the end. With no delimiter, its line is the only cell. */
+  /**
+   * Returns the next record's cells, or null at the end of the input. With no delimiter, the whole
+   * line is one cell.
+   */
   List<String> next(int delimiter) throws IOException {
     List<String> cells = new ArrayList<>();
     long start = position;

@@ -6,7 +6,7 @@ import java.io.InputStreamReader;
 import java.nio.charset.StandardCharsets;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
 
-/** One process of a private cluster. It ends with flinkup, however that ends. */
+/** Runs one process of a private cluster. The process ends when flinkup ends, for any reason. */
 public final class Node {
   private Node() {}
 

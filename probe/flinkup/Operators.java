@@ -16,9 +16,9 @@ import org.apache.flink.streaming.api.graph.StreamNode;
 import org.apache.flink.streaming.api.operators.AbstractUdfStreamOperator;
 import org.apache.flink.streaming.api.operators.SimpleOperatorFactory;
 
-/** What an operator runs, and what its objects give away of its state. */
+/** Describes the code that an operator runs, and the state that can be seen in its fields. */
 final class Operators {
-  /** Flink's operators that hold only what their function holds. */
+  /** Flink's operators that have no state apart from the state of their user function. */
   private static final List<String> PLAIN =
       Arrays.asList(
           ("StreamMap StreamFlatMap StreamFilter StreamProject StreamSource StreamSink CoStreamMap"
@@ -44,7 +44,7 @@ final class Operators {
     out.put("class", code.getClass().getName());
     Connectors.describe(operator, code, out.putObject("connector"));
 
-    // State that a function registers at run time leaves only a field of that type behind.
+    // If a function registers state at run time, the only sign of it is a field of a state type.
     boolean hasState = code instanceof CheckpointedFunction;
     ArrayNode states = out.putArray("states");
     for (Object owner : new Object[] {operator, code}) {
@@ -60,7 +60,7 @@ final class Operators {
     out.put("holds_state", holdsState(operator, code, isKeyed, hasState));
   }
 
-  /** The user's function, the connector, or else the operator itself. */
+  /** Returns the user function or the connector, or the operator itself if it has neither. */
   private static Object code(Object operator) throws IllegalAccessException {
     if (operator instanceof AbstractUdfStreamOperator) {
       return ((AbstractUdfStreamOperator<?, ?>) operator).getUserFunction();
@@ -90,7 +90,7 @@ final class Operators {
   private static String holdsState(Object operator, Object code, boolean keyed, boolean hasState) {
     String type = operator.getClass().getSimpleName();
     if (type.equals("SinkWriterOperatorFactory")) {
-      // The first name of each pair is Flink 1's.
+      // In each pair, the first name is the one that Flink 1 uses.
       return Types.is(code.getClass(), "StatefulSink|SupportsWriterState")
           ? "yes"
           : Types.is(code.getClass(), "TwoPhaseCommittingSink|SupportsCommitter") ? "maybe" : "no";

@@ -21,11 +21,14 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.graph.StreamGraph;
 import org.apache.flink.util.TimeUtils;
 
-/** What has become of the options that a job was given, going by Flink's own definitions. */
+/** Finds the job's options that were overridden or are unknown, using Flink's own definitions. */
 final class Options {
   private Options() {}
 
-  /** {@code given} is what {@code main()} received, and {@code left} is what it executed with. */
+  /**
+   * Compares {@code given}, the options that {@code main()} received, with {@code left}, the
+   * options with which it executed the job.
+   */
   static void describe(
       JsonNode asked, Configuration given, Configuration left, StreamGraph graph, ObjectNode out)
       throws IOException, ReflectiveOperationException {
@@ -75,7 +78,7 @@ final class Options {
     return isDuration ? TimeUtils.formatWithHighestUnit((Duration) value) : String.valueOf(value);
   }
 
-  /** Flink has deprecated that claim mode, and a later version may not have it. */
+  /** Flink has deprecated the LEGACY claim mode, and a later version may not have it. */
   private static boolean lacksLegacyMode() {
     Configuration config = new Configuration();
     config.setString("execution.savepoint-restore-mode", "LEGACY");
@@ -88,7 +91,7 @@ final class Options {
     }
   }
 
-  /** Null for a value that Flink cannot parse. Whoever reads that option reports it. */
+  /** Returns null if Flink cannot parse the value. The code that uses the option reports that. */
   private static Object value(Configuration config, ConfigOption<?> option) {
     try {
       return config.get(option);
@@ -97,7 +100,10 @@ final class Options {
     }
   }
 
-  /** Flink 1 takes these three as objects too, and an object wins over any option. */
+  /**
+   * In Flink 1, code can set the state backend, the restart strategy and the checkpoint storage as
+   * objects. Such an object overrides any option.
+   */
   private static String setInCode(String key, Configuration given, StreamGraph graph) {
     StreamExecutionEnvironment plain =
         new StreamExecutionEnvironment(
@@ -118,7 +124,7 @@ final class Options {
     return own == null || own.equals(configured) ? null : own.toString();
   }
 
-  /** Null where this version of Flink has no such method. */
+  /** Returns null if this version of Flink has no such method. */
   private static Object call(Object owner, String getter) {
     try {
       return owner == null ? null : owner.getClass().getMethod(getter).invoke(owner);
@@ -170,7 +176,8 @@ final class Options {
         }
       }
     } catch (ReflectiveOperationException | LinkageError e) {
-      // The class needs a library that this cluster lacks, such as Hadoop, so its options are idle.
+      // The class needs a library that this cluster lacks, such as Hadoop, so its options have no
+      // effect.
     }
   }
 }

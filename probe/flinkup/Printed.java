@@ -9,9 +9,9 @@ import java.util.ArrayDeque;
 import java.util.Deque;
 
 /**
- * The last lines that a program has printed, without the frames of stack traces.
+ * Keeps the last lines that a program has printed, without the frames of stack traces.
  *
- * <p>A line is kept whole or not at all, because flinkup could not mask half of a secret.
+ * <p>A line is kept in full or not at all, because flinkup could not mask half of a secret.
  */
 final class Printed extends OutputStream {
   private static final int MOST_LINES = 8;

@@ -22,15 +22,19 @@ import org.apache.flink.util.ExceptionUtils;
 /**
  * Answers one question in JSON, from inside Flink, and starts no job.
  *
- * <p>It uses only what is binary compatible from Flink 1.17 to 2.x. A failure of the thing asked
- * about is the answer's {@code error}. Whatever is thrown is the probe's own failure.
+ * <p>The probe uses only APIs that are binary compatible from Flink 1.17 to 2.x. If the thing that
+ * it checks fails, the answer reports that in {@code error}. Anything that the probe throws is a
+ * failure of the probe itself.
  */
 public final class Probe {
   static final ObjectMapper JSON = new ObjectMapper();
 
   private Probe() {}
 
-  /** A JobManager plans this with the question as its argument. A local run has it on stdin. */
+  /**
+   * On a cluster, the JobManager runs this for a plan request, and the question is the argument. In
+   * a local run, the question comes on stdin.
+   */
   public static void main(String[] args) throws Exception {
     if (args.length == 0) {
       answerLocally(JSON.readTree(System.in));

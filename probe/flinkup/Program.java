@@ -31,10 +31,10 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironmentFact
 final class Program implements AutoCloseable {
   private static final long POLL_MS = 5;
 
-  /** How long a program gets after its job, in which it could still start a second one. */
+  /** How long the program may run after it has executed its job. It could still start another. */
   private static final long AFTER_JOB_MS = 30_000;
 
-  /** The same for a program that only sleeps or waits. */
+  /** The same limit for a program that only sleeps or waits. */
   private static final long IDLE_AFTER_JOB_MS = 5_000;
 
   private final Configuration config;
@@ -42,10 +42,10 @@ final class Program implements AutoCloseable {
   private final long timeoutMs;
   private volatile Throwable thrown;
 
-  /** Loads the jar with Flink's own calls, so that nested libraries count as they always do. */
+  /** Loads the jar with Flink's own calls, so that nested libraries are found as usual. */
   Program(File jar, JsonNode request, Configuration options) throws Exception {
     if (!jar.exists()) {
-      // flinkup knows a JobManager that has lost an upload by these words of Flink's.
+      // This is Flink's own message, by which flinkup detects that a JobManager has lost an upload.
       throw new FileNotFoundException("Jar file " + jar + " does not exist");
     }
     timeoutMs = request.get("timeout_ms").asLong();
@@ -66,10 +66,11 @@ final class Program implements AutoCloseable {
   }
 
   /**
-   * The options that a plain submit would give the program.
+   * Returns the options that a plain submit would give the program.
    *
-   * <p>{@code environment} holds the cluster's. Flink has also copied some of those to their newer
-   * names, where they would win over a build's own, so only the cluster's real keys are kept.
+   * <p>{@code environment} holds the cluster's options. Flink has also copied some of them to their
+   * newer names, where they would override the build's own options. So only the keys that the
+   * cluster really sets are kept.
    */
   static Configuration options(Configuration environment, JsonNode request) {
     Map<String, String> all = environment.toMap();
@@ -90,8 +91,9 @@ final class Program implements AutoCloseable {
   }
 
   /**
-   * Returns once the program has executed a job and has had its time after that, with whether it
-   * has ended by itself. Throws why there is no job.
+   * Waits until the program has executed a job, and then for a limited time until it ends. Returns
+   * whether the program ended by itself. If it executes no job, throws an exception with the
+   * reason.
    */
   boolean run(Interceptor interceptor, BooleanSupplier isWanted) throws Exception {
     guardClasses();
@@ -130,7 +132,10 @@ final class Program implements AutoCloseable {
     return !main.isAlive() || Guard.isOver();
   }
 
-  /** Flink has no way to choose the loader, and has run none of the program's code so far. */
+  /**
+   * Replaces the class loader by reflection, because Flink has no API to choose it. None of the
+   * program's code has run at this point.
+   */
   private void guardClasses() throws ReflectiveOperationException {
     GuardedLoader loader =
         new GuardedLoader((URLClassLoader) packaged.getUserCodeClassLoader(), config);
@@ -139,7 +144,7 @@ final class Program implements AutoCloseable {
         .set(packaged, Class.forName(packaged.getMainClassName(), false, loader));
   }
 
-  /** Flink itself does this for the main thread. */
+  /** Gives the program's other threads an environment. Flink does so only for the main thread. */
   @SuppressWarnings("unchecked")
   private void offerEnvironments(Thread main, Interceptor interceptor)
       throws IllegalAccessException {
@@ -187,7 +192,7 @@ final class Program implements AutoCloseable {
     return thrown != null ? thrown : new Exception("main() returns without calling execute()");
   }
 
-  /** The start of this message is what flinkup looks for in the stack trace. */
+  /** Adds what the program printed. flinkup searches the stack trace for this message's start. */
   private static Exception withOutput(Throwable cause) {
     String printed = Guard.PRINTED.text();
     return new Exception(printed.isEmpty() ? "main() failed" : "main() printed: " + printed, cause);
@@ -197,7 +202,10 @@ final class Program implements AutoCloseable {
     return (System.nanoTime() - nanos) / 1_000_000;
   }
 
-  /** A missing field is an error, since it is the probe that does not fit, and not the build. */
+  /**
+   * Throws an {@code Error} for a missing field, because then the probe does not fit this Flink.
+   * The build is not at fault.
+   */
   static Field accessible(Class<?> type, String name) {
     try {
       Field field = type.getDeclaredField(name);

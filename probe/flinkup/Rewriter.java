@@ -68,7 +68,8 @@ final class Rewriter extends ClassVisitor {
     public void visitMethodInsn(
         int opcode, String owner, String name, String type, boolean isInterface) {
       switch (owner + "." + name) {
-        // These would change the whole JobManager, and keep the build's classes loaded.
+        // These calls are dropped, because they would affect the whole JobManager and keep the
+        // build's classes loaded.
         case "java/lang/Runtime.addShutdownHook":
           super.visitInsn(Opcodes.POP2);
           return;
@@ -95,7 +96,7 @@ final class Rewriter extends ClassVisitor {
         super.visitInsn(type.startsWith("(I)") ? Opcodes.DUP : Opcodes.ICONST_0);
         callGuard("exit", "(I)V");
       } else if (owner.equals("java/lang/reflect/Method") && name.equals("invoke")) {
-        // From "method, target, arguments" to "method, target, arguments, method".
+        // The stack goes from "method, target, arguments" to "method, target, arguments, method".
         super.visitInsn(Opcodes.DUP2_X1);
         super.visitInsn(Opcodes.POP2);
         super.visitInsn(Opcodes.DUP_X2);

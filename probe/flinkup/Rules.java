@@ -16,7 +16,7 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.Deci
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.TextNode;
 
-/** What a comparison's values and paths mean. It has to agree with the local engine. */
+/** Defines how a comparison reads values and field paths. It has to agree with the local engine. */
 final class Rules {
   @SuppressWarnings("deprecation")
   static final ObjectMapper JSON =
@@ -38,7 +38,10 @@ final class Rules {
     isUntyped = this.task.get("untyped").asBoolean();
   }
 
-  /** A top-level value. Beside CSV, text that spells a number, a boolean or JSON is one. */
+  /**
+   * Converts a top-level value. If one of the inputs is CSV, text that spells a number, a boolean
+   * or JSON is read as that type.
+   */
   JsonNode cell(JsonNode value) throws IOException {
     if (!isUntyped || !value.isTextual()) {
       return canonical(value, 1);
@@ -58,7 +61,7 @@ final class Rules {
     return isBoolean ? BooleanNode.valueOf(Boolean.parseBoolean(text)) : new TextNode(text);
   }
 
-  /** With one spelling for each number, and each object in the order of its names. */
+  /** Returns the value with one spelling for each number, and each object's fields sorted. */
   static JsonNode canonical(JsonNode value, int depth) throws IOException {
     if (value.isDouble() && !Double.isFinite(value.asDouble())) {
       return new TextNode(value.asText());
@@ -92,7 +95,7 @@ final class Rules {
     return members;
   }
 
-  /** Whether the path is this field, or lies in it. */
+  /** Returns whether the path is this field, or a field nested in it. */
   boolean covers(String field, String path) {
     int end = field.length();
     return path.regionMatches(isUntyped, 0, field, 0, end)
@@ -108,7 +111,7 @@ final class Rules {
     return false;
   }
 
-  /** Null if the record lacks it. */
+  /** Returns the value at the path, or null if the record has no such field. */
   JsonNode at(JsonNode object, String path) {
     for (Iterator<String> names = object.fieldNames(); names.hasNext(); ) {
       String name = names.next();

@@ -44,8 +44,9 @@ final class SnapshotFiles extends ObjectOutputStream {
   }
 
   /**
-   * A running job deletes each checkpoint's files once the next has completed, in any order. So a
-   * file counts as damaged only if the checkpoint that is the latest afterwards still names it.
+   * A running job deletes a checkpoint's files, in any order, once the next checkpoint has
+   * completed. So a file counts as damaged only if a second check, of the checkpoint that is the
+   * latest by then, finds it damaged too.
    */
   static void check(JsonNode question, ObjectNode out) throws Exception {
     Path metadata = new Path(question.get("snapshot").asText());
@@ -71,7 +72,7 @@ final class SnapshotFiles extends ObjectOutputStream {
           return;
         }
       } catch (FileNotFoundException e) {
-        // A later checkpoint has replaced it.
+        // A later checkpoint has replaced this one.
       }
     }
     throw new IOException("each checkpoint was replaced before it could be checked");
@@ -93,7 +94,7 @@ final class SnapshotFiles extends ObjectOutputStream {
     return latest;
   }
 
-  /** Returns whether the snapshot is whole. */
+  /** Returns whether the snapshot is complete. */
   private static boolean checkOnce(Path metadata, ObjectNode out) throws Exception {
     SnapshotFiles visitor = new SnapshotFiles();
     Map<String, Long> sizes = visitor.sizes;
@@ -132,7 +133,7 @@ final class SnapshotFiles extends ObjectOutputStream {
     }
   }
 
-  /** Null for a file that does not exist. */
+  /** Returns null for a file that does not exist. */
   private static Long size(String file) throws IOException {
     Path path = new Path(file);
     try {

@@ -57,13 +57,13 @@ final class Splits extends RichFlatMapFunction<Long, Tuple5<String, Long, Long, 
     long start = split.get("start").asLong();
     Lines lines = new Lines(split.get("gzip").asBoolean() ? new GZIPInputStream(file) : file);
     if (split.has("end") && start > 0) {
-      // A line is the split's in which it begins.
+      // A line belongs to the split in which it begins.
       lines.position = start - 1;
       file.seek(start - 1);
       lines.next(0);
     }
     while (lines.position < start && lines.take() >= 0) {
-      // The header.
+      // This skips the header.
     }
     boolean isLeft = split.get("side").asInt() == 0;
     String side = isLeft ? "left" : "right";
@@ -134,7 +134,7 @@ final class Splits extends RichFlatMapFunction<Long, Tuple5<String, Long, Long, 
     return key.toString();
   }
 
-  /** So that an option which names no field can be refused. */
+  /** Records which field paths occur, so that flinkup can refuse an option that names no field. */
   private void note(String path, JsonNode value) {
     if (paths.size() < MOST_PATHS && paths.add(path)) {
       count("has " + path);

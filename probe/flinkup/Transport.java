@@ -17,8 +17,8 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.Obje
 /**
  * Finds the arguments and options that would not reach a YARN application unchanged.
  *
- * <p>Flink's client writes them to a configuration file, which the JobManager reads. Each one makes
- * that trip here, through the same classes.
+ * <p>Flink's client writes them to a configuration file, which the JobManager reads. This class
+ * writes and reads each of them with the same classes of Flink.
  */
 final class Transport {
   private Transport() {}
@@ -27,7 +27,8 @@ final class Transport {
     File file = new File(Files.createTempDirectory("conf").toFile(), fileName());
     ArrayNode args = out.putArray("args");
     for (int index = 0; index < question.get("args").size(); index++) {
-      // Each is tried in the middle of the list, and at whichever end of it that it really is.
+      // Each argument is tested between two others. The first and the last argument keep their
+      // place at the start or the end of the list.
       String arg = question.get("args").get(index).asText();
       String[] around = {"before", arg, "after"};
       boolean isLast = index == question.get("args").size() - 1;
@@ -69,7 +70,7 @@ final class Transport {
     }
   }
 
-  /** From Flink 1.19 on, the format is that of the file which this JVM has last loaded. */
+  /** From Flink 1.19 on, Flink writes the format of the configuration file that it loaded last. */
   private static String fileName() {
     try {
       return (String) GlobalConfiguration.class.getMethod("getFlinkConfFilename").invoke(null);

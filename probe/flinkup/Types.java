@@ -15,11 +15,14 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.Arra
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 import org.apache.flink.util.StringUtils;
 
-/** Classes and serializers. */
+/** Describes classes and their serializers. */
 final class Types {
   private Types() {}
 
-  /** How this jar would serialize a class that a savepoint names. Null if it has no such class. */
+  /**
+   * Describes how this jar would serialize a class that a savepoint names. Writes null if the jar
+   * has no such class.
+   */
   static void describe(String name, ExecutionConfig config, ObjectNode out) {
     Class<?> type;
     try {
@@ -47,7 +50,10 @@ final class Types {
     }
   }
 
-  /** The bytes that a savepoint would hold for it, so that one parser reads both. */
+  /**
+   * Returns the serializer's snapshot as a savepoint would store it, so that flinkup needs only one
+   * parser for the probe and for savepoints.
+   */
   static String snapshot(TypeSerializer<?> serializer) {
     if (serializer == null) {
       return null;
@@ -62,7 +68,7 @@ final class Types {
     }
   }
 
-  /** Its own fields and those that it inherits, short of the JDK's. */
+  /** Returns the class's own and inherited fields, except those that it inherits from the JDK. */
   static List<Field> fields(Class<?> type) {
     List<Field> fields = new ArrayList<>();
     for (; type != null && type.getClassLoader() != null; type = type.getSuperclass()) {
@@ -71,7 +77,7 @@ final class Types {
     return fields;
   }
 
-  /** Matches supertypes by simple name, for those that only some versions of Flink have. */
+  /** Matches supertypes by simple name, because only some versions of Flink have these types. */
   static boolean is(Class<?> type, String pattern) {
     return type != null
         && (type.getSimpleName().matches(pattern)
