@@ -1,5 +1,6 @@
-//! `diff` beside DuckDB, on the same files and cores. `cargo bench --bench diff`;
-//! docs/benchmarks.md has the method.
+//! Compares the speed of `diff` with DuckDB's, on the same files and cores.
+//!
+//! Run it with `cargo bench --bench diff`. docs/benchmarks.md describes the method.
 
 use std::io::Read;
 use std::path::Path;
@@ -66,11 +67,11 @@ fn generate(folder: &Path, format: &str, rows: u64, id: &str) {
         );
         assert!(lab::duckdb(folder, &sql).stdout(Stdio::null()).status().unwrap().success());
     }
-    // Or whichever goes first would share the disk with their write-back.
+    // Without this, the first tool to run would share the disk with the write-back of these files.
     assert!(Command::new("sync").status().unwrap().success());
 }
 
-/// Two ways to ask for the same categories and the same counts per field. The faster one counts.
+/// Returns two queries for the same categories and counts per field. The faster one is reported.
 fn queries(format: &str) -> [String; 2] {
     let each = |part: &dyn Fn(&str) -> String, glue| FIELDS.map(part).join(glue);
     let differs = |field: &str| format!("l_{field} IS DISTINCT FROM r_{field}");
@@ -102,7 +103,7 @@ fn queries(format: &str) -> [String; 2] {
     ]
 }
 
-/// The query alone, without the start of Python.
+/// Times only the query, without the time that Python needs to start.
 fn duckdb(folder: &Path, query: &str) -> (f64, Vec<u64>) {
     let output = lab::duckdb(folder, query).stderr(Stdio::inherit()).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
@@ -110,7 +111,7 @@ fn duckdb(folder: &Path, query: &str) -> (f64, Vec<u64>) {
     (seconds.parse().unwrap(), serde_json::from_str::<Vec<_>>(rows).unwrap().remove(0))
 }
 
-/// Seconds, what the process used, and counts.
+/// Returns the seconds taken, the resource usage of the process, and the counts.
 fn flinkup(folder: &Path, format: &str, flags: &[&str]) -> (f64, ResourceUsage, Vec<u64>) {
     let began = Instant::now();
     let mut command = Command::new(env!("CARGO_BIN_EXE_flinkup"));

@@ -1,5 +1,7 @@
-//! The pause of an upgrade, read from the job's own output, beside two other ways to do it. Also
-//! flinkup's memory with a large jar. `cargo bench`; docs/benchmarks.md has the method.
+//! Measures the pause of an upgrade in the job's own output, and compares flinkup with two other
+//! ways to upgrade. It also measures flinkup's memory with a large jar.
+//!
+//! Run it with `cargo bench`. docs/benchmarks.md describes the method.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -29,7 +31,8 @@ struct Bench {
 
 fn main() {
     let cluster = Rc::new(Cluster::for_benchmarks(FLINK_1_20));
-    // First, since a child's peak starts at its parent's, and the REST script holds jars in memory.
+    // Memory is measured first, because a child process starts with its parent's peak memory, and
+    // the REST script holds jars in memory.
     memory(&Bench::start(&cluster, "memory"));
     blue_green(&Bench::start(&cluster, "blue-green"));
     println!("| Jar | Way | Median pause | Range | flinkup's ratio to it |\n|---|---|---|---|---|");
@@ -47,7 +50,7 @@ fn main() {
     }
 }
 
-/// The longest silence in the output, with and without an upgrade.
+/// Measures the longest gap in the output, with and without an upgrade.
 fn blue_green(bench: &Bench) {
     let (out, jar) = (bench.folder.join("out"), bench.jar("green", 0));
     let steady = wait_for("output", || Some(Output::read(&out)).filter(|it| it.records() > 5000));
@@ -83,8 +86,8 @@ impl Bench {
         bench
     }
 
-    /// Each way's pauses, sorted. The ways take turns on one job, in an order that rotates, and a
-    /// first round warms the JVMs up.
+    /// Returns the sorted pauses of each way to upgrade. The ways take turns on one job, in an
+    /// order that rotates. The first round only warms up the JVMs.
     fn pauses(&self, megabytes: usize) -> [Vec<u64>; 3] {
         let mut pauses = [const { Vec::new() }; 3];
         for round in 0..=ROUNDS {
@@ -128,8 +131,8 @@ impl Bench {
         command
     }
 
-    /// The least that works: upload and plan first, stop, poll every 10 ms, run. It checks nothing
-    /// and records nothing.
+    /// The smallest script that works: it uploads and plans the jar, stops the job, polls every 10
+    /// ms, and runs the jar. It checks nothing and records nothing.
     fn with_rest(&self, old: &str, jar: &Path) {
         let cluster = &self.cluster;
         let jar = cluster.upload(jar);
@@ -159,7 +162,7 @@ impl Bench {
     fn jar(&self, build: &str, megabytes: usize) -> PathBuf {
         let path = self.folder.join(format!("{build}.jar"));
         Jar::named(build).with_megabytes(megabytes).write(self.cluster.version, &path);
-        // Or whichever way syncs a file first would wait for this one to be written out.
+        // Without this, the first way that syncs a file would wait for this jar to reach the disk.
         fs::File::open(&path).and_then(|file| file.sync_all()).unwrap();
         path
     }

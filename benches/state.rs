@@ -1,5 +1,7 @@
-//! Reading a large savepoint and planning an upgrade, each beside Flink's own tool for it.
-//! `cargo bench`; docs/benchmarks.md has the method.
+//! Measures reading a large savepoint and planning an upgrade, and compares each with Flink's own
+//! tool for the task.
+//!
+//! Run it with `cargo bench`. docs/benchmarks.md describes the method.
 
 use std::fs;
 use std::path::Path;
@@ -58,7 +60,7 @@ fn inspect(cluster: &Cluster, folder: &Path) {
     let size = |path: &Path| -> u64 {
         fs::read_dir(path).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).sum()
     };
-    // Each key gets its share with its first record.
+    // Each key gets its part of the state when its first record arrives.
     let savepoint = lab::wait_for("all of the state", || {
         let path =
             cluster.savepoint(&job, folder.join("savepoints").to_str().unwrap(), "CANONICAL");
@@ -80,7 +82,7 @@ fn flinkup(verb: &str, path: &Path) -> Command {
     command
 }
 
-/// The two take turns, and a first round warms the caches up.
+/// The two commands take turns. The first round only warms up the caches.
 fn compare(task: &str, ours: Command, peer: (&str, Command)) {
     let mut ways = [("flinkup", ours), peer].map(|(name, command)| (name, command, Vec::new(), 0));
     for round in 0..=ROUNDS {

@@ -1,4 +1,6 @@
-//! Upgrades a job on a real Flink, and has a broken build turned back: `cargo run --example demo`.
+//! Upgrades a job on a real Flink, and shows the rollback of a broken build.
+//!
+//! Run it with `cargo run --example demo`.
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -69,7 +71,8 @@ fn audit(output: &Output) {
 /// Cargo does not build a package's binary for its examples.
 fn build_flinkup() -> PathBuf {
     let build = Command::new(env!("CARGO"))
-        // With the example, so that the dependencies keep their features and are not built again.
+        // The example is named too, so that the dependencies keep their features and are not built
+        // again.
         .args(["build", "--bin", "flinkup", "--example", "demo"])
         .args(["--message-format", "json-render-diagnostics"])
         .current_dir(REPOSITORY)

@@ -22,12 +22,12 @@ const SETTINGS: &[(&str, &str)] = &[
     ("taskmanager.host", "127.0.0.1"),
     ("taskmanager.bind-host", "127.0.0.1"),
     ("taskmanager.numberOfTaskSlots", "24"),
-    // The TaskManager starts beside the JobManager, and should not wait long for its second try.
+    // The TaskManager starts at the same time as the JobManager, so it should retry soon.
     ("cluster.registration.error-delay", "200"),
     ("cluster.registration.refused-registration-delay", "200"),
     ("restart-strategy.type", "fixed-delay"),
     ("restart-strategy.fixed-delay.attempts", "2147483647"),
-    // Flink's start scripts would derive these, at the price of four more JVM starts.
+    // Flink's start scripts would compute these, but they need four more JVM starts to do so.
     ("taskmanager.cpu.cores", "2"),
     ("taskmanager.memory.task.heap.size", "768m"),
     ("taskmanager.memory.task.off-heap.size", "0"),
@@ -63,7 +63,7 @@ impl Cluster {
     /// A setting that puts the Kafka connector on the cluster's own class path.
     pub const WITH_KAFKA: (&str, &str) = ("lab.connector", "kafka");
 
-    /// The same for a library that ends the JVM.
+    /// A setting that puts a library that ends the JVM on the cluster's own class path.
     pub const WITH_TOOLBOX: (&str, &str) = ("lab.library", "toolbox");
     /// A setting whose value the JobManager's JVM gets as its options.
     pub const JVM_OPTIONS: &str = "lab.jobmanager.jvm";
@@ -73,8 +73,9 @@ impl Cluster {
         Self::start_with(version, settings, false)
     }
 
-    /// With Java's optimising compiler, as in production. The tests do without it, to start sooner,
-    /// but then hashing a large jar takes Flink several times as long.
+    /// Starts a cluster with Java's optimising compiler, as in production. The tests turn that
+    /// compiler off to start sooner, but then Flink needs several times as long to hash a large
+    /// jar.
     pub fn for_benchmarks(version: &'static str) -> Self {
         Self::start_with(version, &[], true)
     }
@@ -84,14 +85,15 @@ impl Cluster {
         cluster.is_optimised = is_optimised;
         cluster.processes =
             Mutex::new([JOB_MANAGER, TASK_MANAGER].map(|class| cluster.launch(class, &[])).into());
-        // The lab speaks no TLS, so there the caller does the waiting.
+        // The lab's HTTP client has no TLS, so the caller has to wait for a cluster that uses TLS.
         if cluster.url.starts_with("http:") {
             cluster.await_slots();
         }
         cluster
     }
 
-    /// An application cluster, which is not waited for. `args` are those of `standalone-job.sh`.
+    /// Starts an application cluster and does not wait for it. `args` are the arguments of
+    /// `standalone-job.sh`.
     pub fn application(version: &'static str, settings: &[(&str, &str)], args: &[String]) -> Self {
         let cluster = Self::vacant(version, settings);
         let processes = [cluster.launch(APPLICATION, args), cluster.launch(TASK_MANAGER, &[])];
@@ -99,7 +101,7 @@ impl Cluster {
         cluster
     }
 
-    /// An address and a configuration, for a cluster that something else starts.
+    /// Prepares an address and a configuration, for a cluster that something else starts.
     pub fn vacant(version: &'static str, settings: &[(&str, &str)]) -> Self {
         tools::require();
         let plugin = settings.iter().any(|(key, _)| key.starts_with("s3.")).then(S3::plugin);
@@ -165,7 +167,7 @@ impl Cluster {
         self.processes.lock().unwrap().iter_mut().any(Server::has_ended)
     }
 
-    /// Kills the JobManager and starts another on its port. It does not wait for that one.
+    /// Kills the JobManager and starts another on its port. It does not wait for the new one.
     pub fn replace_job_manager(&self) {
         let mut processes = self.processes.lock().unwrap();
         processes.remove(0);
@@ -179,7 +181,7 @@ impl Cluster {
         self.add_task_manager();
     }
 
-    /// Kills the one that was started last. Flink notices only at a later heartbeat.
+    /// Kills the TaskManager that was started last. Flink notices only at a later heartbeat.
     pub fn kill_task_manager(&self) {
         self.processes.lock().unwrap().pop();
     }
@@ -218,7 +220,7 @@ impl Cluster {
         let (libraries, folder) = (home(self.version).join("lib/*"), self.folder.path());
         // Flink looks for `plugins` in its working folder.
         Server::start(&[libraries, folder.join("lib/*")], folder, class, |java| {
-            // This variable beats the command line.
+            // This variable overrides the options on the command line.
             java.envs(self.is_optimised.then_some(("_JAVA_OPTIONS", "-XX:TieredStopAtLevel=4")));
             let options = self.job_manager_options.as_ref().filter(|_| class == JOB_MANAGER);
             java.envs(options.map(|options| ("JAVA_TOOL_OPTIONS", options)));
@@ -246,7 +248,8 @@ impl Cluster {
         command
     }
 
-    /// With which Flink's own scripts use this configuration, and keep their files in its folder.
+    /// The environment variables that make Flink's own scripts use this cluster's configuration,
+    /// and keep their files in its folder.
     pub fn script_variables(&self) -> Vec<(&'static str, String)> {
         let folders = ["FLINK_CONF_DIR", "FLINK_LOG_DIR", "FLINK_PID_DIR"];
         let mut all = Vec::from(folders.map(|name| (name, self.folder().display().to_string())));
@@ -254,7 +257,7 @@ impl Cluster {
         all
     }
 
-    /// `None` where nothing answers.
+    /// Returns `None` if the cluster does not answer.
     pub fn try_get(&self, path: &str) -> Option<Value> {
         self.http.get(format!("{}{path}", self.url)).call().ok()?.body_mut().read_json().ok()
     }
@@ -287,7 +290,7 @@ impl Cluster {
         reply["jobid"].as_str().unwrap_or_else(|| panic!("not started: {reply}")).to_owned()
     }
 
-    /// Cancels a job and waits for its end, which can be the cluster's too.
+    /// Cancels a job and waits until it has ended. The cluster may exit together with the job.
     pub fn cancel(&self, job: &str) {
         body(self.http.patch(format!("{}/jobs/{job}", self.url)).send_json(json!({})));
         wait_until("the job to end", || {
@@ -296,7 +299,7 @@ impl Cluster {
         });
     }
 
-    /// Has the adaptive scheduler run every vertex at this parallelism. It needs Flink 1.18.
+    /// Makes the adaptive scheduler run every vertex at this parallelism. It needs Flink 1.18.
     pub fn rescale(&self, job: &str, parallelism: u32) {
         let path = format!("/jobs/{job}/resource-requirements");
         let mut requirements = self.get(&path);

@@ -1,14 +1,15 @@
-//! Processes that are no JVM of the lab's own, and still have to end with the test.
+//! Ends processes together with the test, for processes other than the lab's own JVMs.
 
 use std::fs::File;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-/// A shell that acts once its input closes: when this is dropped, or this process ends in any way.
+/// A shell that kills processes when its input closes. The input closes when this value is dropped,
+/// or when the test process ends in any way.
 pub struct Daemon(Child);
 
 impl Daemon {
-    /// Its output goes to a log in `folder`.
+    /// Starts the program, and writes its output to a log in `folder`.
     pub fn start(program: &Path, args: &[String], folder: &Path) -> Self {
         let log =
             File::create(folder.join(program.file_name().unwrap()).with_extension("log")).unwrap();
@@ -17,8 +18,9 @@ impl Daemon {
         Self(shell.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
     }
 
-    /// Ends the processes whose ids are in `.pid` files under `folder`, with their groups. An id
-    /// counts only while its process names that folder, since the id may have been used again.
+    /// On drop, ends the processes whose ids are in `.pid` files under `folder`, and their process
+    /// groups. A process is ended only if its command line names that folder, because its id may
+    /// have been reused.
     pub fn reaping(folder: &Path) -> Self {
         let script = r#"read -r _
             for id in $(find "$1" -name '*.pid' -exec cat {} +); do

@@ -1,4 +1,4 @@
-//! Apache's Flink distribution, which it also publishes in two Python packages.
+//! Fetches Flink's distribution, which Apache also publishes as two Python packages.
 
 use std::fs::{self, Permissions};
 use std::io::Write;
@@ -15,14 +15,14 @@ pub const FLINK_2_1: &str = "2.1.3";
 pub const FLINK_2_2: &str = "2.2.1";
 pub const FLINK_2_3: &str = "2.3.0";
 
-/// The scripts are the same in every wheel, so one that exists for all versions is named.
+/// The scripts are the same in every wheel, so this selects a wheel that all versions have.
 const ANY_WHEEL: &str = "--only-binary :all: --python-version 3.10 \
                          --platform manylinux1_x86_64 --platform manylinux2014_x86_64";
 
 /// A Flink home with `bin`, `conf`, `lib`, `opt` and `plugins`.
 pub fn home(version: &str) -> PathBuf {
     cached(&format!("flink-{version}"), |home| {
-        // Not `eprintln!`, which the test harness would hide during a long download.
+        // The test harness would hide the output of `eprintln!` during a long download.
         let _ = writeln!(std::io::stderr(), "fetching Flink {version}, once");
         let libraries = format!("apache-flink-libraries=={version}");
         unpack(&libraries, "", &["bin", "lib", "opt", "plugins"], home);
@@ -47,7 +47,7 @@ fn unpack(package: &str, pip_options: &str, folders: &[&str], home: &Path) {
     run(Command::new("python3").args(["-m", module, "-e"]).arg(&archive).arg(&tree));
     let root = if is_wheel { tree.join("pyflink") } else { entries(&tree).remove(0).join("deps") };
     for folder in folders {
-        // Each package has a part of `bin`, and the oldest libraries have none of it.
+        // Each package has a part of `bin`, except the oldest `apache-flink-libraries`.
         fs::create_dir_all(home.join(folder)).unwrap();
         for entry in fs::read_dir(root.join(folder)).into_iter().flatten().flatten() {
             fs::rename(entry.path(), home.join(folder).join(entry.file_name())).unwrap();

@@ -1,4 +1,4 @@
-//! DuckDB, which writes the tests' Parquet and is the peer of `diff`.
+//! Runs DuckDB, which writes the tests' Parquet files. The benchmark compares `diff` with it.
 
 use std::path::Path;
 use std::process::Command;

@@ -30,12 +30,13 @@ pub struct Jar<'a> {
 }
 
 impl<'a> Jar<'a> {
-    /// A sound build, which signs its output with `name`.
+    /// A build with no faults. It writes `name` into its output records.
     pub fn named(name: &'a str) -> Self {
         Self { name, traits: "", edit: None, megabytes: 0 }
     }
 
-    /// Gives the build faults or optional parts, between spaces. The Java source names them.
+    /// Gives the build faults or optional parts, separated by spaces. Their names are in the Java
+    /// source.
     pub fn with(self, traits: &'a str) -> Self {
         Self { traits, ..self }
     }
@@ -112,7 +113,8 @@ impl<'a> Jar<'a> {
     }
 }
 
-/// The folder with the classes of a package that uses the sample job's, and perhaps a connector.
+/// Compiles a package against the sample job's classes and an optional connector. Returns the
+/// folder with its classes.
 fn compile_beside_sample(package: &str, version: &str, connector: Option<&Path>) -> PathBuf {
     let mut class_path = vec![home(version).join("lib/*"), java::for_flink(version, "sample")];
     class_path.extend(connector.map(|folder| folder.join("*")));

@@ -51,12 +51,12 @@ pub fn compile_against(package: &str, class_path: &[PathBuf], edit: Option<Edit>
     })
 }
 
-/// That package, compiled against this version of Flink.
+/// The lab's Java package `package`, compiled against this version of Flink.
 pub fn for_flink(version: &str, package: &str) -> PathBuf {
     compile(package, Some(&home(version).join("lib")), None)
 }
 
-/// A folder with one jar, which holds that package and needs no library.
+/// A folder with one jar, which holds the lab's Java package `package` and needs no library.
 pub fn jar_of(package: &str) -> PathBuf {
     let classes = compile(package, None, None);
     cached(&format!("jar-{:x}", hash(&classes)), |folder| {
@@ -101,7 +101,7 @@ pub fn command(class_path: &[PathBuf], folder: &Path) -> Command {
     command.arg("-Xmx1g").args(QUICK_JVM.split(' ')).args(opens());
     command.arg(format!("-Djava.io.tmpdir={}", folder.display()));
     command.arg("-cp").arg(std::env::join_paths(class_path).unwrap()).current_dir(folder);
-    // Or an AWS client could ask the machine's metadata service for a region.
+    // Without this, an AWS client could ask the machine's metadata service for a region.
     command.env("AWS_EC2_METADATA_DISABLED", "true");
     command
 }
@@ -113,7 +113,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// `arguments` adds those of `class`.
+    /// The function `arguments` adds the arguments for the main class `class`.
     pub fn start(
         class_path: &[PathBuf],
         folder: &Path,

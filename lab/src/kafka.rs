@@ -1,4 +1,4 @@
-//! A real Kafka broker in KRaft mode, on loopback, and Kafka's own clients to judge by.
+//! A real Kafka broker in KRaft mode, on loopback. The tests check it with Kafka's own clients.
 
 use std::fs;
 use std::path::PathBuf;
@@ -34,9 +34,9 @@ listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.se
 
 const LISTENERS: [&str; 5] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL", "CONTROLLER"];
 
-/// It lets a client create a topic by asking for it, as most do. The user `lab` can log in.
+/// A broker that creates topics automatically, as most brokers do. The user `lab` can log in.
 pub struct Kafka {
-    /// Of its plain listener.
+    /// The address of the plaintext listener.
     pub address: String,
     ports: [u16; 6],
     _server: Server,
@@ -91,7 +91,7 @@ impl Kafka {
         self.ask(&format!("feed/{topic}"), &first.to_string());
     }
 
-    /// Writes one such number.
+    /// Writes one number, to the partition that `feed` would choose for it.
     pub fn send(&self, topic: &str, number: u64) {
         self.ask(&format!("send/{topic}"), &number.to_string());
     }

@@ -16,7 +16,7 @@ const TOKENS: &str = "admin-token,admin,1,system:masters\nflinkup-token,flinkup,
 pub struct Kubernetes {
     server: String,
     store: String,
-    /// Of `kubectl proxy`, through which the lab is the administrator with no TLS.
+    /// The URL of `kubectl proxy`, through which the lab acts as the administrator without TLS.
     proxy: String,
     programs: PathBuf,
     http: ureq::Agent,
@@ -73,7 +73,8 @@ impl Kubernetes {
         ));
     }
 
-    /// The operator's own schema is not the lab's to copy. This one knows only the upgrade modes.
+    /// The lab does not copy the Kubernetes operator's own schema. This schema checks only the
+    /// upgrade mode.
     fn define(&self, kind: &str) {
         let open = |properties| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
         let job = open(
@@ -106,7 +107,7 @@ impl Kubernetes {
         fs::write(path, config.to_string()).unwrap();
     }
 
-    /// As the administrator.
+    /// Runs `kubectl` as the administrator.
     pub fn kubectl(&self, namespace: &str, args: &[&str]) {
         let mut kubectl = Command::new(self.programs.join("kubectl"));
         kubectl.current_dir(self.folder.path()).env("HOME", self.folder.path());
@@ -131,8 +132,8 @@ impl Kubernetes {
         succeed(self.http.delete(format!("{}{path}", self.proxy)).call());
     }
 
-    /// Has the API server's proxy for the service `name` lead to this port. Its endpoints go
-    /// straight into etcd, since the API takes no loopback address for them.
+    /// Makes the API server's proxy for the service `name` forward to this port. The endpoints are
+    /// written directly to etcd, because the API rejects a loopback address in them.
     pub fn expose(&self, namespace: &str, name: &str, port: u16) {
         let (root, metadata) = (
             format!("/api/v1/namespaces/{namespace}"),

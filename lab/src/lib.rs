@@ -1,7 +1,8 @@
 //! Real Flink on loopback, and a job whose output proves an upgrade correct.
 //!
-//! Shared by the tests, the benchmark and the demo. It uses none of flinkup's code, so that it can
-//! judge flinkup. It panics on any failure, with a message for the person who ran it.
+//! The tests, the benchmarks and the demo share this crate. It uses none of flinkup's code, so that
+//! it checks flinkup independently. It panics on any failure, with a message for the person who ran
+//! it.
 
 mod certificates;
 mod cluster;

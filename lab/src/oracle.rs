@@ -1,4 +1,4 @@
-//! Flink's own reading of a snapshot.
+//! Reads a snapshot with Flink's own classes.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,7 +6,8 @@ use std::process::Command;
 use crate::distribution::home;
 use crate::java;
 
-/// Prints a line of JSON for each folder that it is given. `java/oracle` has the fields.
+/// Returns a command that prints a line of JSON for each folder in its arguments. `java/oracle`
+/// defines the fields.
 pub fn flinks_reader(version: &str, scratch: &Path) -> Command {
     let classes = [java::for_flink(version, "oracle"), java::compile("carts", None, None)];
     let mut command =

@@ -85,31 +85,32 @@ impl Output {
         self.args.get(build).map_or(&[], Vec::as_slice)
     }
 
-    /// Numbers missing below the highest one. Exact once no commit is under way.
+    /// Counts the numbers that are missing below the highest one. The count is exact only while no
+    /// commit is in progress.
     pub fn lost(&self) -> usize {
         let numbers = self.numbers();
         numbers.last().map_or(0, |&last| last as usize + 1 - numbers.len())
     }
 
-    /// Records whose number was committed before.
+    /// Counts the records whose number had already been committed.
     pub fn duplicated(&self) -> usize {
         self.records.len() - self.numbers().len()
     }
 
-    /// The builds that wrote a count other than the one that unbroken state gives.
+    /// The builds that wrote a count other than the one that intact state would give.
     pub fn miscounting_builds(&self) -> BTreeSet<&str> {
         let wrong = self.records.iter().filter(|record| record.count != record.number / KEYS + 1);
         wrong.map(|record| record.build.as_str()).collect()
     }
 
-    /// Whether `build` wrote last, and has got past everything that was written before it.
+    /// Whether `build` wrote both the latest record and the record with the highest number.
     pub fn is_led_by(&self, build: &str) -> bool {
         [self.furthest(), self.records.last()]
             .iter()
             .all(|record| record.is_some_and(|r| r.build == build))
     }
 
-    /// Whether something written from this time on has got as far as everything before it.
+    /// Whether the record with the highest number was written at or after this time.
     pub fn has_caught_up_since(&self, ms: u64) -> bool {
         self.furthest().is_some_and(|record| record.written_ms >= ms)
     }
@@ -135,13 +136,13 @@ impl Output {
             .collect()
     }
 
-    /// The longest time in which no build wrote a record, after the first `skipped`.
+    /// The longest time in which no build wrote a record. The first `skipped` records are ignored.
     pub fn longest_silence_ms(&self, skipped: usize) -> u64 {
         let pairs = self.records[skipped..].windows(2);
         pairs.map(|pair| pair[1].written_ms - pair[0].written_ms).max().unwrap_or_default()
     }
 
-    /// Of two with the highest number, the later.
+    /// The record with the highest number. If two records have that number, this is the later one.
     fn furthest(&self) -> Option<&Record> {
         self.records.iter().max_by_key(|record| record.number)
     }

@@ -1,13 +1,14 @@
-//! Ports for servers that have to be told one.
+//! Finds ports for servers that cannot choose their own.
 
 use std::net::TcpListener;
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 
-/// Below those that the system hands out, which any socket could take before the server is up.
+/// These ports are below the range that the system assigns by itself. Any socket could take a port
+/// in that range before the server is up.
 const RANGE: Range<u16> = 10_000..32_000;
 
-/// Free on loopback, and not given out before.
+/// Returns ports that are free on loopback, and that this process has not given out before.
 pub fn free_ports<const N: usize>() -> [u16; N] {
     // The random start keeps two test processes apart.
     static LAST: LazyLock<Mutex<u16>> = LazyLock::new(|| Mutex::new(fastrand::u16(RANGE)));

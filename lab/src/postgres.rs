@@ -21,7 +21,7 @@ impl Postgres {
         let (programs, [port]) = (conda("postgres-16", &["postgresql=16"]), free_ports());
         let folder = tempfile::tempdir().unwrap();
         let line = |program: &str, args: &str| {
-            // Postgres refuses to run as root, so there it gets another id in a user namespace.
+            // Postgres refuses to run as root, so root runs it with another id in a user namespace.
             let prefix = if is_root() { "unshare --user --map-user=1000" } else { "" };
             let words = |text: &str| Vec::from_iter(text.split_whitespace().map(String::from));
             [words(prefix), vec![programs.join(program).display().to_string()], words(args)]

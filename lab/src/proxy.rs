@@ -1,6 +1,7 @@
-//! An HTTP proxy in front of a real server, for the replies that it will not give on demand.
+//! An HTTP proxy in front of a real server. It produces the failures that the server cannot produce
+//! on demand.
 //!
-//! It reaches that one server only, also where a client uses it as its `HTTPS_PROXY`.
+//! It connects only to that one server, even when a client uses it as its `HTTPS_PROXY`.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -27,23 +28,25 @@ impl Request {
 
 /// What the proxy does with a request.
 pub enum Reply {
-    /// Passes it on, and the reply back.
+    /// Forwards the request, and returns the reply.
     Forward,
-    /// Passes it on, and drops the connection in place of the reply.
+    /// Forwards the request, and drops the connection instead of returning the reply.
     Lose,
-    /// The same, and calls this before it drops the connection.
+    /// Like `Lose`, but calls this function before it drops the connection.
     LoseAfter(Box<dyn FnOnce()>),
-    /// Passes it on twice, and the second reply back.
+    /// Forwards the request twice, and returns the second reply.
     Repeat,
     /// Drops the connection with the body half read. Flink sees nothing.
     Reset,
-    /// Closes the connection at once, and passes the request on when the receiver hears or hangs up.
+    /// Closes the connection at once. Forwards the request later, when the channel gets a message
+    /// or its sender is dropped.
     Delay(Receiver<()>),
-    /// Passes it on with the first text replaced by the second. In a body, their lengths must agree.
+    /// Forwards the request with the first text replaced by the second. In a body, the two texts
+    /// must have the same length.
     Garble(&'static str, &'static str),
     /// Answers with this status and body. Flink sees nothing.
     Answer(u16, String),
-    /// As `Reset`, and refuses every connection from then on, like a server that has exited.
+    /// Like `Reset`, and refuses every later connection, like a server that has exited.
     Exit,
 }
 
@@ -66,7 +69,7 @@ impl Proxy {
         Self::start_on(0, upstream, script)
     }
 
-    /// Waits for the port, which an earlier proxy may be about to let go.
+    /// Waits for the port, which an earlier proxy may be about to release.
     pub fn start_on(
         port: u16,
         upstream: &str,
@@ -148,7 +151,7 @@ fn read_head(from: &mut impl BufRead) -> io::Result<Head> {
 fn serve(client: TcpStream, server: SocketAddr, script: &Script) -> io::Result<()> {
     let mut from_client = BufReader::new(&client);
     let mut head = read_head(&mut from_client)?;
-    // A client that knows it for a proxy names the server in each request.
+    // A client that is configured to use a proxy puts the server's address in each request.
     head.text = head.text.replacen(&format!(" http://{server}/"), " /", 1);
     let mut words = head.text.split(' ').map(str::to_owned);
     let (method, path) = (words.next().unwrap(), words.next().unwrap());

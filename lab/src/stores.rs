@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::java::{self, Server};
 use crate::{free_ports, wait_for};
 
-/// S3Proxy. Each folder in the one that it serves is a bucket.
+/// An S3Proxy server. Each subfolder of the folder that it serves is a bucket.
 pub struct S3 {
     pub url: String,
     _server: Server,
@@ -19,7 +19,7 @@ impl S3 {
     pub const KEY_ID: &str = "lab-key-id";
     pub const SECRET: &str = "lab-secret";
 
-    /// Without `checks_signatures`, it answers anyone.
+    /// If `checks_signatures` is false, the server accepts requests from anyone.
     pub fn start(buckets: &Path, checks_signatures: bool) -> Self {
         let jars = java::maven(&["org.gaul:s3proxy:3.0.0:jar-with-dependencies"], false);
         let [port] = free_ports();
@@ -43,12 +43,13 @@ impl S3 {
         Self { url, _server: server, _folder: folder }
     }
 
-    /// Only where it checks no signatures.
+    /// Writes an object. This works only if the server does not check signatures.
     pub fn put(&self, key: &str, bytes: &[u8]) {
         ureq::put(format!("{}/{}", self.url, key.replace(' ', "%20"))).send(bytes).unwrap();
     }
 
-    /// The options with which a cluster reaches it. The lab then installs Flink's plugin.
+    /// The options with which a cluster reaches this server. For a cluster with these options, the
+    /// lab installs Flink's S3 plugin.
     pub fn flink_settings(&self) -> [(&str, &str); 4] {
         [
             ("s3.endpoint", &self.url),
@@ -66,7 +67,7 @@ impl S3 {
 
 /// Hadoop's own NameNode and DataNode.
 pub struct Hdfs {
-    /// Of the folder that it was started with.
+    /// The URL of the copied folder on HDFS.
     pub url: String,
     _server: Server,
     _folder: TempDir,

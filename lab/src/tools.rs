@@ -42,7 +42,8 @@ pub fn run(command: &mut Command) {
     );
 }
 
-/// The cache's folder `name`, which `fill` makes on first use. It appears whole or not at all.
+/// Returns the cache's folder `name`, which `fill` creates on first use. The folder appears only
+/// when it is complete.
 pub fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
     let cache = env::var_os("FLINKUP_LAB_CACHE").map_or_else(
         || env::home_dir().expect("a home folder").join(".cache/flinkup-lab"),

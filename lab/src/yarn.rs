@@ -12,7 +12,7 @@ use crate::distribution::{entries, home};
 use crate::java::{self, QUICK_JVM, Server, opens};
 use crate::{Daemon, free_ports, tools, wait_until};
 
-/// Not the shaded mini cluster, whose REST API writes other JSON than the real one.
+/// The lab avoids the shaded mini cluster, whose REST API writes different JSON from the real one.
 const SERVERS: [&str; 4] = [
     "org.apache.hadoop:hadoop-yarn-server-timelineservice:3.4.1",
     "org.apache.hadoop:hadoop-yarn-server-resourcemanager:3.4.1",
@@ -21,7 +21,7 @@ const SERVERS: [&str; 4] = [
 ];
 const CLIENT: [&str; 1] = ["org.apache.hadoop:hadoop-client-runtime:3.4.1"];
 
-/// Each gets a port.
+/// Each of these services gets its own port.
 const SERVICES: [&str; 8] = [
     "resourcemanager.webapp",
     "nodemanager.webapp",
@@ -65,7 +65,7 @@ restart-strategy.fixed-delay.attempts: 2147483647
 
 /// Dropping it ends its containers too.
 pub struct Yarn {
-    /// The ResourceManager's.
+    /// The URL of the ResourceManager.
     pub url: String,
     jars: PathBuf,
     _servers: [Server; 2],
@@ -123,7 +123,8 @@ impl Yarn {
         Self { url, jars, _servers, _containers, folder }
     }
 
-    /// With only the jars that the sample job needs, since each start ships them all.
+    /// Returns a Flink home with only the jars that the sample job needs, because each start ships
+    /// all of the jars to YARN.
     pub fn flink_home(&self, version: &str) -> PathBuf {
         let (whole, own) = (home(version), self.folder.path().join(version));
         if own.exists() {
@@ -155,7 +156,7 @@ impl Yarn {
         own
     }
 
-    /// With which Flink's client finds this YARN.
+    /// The environment variables with which Flink's client finds this YARN.
     pub fn variables(&self) -> [(&'static str, String); 2] {
         let folder = self.folder.path().display().to_string();
         [
@@ -172,7 +173,7 @@ impl Yarn {
         );
     }
 
-    /// Those of this name, in any state.
+    /// Returns the applications with this name, in any state.
     pub fn applications(&self, name: &str) -> Vec<Value> {
         let reply = get(&self.url, "apps").unwrap();
         reply["apps"]["app"]

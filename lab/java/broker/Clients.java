@@ -20,7 +20,7 @@ import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
-/** What a test does to the broker, and what it sees there. */
+/** Runs a test's commands against the broker, with Kafka's own clients. */
 final class Clients {
   private final String address;
   private final Admin admin;
@@ -77,7 +77,7 @@ final class Clients {
     }
   }
 
-  /** Numbers with one last digit share a partition, and so keep their order. */
+  /** Numbers with the same last digit share a partition, and so keep their order. */
   private void feed(String topic, long number) {
     producer.send(new ProducerRecord<>(topic, (int) (number % 2), null, Long.toString(number)));
   }

@@ -13,7 +13,7 @@ import org.apache.kafka.common.Uuid;
 import org.apache.kafka.common.utils.Time;
 import org.apache.kafka.common.utils.Utils;
 
-/** A one-node Kafka, with Kafka's own clients beside it for the tests to use over HTTP. */
+/** Runs a one-node Kafka, and lets the tests use Kafka's own clients over HTTP. */
 public final class Main {
   private Main() {}
 

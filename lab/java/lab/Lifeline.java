@@ -17,7 +17,7 @@ public final class Lifeline {
     try {
       Class.forName(args[0]).getMethod("main", String[].class).invoke(null, rest);
     } catch (ReflectiveOperationException e) {
-      // Its threads could keep the JVM alive, and a test waiting.
+      // The class's threads could keep the JVM alive, and the test would keep waiting.
       e.printStackTrace();
       Runtime.getRuntime().halt(1);
     }

@@ -23,7 +23,7 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMap
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ArrayNode;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 
-/** What Flink's own classes read in a snapshot, to set beside what flinkup reads. */
+/** Reads a snapshot with Flink's own classes, so that tests can compare flinkup's result. */
 public final class Reader {
   private static final ClassLoader CLASSES = Reader.class.getClassLoader();
 

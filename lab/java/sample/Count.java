@@ -13,7 +13,7 @@ import org.apache.flink.streaming.api.checkpoint.CheckpointedFunction;
 import org.apache.flink.streaming.api.functions.KeyedProcessFunction;
 import org.apache.flink.util.Collector;
 
-/** Counts records per key. A broken build's fault and a test's switches act here. */
+/** Counts records per key. It also simulates broken builds, and reacts to a test's switches. */
 final class Count extends KeyedProcessFunction<Long, Long, String>
     implements CheckpointedFunction, CheckpointListener {
   private static final long serialVersionUID = 1L;

@@ -7,7 +7,10 @@ import org.apache.flink.streaming.api.windowing.assigners.WindowStagger;
 import org.apache.flink.streaming.api.windowing.windows.TimeWindow;
 import org.apache.flink.util.Collector;
 
-/** A window that event time never leaves. A subclass, since no factory is in both 1.17 and 2.x. */
+/**
+ * A window whose end event time never reaches. It is a subclass because Flink 1.17 and 2.x have no
+ * factory method in common.
+ */
 final class OpenWindow extends TumblingEventTimeWindows {
   static final long END = Long.MAX_VALUE / 4;
   private static final long serialVersionUID = 1L;

@@ -16,8 +16,8 @@ import org.apache.flink.streaming.api.functions.sink.filesystem.rollingpolicies.
  * A job whose output alone shows whether an upgrade was correct.
  *
  * <p>It numbers its records, counts them per key, and holds a window and a timer per key that only
- * a drain fires. Everything goes through an exactly-once sink. One source compiles against Flink
- * 1.17 to 2.3.
+ * a drain fires. Everything goes through an exactly-once sink. The same source code compiles
+ * against Flink 1.17 to 2.3.
  */
 public final class Orders {
   static final int KEYS = 10;
@@ -53,7 +53,7 @@ public final class Orders {
     env.execute(settings.arg("--name", "orders"));
   }
 
-  /** One reader, so that the numbers have no gaps whatever the job's parallelism. */
+  /** The source has one reader, so that the numbers have no gaps at any parallelism of the job. */
   private static DataStream<Long> numbers(StreamExecutionEnvironment env, Settings settings) {
     return env.fromSequence(0, Long.MAX_VALUE - 1)
         .uid("numbers")
@@ -72,7 +72,7 @@ public final class Orders {
         .setParallelism(1);
   }
 
-  /** A build with another key type never gets to count, so the cast does no harm. */
+  /** A build with another key type never counts a record, so the cast does no harm. */
   @SuppressWarnings("unchecked")
   private static KeyedStream<Long, Long> byKey(DataStream<Long> numbers, Settings settings) {
     KeyedStream<Long, ?> keyed =

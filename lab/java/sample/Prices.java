@@ -4,7 +4,7 @@ import org.apache.flink.api.common.functions.RichFlatMapFunction;
 import org.apache.flink.api.common.state.MapStateDescriptor;
 import org.apache.flink.util.Collector;
 
-/** Has no state at all until it handles a record, which a switch can put off. */
+/** Has no state until it handles a record. The switch {@code no-prices} delays that. */
 final class Prices extends RichFlatMapFunction<Long, String> {
   private static final long serialVersionUID = 1L;
 

@@ -10,7 +10,7 @@ import java.util.Base64;
 import java.util.Properties;
 import java.util.stream.Collectors;
 
-/** What this build is, from its jar, and how it was started, from its arguments. */
+/** Holds the build's name and traits, which come from its jar, and the program's arguments. */
 public final class Settings implements Serializable {
   private static final long serialVersionUID = 1L;
 
@@ -34,7 +34,7 @@ public final class Settings implements Serializable {
     return Arrays.asList(build.getProperty("traits").split(" ")).contains(trait);
   }
 
-  /** The value after the first such flag. */
+  /** Returns the value after the first occurrence of the flag. */
   public String arg(String flag, String otherwise) {
     int at = Arrays.asList(args).indexOf(flag);
     return at < 0 ? otherwise : args[at + 1];
@@ -46,12 +46,12 @@ public final class Settings implements Serializable {
     return folder != null && new File(folder, name).exists();
   }
 
-  /** True for the one caller that finds the switch on. */
+  /** Turns the switch off. Returns true only to the one caller that turned it off. */
   boolean switchOff(String name) {
     return switchedOn(name) && new File(arg("--switches", null), name).delete();
   }
 
-  /** The arguments in a form that survives a line of output byte for byte. */
+  /** Encodes the arguments, so that they fit on one line of output and lose no byte. */
   String encodedArgs() {
     return Arrays.stream(args)
         .map(arg -> Base64.getEncoder().encodeToString(arg.getBytes(StandardCharsets.UTF_8)))

@@ -7,11 +7,11 @@ import java.util.function.IntConsumer;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 
-/** The sample job, inside a {@code main()} that has one of the habits which real ones have. */
+/** Runs the sample job inside a {@code main()} that misbehaves in a way that real ones do. */
 public final class Untidy {
   private Untidy() {}
 
-  /** Takes the arguments of {@link Orders}. The build's traits name the habit. */
+  /** Takes the arguments of {@link Orders}. The build's traits choose how it misbehaves. */
   public static void main(String[] args) throws Exception {
     Settings settings = new Settings(args);
     before(settings);

@@ -3,7 +3,10 @@ package scalaish;
 import sample.Orders;
 import scala.util.Try;
 
-/** What scalac makes of {@code Try(run(args)); sys.exit(0)}. Only Flink 1 ships that library. */
+/**
+ * The Java equivalent of Scala's {@code Try(run(args)); sys.exit(0)}. Only Flink 1 ships the Scala
+ * library.
+ */
 public final class Main {
   private Main() {}
 

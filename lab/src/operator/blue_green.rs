@@ -1,5 +1,5 @@
-//! The rules for a FlinkBlueGreenDeployment. Its timestamps hold milliseconds, and its options a
-//! number of them.
+//! The rules for a FlinkBlueGreenDeployment. Its timestamps and the durations in its options are in
+//! milliseconds.
 
 use std::time::UNIX_EPOCH;
 
@@ -50,7 +50,7 @@ impl Controller {
                     self.cluster(&name(own)).unwrap().savepoint(text(&job), directory, "CANONICAL");
                 template["job"]["initialSavepointPath"] = path.replace("file:", "").into();
             }
-            // A change during a transition goes to the incoming child.
+            // A change during a transition goes to the new FlinkDeployment.
             let incoming = if is_active { other } else { own };
             match child(incoming) {
                 Some(_) => self

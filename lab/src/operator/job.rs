@@ -47,7 +47,7 @@ impl Controller {
         }
     }
 
-    /// Returns the spec as it has been carried out, or nothing while it waits.
+    /// Returns the spec that was applied, or `None` if the change has to wait.
     fn apply(
         &self,
         resource: &Value,

@@ -1,7 +1,7 @@
 //! A stand-in for the Flink Kubernetes Operator, whose own jar Maven does not serve.
 //!
-//! It drives real Flink by the operator's documented rules, and keeps the traps that matter to
-//! flinkup. A `jarURI` is `local://` and a path on this machine, and the image is not used.
+//! It drives real Flink by the Kubernetes operator's documented rules, including the pitfalls that
+//! matter to flinkup. A `jarURI` is `local://` and a path on this machine. The image is not used.
 
 mod blue_green;
 mod job;
@@ -25,14 +25,14 @@ pub struct StandIn {
 struct Controller {
     kubernetes: Arc<Kubernetes>,
     namespace: String,
-    /// By the name of their FlinkDeployment.
+    /// The key is the name of the cluster's FlinkDeployment.
     clusters: Mutex<HashMap<String, Arc<Cluster>>>,
     is_paused: AtomicBool,
     is_ended: AtomicBool,
 }
 
 impl StandIn {
-    /// Makes the namespace too.
+    /// Creates the namespace, and starts to reconcile it.
     pub fn start(kubernetes: Arc<Kubernetes>, namespace: &str) -> Self {
         kubernetes.create("/api/v1/namespaces", json!({"metadata": {"name": namespace}}));
         let (clusters, is_paused, is_ended) = Default::default();
@@ -59,13 +59,13 @@ impl StandIn {
         self.controller.create(kind, name, spec);
     }
 
-    /// Has a running session cluster be the FlinkDeployment `name`.
+    /// Registers a running session cluster as the FlinkDeployment `name`.
     pub fn adopt_session(&self, name: &str, cluster: Arc<Cluster>) {
         self.controller.expose(name, cluster);
         self.create("FlinkDeployment", name, json!({}));
     }
 
-    /// Where the API server has it.
+    /// The path of the resource on the API server.
     pub fn path(&self, kind: &str, name: &str) -> String {
         self.controller.path(kind, name)
     }
@@ -78,7 +78,7 @@ impl StandIn {
 impl Drop for StandIn {
     fn drop(&mut self) {
         self.controller.is_ended.store(true, Ordering::Relaxed);
-        // A panic there has already been printed.
+        // If the thread has panicked, the panic has already been printed.
         let _ = self.thread.take().unwrap().join();
     }
 }
@@ -136,7 +136,7 @@ fn recorded(status: &Value) -> Value {
     serde_json::from_str::<Value>(text(status)).unwrap_or_default()["spec"].take()
 }
 
-/// Without the fields whose change restarts nothing.
+/// Returns the spec without the fields that can change without a restart.
 fn essence(spec: &Value) -> Value {
     let mut spec = spec.clone();
     let is_ignored = |key: &str| {
