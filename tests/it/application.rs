@@ -16,7 +16,7 @@ const START_JOB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/runbooks/start-job
 const MEMORY: (&str, &str) = ("jobmanager.memory.process.size", "1g");
 const LINGERS: (&str, &str) = ("execution.shutdown-on-application-finish", "false");
 
-/// The second ends the clusters, and has to be dropped first.
+/// The `Daemon` ends the clusters, and has to be dropped before the `Project`.
 fn deployed(settings: &[(&str, &str)]) -> (Project, Daemon) {
     let cluster = Cluster::vacant(FLINK_1_20, &[&[QUICK, MEMORY, RETAINED], settings].concat());
     let mut project = Project::with(Arc::new(cluster));
@@ -33,7 +33,7 @@ fn deployed(settings: &[(&str, &str)]) -> (Project, Daemon) {
     (project, reaper)
 }
 
-/// Points the runbook at a port for proxies, which can exit at a chosen request as Flink will not.
+/// Points the runbook at a port for proxies. Unlike Flink, a proxy can exit at a chosen request.
 fn reroute(project: &mut Project) -> u16 {
     let [port] = free_ports();
     project.set(json!({"cluster": {"url": format!("http://127.0.0.1:{port}")}}));
@@ -77,7 +77,7 @@ fn a_cluster_that_exits_between_two_requests_does_not_stop_a_rollback() {
                 if count.fetch_add(1, SeqCst) < last { Reply::Forward } else { Reply::Exit }
             });
             let ran = project.spawn(line).finish();
-            // It can have all that it needs by then.
+            // The command may already have all that it needs when the cluster exits.
             assert!([Some(0), Some(with_no_job)].contains(&ran.code), "{last}: {}", ran.stderr);
             if proxy.count("GET", "") <= last {
                 break;
@@ -85,7 +85,7 @@ fn a_cluster_that_exits_between_two_requests_does_not_stop_a_rollback() {
         }
     }
 
-    // The run's own way back meets more than a blip of silence, and then the exit.
+    // During the automatic rollback, the cluster gives no answer several times, and then exits.
     project.jar("v3.jar", Jar::named("v3"));
     project.script("judge", "touch judged; exit 1");
     let commands = json!([{"name": "judge", "run": ["./judge"]}]);
@@ -116,7 +116,7 @@ fn a_cluster_that_exits_between_two_requests_does_not_stop_a_rollback() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_cluster_that_exits_while_it_is_asked_for_its_last_checkpoint() {
+fn an_upgrade_finishes_if_the_cluster_exits_when_asked_for_its_last_checkpoint() {
     let (mut project, _reaper) = deployed(&[LINGERS]);
     let (port, is_cancelled) = (reroute(&mut project), AtomicBool::default());
     let _exiting = Proxy::start_on(port, &project.cluster.url, move |request| {
@@ -134,9 +134,10 @@ fn a_cluster_that_exits_while_it_is_asked_for_its_last_checkpoint() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn the_stop_s_only_reply_is_lost() {
+fn resume_finds_the_savepoint_if_the_only_reply_to_the_stop_is_lost() {
     let (mut project, _reaper) = deployed(&[]);
-    // The cluster goes once it has served the result, which flinkup then has to find on storage.
+    // The cluster exits once it has served the result, so flinkup has to find the savepoint on
+    // storage.
     let hold = json!([{"name": "hold", "run": ["touch", "switches/hold-snapshots"]}]);
     project.set(json!({"hooks": {"before-stop": hold}}));
     let (job, upgrade) = (project.live_jobs().remove(0), project.spawn(&["upgrade"]));
@@ -171,7 +172,7 @@ fn a_job_that_fails_is_rolled_back() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn it_goes_on_from_a_checkpoint_and_back_with_its_progress() {
+fn a_job_upgrades_from_a_checkpoint_and_rolls_back_keeping_its_progress() {
     let (mut project, _reaper) = deployed(&[]);
     project.set(json!({"flink-home": flink_home(FLINK_1_20)}));
     project.await_output_of("v1");

@@ -9,7 +9,7 @@ const CLUSTER: &[(&str, &str)] = &[QUICK, CHANGELOG[0], CHANGELOG[1]];
 
 on_each_version!(super::CLUSTER;
     a_job_with_a_changelog_upgrades_and_rolls_back;
-    a_job_with_a_changelog_goes_on_from_a_checkpoint_and_takes_no_native_savepoint,
+    a_job_with_a_changelog_upgrades_from_a_checkpoint_but_not_a_native_savepoint,
 );
 
 /// Starts `v1` with these options, and gives them to both builds.
@@ -21,7 +21,7 @@ fn start_with(project: &mut Project, config: Value) -> String {
     job
 }
 
-/// Returns what the upgrade said, once the rollback has restored its savepoint.
+/// Upgrades the job and rolls it back. Returns the result of the upgrade.
 fn upgrade_and_roll_back(project: &Project) -> Ran {
     let upgrade = project.expect("done", &["upgrade"]);
     project.await_checkpoints(&upgrade.text("job_id"), 3);
@@ -30,7 +30,7 @@ fn upgrade_and_roll_back(project: &Project) -> Ran {
     upgrade
 }
 
-/// Flink can hang as it drains a job with a changelog, so the proof first turns the changelog off.
+/// Flink can hang when it drains a job with a changelog, so this turns the changelog off first.
 fn prove_without_changelog(project: &mut Project, build: &str) -> Output {
     let config = json!({"state.backend.changelog.enabled": "false"});
     project.set(json!({"to": {"jar": format!("{build}.jar"), "config": config}}));
@@ -44,7 +44,7 @@ fn a_job_with_a_changelog_upgrades_and_rolls_back(mut project: Project) {
     assert_eq!(prove_without_changelog(&mut project, "v1").builds(), ["v1", "v2", "v1"]);
 }
 
-fn a_job_with_a_changelog_goes_on_from_a_checkpoint_and_takes_no_native_savepoint(
+fn a_job_with_a_changelog_upgrades_from_a_checkpoint_but_not_a_native_savepoint(
     mut project: Project,
 ) {
     let config = json!({
@@ -105,7 +105,7 @@ fn a_move_to_forst_is_refused() {
     project.expect("refused", &["upgrade"]).found("state-backend", "fail", "ForSt cannot restore");
     project.assert_untouched(&job);
 
-    // Flink agrees.
+    // With the check accepted, Flink itself refuses the restore.
     project.set(json!({"accept": {"state-backend": "Flink is to refuse it"}}));
     project.expect("rolled-back", &["upgrade"]).said("Not support restoring yet");
 }

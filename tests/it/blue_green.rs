@@ -1,4 +1,4 @@
-//! Blue is stopped only for a green that has passed.
+//! Blue/green upgrades. Blue is stopped only after green has passed validation.
 
 use lab::{FLINK_1_20, wait_until};
 use serde_json::json;
@@ -13,7 +13,7 @@ fn with_blue() -> (Project, String) {
 }
 
 #[test]
-fn green_takes_over_and_blue_s_last_savepoint_is_the_way_back() {
+fn green_takes_over_and_the_last_savepoint_of_blue_is_the_rollback_point() {
     let (mut project, blue) = with_blue();
     project.set(json!({"blue-green": {"duplicates": null, "delay": "1s"}}));
     project.expect("refused", &["upgrade"]).found("overlap", "fail", "writes to");
@@ -52,7 +52,7 @@ fn a_green_that_fails_leaves_blue_alone() {
 }
 
 #[test]
-fn a_person_promotes_green_or_gives_it_up() {
+fn a_person_promotes_green_or_rolls_it_back() {
     let (mut project, blue) = with_blue();
     project.set(json!({"blue-green": {"promote": "manual"}}));
     project.expect("refused", &["promote"]);
@@ -69,7 +69,7 @@ fn a_person_promotes_green_or_gives_it_up() {
 }
 
 #[test]
-fn on_kafka_the_overlap_is_told_in_offsets() {
+fn on_kafka_the_overlap_is_reported_in_offsets() {
     let mut relay = Relay::new();
     let blue = relay.start();
     relay.set(json!({"strategy": "blue-green", "blue-green": {"duplicates": "accept"}}));

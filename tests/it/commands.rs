@@ -1,4 +1,4 @@
-//! What the job and the runbook's commands are given: arguments, variables and secrets.
+//! The arguments, variables and secrets that the job and the runbook's commands receive.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::harness::{Project, Ran};
 
 #[test]
-fn arguments_reach_the_job_byte_for_byte_on_the_way_back_too() {
+fn arguments_reach_the_job_byte_for_byte_in_an_upgrade_and_a_rollback() {
     let project = Project::new();
     let usual = project.args(&[]);
     let typed = r##"
@@ -59,7 +59,7 @@ fn arguments_reach_the_job_byte_for_byte_on_the_way_back_too() {
 }
 
 #[test]
-fn a_secret_reaches_the_job_and_no_output_or_record() {
+fn a_secret_reaches_the_job_but_not_the_output_or_the_journal() {
     const SECRET: &str = "hunter2 \"s3cret\"";
     let (mut project, _) = Project::running();
     project.script("leak", r#"echo "denied: $1"; exit 1"#);
@@ -93,7 +93,7 @@ fn a_secret_reaches_the_job_and_no_output_or_record() {
 }
 
 #[test]
-fn hooks_run_in_order_and_know_the_run() {
+fn hooks_run_in_order_and_receive_the_variables_of_the_run() {
     let (mut project, old) = Project::running();
     project.script(
         "log",
@@ -104,7 +104,7 @@ fn hooks_run_in_order_and_know_the_run() {
     let hooks: serde_json::Map<_, _> =
         hooks.into_iter().map(|name| (name.into(), hook(name))).collect();
     project.set(json!({"hooks": hooks, "validate": {"commands": hook("validate")}}));
-    // From another folder: paths start at the runbook's.
+    // flinkup runs in another folder here. Paths are still relative to the runbook's folder.
     let mut command = crate::harness::flinkup(&project.path("switches"));
     let upgrade =
         Ran::of(command.args(["upgrade", "../runbook.yaml", "-y", "-o", "json"])).expect("done");
@@ -145,7 +145,7 @@ fn a_failed_hook_refuses_before_the_stop_and_rolls_back_after_it() {
 }
 
 #[test]
-fn a_command_with_no_answer_leaves_the_job_running_and_no_process() {
+fn a_command_that_times_out_is_killed_and_the_job_keeps_running() {
     let (mut project, _) = Project::running();
     project.script("hang", "[ -e child ] && exit 0; sleep 600 & echo $! > child; wait");
     project.set(
@@ -156,7 +156,7 @@ fn a_command_with_no_answer_leaves_the_job_running_and_no_process() {
     assert_eq!(project.live_jobs(), [upgrade.text("job_id")]);
 
     let child = fs::read_to_string(project.path("child")).unwrap().trim().to_owned();
-    // In a container, nothing may be there to reap it.
+    // In a container, there may be no process that reaps the child.
     let is_zombie =
         || fs::read_to_string(format!("/proc/{child}/stat")).is_ok_and(|stat| stat.contains(") Z"));
     let pid = Pid::from_raw(child.parse().unwrap()).unwrap();

@@ -1,4 +1,5 @@
-//! SIGKILL around every journal write and every request that changes something, and a full disk.
+//! Kills flinkup with SIGKILL around every journal write and every request that changes something.
+//! One more test fills the disk.
 
 use std::fs;
 use std::process::{Command, Stdio};
@@ -26,7 +27,8 @@ struct Trap {
     /// How many runs there were before it.
     earlier_runs: usize,
     changes: usize,
-    /// The finisher's own number, and how many there are.
+    /// The index of this sweep's finisher, and the number of finishers. A finisher is the command
+    /// that runs after the kill.
     share: (usize, usize),
 }
 
@@ -50,8 +52,8 @@ impl Trap {
     fn spring(&mut self, request: &Request, runs: &std::path::Path) -> Option<Reply> {
         let victim = self.victim;
         let kill = move || kill_process(victim, Signal::KILL).unwrap();
-        // Every finisher meets a kill at the job's own requests. The others leave the same journal
-        // whichever it is, so the finishers share them out.
+        // Every finisher is tested with a kill at each request that changes the job. A kill at any
+        // other request leaves the same journal, so the finishers divide those requests among them.
         let is_the_job_s = request.method == "PATCH"
             || ["/stop", "/savepoints", "/run"].iter().any(|end| request.is("POST", end));
         let (own, all) = self.share;
@@ -68,8 +70,8 @@ impl Trap {
                 let lines: Vec<_> = text.split_inclusive('\n').collect();
                 lines.get(count - 1)?;
                 kill();
-                // No request has gone out since that line, so this is what a kill just after it
-                // leaves. The next line is torn.
+                // No request has been sent since that line, so cutting the journal here gives the
+                // same result as a kill just after the line. The next line is left half written.
                 let torn = lines.get(count).map_or("", |line| &line[..line.len() / 2]);
                 fs::write(journal, lines[..count].concat() + torn).unwrap();
             }
@@ -114,7 +116,7 @@ impl Sweep {
         output
     }
 
-    /// False if the command ended before that moment came.
+    /// Returns false if the command ended before that moment came.
     fn case(&mut self, command: &str, moment: Moment, finisher: &str) -> bool {
         self.releases += 1;
         let release = format!("r{}", self.releases);
@@ -140,7 +142,7 @@ impl Sweep {
 
         let first = project.spawn(&[finisher]).finish();
         let context = format!("{command} killed at {moment:?}, then {finisher}:\n{}", first.stderr);
-        // An `upgrade` is no way to finish a rollback, but it has to name one.
+        // `upgrade` cannot finish a rollback, but it has to name a command that can.
         assert!(
             first.code == Some(0) || (command, finisher) == ("rollback", "upgrade"),
             "{context}"

@@ -10,7 +10,7 @@ mod format;
 
 use format::metadata::{self, Stream};
 
-/// As `inspect` reads it, but for the state that lies in other files.
+/// Parses the bytes as `inspect` does, but skips the state that is in other files.
 fn is_readable(bytes: &[u8]) -> bool {
     let Ok(metadata) = metadata::parse(bytes) else { return false };
     metadata.operators.iter().flat_map(|operator| &operator.heads).all(|head| match head.stream {

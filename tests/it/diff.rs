@@ -68,7 +68,7 @@ fn values_compare_by_meaning_and_exactly() {
 }
 
 #[test]
-fn a_file_as_people_save_it_gives_the_clean_file_s_result() {
+fn common_variants_of_a_csv_file_give_the_same_result_as_the_clean_file() {
     let files = Files::with(&[("clean.csv", CLEAN)]);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     gzip.write_all(CLEAN.as_bytes()).unwrap();
@@ -204,7 +204,7 @@ fn parquet_of_every_type_equals_its_json_and_its_csv() {
         json!([{"field": "deep", "keys": 100, "explained": Value::Null}])
     );
 
-    // No damage is a crash.
+    // A damaged file never makes flinkup crash.
     let whole = fs::read(files.path().join("a.parquet")).unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..10 {

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::harness::{Files, Project, QUICK, Ran, broker, shared};
 
 #[test]
-fn two_jobs_outputs_are_compared_while_they_run() {
+fn the_outputs_of_two_jobs_are_compared_while_they_run() {
     let projects = ["", "", "miscounts"].map(|traits| {
         let mut project = Project::new();
         project.v1_with(traits);
@@ -27,7 +27,7 @@ fn two_jobs_outputs_are_compared_while_they_run() {
 }
 
 #[test]
-fn a_sink_s_tree_is_read_from_s3_without_its_unfinished_files() {
+fn a_sink_folder_is_read_from_s3_without_its_unfinished_files() {
     let files = Files::with(&[("all.csv", "id\n1\n2\n"), ("buckets/lab/.keep", "")]);
     let s3 = S3::start(&files.path().join("buckets"), false);
     for (name, line) in
@@ -50,7 +50,7 @@ fn a_sink_s_tree_is_read_from_s3_without_its_unfinished_files() {
 }
 
 #[test]
-fn a_topic_is_read_committed_between_its_bounds() {
+fn only_committed_records_between_the_given_offsets_are_read_from_a_topic() {
     let (kafka, topic) = (broker(), format!("changes-{:x}", fastrand::u32(..)));
     kafka.create(&topic, 2, -1);
     for (ending, compression, lines) in [
@@ -122,12 +122,12 @@ fn flink_counts_as_this_machine_does(version: &'static str) {
 }
 
 #[test]
-fn flink_1_20_counts_as_this_machine_does() {
+fn flink_1_20_gives_the_same_counts_as_the_local_engine() {
     flink_counts_as_this_machine_does(FLINK_1_20);
 }
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn flink_2_3_counts_as_this_machine_does() {
+fn flink_2_3_gives_the_same_counts_as_the_local_engine() {
     flink_counts_as_this_machine_does(FLINK_2_3);
 }

@@ -52,7 +52,7 @@ fn state_that_appears_after_preflight_is_not_dropped() {
 }
 
 #[test]
-fn the_way_back_drops_only_what_from_names() {
+fn a_rollback_drops_only_the_state_that_the_from_section_names() {
     let mut project = running("");
     project.v2_with("audit");
     let new = project.expect("done", &["upgrade"]).text("job_id");

@@ -22,7 +22,7 @@ fn highly_available() -> Project {
     project
 }
 
-/// Where Flink notes how a job ended, until it has cleaned up after it.
+/// The folder in which Flink records how a job ended, until it has cleaned up after the job.
 const RESULTS: &str = "recovery/job-result-store/default";
 
 /// Flink cannot start again if it is killed while it writes a job's result to a local disk.
@@ -41,7 +41,7 @@ fn fail_over_once_the_job_is_forgotten(project: &Project) {
 }
 
 #[test]
-fn during_the_stop() {
+fn an_upgrade_survives_a_failover_during_the_stop() {
     let mut project = highly_available();
     project.script("hold", "touch switches/hold-snapshots");
     project.set(json!({"hooks": {"before-stop": [{"name": "hold", "run": ["./hold"]}]}}));
@@ -63,7 +63,7 @@ fn during_the_stop() {
 
 #[test]
 #[ignore = "slow, so CI runs it apart from `cargo test`"]
-fn between_the_stop_and_the_start() {
+fn an_upgrade_survives_a_failover_between_the_stop_and_the_start() {
     let mut project = highly_available();
     let gate = Gate::before(&mut project, "POST", "/run", When::Opened);
     let upgrade = project.spawn(&["upgrade"]);
@@ -77,7 +77,7 @@ fn between_the_stop_and_the_start() {
 
 #[test]
 #[ignore = "slow, so CI runs it apart from `cargo test`"]
-fn so_soon_after_the_stop_that_the_old_job_comes_back() {
+fn an_upgrade_survives_a_failover_that_brings_the_old_job_back() {
     let mut project = highly_available();
     let old = project.live_jobs().remove(0);
     let earlier =
@@ -86,7 +86,8 @@ fn so_soon_after_the_stop_that_the_old_job_comes_back() {
     let upgrade = project.spawn(&["upgrade"]);
     gate.await_request();
     fail_over_once_the_job_is_forgotten(&project);
-    // The window is milliseconds wide, so this does what the new JobManager does inside it.
+    // The real race lasts only milliseconds, so the test restarts the old job itself, as the new
+    // JobManager would.
     project.cluster.await_slots();
     let args = project.args(&["--checkpoint-ms", "3600000"]);
     project
@@ -100,7 +101,7 @@ fn so_soon_after_the_stop_that_the_old_job_comes_back() {
 
 #[test]
 #[ignore = "slow, so CI runs it apart from `cargo test`"]
-fn during_validation() {
+fn an_upgrade_survives_a_failover_during_validation() {
     let mut project = highly_available();
     project.hold_validation();
     let mut upgrade = project.spawn(&["upgrade"]);
@@ -123,7 +124,7 @@ fn during_validation() {
 
 #[test]
 #[ignore = "slow, so CI runs it apart from `cargo test`"]
-fn after_the_new_job_has_committed_so_that_its_count_of_checkpoints_is_lost() {
+fn a_rollback_reports_duplicates_although_a_failover_reset_the_checkpoint_count() {
     let mut project = highly_available();
     project.set(json!({"to": {"args": project.args(&["--checkpoint-ms", "3600000"])}}));
     project.hold_validation();
@@ -146,7 +147,8 @@ fn after_the_new_job_has_committed_so_that_its_count_of_checkpoints_is_lost() {
     assert!(project.prove("v1").duplicated() > 0);
 }
 
-/// Kills an upgrade before its submit arrives. No later JobManager can show that it never did.
+/// Kills an upgrade before its submit reaches Flink. After a failover, the new JobManager cannot
+/// show that the submit never arrived.
 fn resume_is_unsure_after(fail_over: impl FnOnce(&Project, &str)) {
     let mut project = highly_available();
     let old = project.live_jobs().remove(0);
@@ -165,16 +167,17 @@ fn resume_is_unsure_after(fail_over: impl FnOnce(&Project, &str)) {
 
 #[test]
 #[ignore = "slow, so CI runs it apart from `cargo test`"]
-fn between_the_two_with_flinkup_dead_as_well() {
+fn resume_needs_attention_after_a_kill_and_a_failover_before_the_start() {
     resume_is_unsure_after(|project, _| fail_over_once_the_job_is_forgotten(project));
 }
 
 #[test]
 #[ignore = "slow, so CI runs it apart from `cargo test`"]
-fn during_the_clean_up_so_that_the_old_job_is_listed_again() {
+fn resume_needs_attention_after_a_failover_that_lists_the_old_job_again() {
     resume_is_unsure_after(|project, old| {
         await_clean_up(project);
-        // The window is milliseconds wide, so this puts back what the JobManager leaves inside it.
+        // The real race lasts only milliseconds, so the test writes the file that a JobManager
+        // leaves if it is killed during the clean-up.
         let result = json!({"id": old, "application-status": "SUCCEEDED", "net-runtime": 1});
         let file = project.cluster.folder().join(RESULTS).join(format!("{old}_DIRTY.json"));
         fs::write(file, json!({"version": 1, "result": result}).to_string()).unwrap();

@@ -1,4 +1,4 @@
-//! Only the job that is meant is touched.
+//! flinkup finds the job that the runbook names, and touches no other job.
 
 use serde_json::json;
 
@@ -39,7 +39,7 @@ fn two_running_matches_need_a_job_id() {
 }
 
 #[test]
-fn a_pattern_follows_a_name_that_holds_a_version() {
+fn a_pattern_matches_a_job_name_that_contains_a_version() {
     let mut project = Project::new();
     let [old, new] = ["2.3.0", "2.4.0"].map(|version| format!("{}-{version}", project.name));
     project.set(json!({
@@ -68,7 +68,7 @@ fn a_job_that_the_new_build_renames_is_still_found() {
 }
 
 #[test]
-fn a_hostile_name_stays_text() {
+fn special_characters_in_a_job_name_are_treated_as_plain_text() {
     let mut project = Project::new();
     let name = format!("{} ../$(x) \u{1b}[2J\"ü", project.name);
     project.set(json!({"job": name}));

@@ -24,7 +24,7 @@ fn killed_before(method: &'static str, path_end: &'static str) -> (Project, Stri
 }
 
 #[test]
-fn killed_before_the_stop_upgrade_goes_on() {
+fn after_a_kill_before_the_stop_upgrade_continues_the_run() {
     let (project, _) = killed_before("POST", "/stop");
     project.expect("done", &["upgrade"]);
     assert_eq!(project.stored("runs").len(), 1);
@@ -32,7 +32,7 @@ fn killed_before_the_stop_upgrade_goes_on() {
 }
 
 #[test]
-fn killed_before_the_stop_rollback_has_nothing_to_undo() {
+fn after_a_kill_before_the_stop_rollback_has_nothing_to_undo() {
     let (project, old) = killed_before("POST", "/stop");
     project.expect("unchanged", &["rollback"]);
     project.expect("unchanged", &["resume"]);
@@ -40,7 +40,7 @@ fn killed_before_the_stop_rollback_has_nothing_to_undo() {
 }
 
 #[test]
-fn killed_with_the_job_down_resume_follows_the_recorded_plan() {
+fn after_a_kill_with_the_job_down_resume_follows_the_recorded_plan() {
     let (mut project, _) = killed_before("POST", "/run");
     project.jar("v2.jar", Jar::named("v3"));
     project.set(json!({"to": {"args": ["${UNSET}"]}}));
@@ -50,14 +50,14 @@ fn killed_with_the_job_down_resume_follows_the_recorded_plan() {
 }
 
 #[test]
-fn killed_with_the_job_down_rollback_brings_the_old_one_back() {
+fn after_a_kill_with_the_job_down_rollback_restarts_the_old_job() {
     let (project, _) = killed_before("POST", "/run");
     assert_eq!(project.expect("done", &["rollback"]).text("duplicates"), "none");
     project.prove_exactly_once(&["v1"]);
 }
 
 #[test]
-fn resume_starts_no_job_beside_one_started_by_hand() {
+fn resume_starts_no_job_if_someone_else_has_started_one() {
     let (project, _) = killed_before("POST", "/run");
     let savepoint = project.expect("needs-attention", &["status"]).text("savepoint");
     let by_hand = project.start_by_hand(json!({"savepointPath": savepoint}));
@@ -68,7 +68,7 @@ fn resume_starts_no_job_beside_one_started_by_hand() {
 }
 
 #[test]
-fn a_submit_that_lands_during_the_rollback_is_cancelled() {
+fn a_submit_that_arrives_during_the_rollback_is_cancelled() {
     let (mut project, _) = Project::running();
     let (release, released) = channel();
     let (held, cluster, name) =
@@ -103,7 +103,7 @@ fn a_submit_that_lands_during_the_rollback_is_cancelled() {
 }
 
 #[test]
-fn a_submit_that_lands_after_the_rollback_is_refused_by_flink() {
+fn a_submit_that_arrives_after_the_rollback_is_refused_by_flink() {
     let (mut project, _) = Project::running();
     let gate = Gate::before(&mut project, "POST", "/run", When::Never);
     let upgrade = project.spawn(&["upgrade"]);
@@ -159,7 +159,7 @@ fn a_jar_that_the_cluster_has_lost_is_uploaded_again() {
 }
 
 #[test]
-fn a_signal_in_the_cut_over_lets_it_finish() {
+fn a_signal_during_the_cutover_lets_the_cutover_finish() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let (mut project, _) = Project::running();
         let gate = Gate::before(&mut project, "POST", "/stop", When::Opened);

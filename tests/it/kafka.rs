@@ -44,7 +44,7 @@ fn connector_3_on_flink_1_20_writes_each_record_once() {
     upgrades_exactly_once(Relay::new());
 }
 
-/// With the connector inside the jar, compressed snapshots, and metrics that are 10 s old.
+/// This test also has the connector inside the jar, compressed snapshots, and 10 s old metrics.
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
 fn connector_5_on_flink_2_2_writes_each_record_once() {
@@ -53,7 +53,7 @@ fn connector_5_on_flink_2_2_writes_each_record_once() {
 }
 
 #[test]
-fn the_jar_and_the_state_need_no_kafka_block() {
+fn checks_of_the_jar_and_the_state_need_no_kafka_section() {
     let mut relay = Relay::new();
     let idle = format!("{}.idle", relay.name);
     relay.kafka.create(&idle, 1, -1);
@@ -78,7 +78,7 @@ fn the_jar_and_the_state_need_no_kafka_block() {
 }
 
 #[test]
-fn what_the_broker_rules_out_is_refused() {
+fn a_timeout_over_the_broker_limit_and_deleted_offsets_are_refused() {
     let mut relay = Relay::new();
     let job = relay.start();
     let saved = relay.expect("done", &["savepoint"]).text("savepoint");
@@ -95,7 +95,7 @@ fn what_the_broker_rules_out_is_refused() {
 }
 
 #[test]
-fn a_source_that_loses_its_state_is_caught_jumping() {
+fn a_source_that_loses_its_state_is_rolled_back_if_its_offsets_jump() {
     let mut relay = Relay::new();
     relay.start();
     relay.set(json!({"to": {"drop-state": ["numbers"]}}));
@@ -117,7 +117,7 @@ fn a_source_that_loses_its_state_is_caught_jumping() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_build_that_falls_behind_or_goes_silent_is_rolled_back() {
+fn a_build_that_falls_behind_or_writes_nothing_is_rolled_back() {
     let mut relay = Relay::new();
     relay.start();
     relay.build("v2", "mute");
@@ -131,11 +131,11 @@ fn a_build_that_falls_behind_or_goes_silent_is_rolled_back() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn an_idle_topic_is_no_stuck_job_and_a_missing_metric_is_no_zero() {
+fn an_idle_topic_has_no_lag_and_a_missing_metric_means_unknown_lag() {
     let mut relay = Relay::new();
     relay.start();
     relay.kafka.starve(&relay.input);
-    // Offsets at the end of the topic that no job will ever read.
+    // An aborted transaction leaves offsets at the end of the topic that no job will ever read.
     relay.kafka.transact(&relay.input, "abort", "none", "1\n2\n3");
     relay.set(json!({"validate": {"max-lag": 0}}));
     relay.expect("done", &["upgrade"]).found("lag", "pass", "0 records behind, by the broker");
@@ -160,7 +160,7 @@ fn a_transaction_left_open_is_named_with_its_expiry() {
 }
 
 #[test]
-fn tls_and_sasl_let_flinkup_in_and_it_leaves_no_trace() {
+fn flinkup_connects_with_tls_and_sasl_and_creates_no_topic_or_group() {
     let mut relay = Relay::new();
     relay.start();
     relay.variables.push(("KAFKA_PASSWORD", Kafka::PASSWORD.into()));
@@ -219,7 +219,7 @@ fn tls_and_sasl_let_flinkup_in_and_it_leaves_no_trace() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_silent_broker_is_found_before_the_stop_and_holds_nothing_up() {
+fn a_broker_that_does_not_answer_is_reported_before_the_stop_and_blocks_nothing() {
     let mut relay = Relay::new();
     relay.start();
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -232,14 +232,14 @@ fn a_silent_broker_is_found_before_the_stop_and_holds_nothing_up() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn watermarks_and_output_are_judged_for_any_source() {
+fn watermarks_and_output_are_checked_for_any_source() {
     let mut project = Project::on(lab::FLINK_1_17, &[QUICK, FRESH]);
     project.start_by_hand(json!({}));
     project.set(json!({"validate": {"max-watermark-stall": "1m", "max-output-age": "1m"}}));
     let upgrade = project.expect("done", &["upgrade"]);
     upgrade.found("watermark", "pass", "moved").found("output-fresh", "pass", "moved");
 
-    // Its event time is a record's number, and so lies in 1970.
+    // The job's event time is the record's number, so it is in 1970.
     project.set(
         json!({"validate": {"max-watermark-lag": "1h", "timeout": "10s"}, "on-failure": "pause"}),
     );
@@ -247,7 +247,7 @@ fn watermarks_and_output_are_judged_for_any_source() {
 }
 
 #[test]
-fn a_missing_topic_leaves_the_others_judged() {
+fn the_other_topics_are_still_checked_if_one_is_missing() {
     let mut relay = Relay::new();
     relay.start();
     relay.set_args("to", &["--out", "not-yet-created"]);
@@ -261,7 +261,7 @@ fn a_missing_topic_leaves_the_others_judged() {
 
 #[test]
 #[ignore = "fetches another Flink"]
-fn a_sink_never_goes_back_from_pooling_its_transactions() {
+fn a_change_from_pooling_to_incrementing_transaction_names_is_refused() {
     let relay = Relay::on(FLINK_2_2, Relay::USUAL, broker());
     relay.start();
     relay.build("v2", "pooling");

@@ -1,4 +1,4 @@
-//! What going back writes twice, and the way back that writes nothing twice.
+//! Which Kafka records a rollback writes twice, and the rollbacks that write no record twice.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -50,7 +50,7 @@ fn a_build_that_fails_before_its_first_checkpoint_leaves_no_duplicates() {
 }
 
 #[test]
-fn keeping_progress_checks_both_ways_and_writes_nothing_twice() {
+fn keeping_progress_checks_for_dropped_and_empty_state_and_writes_nothing_twice() {
     let mut relay = Relay::new();
     relay.build("v1", "extra");
     relay.build("v2", "extra");
@@ -83,7 +83,7 @@ fn keeping_progress_checks_both_ways_and_writes_nothing_twice() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_rollback_point_that_expires_is_warned_of_and_its_restart_loop_explained() {
+fn an_expiring_rollback_point_gives_a_warning_and_its_restart_loop_is_explained() {
     let forgetful = "transactional.id.expiration.ms=8000\n\
                      transaction.remove.expired.transaction.cleanup.interval.ms=500";
     let relay = Relay::on(FLINK_1_20, Relay::USUAL, Arc::new(Kafka::start(forgetful)));

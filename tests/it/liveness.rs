@@ -1,4 +1,5 @@
-//! Validation has to be right both ways, and only about the job that this run has started.
+//! Validation has to pass a healthy job and must not pass an unhealthy one. It may judge only the
+//! job that this run has started.
 
 use std::fs;
 use std::sync::Arc;
@@ -46,7 +47,7 @@ fn a_task_manager_that_has_died_unnoticed_is_waited_for_and_counts_as_downtime()
 }
 
 #[test]
-fn a_rescale_is_no_restart() {
+fn a_rescale_does_not_count_as_a_restart() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, ("jobmanager.scheduler", "adaptive")]);
     project.start_by_hand(json!({}));
     let (upgrade, job) = held_in_validation(&mut project);
@@ -82,7 +83,8 @@ fn an_idle_file_source_only_warns() {
 #[test]
 fn a_job_that_another_run_has_replaced_is_not_rolled_back() {
     let (mut project, _) = Project::running();
-    // Its first checkpoint is never due, so the first run would take the end for a failure.
+    // The job's first checkpoint is never due, so the first run could mistake the end of the job
+    // for a failure.
     project.set_args(&["--checkpoint-ms", "3600000"]);
     let (first, _) = held_in_validation(&mut project);
     project.jar("v3.jar", lab::Jar::named("v3"));
@@ -110,7 +112,7 @@ fn a_job_that_someone_cancels_is_rolled_back_only_when_asked() {
 }
 
 #[test]
-fn no_job_is_started_beside_one_that_appeared_during_the_stop() {
+fn no_job_is_started_if_another_one_appeared_during_the_stop() {
     let (mut project, _) = Project::running();
     let gate = Gate::before(&mut project, "POST", "/stop", When::Opened);
     let upgrade = project.spawn(&["upgrade"]);

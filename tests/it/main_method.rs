@@ -10,14 +10,14 @@ use crate::harness::{Project, QUICK, on_disk, on_each_version};
 
 on_each_version!(&[super::QUICK];
     a_main_that_ends_the_jvm_upgrades_and_rolls_back,
-    flinkup_s_restore_settings_replace_the_job_s_own,
+    the_restore_settings_of_flinkup_override_those_of_the_job,
     an_option_without_effect_is_named;
     a_main_that_fails_is_refused_with_what_it_printed,
     a_second_job_is_refused,
     a_job_that_another_thread_executes_is_not_run_by_the_plan,
 );
 
-/// Other tests share most clusters, and these look at the whole JobManager.
+/// Most clusters are shared between tests. A test that looks at the whole JobManager needs its own.
 fn on_own_cluster(settings: &[(&str, &str)]) -> Project {
     Project::with(Arc::new(Cluster::start(FLINK_1_20, &[&[QUICK], settings].concat())))
 }
@@ -41,13 +41,13 @@ fn a_main_that_ends_the_jvm_upgrades_and_rolls_back(mut project: Project) {
 }
 
 #[test]
-fn no_other_way_to_end_the_jvm_gets_through() {
+fn other_ways_to_end_the_jvm_are_blocked_too() {
     let habits = [
         "untidy halts-by-reference",
         "untidy exits-by-reflection",
         "untidy exits-in-thread",
         "untidy library-halts bundles-toolbox",
-        // This one finds the library on the cluster's own class path.
+        // This build finds the library on the cluster's own class path.
         "untidy library-halts",
         "scala-main",
     ];
@@ -94,7 +94,7 @@ fn a_job_that_another_thread_executes_is_not_run_by_the_plan(project: Project) {
     project.prove_exactly_once(&["v1", "v2"]);
 }
 
-fn flinkup_s_restore_settings_replace_the_job_s_own(mut project: Project) {
+fn the_restore_settings_of_flinkup_override_those_of_the_job(mut project: Project) {
     project.hurry();
     project.start_by_hand(json!({}));
     project.v2_with("claims own-path");
@@ -143,7 +143,7 @@ fn an_option_without_effect_is_named(mut project: Project) {
     );
     assert!(plan.stdout.contains("did you mean `execution.checkpointing.timeout`?"));
 
-    // The others have taken effect, also the one that names a class of the build's own jar.
+    // The other options have taken effect, including the one that names a class in the build's jar.
     let job = plan.text("job_id");
     assert_eq!(project.cluster.get(&format!("/jobs/{job}/checkpoints/config"))["timeout"], 420_000);
     assert!(project.path("checkpoints").join(job).exists());
@@ -158,7 +158,7 @@ fn a_main_that_hangs_blocks_nothing_and_is_ended() {
     let mut project = on_own_cluster(&[]);
     let job = project.start_by_hand(json!({}));
     project.v2_with("untidy hangs");
-    // More than the JobManager has threads for REST calls.
+    // These are more plans than the JobManager has threads for REST calls.
     for hanging in 1..=5 {
         let _killed = project.spawn(&["plan"]);
         let markers = || fs::read_dir(project.path("switches")).unwrap().count();
@@ -178,8 +178,9 @@ fn a_main_that_hangs_blocks_nothing_and_is_ended() {
     project.prove_exactly_once(&["v1", "v2"]);
 }
 
-/// The JobManager has less metaspace than Flink's default of 256 MiB. Soft references are cleared at
-/// each collection, as they would be before it ran out, so that a count shows what is really held.
+/// The JobManager has less metaspace than Flink's default of 256 MiB. Each garbage collection
+/// clears soft references, as the JVM would before it ran out of memory. So only the classes that
+/// are really still in use are counted.
 fn plans_leave_no_classes_behind(plans: usize) {
     let jvm = "-XX:MaxMetaspaceSize=112m -XX:SoftRefLRUPolicyMSPerMB=0";
     let project = on_own_cluster(&[(Cluster::JVM_OPTIONS, jvm)]);
@@ -208,7 +209,7 @@ fn five_hundred_plans_leave_no_classes_behind() {
 }
 
 #[test]
-fn a_job_manager_with_little_metaspace_is_warned_of() {
+fn a_job_manager_with_little_metaspace_gives_a_warning() {
     let project = on_own_cluster(&[(Cluster::JVM_OPTIONS, "-XX:MaxMetaspaceSize=88m")]);
     project.submit_by_hand(json!({}));
     project.expect("done", &["plan"]).found("metaspace", "warn", "of 88.0 MiB left");

@@ -1,7 +1,7 @@
-//! Runs that a released flinkup has left unfinished, continued on a real cluster.
+//! Continues, on a real cluster, runs that a released version of flinkup has left unfinished.
 //!
-//! A journal is only ever added to, so the first lines of a fixture are what a kill leaves. Each
-//! case does by hand what those lines say that flinkup had done.
+//! flinkup only appends to a journal, so the first lines of a fixture are what a kill leaves. Each
+//! case first repeats on the cluster the actions that those lines record.
 
 use std::fs;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use crate::harness::{Project, without_the_launcher};
 
-/// The records that follow an act, or come just before one.
+/// The records that flinkup writes just before or just after an action.
 const STEPS: [&str; 9] = [
     "planned",
     "will-savepoint",
@@ -74,7 +74,7 @@ impl Fixture {
         first
     }
 
-    /// Does on the cluster what the record at this position reports, if it reports an act.
+    /// If the record at this position reports an action, performs that action on the cluster.
     fn act(&mut self, project: &Project, at: usize) {
         let cluster = &project.cluster;
         let latest = |field: &str| {
@@ -109,8 +109,8 @@ impl Fixture {
         }
     }
 
-    /// Leaves the store and the cluster as a kill does after the record at `last`. If the next
-    /// record reports an act, its request has gone out.
+    /// Puts the store and the cluster in the state that a kill after the record at `last` leaves.
+    /// If the next record reports an action, the request for that action has already been sent.
     fn kill_after(mut self, last: usize, project: &mut Project, url: &str) {
         project.hurry();
         project.set(json!({"cluster": {"url": url}}));
@@ -124,14 +124,14 @@ impl Fixture {
             let text: String = run.iter().map(|line| format!("{line}\n")).collect();
             fs::write(project.runs_folder().join(file), text).unwrap();
         }
-        // Only the kept copies are left.
+        // Only the copies of the jars in flinkup's store are left.
         ["v1.jar", "v2.jar"].iter().for_each(|jar| fs::remove_file(project.path(jar)).unwrap());
     }
 }
 
 /// `check` gets each project, and the kind of its unfinished run.
 fn at_each_step(name: &str, check: impl Fn(&Project, &str)) {
-    // This keeps the cluster between the cases.
+    // This project keeps the shared cluster running between the cases.
     let idle = Project::new();
     let steps = Fixture::open(name).positions(&STEPS);
     assert!(steps.len() > 10, "{steps:?}");

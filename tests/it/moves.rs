@@ -81,7 +81,7 @@ fn a_job_moves_from_2_1_to_2_2_and_back() {
 }
 
 #[test]
-fn a_move_that_fails_returns_by_itself() {
+fn a_move_that_fails_is_rolled_back_to_the_first_cluster() {
     let this = Move::new(FLINK_1_17, FLINK_1_20, "");
     this.v2_with("filter checkpoints-fail");
     let upgrade = this.project.expect("rolled-back", &["upgrade"]);
@@ -93,7 +93,7 @@ fn a_move_that_fails_returns_by_itself() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_submit_to_the_second_cluster_cannot_land_after_the_rollback() {
+fn a_late_submit_to_the_second_cluster_is_blocked_after_the_rollback() {
     let mut this = Move::new(FLINK_1_17, FLINK_1_20, "");
     let (release, held) = std::sync::mpsc::channel();
     let held = std::sync::Mutex::new(Some(held));
@@ -117,7 +117,7 @@ fn a_submit_to_the_second_cluster_cannot_land_after_the_rollback() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_second_cluster_that_has_gone_silent_has_to_be_vouched_for() {
+fn a_rollback_needs_accept_if_the_second_cluster_does_not_answer() {
     let mut this = Move::new(FLINK_1_17, FLINK_1_20, "");
     let is_down = Arc::new(std::sync::atomic::AtomicBool::new(false));
     let proxy = Proxy::start(&this.second.url, {
@@ -155,7 +155,7 @@ fn a_downgrade_and_a_directory_that_the_second_cluster_lacks_are_refused() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn kryo_and_a_removed_serializer_do_not_cross_to_flink_2() {
+fn a_move_to_flink_2_is_refused_for_kryo_and_for_a_removed_serializer() {
     let this = Move::new(FLINK_1_20, FLINK_2_3, "carts kryo scala");
     let plan = this.project.expect("refused", &["plan"]);
     assert_eq!(plan.keys("fail"), ["state-classes/carts", "kryo/carts"]);
@@ -165,7 +165,7 @@ fn kryo_and_a_removed_serializer_do_not_cross_to_flink_2() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_job_with_neither_crosses_to_flink_2() {
+fn a_job_without_kryo_or_a_removed_serializer_moves_to_flink_2() {
     let this = Move::new(FLINK_1_20, FLINK_2_3, "carts");
     let upgrade = this.project.expect("done", &["upgrade"]);
     this.assert_runs_on_second(upgrade.found("flink-version", "warn", "does not promise"));

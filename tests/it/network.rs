@@ -11,7 +11,8 @@ use serde_json::json;
 
 use crate::harness::{Gate, Project, When};
 
-/// Gives `fault` each request, with how many of its kind have come since the last stop or start.
+/// Calls `fault` with each request, and with the number of requests of that kind since the last
+/// stop or start.
 fn disturb(
     project: &mut Project,
     fault: impl Fn(&Request, usize) -> Reply + Send + Sync + 'static,
@@ -31,7 +32,8 @@ fn disturb(
     proxy
 }
 
-/// An upgrade and a rollback, in which the first request of each kind in each phase meets `fault`.
+/// Runs an upgrade and a rollback. `fault` can disturb the first requests of each kind in each
+/// phase.
 fn survives(fault: impl Fn(&Request, usize) -> Reply + Clone + Send + Sync + 'static) {
     let mut project = Project::new();
     project.hurry();
@@ -50,27 +52,27 @@ fn survives(fault: impl Fn(&Request, usize) -> Reply + Clone + Send + Sync + 'st
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn each_request_is_dropped() {
+fn runs_survive_dropped_requests() {
     survives(|_, earlier| if earlier == 0 { Reply::Reset } else { Reply::Forward });
 }
 
 #[test]
-fn each_reply_is_dropped() {
+fn runs_survive_dropped_replies() {
     survives(|_, earlier| if earlier == 0 { Reply::Lose } else { Reply::Forward });
 }
 
 #[test]
-fn each_request_is_repeated() {
+fn runs_survive_repeated_requests() {
     survives(|_, _| Reply::Repeat);
 }
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn each_request_arrives_only_with_the_next() {
+fn runs_survive_requests_that_are_delayed_until_the_next_one() {
     let held = Arc::new(Mutex::new(None::<Sender<()>>));
     survives(move |_, earlier| {
         let (release, released) = channel();
-        // Dropping the last one's sender lets it go.
+        // Dropping the sender of the previous request releases that request.
         *held.lock().unwrap() = Some(release);
         if earlier == 0 { Reply::Delay(released) } else { Reply::Forward }
     });
@@ -78,7 +80,7 @@ fn each_request_arrives_only_with_the_next() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn each_request_meets_a_burst_of_502_and_503() {
+fn runs_survive_bursts_of_502_and_503() {
     survives(|_, earlier| match earlier {
         0 => Reply::Answer(502, "<html>Bad Gateway".into()),
         1 => Reply::Answer(503, r#"{"errors":["Service temporarily unavailable"]}"#.into()),
@@ -87,7 +89,7 @@ fn each_request_meets_a_burst_of_502_and_503() {
 }
 
 #[test]
-fn a_standby_job_manager_s_404_is_no_failure_and_causes_no_second_stop() {
+fn a_404_from_a_standby_job_manager_causes_no_failure_and_no_second_stop() {
     let (mut project, _) = Project::running();
     let proxy = disturb(&mut project, |request, earlier| match earlier {
         0 if request.path.starts_with("/jobs/") && request.method == "GET"
@@ -103,7 +105,7 @@ fn a_standby_job_manager_s_404_is_no_failure_and_causes_no_second_stop() {
 }
 
 #[test]
-fn credentials_that_expire_after_the_stop_are_named_and_resume_goes_on() {
+fn credentials_that_expire_after_the_stop_are_reported_and_resume_continues() {
     let (mut project, _) = Project::running();
     let has_expired = Arc::new(AtomicBool::new(false));
     let proxy = Proxy::start(&project.cluster.url, {
@@ -133,7 +135,7 @@ fn credentials_that_expire_after_the_stop_are_named_and_resume_goes_on() {
 }
 
 #[test]
-fn a_stop_that_arrives_after_a_rollback_has_given_it_up_does_nothing() {
+fn a_stop_request_that_arrives_after_the_rollback_does_nothing() {
     let (mut project, old) = Project::running();
     let gate = Gate::before(&mut project, "POST", "/stop", When::Opened);
     let upgrade = project.spawn(&["upgrade"]);

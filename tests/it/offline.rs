@@ -1,4 +1,4 @@
-//! What needs no cluster: usage, the runbook, and a cluster that is not there.
+//! Tests that need no cluster: usage errors, the runbook, and a cluster that does not answer.
 
 use std::fs;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Ran, flinkup};
 
-/// Its address is a port of our own, which answers nothing.
+/// The cluster's address is a local port on which nothing listens.
 const RUNBOOK: &str =
     "version: 1\njob: orders\ncluster: {url: 'http://${HOST}'}\nto: {jar: a.jar}\n";
 
@@ -63,7 +63,7 @@ fn a_cluster_that_is_not_there_is_an_error() {
 }
 
 #[test]
-fn another_jar_than_the_stated_one_is_an_error() {
+fn a_jar_with_the_wrong_sha256_is_an_error() {
     let runbook = RUNBOOK.replace("a.jar", &format!("a.jar, sha256: {}", "ab".repeat(32)));
     run(&runbook, "plan orders.yaml -o json")
         .expect("error")
@@ -93,7 +93,7 @@ fn the_schema_and_the_completions_are_printed() {
 }
 
 #[test]
-fn every_journal_of_a_released_format_opens_whole() {
+fn every_journal_of_a_released_format_is_read_completely() {
     let entries =
         |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     let mut count = 0;

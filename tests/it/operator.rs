@@ -19,7 +19,8 @@ fn a_deployment_is_rolled_back_killed_and_upgraded() {
 
     project.set(json!({"to": {"jar": null}}));
     let failed = project.expect("rolled-back", &["upgrade"]);
-    // The JobManager exits a moment after the failure, and then only the operator has a word for it.
+    // The JobManager exits a moment after the failure. After that, only the Kubernetes operator
+    // reports a cause.
     let causes = ["Cannot map checkpoint/savepoint state", "the operator says: back-off"];
     assert!(causes.iter().any(|cause| failed.stderr.contains(cause)), "{}", failed.stderr);
     let job = project.resource()["spec"]["job"].take();
@@ -92,7 +93,7 @@ fn a_session_job_is_upgraded_and_rolled_back() {
 
 #[test]
 #[ignore = "needs micromamba, for kube-apiserver and etcd"]
-fn what_the_operator_would_get_wrong_leaves_the_job_alone() {
+fn changes_that_the_kubernetes_operator_would_get_wrong_are_refused() {
     let mut project = Operated::running("FlinkSessionJob", Value::Null);
     let (job, spec) = (project.live_jobs().remove(0), project.resource()["spec"].take());
     let options =
@@ -179,7 +180,7 @@ fn assert_whole(project: &Operated, build: &str, state: &str) {
 
 #[test]
 #[ignore = "needs micromamba, for kube-apiserver and etcd"]
-fn a_transition_is_followed_across_a_kill_and_an_abort_is_no_success() {
+fn a_transition_is_resumed_after_a_kill_and_an_abort_is_reported_as_a_rollback() {
     let mut project = blue_green("0");
     let quotas = format!("/api/v1/namespaces/{}/resourcequotas", project.name);
     project.kubernetes.create(&quotas, json!({"metadata": {"name": "small"}}));
@@ -213,7 +214,7 @@ fn a_transition_is_followed_across_a_kill_and_an_abort_is_no_success() {
 
 #[test]
 #[ignore = "needs micromamba, for kube-apiserver and etcd"]
-fn a_candidate_that_fails_validation_is_replaced_by_the_old_build() {
+fn a_new_build_that_fails_validation_is_replaced_by_the_old_build() {
     let mut project = blue_green("10000");
     project.set(json!({"validate": {"commands": [{"name": "totals", "run": ["false"]}]}}));
     project.expect("rolled-back", &["upgrade"]).found("command", "fail", "exit status 1");
@@ -223,7 +224,7 @@ fn a_candidate_that_fails_validation_is_replaced_by_the_old_build() {
 
 #[test]
 #[ignore = "needs micromamba, for kube-apiserver and etcd"]
-fn a_deployment_goes_on_from_its_last_checkpoint() {
+fn a_deployment_is_upgraded_from_its_last_checkpoint() {
     let project = Operated::running("FlinkDeployment", Value::Null);
     project.expect("done", &["upgrade", "--from-checkpoint"]).found("restored", "pass", "/chk-");
     project.expect("refused", &["rollback", "--keep-progress"]).said("nothing shows");

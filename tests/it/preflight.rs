@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::harness::{Project, QUICK, Ran};
 
 #[test]
-fn no_savepoint_directory_is_refused() {
+fn an_upgrade_without_a_savepoint_directory_is_refused() {
     let (mut project, job) = Project::running();
     project.set(json!({"savepoints": null}));
     project.expect("refused", &["upgrade"]).found(
@@ -19,7 +19,7 @@ fn no_savepoint_directory_is_refused() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn the_cluster_s_savepoint_directory_is_the_default() {
+fn the_savepoint_directory_of_the_cluster_is_the_default() {
     const OLD_KEY: (&str, &str) = ("state.savepoints.dir", "file:///proc/self/cwd/old-key/");
     const NEW_KEY: (&str, &str) =
         ("execution.checkpointing.savepoint-dir", "file:///proc/self/cwd/new-key");
@@ -36,7 +36,7 @@ fn the_cluster_s_savepoint_directory_is_the_default() {
 }
 
 #[test]
-fn slots_count_those_that_the_old_job_frees() {
+fn the_slot_check_counts_the_slots_that_the_old_job_frees() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, ("taskmanager.numberOfTaskSlots", "3")]);
     let job = project.start_by_hand(json!({}));
     project.set(json!({"to": {"parallelism": 4}}));
@@ -49,7 +49,7 @@ fn slots_count_those_that_the_old_job_frees() {
 }
 
 #[test]
-fn parallelism_is_the_running_job_s_and_stays_within_its_maximum() {
+fn parallelism_defaults_to_that_of_the_running_job_and_cannot_exceed_the_maximum() {
     let mut project = Project::new();
     let config = json!({"pipeline.max-parallelism": "4"});
     let job = project.start_by_hand(json!({"parallelism": 3, "flinkConfiguration": config}));
@@ -67,7 +67,7 @@ fn parallelism_is_the_running_job_s_and_stays_within_its_maximum() {
 }
 
 #[test]
-fn no_way_back_has_to_be_accepted() {
+fn an_upgrade_that_cannot_be_rolled_back_has_to_be_accepted() {
     let (mut project, job) = Project::running();
     project.set(json!({"from": null}));
     project.expect("refused", &["upgrade"]).found("rollback-ready", "fail", "has no `from`");
@@ -101,7 +101,7 @@ fn claiming_the_savepoint_has_to_be_accepted() {
 }
 
 #[test]
-fn a_from_that_cannot_start_is_no_way_back() {
+fn an_old_build_that_a_rollback_could_not_start_is_refused() {
     let (project, job) = Project::running();
     project.jar("v1.jar", Jar::named("v1").with("uid-changed"));
     let words = "v1.jar cannot restore the job's state: operator `count` (b71731f1)";
@@ -114,7 +114,7 @@ fn a_from_that_cannot_start_is_no_way_back() {
 }
 
 #[test]
-fn a_file_that_is_no_jar_and_a_wrong_class_are_refused() {
+fn a_file_that_is_not_a_jar_and_a_wrong_class_are_refused() {
     let (mut project, job) = Project::running();
     project.set(json!({"to": {"entry-class": "sample.Missing"}}));
     project.expect("refused", &["upgrade"]).found("new-graph", "fail", "sample.Missing");

@@ -1,4 +1,4 @@
-//! `inspect`, beside Flink's own reader, on every kind of snapshot that the lab can have written.
+//! Compares `inspect` with Flink's own reader, on every kind of snapshot that the lab can produce.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -63,7 +63,7 @@ fn in_the_oracle_s_terms(ours: &Value) -> Value {
     Value::Object(operators.collect())
 }
 
-/// Returns what `inspect` said of each.
+/// Asserts that both readers agree, and returns the output of `inspect` for each folder.
 fn compare(project: &Project, folders: &[PathBuf]) -> Vec<Value> {
     let flinks =
         flinks_reader(project.cluster.version, &project.path("")).args(folders).output().unwrap();
@@ -82,7 +82,7 @@ fn compare(project: &Project, folders: &[PathBuf]) -> Vec<Value> {
 
 fn every_backend_and_format_reads_as_flink_reads_it(mut project: Project) {
     project.v1_with("audit carts prices");
-    // Enough for `count` to go to files. The others stay inside `_metadata`.
+    // With this size, the state of `count` goes to files. Other state stays inside `_metadata`.
     project.set_args(&["--state-bytes", "200000"]);
     let compressed = "execution.checkpointing.snapshot-compression";
     let configs = [
@@ -141,7 +141,7 @@ fn in_flight_records_changelogs_and_merged_files_read_as_flink_reads_them() {
 }
 
 #[test]
-fn a_table_shows_it_all_and_a_damaged_file_is_named() {
+fn the_table_shows_operators_and_states_and_a_damaged_file_is_named() {
     let mut project = Project::on(lab::FLINK_2_3, &[QUICK]);
     project.v1_with("audit carts");
     project.set_args(&["--state-bytes", "200000"]);

@@ -1,4 +1,4 @@
-//! A rehearsal finds what no static check can, and production does not notice it.
+//! A rehearsal finds problems that no static check can find, and it does not affect the live job.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::harness::{FRESH, Project, QUICK, Relay, broker, on_disk, shared};
 
-/// With `v1` running, and a rehearsal that compares the outputs.
+/// Returns a project in which `v1` runs, with a rehearsal that compares the outputs.
 fn rehearsing(version: &'static str, request: serde_json::Value) -> (Project, String) {
     let mut project = Project::on(version, &[QUICK, FRESH]);
     project.add_rehearsal();
@@ -31,18 +31,18 @@ fn leaves_the_live_job_alone(version: &'static str) {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_sound_build_passes_on_flink_1_17() {
+fn a_correct_build_passes_on_flink_1_17() {
     leaves_the_live_job_alone(FLINK_1_17);
 }
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_sound_build_passes_on_flink_2_3() {
+fn a_correct_build_passes_on_flink_2_3() {
     leaves_the_live_job_alone(FLINK_2_3);
 }
 
 #[test]
-fn what_only_running_shows_refuses_the_upgrade() {
+fn an_upgrade_is_refused_for_faults_that_show_only_at_run_time() {
     let (mut project, job) = rehearsing(FLINK_1_20, json!({}));
     for (traits, check, words) in [
         ("state-type-changed", "restarts", "serializer"),
@@ -113,7 +113,7 @@ fn ci_needs_only_a_savepoint_and_a_flink_home() {
 }
 
 #[test]
-fn a_copy_that_cannot_be_written_refuses() {
+fn a_rehearsal_is_refused_if_the_savepoint_copy_cannot_be_written() {
     let (mut project, job) = rehearsing(FLINK_1_20, json!({}));
     fs::write(project.path("file"), "").unwrap();
     project.set(json!({"savepoints": {"dir": project.path("file/savepoints")}}));
@@ -150,12 +150,12 @@ fn kafka_does_not_notice(mut relay: Relay) {
 }
 
 #[test]
-fn kafka_does_not_notice_with_connector_3() {
+fn the_live_kafka_job_is_not_affected_with_connector_3() {
     kafka_does_not_notice(Relay::new());
 }
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn kafka_does_not_notice_with_connector_5() {
+fn the_live_kafka_job_is_not_affected_with_connector_5() {
     kafka_does_not_notice(Relay::on(FLINK_2_2, Relay::USUAL, broker()));
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{FRESH, Project, QUICK, Ran};
 
-/// A tag, a cell's end, a link and a terminal's escape.
+/// Text with an HTML tag, a table cell separator, a link and a terminal escape sequence.
 const HOSTILE: &str = "<script>x</script> | [a](b) ]]> \u{1b}[2J";
 
 fn report(project: &Project, flags: &[&str]) -> Ran {
@@ -27,7 +27,7 @@ fn line<'a>(report: &'a Value, section: &str, label: &str) -> &'a Value {
 }
 
 #[test]
-fn each_line_leads_to_its_record_or_says_that_it_has_none() {
+fn each_line_cites_its_journal_record_or_says_that_it_was_not_measured() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, FRESH]);
     project.add_rehearsal();
     project.add_diff();
@@ -65,7 +65,7 @@ fn each_line_leads_to_its_record_or_says_that_it_has_none() {
 }
 
 #[test]
-fn names_and_errors_stay_text_in_every_format() {
+fn names_and_errors_are_escaped_in_every_format() {
     let (mut project, _) = Project::running();
     project.script("check", &format!("echo '{HOSTILE}'; exit 1"));
     project.set(json!({
@@ -86,7 +86,7 @@ fn names_and_errors_stay_text_in_every_format() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_limit_on_performance_rolls_back() {
+fn a_job_that_misses_a_performance_limit_is_rolled_back() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, FRESH]);
     project.start_by_hand(json!({}));
     project.set(json!({"validate": {"performance": {"min-throughput": "5x"}}}));

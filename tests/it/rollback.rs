@@ -14,7 +14,7 @@ fn upgraded() -> (Project, Ran) {
 }
 
 #[test]
-fn it_names_the_run_that_goes_further_back() {
+fn a_second_rollback_names_the_run_that_goes_further_back() {
     let (project, first) = upgraded();
     project.jar("v2.jar", Jar::named("v3"));
     project.expect("done", &["upgrade"]);
@@ -33,7 +33,7 @@ fn it_names_the_run_that_goes_further_back() {
 }
 
 #[test]
-fn after_an_attempt_that_changed_nothing_it_leaves_the_last_release_alone() {
+fn a_rollback_does_nothing_after_an_upgrade_that_changed_nothing() {
     let (project, upgrade) = upgraded();
     project.v2_with("main-throws");
     project.expect("refused", &["upgrade"]);
@@ -57,7 +57,7 @@ fn a_build_that_was_rolled_back_needs_retry() {
 }
 
 #[test]
-fn a_savepoint_needs_no_record() {
+fn a_rollback_to_a_given_savepoint_needs_no_journal() {
     let (project, upgrade) = upgraded();
     fs::remove_dir_all(project.path(".flinkup")).unwrap();
     project.expect("error", &["rollback"]).said("`state`").said("--savepoint PATH");
@@ -73,7 +73,7 @@ fn a_savepoint_needs_no_record() {
 }
 
 #[test]
-fn the_new_job_runs_on_if_the_way_back_is_broken() {
+fn the_new_job_keeps_running_if_the_rollback_point_is_broken() {
     let (project, upgrade) = upgraded();
     fs::remove_dir_all(project.path("savepoints")).unwrap();
     project.expect("refused", &["plan", "--rollback"]);
@@ -127,7 +127,7 @@ fn a_new_job_that_is_crashing_is_cancelled() {
 }
 
 #[test]
-fn an_old_job_that_is_sick_too_needs_attention() {
+fn an_old_job_that_is_unhealthy_too_needs_attention() {
     let (project, _) = upgraded();
     project.switch("crash", true);
     let rollback = project.expect("needs-attention", &["rollback", "--cancel"]);
@@ -145,7 +145,7 @@ fn a_job_that_the_journal_does_not_know_is_left_alone() {
     project.cluster.cancel(&upgrade.text("job_id"));
     let stranger = project.submit_by_hand(json!({"savepointPath": upgrade.text("savepoint")}));
     project.expect("refused", &["rollback"]).found("job-known", "fail", &stranger);
-    // It gets well ahead of the savepoint, which the same build then has to make up for.
+    // This job gets far ahead of the savepoint. After the rollback, the same build has to catch up.
     project.await_output_of("v1");
     project.await_checkpoints(&stranger, 6);
     project.expect("done", &["rollback", "--job-id", &stranger]);

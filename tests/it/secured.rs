@@ -31,7 +31,7 @@ fn with_tls(version: &'static str, extra: &[(&str, &str)]) -> Project {
     project
 }
 
-/// Waits for the cluster by asking it to start `v1.jar`.
+/// Tries to deploy `v1.jar` until the cluster is up and the deploy succeeds.
 fn deploy(project: &mut Project) {
     project.set(json!({"to": {"jar": "v1.jar"}}));
     wait_until("the first start", || {
@@ -48,8 +48,8 @@ fn assert_whole_after_retiring(project: &Project) {
 }
 
 #[test]
-fn a_private_ca_an_https_proxy_and_a_jar_from_https() {
-    // Flink serves the files beside what it takes for its log.
+fn an_upgrade_works_with_a_private_ca_an_https_proxy_and_a_jar_from_https() {
+    // Flink serves every file in the folder of `web.log.path`.
     let mut project =
         with_tls(FLINK_1_20, &[MODERN, ("web.log.path", "/proc/self/cwd/config.yaml")]);
     deploy(&mut project);
@@ -81,7 +81,7 @@ fn a_private_ca_an_https_proxy_and_a_jar_from_https() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_client_certificate() {
+fn an_upgrade_works_with_a_client_certificate() {
     let mut project =
         with_tls(FLINK_2_3, &[MODERN, ("security.ssl.rest.authentication-enabled", "true")]);
     let [ca, cert, key] =
@@ -110,7 +110,7 @@ fn the_default_cipher_of_an_older_flink_is_named() {
 }
 
 #[test]
-fn a_gateway_with_a_prefix_and_a_login_and_a_resume_through_it() {
+fn a_run_is_resumed_through_a_gateway_with_a_path_prefix_and_a_login() {
     let (mut project, _) = Project::running();
     let gate = Gate::before(&mut project, "POST", "/run", When::Never);
     // `me:p@ss w0rd`
@@ -152,7 +152,7 @@ fn a_gateway_with_a_prefix_and_a_login_and_a_resume_through_it() {
 }
 
 #[test]
-fn an_http_proxy_and_a_jar_from_s3() {
+fn runs_work_with_a_jar_from_s3_and_through_an_http_proxy() {
     let (mut project, _) = Project::running();
     fs::create_dir_all(project.path("buckets/builds")).unwrap();
     fs::rename(project.path("v2.jar"), project.path("buckets/builds/orders 2.jar")).unwrap();
@@ -168,7 +168,7 @@ fn an_http_proxy_and_a_jar_from_s3() {
 }
 
 #[test]
-fn a_password_that_is_typed_out_is_refused_and_shown_nowhere() {
+fn a_plain_text_password_is_refused_and_never_shown() {
     let (mut project, old) = Project::running();
     let args = project.args(&["--db", "jdbc:postgresql://db/shop?password=hunter2"]);
     project.set(json!({"to": {"args": args, "config": {"s3.secret-key": "hunter3"}}}));

@@ -1,4 +1,4 @@
-//! No healthy job is ended for a snapshot that cannot be restored whole.
+//! flinkup never ends a healthy job in order to restore a snapshot that is incomplete.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{FRESH, Gate, Project, QUICK, RETAINED, When, on_disk};
 
-/// Too large to lie inside `_metadata`.
+/// These arguments make the state too large to be stored inside `_metadata`.
 const STATE: [&str; 4] = ["--state-bytes", "500000", "--checkpoint-ms", "200"];
 
 fn a_data_file(folder: &Path) -> PathBuf {
@@ -19,7 +19,8 @@ fn a_data_file(folder: &Path) -> PathBuf {
         .unwrap()
 }
 
-/// Damages the savepoint in each way, and leaves it whole. `folder` is where this machine has it.
+/// Damages the savepoint in several ways, and repairs it each time. `folder` is the savepoint's
+/// path on this machine.
 fn assert_damage_is_refused(project: &Project, folder: &Path, lines: &[&[&str]]) {
     for (file, kept, words) in [
         (a_data_file(folder), None, "is missing"),
@@ -45,14 +46,14 @@ fn upgraded(project: &mut Project) -> (String, String) {
 }
 
 #[test]
-fn a_damaged_savepoint_is_refused_while_the_job_runs_on() {
+fn a_damaged_savepoint_is_refused_and_the_job_keeps_running() {
     let mut project = Project::new();
     let (savepoint, job) = upgraded(&mut project);
     let lines: [&[_]; 2] = [&["rollback"], &["plan", "--savepoint", &savepoint]];
     assert_damage_is_refused(&project, on_disk(&savepoint), &lines);
     assert_eq!(project.live_jobs(), [job.as_str()]);
 
-    // A rollback that is resumed looks again, since any time can have passed.
+    // A resumed rollback checks the files again, because any amount of time may have passed.
     let gate = Gate::before(&mut project, "POST", "/stop", When::Never);
     let rollback = project.spawn(&["rollback"]);
     gate.await_request();
@@ -68,7 +69,7 @@ fn a_damaged_savepoint_is_refused_while_the_job_runs_on() {
 }
 
 #[test]
-fn the_cluster_checks_the_files_that_this_machine_cannot_see() {
+fn the_cluster_checks_the_files_that_this_machine_cannot_read() {
     let out_of_sight =
         &[QUICK, RETAINED, ("state.checkpoints.dir", "file:///proc/self/cwd/checkpoints")];
     let mut project = Project::on(FLINK_1_20, out_of_sight);
@@ -96,7 +97,8 @@ fn a_checkpoint_that_names_a_missing_file_is_refused_before_the_cancel() {
         "each exists",
     );
 
-    // The job has its own copy of this file, and goes on naming it in each checkpoint.
+    // The job has its own copy of each shared file, so it keeps running. Each new checkpoint still
+    // refers to the deleted files.
     project.switch("hold-snapshots", true);
     let checkpoints = format!("/jobs/{job}/checkpoints");
     wait_until("a checkpoint that waits", || {
@@ -150,7 +152,7 @@ fn records_in_flight_forbid_another_topology_or_record_type() {
     upgrade.found("in-flight", "pass", "stay the same").found("state-size", "pass", "");
     project.prove("v2");
 
-    // The same checkpoint, named by hand, with nothing known of the build that wrote it.
+    // This plan names the same checkpoint explicitly, and the build that wrote it is unknown.
     project.set(json!({"from": null}));
     project.v2_with("long-shuffle filter");
     let line = ["plan", "--savepoint", &upgrade.text("savepoint")];
@@ -158,7 +160,7 @@ fn records_in_flight_forbid_another_topology_or_record_type() {
 }
 
 #[test]
-fn backpressure_is_warned_of_and_queued_records_are_no_state() {
+fn backpressure_gives_a_warning_and_queued_records_do_not_count_as_state() {
     let project = Project::on(FLINK_1_20, &[QUICK, FRESH]);
     let config = json!({"execution.checkpointing.unaligned.enabled": "true"});
     project.v1_with("slow unpaced");

@@ -1,4 +1,4 @@
-//! What the graph probe and the state's own files refuse, and what they must let through.
+//! Which builds the checks of the job graph and the state files refuse, and which they must pass.
 //!
 //! Each test plans many builds against one running job, since a start takes longer than a plan.
 
@@ -28,7 +28,7 @@ fn start(project: &Project, traits: &str) -> String {
     job
 }
 
-/// Other tests share the cluster, so its list is searched for what a probe would be called.
+/// Other tests share the cluster, so this looks only for job names that the probe would use.
 fn assert_no_job_appeared(project: &Project, job: &str) {
     project.assert_untouched(job);
     assert_eq!(project.cluster.jobs("{", false), [""; 0]);
@@ -73,7 +73,7 @@ fn harmless_changes_pass_and_restore(mut project: Project) {
         "`generic` uses Kryo for its output (java.lang.Long)",
     );
 
-    // All at once, to show that Flink agrees.
+    // This upgrade makes all of the changes at once, to show that Flink accepts them too.
     let config = json!({"state.backend.type": "rocksdb", "pipeline.max-parallelism": "128"});
     project.set(json!({"to": {"parallelism": 3, "config": config}}));
     let build = v2("filter-2 audit carts uid-changed uid-hash");
@@ -111,7 +111,7 @@ fn a_pojo_that_cannot_evolve_is_refused(project: Project) {
     assert_no_job_appeared(&project, &job);
 }
 
-fn an_avro_schema_is_judged_in_a_jar_with_nested_libraries(project: Project) {
+fn an_avro_schema_is_checked_in_a_jar_with_nested_libraries(project: Project) {
     start(&project, "carts avro");
     let edited = |new| v2("carts avro").editing(".endRecord", new);
     plan(&project, edited(r#".requiredString("note").endRecord"#), &["state-schema/carts"])
@@ -141,12 +141,12 @@ on_each_version!(
     each_broken_graph_is_refused;
     harmless_changes_pass_and_restore,
     a_pojo_that_cannot_evolve_is_refused,
-    an_avro_schema_is_judged_in_a_jar_with_nested_libraries,
+    an_avro_schema_is_checked_in_a_jar_with_nested_libraries,
     a_sql_job_passes_unchanged_and_is_refused_with_another_key,
 );
 
 #[test]
-fn a_field_gained_under_kryo_is_a_warning_that_names_everything() {
+fn a_new_field_under_kryo_gives_a_warning_that_names_the_state_and_the_field() {
     let mut project = Project::new();
     start(&project, "carts kryo");
     let build = v2("carts kryo").editing("long total;", "long total; public int items;");
@@ -159,10 +159,10 @@ fn a_field_gained_under_kryo_is_a_warning_that_names_everything() {
 }
 
 #[test]
-fn a_hash_that_has_done_its_work_can_stay_or_go() {
+fn a_uid_hash_that_is_no_longer_needed_can_be_kept_or_removed() {
     let project = Project::new();
     start(&project, "uid-changed uid-hash");
-    // Its checkpoints list only `count-2`, so the hash is idle.
+    // The job's checkpoints list only `count-2`, so the uid hash has no effect.
     plan(&project, v2("uid-changed uid-hash"), &[]);
     plan(&project, v2("uid-changed"), &[]);
 }

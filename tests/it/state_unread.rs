@@ -1,11 +1,12 @@
-//! Where this machine cannot read the state, or the probe cannot run.
+//! Runs in which this machine cannot read the state, or the probe cannot run.
 
 use lab::{FLINK_1_20, Proxy};
 use serde_json::json;
 
 use crate::harness::{Project, QUICK, without_the_launcher};
 
-/// Flink's processes share a working folder, and flinkup has another.
+/// This path is in the working folder of Flink's processes. flinkup has another working folder, so
+/// it cannot read the files.
 const OUT_OF_SIGHT: (&str, &str) = ("state.checkpoints.dir", "file:///proc/self/cwd/checkpoints");
 
 fn running(traits: &str) -> Project {
@@ -17,7 +18,7 @@ fn running(traits: &str) -> Project {
 }
 
 #[test]
-fn the_two_graphs_decide_what_they_can() {
+fn the_old_and_new_job_graphs_are_compared_if_the_state_cannot_be_read() {
     let mut project = running("audit");
     for (traits, failures) in [
         ("audit uid-changed", &["state-mapping/count"][..]),
@@ -39,7 +40,7 @@ fn the_two_graphs_decide_what_they_can() {
 }
 
 #[test]
-fn with_no_old_graph_either_nothing_is_dropped() {
+fn no_state_is_dropped_if_the_old_job_graph_is_unknown_too() {
     let mut project = running("audit");
     project.set(json!({"from": null, "accept": {"rollback-ready": "the jar is lost"}}));
     project.expect("done", &["plan"]).found("state-mapping", "inconclusive", "are unknown");
@@ -52,7 +53,7 @@ fn with_no_old_graph_either_nothing_is_dropped() {
 }
 
 #[test]
-fn the_cluster_says_whether_a_savepoint_out_of_sight_is_there() {
+fn the_cluster_checks_that_a_savepoint_exists_if_this_machine_cannot_read_it() {
     let project = running("");
     let upgrade = project.expect("done", &["upgrade"]);
     let own = upgrade.text("savepoint").replace("file:/proc/self/cwd/", "");

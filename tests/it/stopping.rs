@@ -31,7 +31,7 @@ fn an_unwritable_directory_leaves_the_job_running() {
 }
 
 #[test]
-fn a_task_that_dies_in_the_savepoint_submits_nothing() {
+fn nothing_is_submitted_if_a_task_fails_during_the_savepoint() {
     let mut project = Project::new();
     project.set_args(&["--checkpoint-ms", "3600000"]);
     let job = project.submit_by_hand(json!({}));
@@ -83,7 +83,7 @@ fn a_savepoint_is_used_although_the_job_failed_while_stopping() {
 }
 
 #[test]
-fn nothing_is_submitted_while_the_old_job_lingers() {
+fn nothing_is_submitted_while_the_old_job_still_runs() {
     let (mut project, old) = Project::running();
     let (lies_left, is_early) = (Arc::new(AtomicU32::new(20)), Arc::new(AtomicBool::new(false)));
     let proxy = Proxy::start(&project.cluster.url, {
@@ -104,7 +104,7 @@ fn nothing_is_submitted_while_the_old_job_lingers() {
 }
 
 #[test]
-fn another_job_s_newer_savepoint_is_not_used() {
+fn a_newer_savepoint_of_another_job_is_not_used() {
     let (mut project, old) = Project::running();
     let args = project.args(&["--name", &format!("{}-other", project.name), "--out", "elsewhere"]);
     let other = project.submit_by_hand(json!({"programArgsList": args, "parallelism": 1}));
@@ -124,7 +124,7 @@ fn another_job_s_newer_savepoint_is_not_used() {
 }
 
 #[test]
-fn a_slow_savepoint_is_unknown_and_resume_finds_it() {
+fn a_slow_savepoint_has_an_unknown_outcome_until_resume_finds_it() {
     let (mut project, old) = Project::running();
     project.set(json!({"savepoints": {"timeout": "2s"}}));
     project.switch("hold-snapshots", true);
@@ -156,7 +156,7 @@ fn a_savepoint_whose_result_has_expired_is_found_on_the_job() {
 }
 
 #[test]
-fn a_checkpoint_after_a_forgotten_savepoint_spoils_a_stop_but_not_a_drain() {
+fn a_checkpoint_after_an_expired_savepoint_result_blocks_upgrade_but_not_retire() {
     for (command, outcome) in [("retire", "done"), ("upgrade", "needs-attention")] {
         let (mut project, _) = Project::running();
         let cluster = project.cluster.clone();
@@ -219,7 +219,7 @@ fn a_job_in_a_restart_loop_is_upgraded_from_its_checkpoint() {
 }
 
 #[test]
-fn a_job_whose_checkpoints_die_with_it_is_never_cancelled() {
+fn a_job_whose_checkpoints_are_not_retained_is_never_cancelled() {
     let (project, job) = Project::running();
     send_into_a_restart_loop(&project, &job);
     let refusal = project.expect("refused", &["upgrade", "--from-checkpoint"]);

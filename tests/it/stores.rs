@@ -75,7 +75,8 @@ fn a_savepoint_reads_the_same_from_hdfs_and_through_the_gcs_and_azure_clients() 
     assert_eq!(operators(&format!("{}/{key}", hdfs.url), &user), expected);
     inspect(&format!("{}/typo", hdfs.url), &user).expect("error").said("it does not exist");
 
-    // Neither cloud has a server to run here. Both read an object as S3 does.
+    // No GCS or Azure server can run here. Both serve an object as S3 does, so S3 stands in for
+    // them.
     fs::create_dir_all(project.path("cloud/state")).unwrap();
     let stand_in = S3::start(&project.path("cloud"), false);
     for file in fs::read_dir(on_disk(&path)).unwrap().map(Result::unwrap) {

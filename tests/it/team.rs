@@ -47,7 +47,7 @@ fn elsewhere(project: &Project, files: &[&str]) -> TempDir {
 fn ci_upgrades_and_a_laptop_with_only_the_runbook_rolls_back() {
     let team = Team::new(true);
     let project = &team.project;
-    // Large enough to go up in parts.
+    // This jar is large enough for a multipart upload.
     project.jar("v1.jar", Jar::named("v1").with_megabytes(20));
     let runner = elsewhere(project, &["runbook.yaml", "v1.jar", "v2.jar"]);
     let upgrade = Ran::of(project.scripted(&["upgrade"]).current_dir(&runner).env("CI", "true"));
@@ -63,7 +63,7 @@ fn ci_upgrades_and_a_laptop_with_only_the_runbook_rolls_back() {
 }
 
 #[test]
-fn a_dead_owner_s_lease_is_freed_by_unlock_or_expires() {
+fn the_lease_of_a_dead_owner_is_freed_by_unlock_or_expires() {
     let mut team = Team::new(true);
     let die = |team: &mut Team, command| {
         let gate = Gate::before(&mut team.project, "POST", "/run", When::Never);
@@ -117,7 +117,7 @@ fn the_person_on_call_takes_a_local_lock_over() {
 }
 
 #[test]
-fn an_owner_who_has_lost_the_lease_finishes_the_cut_over_and_stops() {
+fn an_owner_who_has_lost_the_lease_finishes_the_cutover_and_stops() {
     let mut team = Team::new(false);
     team.project.hold_validation();
     let gate = Gate::before(&mut team.project, "POST", "/stop", When::Opened);
@@ -170,7 +170,7 @@ fn a_store_that_ignores_conditions_is_refused() {
     team.project.assert_untouched(&team.old);
 }
 
-/// Both runs get as far as this request before either's reaches Flink.
+/// Holds two runs at this request, and releases them only when both have reached it.
 fn race(mut project: Project, line: &[&str], method: &'static str, path: &'static str) {
     let runners = [(); 2].map(|()| {
         let gate = Gate::before(&mut project, method, path, When::Opened);
@@ -205,7 +205,7 @@ fn two_runs_with_no_shared_state_make_one_stop_and_one_job() {
 }
 
 #[test]
-fn two_that_cancel_make_one_job_too() {
+fn two_runs_that_cancel_the_old_job_start_only_one_new_job() {
     let project = Project::new();
     let retention = json!({RETAINED.0: RETAINED.1});
     project
@@ -214,7 +214,7 @@ fn two_that_cancel_make_one_job_too() {
 }
 
 #[test]
-fn pruning_leaves_the_way_back_and_every_savepoint() {
+fn pruning_keeps_the_rollback_point_and_every_savepoint() {
     let mut team = Team::new(true);
     team.project.hurry();
     let project = &team.project;

@@ -71,7 +71,7 @@ impl Drop for Terminal {
 #[test]
 fn a_person_sees_the_plan_and_only_yes_goes_ahead() {
     let (project, old) = Project::running();
-    // Enter alone, another word, and Ctrl-D.
+    // These keys are Enter alone, a word other than yes, and Ctrl-D.
     for keys in ["\n", "yesterday\n", "\x04"] {
         let mut terminal = Terminal::run(&project, &["upgrade"]);
         assert!(terminal.shows("Go ahead with the upgrade? [y/N]").contains("1. Stop job"));

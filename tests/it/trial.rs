@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::harness::{Project, QUICK, Ran, flinkup, on_disk, on_each_version};
 
-/// Leaves a copy of the job's savepoint in `copy of it`, and no job.
+/// Runs a job, moves a savepoint of it to the folder `copy of it`, and cancels the job.
 fn save_and_cancel(project: &Project) {
     project.v1_with("carts");
     let job = project.submit_by_hand(json!({"parallelism": 3}));
@@ -54,7 +54,7 @@ fn a_savepoint_is_checked_on_a_cluster_and_deploy_checks_it_too() {
 
 #[test]
 #[ignore = "exhaustive, and too slow for CI"]
-fn a_flink_home_reads_the_jars_of_an_upgrade() {
+fn the_jars_of_an_upgrade_are_read_locally_with_a_flink_home() {
     let mut project = Project::new();
     let report = json!({"entry-class": "sample.Report"});
     project.set(json!({"from": report, "to": report, "flink-home": flink_home(FLINK_1_20)}));
@@ -70,7 +70,7 @@ fn a_flink_home_reads_the_jars_of_an_upgrade() {
 }
 
 #[test]
-fn init_writes_a_runbook_that_plans() {
+fn init_writes_a_runbook_that_plan_accepts() {
     let mut project = Project::on(FLINK_1_20, &[QUICK]);
     let name = format!("{}: \"${{x}}\" \u{1b}\n# ü", project.name);
     project.set_args(&["--name", &name]);

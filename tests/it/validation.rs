@@ -1,4 +1,4 @@
-//! What the new job has to show, and what follows when it does not.
+//! The checks that the new job has to pass, and what happens when it fails them.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -74,7 +74,7 @@ fn state_that_is_gone_only_warns() {
 }
 
 #[test]
-fn a_renamed_state_is_named_beside_the_old_one() {
+fn the_warning_for_a_renamed_state_lists_the_old_names_too() {
     let (project, _) = Project::running();
     project.v2_with("state-renamed");
     let upgrade = project.expect("done", &["upgrade"]);
@@ -84,7 +84,7 @@ fn a_renamed_state_is_named_beside_the_old_one() {
 }
 
 #[test]
-fn a_type_that_changes_only_at_the_first_record_is_turned_back() {
+fn a_type_that_changes_only_at_the_first_record_is_rolled_back() {
     let project = Project::new();
     project.v1_with("prices");
     project.await_full_checkpoint(&project.submit_by_hand(json!({})));
@@ -98,7 +98,7 @@ fn a_type_that_changes_only_at_the_first_record_is_turned_back() {
 }
 
 #[test]
-fn a_job_that_flink_starts_empty_is_turned_back() {
+fn a_job_that_flink_starts_empty_is_rolled_back() {
     let (mut project, _) = Project::running();
     let is_first = AtomicBool::new(true);
     let proxy = Proxy::start(&project.cluster.url, move |request| {
@@ -130,7 +130,7 @@ fn a_job_that_has_claimed_its_savepoint_is_offered_no_rollback() {
 }
 
 #[test]
-fn the_adaptive_scheduler_s_late_failure_has_its_cause() {
+fn a_late_failure_under_the_adaptive_scheduler_is_reported_with_its_cause() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, ("jobmanager.scheduler", "adaptive")]);
     project.start_by_hand(json!({}));
     project.sneak_in_a_changed_uid();
@@ -155,7 +155,7 @@ fn restarts_within_the_limit_pass() {
 }
 
 #[test]
-fn a_paused_run_leaves_the_job_and_resume_judges_it_afresh() {
+fn a_paused_run_leaves_the_job_running_and_resume_validates_it_again() {
     let (mut project, _) = Project::running();
     project.script("crash-once", "[ -e once ] || { touch once switches/crash-once; sleep 600; }");
     let hook = json!({"name": "crash", "run": ["./crash-once"]});
@@ -172,7 +172,7 @@ fn a_paused_run_leaves_the_job_and_resume_judges_it_afresh() {
 }
 
 #[test]
-fn a_pause_with_no_job_running_names_a_way_forward_that_works() {
+fn a_pause_with_no_job_running_suggests_a_command_that_works() {
     let (mut project, _) = Project::running();
     project.sneak_in_a_changed_uid();
     project.set(json!({"on-failure": "pause"}));

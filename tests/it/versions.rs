@@ -1,4 +1,5 @@
-//! The main job, on each line of Flink, with its default caches.
+//! Upgrades and rollbacks of the sample job on Flink 1.17, 1.20 and 2.3, with Flink's default
+//! caches.
 
 use std::fs;
 
@@ -33,7 +34,7 @@ fn an_upgrade_loses_nothing(project: Project) {
     assert!(on_disk(&savepoint).join("_metadata").exists(), "the new job claimed the savepoint");
 }
 
-fn a_rollback_restores_the_old_build_and_run_twice_does_nothing(project: Project) {
+fn a_rollback_restores_the_old_build_and_a_second_one_does_nothing(project: Project) {
     project.start_by_hand(json!({}));
     let upgrade = project.expect("done", &["upgrade"]);
     project.await_output_of("v2");
@@ -77,7 +78,7 @@ fn a_main_that_throws_is_refused(project: Project) {
     project.prove_exactly_once(&["v1"]);
 }
 
-fn a_changed_uid_is_turned_back(mut project: Project) {
+fn a_changed_uid_is_rolled_back(mut project: Project) {
     project.sneak_in_a_changed_uid();
     let upgrade = upgrade_to_broken(&project, "uid-changed", "rolled-back");
     upgrade
@@ -88,21 +89,21 @@ fn a_changed_uid_is_turned_back(mut project: Project) {
     project.prove_exactly_once(&["v1"]);
 }
 
-fn a_changed_state_type_is_turned_back(project: Project) {
+fn a_changed_state_type_is_rolled_back(project: Project) {
     let upgrade = upgrade_to_broken(&project, "state-type-changed", "rolled-back");
     upgrade.found("restarts", "fail", "StateMigrationException").said("Cancel job");
     assert_eq!(upgrade.text("duplicates"), "none");
     project.prove_exactly_once(&["v1"]);
 }
 
-fn failing_checkpoints_are_turned_back(project: Project) {
+fn failing_checkpoints_are_rolled_back(project: Project) {
     let upgrade = upgrade_to_broken(&project, "checkpoints-fail", "rolled-back");
     upgrade.found("restarts", "fail", "the ledger cannot be flushed");
     assert_eq!(upgrade.text("duplicates"), "none");
     project.prove_exactly_once(&["v1"]);
 }
 
-fn a_crash_every_few_seconds_is_turned_back(mut project: Project) {
+fn a_crash_every_few_seconds_is_rolled_back(mut project: Project) {
     // The crash comes after 2.5 s. Several checkpoints fit before it.
     project.set_args(&["--checkpoint-ms", "300"]);
     project.set(json!({"validate": {"observe": "4s"}}));
@@ -113,7 +114,7 @@ fn a_crash_every_few_seconds_is_turned_back(mut project: Project) {
     assert_eq!(output.duplicated(), output.written_by("v2"));
 }
 
-fn a_failed_business_check_is_turned_back(mut project: Project) {
+fn a_failed_business_check_is_rolled_back(mut project: Project) {
     project.script(
         "check-totals",
         r#"awk -F, '$1 == "record" && $4 != int($3 / 10) + 1 { print "wrong total at", $3; exit 1 }' out/part-*"#,
@@ -131,12 +132,12 @@ fn a_failed_business_check_is_turned_back(mut project: Project) {
 on_each_version!(
     &[];
     an_upgrade_loses_nothing,
-    a_rollback_restores_the_old_build_and_run_twice_does_nothing;
+    a_rollback_restores_the_old_build_and_a_second_one_does_nothing;
     three_releases_come_from_one_runbook,
     a_main_that_throws_is_refused,
-    a_changed_uid_is_turned_back,
-    a_changed_state_type_is_turned_back,
-    failing_checkpoints_are_turned_back,
-    a_crash_every_few_seconds_is_turned_back,
-    a_failed_business_check_is_turned_back,
+    a_changed_uid_is_rolled_back,
+    a_changed_state_type_is_rolled_back,
+    failing_checkpoints_are_rolled_back,
+    a_crash_every_few_seconds_is_rolled_back,
+    a_failed_business_check_is_rolled_back,
 );

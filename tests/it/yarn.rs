@@ -54,7 +54,8 @@ fn a_session_is_found_again_in_its_next_attempt() {
             && now["amRPCAddress"] != before["amRPCAddress"]
     });
 
-    // Kerberos takes each token once, and a standby ResourceManager answers nothing but a redirect.
+    // Kerberos accepts each token only once, and a standby ResourceManager answers only with a
+    // redirect.
     let tokens = Mutex::new(Vec::new());
     let gate = Proxy::start(&yarn.url, move |request| {
         let (mut seen, token) = (
@@ -79,7 +80,7 @@ fn a_session_is_found_again_in_its_next_attempt() {
     project.set(json!({"to": {"jar": "v2.jar"}}));
     project.expect("done", &["upgrade"]).found("savepoint-access", "pass", "");
 
-    // What a machine outside the cluster's network sees: an address at which nothing answers.
+    // A machine outside the cluster's network gets a JobManager address at which nothing answers.
     let (wall, mut listed) =
         (Proxy::start(&yarn.url, |_| Reply::Reset), yarn.applications(&project.name));
     listed[0]["amRPCAddress"] = wall.url.trim_start_matches("http://").into();

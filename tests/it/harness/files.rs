@@ -31,7 +31,7 @@ impl Files {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 
-    /// `line` is as a shell would take it.
+    /// `line` is split into arguments as a shell would split it.
     pub fn command(&self, line: &str) -> Command {
         let mut command = flinkup(self.path());
         command.arg("diff").args(shlex::split(line).unwrap());
@@ -45,7 +45,7 @@ impl Files {
 }
 
 impl Ran {
-    /// Matched, field_diff, left_only, right_only and duplicate.
+    /// The counts of `matched`, `field_diff`, `left_only`, `right_only` and `duplicate`.
     pub fn counts(&self) -> [u64; 5] {
         ["matched", "field_diff", "left_only", "right_only", "duplicate"]
             .map(|name| self.json["counts"][name].as_u64().unwrap())

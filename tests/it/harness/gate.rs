@@ -56,7 +56,8 @@ impl Gate {
     }
 }
 
-/// Tells one process's submits from a later one's. Each process uploads the launcher for itself.
+/// Distinguishes the submits of one flinkup process from those of a later one. Each process uploads
+/// its own copy of the launcher, so the paths differ.
 #[derive(Default)]
 pub struct FirstSubmit(OnceLock<String>);
 
@@ -67,7 +68,8 @@ impl FirstSubmit {
     }
 }
 
-/// A proxy's rule for a Flink whose internals differ, so that flinkup's own jar cannot run on it.
+/// A proxy rule that simulates a Flink with different internals, on which flinkup's own jar cannot
+/// run.
 pub fn without_the_launcher(request: &Request) -> Reply {
     match request.method == "POST" && request.path.contains("probe.jar/") {
         true => Reply::Answer(500, r#"{"errors":["java.lang.NoSuchMethodError: gone"]}"#.into()),

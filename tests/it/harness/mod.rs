@@ -26,9 +26,10 @@ pub use self::relay::{Relay, broker};
 
 type Settings = &'static [(&'static str, &'static str)];
 
-/// Flink caches its replies for 3 s, and validation waits that out. `versions` keeps the default.
+/// Shortens Flink's cache of REST replies. The default is 3 s, and validation waits for the cache
+/// to expire. The tests in `versions` keep the default.
 pub const QUICK: (&str, &str) = ("web.refresh-interval", "200");
-/// And its metrics for 10 s.
+/// Shortens Flink's cache of metrics. The default is 10 s.
 pub const FRESH: (&str, &str) = ("metrics.fetcher.update-interval", "200");
 /// By default a cancel deletes the job's checkpoints.
 pub const RETAINED: (&str, &str) =
@@ -63,9 +64,9 @@ pub fn shared(version: &'static str, settings: Settings) -> Arc<Cluster> {
 
 pub struct Project {
     pub cluster: Arc<Cluster>,
-    /// The job's name, which no other test's starts with.
+    /// The job's name. No other test has a job name that starts with it.
     pub name: String,
-    /// For each flinkup process.
+    /// The environment variables that each flinkup process gets.
     pub variables: Vec<(&'static str, String)>,
     runbook: Value,
     folder: TempDir,
@@ -105,7 +106,7 @@ impl Project {
         project
     }
 
-    /// With `v1.jar` running, started by hand.
+    /// Returns a project in which `v1.jar` runs, started without flinkup, and the id of that job.
     pub fn running() -> (Self, String) {
         let project = Self::new();
         let job = project.start_by_hand(json!({}));
@@ -174,7 +175,7 @@ impl Project {
         job
     }
 
-    /// As `submit_by_hand`, and waits for state worth keeping.
+    /// Like `submit_by_hand`, and also waits for a completed checkpoint.
     pub fn start_by_hand(&self, patch: Value) -> String {
         let job = self.submit_by_hand(patch);
         self.cluster.await_checkpoint(&job);
@@ -194,7 +195,7 @@ impl Project {
         wait_until("later checkpoints", || completed() >= wanted);
     }
 
-    /// `line` is the command and its flags. The runbook goes in between.
+    /// `line` is the command and its flags. The runbook's path is inserted after the command.
     pub fn command(&self, line: &[&str]) -> Command {
         let mut command = flinkup(self.folder.path());
         command
@@ -205,7 +206,7 @@ impl Project {
         command
     }
 
-    /// As a CI job runs it: with `--yes --output json`.
+    /// Builds the command as a CI job runs it: with `--yes --output json`.
     pub fn scripted(&self, line: &[&str]) -> Command {
         self.command(&[line, &["--yes", "--output", "json"]].concat())
     }
@@ -220,7 +221,7 @@ impl Project {
         self.spawn(line).finish().expect(outcome)
     }
 
-    /// Types the first command that each exit 4 names, as a person would, until there is none.
+    /// While flinkup exits with 4, runs the first command that its hints offer, as a person would.
     #[track_caller]
     pub fn follow_hints(&self, mut ran: Ran) -> Ran {
         for _ in 0..3 {
@@ -252,7 +253,7 @@ impl Project {
         self.set(json!({"rehearsal": {"args": args}}));
     }
 
-    /// And has it compare the outputs, which takes a live job that writes nothing but records.
+    /// Makes the rehearsal compare the outputs. For that, the live job has to write only records.
     pub fn add_diff(&mut self) {
         self.set_args(&["--only", "records", "--checkpoint-ms", "200"]);
         self.set(json!({"rehearsal": {"diff": {
@@ -302,8 +303,9 @@ impl Project {
         wait_until(&format!("{build} to lead the output"), || self.output().is_led_by(build));
     }
 
-    /// Proves that `build` is the one job running, with all of its state: no window or timer has
-    /// fired until `retire` fires each of them whole, and no record is lost or miscounted.
+    /// Proves that `build` is the only running job and has all of its state. No window or timer may
+    /// fire before `retire`, and then each has to fire with all of its records. No record may be
+    /// lost or miscounted.
     #[track_caller]
     pub fn prove(&self, build: &str) -> Output {
         let live = self.live_jobs();
@@ -314,7 +316,7 @@ impl Project {
         self.prove_by_output(build)
     }
 
-    /// As `prove`, where the job is not on the project's own cluster.
+    /// Like `prove`, for a job that is not on the project's own cluster.
     #[track_caller]
     pub fn prove_by_output(&self, build: &str) -> Output {
         self.await_output_of(build);
@@ -327,7 +329,8 @@ impl Project {
         output
     }
 
-    /// As `prove`, where these builds ran in turn and each record was written once.
+    /// Like `prove`, and also asserts that these builds ran in this order and wrote each record
+    /// once.
     #[track_caller]
     pub fn prove_exactly_once(&self, builds: &[&str]) -> Output {
         let output = self.prove(builds.last().unwrap());
@@ -337,7 +340,7 @@ impl Project {
         output
     }
 
-    /// Kills an upgrade whose order to start the new job has gone out, and has borne no fruit yet.
+    /// Kills an upgrade after it has sent the launch request, and before the new job runs.
     pub fn kill_upgrade_in_launch(&self) {
         self.spawn(&["upgrade"]).await_line("Give the order: done");
     }
@@ -357,7 +360,7 @@ impl Project {
 
 impl Drop for Project {
     fn drop(&mut self) {
-        // A held snapshot would hold the cancel up.
+        // A snapshot that a switch blocks would delay the cancel.
         let _ = fs::remove_dir_all(self.path("switches"));
         if Arc::strong_count(&self.cluster) > 1 {
             self.live_jobs().iter().for_each(|job| self.cluster.cancel(job));
@@ -384,8 +387,9 @@ fn merge(target: &mut Value, patch: Value) {
     }
 }
 
-/// Runs each of these functions of a `Project` on each line of Flink, with these settings. Those
-/// after the second `;` run on 1.17 and 2.3 only among the exhaustive tests.
+/// Turns each listed function, which takes a `Project`, into one test each for Flink 1.17, 1.20 and
+/// 2.3, with these settings. For the functions after the second `;`, the tests on 1.17 and 2.3 are
+/// marked as exhaustive and are ignored by default.
 macro_rules! on_each_version {
     (@one $module:ident, $version:ident, $settings:expr, $($(#[$mark:meta])? $test:ident,)*) => {
         mod $module {$(

@@ -1,4 +1,5 @@
-//! A project whose job is a resource on a real API server, under the lab's stand-in operator.
+//! A project whose job is a resource on a real API server. The lab's stand-in for the Kubernetes
+//! operator manages the resource.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -22,8 +23,9 @@ pub struct Operated {
 }
 
 impl Operated {
-    /// `v1` runs, and the runbook changes the jar's URI to that of `v2`. flinkup has only the role
-    /// that the docs give, in a namespace that its context names. `options` are a blue/green's.
+    /// Starts `v1`. The runbook changes the jar's URI to that of `v2`. flinkup has only the role
+    /// that the docs give, in the namespace that its kubeconfig context names. `options` is the
+    /// configuration of a FlinkBlueGreenDeployment.
     pub fn running(kind: &'static str, options: Value) -> Self {
         let mut project = match kind {
             "FlinkSessionJob" => Project::new(),
@@ -76,7 +78,7 @@ impl Operated {
         self.kubernetes.patch(&self.operator.path(self.kind, "orders"), &patch);
     }
 
-    /// Waits until the operator has seen the spec, and the job running.
+    /// Waits until the Kubernetes operator has seen the spec, and reports that the job is running.
     pub fn await_settled(&self) {
         wait_until("the operator", || {
             let resource = self.resource();

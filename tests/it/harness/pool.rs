@@ -1,9 +1,9 @@
-//! Tests that run at the same time share a server. The last one to let go of it ends it.
+//! Tests that run at the same time share a server. The server ends when the last of them drops it.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-/// Each kind has its own lock, so that a slow start holds up no test that wants another.
+/// Each kind of server has its own lock, so a slow start delays no test that needs another kind.
 pub struct Pool<Kind, Server>(Mutex<BTreeMap<Kind, Arc<Mutex<Weak<Server>>>>>);
 
 impl<Kind: Ord, Server> Pool<Kind, Server> {

@@ -30,11 +30,11 @@ impl Relay {
         Self::on(FLINK_1_20, Self::USUAL, broker())
     }
 
-    /// Numbers flow into the input, and no job runs yet. A cluster with no connector of its own
-    /// gets jars that bundle it.
+    /// Starts to feed numbers into the input topic. No job runs yet. If the cluster has no Kafka
+    /// connector of its own, the jars bundle the connector.
     pub fn on(version: &'static str, settings: Settings, kafka: Arc<Kafka>) -> Self {
         let project = Project::on(version, settings);
-        // Flink's metrics spell a dot in another way.
+        // The topic names contain a dot, because Flink's metrics replace dots in names.
         let [input, output] = ["in", "out"].map(|end| format!("{}.{end}", project.name));
         let is_bundled = !settings.contains(&Cluster::WITH_KAFKA);
         let mut relay = Self { project, kafka, input, output, is_bundled };
@@ -79,8 +79,8 @@ impl Relay {
         job
     }
 
-    /// Ends the input, and proves that a `read_committed` consumer sees every number, rightly
-    /// counted, and the last from `build`. Returns the records that it sees a second time.
+    /// Ends the input, and proves that a `read_committed` consumer sees every number with the
+    /// correct count, and that `build` wrote the last numbers. Returns the duplicate records.
     #[track_caller]
     pub fn prove(&self, build: &str) -> Vec<Value> {
         assert_eq!(self.live_jobs().len(), 1);
