@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# Application mode. Each build's own command starts its cluster, at the one address.
+# This job runs in application mode. The `launch` command starts a new cluster for each release,
+# always at the same address.
 version: 1
 job: orders
 cluster:

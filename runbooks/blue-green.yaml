@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# No pause. Both jobs write to one topic until someone types `flinkup promote`.
+# This upgrade does not pause the output. The old and the new job both write to the same topic
+# until someone runs `flinkup promote`, which stops the old job.
 version: 1
 job: orders
 cluster:

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# `cargo run --example demo` sets the variables, and runs this against a real Flink.
+# `cargo run --example demo` sets the variables, and runs this runbook against a real Flink.
 version: 1
 job: orders
 cluster:

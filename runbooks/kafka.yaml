@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# Topics, the group and the transactional prefix come from the jar. Only the brokers are named here.
+# flinkup reads the topics, the consumer group and the transactional prefix from the jar, so the
+# `kafka` block only says how to connect to the brokers.
 version: 1
 job: orders
 cluster:

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# The resource is the way back, so there is no `from`. The jar and the home only feed the checks.
+# A rollback restores the resource's old spec, so there is no `from`. flinkup uses `jar` and
+# `flink-home` only for its checks.
 version: 1
 job: orders
 cluster:

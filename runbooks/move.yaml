@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# Carries a job to a cluster with a later Flink. `rollback` returns it to the first.
+# This runbook moves a job to a cluster with a later version of Flink. `rollback` returns the job
+# to the first cluster.
 version: 1
 job: orders
 cluster:

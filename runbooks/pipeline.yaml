@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# One runbook for every release and environment. It has no `from`: flinkup started the running job
-# with `deploy`, so the journal knows the way back.
+# This one runbook serves every release and environment. It needs no `from`, because flinkup
+# started the running job with `deploy` and recorded which jar a rollback has to start.
 version: 1
 name: orders-${ENV}
 job-pattern: orders-[0-9.]+

@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# The upgrade goes ahead only if the new build computes what the old one does, from its state.
+# flinkup first runs the new jar from a copy of the old job's state. The upgrade goes ahead only if
+# both jobs compute the same results.
 version: 1
 job: orders
 cluster:

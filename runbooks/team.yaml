@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# CI upgrades with this, and whoever is on call rolls back with nothing but this file and a token.
+# CI upgrades the job with this runbook. Because `state` is in an object store, the person on call
+# needs only this file and a token to roll back.
 version: 1
 job: orders
 cluster:

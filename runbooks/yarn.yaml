@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../docs/runbook.schema.json
-# An application on YARN. Without `mode`, it is a session, and needs no `flink-home`.
+# This job runs on YARN in application mode. Without `mode`, flinkup expects a YARN session, which
+# needs no `flink-home`.
 version: 1
 job: orders
 cluster:
