@@ -1,4 +1,4 @@
-//! The runbook's `accept`: findings that someone has decided to live with.
+//! Applies the runbook's `accept`, which lists the findings that must not stop a run.
 
 use strum::VariantArray;
 
@@ -6,8 +6,9 @@ use super::{Check, Finding, Verdict};
 use crate::base::words;
 use crate::runbook::{Accepted, Sinks};
 
-/// No run can go on past these, or not without breaking a promise.
-const NEVER: &[Check] = &[
+/// A failure of these checks cannot be accepted. The run either could not continue, or would break
+/// one of flinkup's guarantees.
+const NEVER_ACCEPTED: &[Check] = &[
     Check::JobFound,
     Check::JobAbsent,
     Check::JobKnown,
@@ -25,8 +26,9 @@ const NEVER: &[Check] = &[
     Check::TasksRunning,
 ];
 
-/// An upgrade's preflight does not make these, so it cannot tell when their entry is not needed.
-const ELSEWHERE: &[Check] = &[
+/// The preflight of an upgrade does not run these checks, so it cannot tell whether an `accept`
+/// entry for one of them is still needed.
+const NOT_IN_PREFLIGHT: &[Check] = &[
     Check::StartEmpty,
     Check::SameResource,
     Check::StateLimit,
@@ -66,8 +68,8 @@ const ELSEWHERE: &[Check] = &[
 
 pub fn apply(accepted: &Accepted, finding: Finding) -> Finding {
     let reason = accepted.get(&finding.key()).or_else(|| accepted.get(&finding.id.to_string()));
-    let applies =
-        finding.verdict == Verdict::Warn || finding.is_blocking() && !NEVER.contains(&finding.id);
+    let applies = finding.verdict == Verdict::Warn
+        || finding.is_blocking() && !NEVER_ACCEPTED.contains(&finding.id);
     match reason {
         Some(reason) if applies => {
             Finding { accepted: Some(reason.clone()), hints: Vec::new(), ..finding.as_warning() }
@@ -76,18 +78,21 @@ pub fn apply(accepted: &Accepted, finding: Finding) -> Finding {
     }
 }
 
-/// Entries of `accept` that did nothing for these findings. They would hide a later, real one.
+/// Warns about each entry of `accept` that matches none of these findings. Such an entry would hide
+/// a real finding later.
 pub fn unused(accepted: &Accepted, findings: &[Finding]) -> Vec<Finding> {
     let ids: Vec<_> = Check::VARIANTS.iter().map(Check::to_string).collect();
     let is_used = |key: &str| {
         findings.iter().any(|f| f.accepted.is_some() && (f.key() == key || f.id.to_string() == key))
     };
-    let complaint = |key: &String| {
+    let warning = |key: &String| {
         let id = key.split('/').next().unwrap_or_default();
         let message = match serde_plain::from_str::<Check>(id) {
-            Ok(check) if NEVER.contains(&check) => format!("a failed `{id}` cannot be accepted"),
-            Ok(check) if ELSEWHERE.contains(&check) => return None,
-            Ok(_) => format!("`{key}` no longer applies"),
+            Ok(check) if NEVER_ACCEPTED.contains(&check) => {
+                format!("a failure of `{id}` cannot be accepted")
+            }
+            Ok(check) if NOT_IN_PREFLIGHT.contains(&check) => return None,
+            Ok(_) => format!("`{key}` no longer applies, so it can be removed from `accept`"),
             Err(_) => match words::nearest(id, ids.iter().map(String::as_str)) {
                 Some(nearest) => format!("there is no check `{id}`: did you mean `{nearest}`?"),
                 None => format!("there is no check `{id}`"),
@@ -95,15 +100,18 @@ pub fn unused(accepted: &Accepted, findings: &[Finding]) -> Vec<Finding> {
         };
         Some(Check::UnusedEntry.warn(message).about(format!("accept.{key}")))
     };
-    accepted.keys().filter(|key| !is_used(key)).filter_map(complaint).collect()
+    accepted.keys().filter(|key| !is_used(key)).filter_map(warning).collect()
 }
 
-/// Entries of `sinks` that name no sink of the new build.
+/// Warns about each entry of `sinks` that matches no sink of the new build.
 pub fn unused_sinks(declared: &Sinks, sinks: &[String]) -> Vec<Finding> {
     let known = if sinks.is_empty() { "none".to_owned() } else { words::quoted(sinks) };
     (declared.keys().filter(|name| !sinks.contains(name)))
         .map(|name| {
-            let message = format!("no sink is named `{name}`: the graph shows {known}");
+            let message = format!(
+                "the runbook's `sinks` lists `{name}`, but no sink has that name: the graph shows \
+                 {known}"
+            );
             Check::UnusedEntry.warn(message).about(format!("sinks.{name}"))
         })
         .collect()
@@ -139,9 +147,9 @@ mod tests {
         let unused = unused(&accepted, &findings.map(|finding| apply(&accepted, finding)));
         let messages: Vec<_> = unused.iter().map(|finding| finding.message.as_str()).collect();
         let expected = [
-            "a failed `restored` cannot be accepted",
+            "a failure of `restored` cannot be accepted",
             "there is no check `slot`: did you mean `slots`?",
-            "`slots` no longer applies",
+            "`slots` no longer applies, so it can be removed from `accept`",
         ];
         assert_eq!(messages, expected);
     }

@@ -1,4 +1,4 @@
-//! What going back to an earlier snapshot writes a second time.
+//! Works out which output is written a second time when a job goes back to an earlier snapshot.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +11,7 @@ use crate::graph::JobGraph;
 use crate::runbook::{SinkKind, Sinks};
 use crate::savepoint;
 
-/// What has been written since the snapshot, from the best case to the worst.
+/// What has been written since the snapshot. The variants are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Written {
@@ -25,8 +25,9 @@ pub enum Written {
 }
 
 impl Written {
-    /// By this job, since `savepoint`. A new JobManager counts checkpoints from 0, so no count is
-    /// proof unless the job's latest restore is still that of the savepoint.
+    /// What this job has written since `savepoint`. A new JobManager counts checkpoints from 0
+    /// again, so a count of 0 proves something only if the job's latest restore was from the
+    /// savepoint.
     pub fn by(job: &JobSummary, checkpoints: &Checkpoints, savepoint: Option<&str>) -> Self {
         let restored = checkpoints.restored.as_ref().and_then(|restored| restored.path());
         match checkpoints.completed_by(&job.id) {
@@ -55,7 +56,7 @@ pub struct Replay {
     pub reason: String,
     /// The Kafka input whose committed output is written again.
     pub ranges: Vec<Range>,
-    /// If not, the job may have committed more than they show.
+    /// If false, the job may have committed more than `ranges` shows.
     pub ranges_are_whole: bool,
 }
 
@@ -73,7 +74,8 @@ impl Replay {
     }
 }
 
-/// `sinks` are the graph's. A graph that shows none writes in some way that nobody has vouched for.
+/// `sinks` are the sinks in the job graph. If the graph shows no sink, the job writes its output in
+/// some other way, and nothing is known about that output's guarantee.
 pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
     let all_are = |kinds: &[SinkKind]| {
         let is = |sink| declared.get(sink).is_some_and(|kind| kinds.contains(kind));
@@ -87,13 +89,14 @@ pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
         Written::Committed(checkpoints) => (
             Duplicates::Certain,
             format!(
-                "the output of at least {} is written again, exactly-once sink or not",
+                "the output of at least {} is written again, even by an exactly-once sink",
                 words::count(checkpoints, "completed checkpoint"),
             ),
         ),
-        Written::Unknown => {
-            (Duplicates::Possible, "what was written since the savepoint is unknown".to_owned())
-        }
+        Written::Unknown => (
+            Duplicates::Possible,
+            "flinkup does not know what was written since the savepoint".to_owned(),
+        ),
         Written::Uncommitted if all_are(&[SinkKind::Idempotent, SinkKind::Transactional]) => (
             Duplicates::None,
             "no later checkpoint completed, and every sink is transactional or idempotent".into(),
@@ -102,11 +105,12 @@ pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
             let is_unsafe = |sink: &&String| {
                 declared.get(*sink).is_none_or(|kind| *kind == SinkKind::AppendOnly)
             };
-            let open = words::quoted(sinks.iter().filter(is_unsafe));
-            let open = if open.is_empty() { "the job's output" } else { &open };
+            let unsafe_sinks = words::quoted(sinks.iter().filter(is_unsafe));
+            let unsafe_sinks =
+                if unsafe_sinks.is_empty() { "the job's output" } else { &unsafe_sinks };
             let reason = format!(
-                "no later checkpoint completed, but `sinks` does not declare {open} transactional \
-                 or idempotent"
+                "no later checkpoint completed, but `sinks` does not declare {unsafe_sinks} as \
+                 transactional or idempotent"
             );
             (Duplicates::Possible, reason)
         }
@@ -114,17 +118,18 @@ pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
     Replay { duplicates, reason, ranges: Vec::new(), ranges_are_whole: false }
 }
 
-/// These remember the last checkpoint id that they committed, which a rollback counts up to again.
+/// Iceberg and Paimon sinks remember the last checkpoint id that they committed. After a rollback,
+/// the job uses the same checkpoint ids again, so these sinks can skip their commits.
 pub fn table_commits(written: Written, job_graph: &JobGraph) -> Option<Finding> {
     let mut formats =
         ["org.apache.iceberg.", "org.apache.paimon."].into_iter().zip(["Iceberg", "Paimon"]);
     let has = |package| job_graph.operators.iter().any(|op| op.class.starts_with(package));
     let (_, format) = formats.find(|(package, _)| written >= Written::Unknown && has(*package))?;
     let message = format!(
-        "{format} can skip commits until the job has passed the checkpoint ids that were \
+        "{format} can skip commits until the job's checkpoint ids are higher than those that were \
          used since the savepoint"
     );
-    Some(Check::TableCommits.warn(message).hint("`--keep-progress` avoids that"))
+    Some(Check::TableCommits.warn(message).hint("to avoid that, roll back with `--keep-progress`"))
 }
 
 #[cfg(test)]
@@ -167,7 +172,7 @@ mod tests {
     }
 
     #[test]
-    fn none_needs_every_sink_to_be_safe() {
+    fn duplicates_are_ruled_out_only_if_every_sink_is_safe() {
         use Duplicates::{Certain, None, Possible};
         use SinkKind::{AppendOnly, Idempotent, Transactional};
         let cases: [(Written, &[SinkKind], Duplicates); 9] = [

@@ -1,4 +1,4 @@
-//! A check's id, and what it found.
+//! The ids of the checks, and the findings that they report.
 
 use std::fmt::{self, Display};
 
@@ -7,7 +7,8 @@ use strum::VariantArray;
 
 use crate::base::{Problem, words};
 
-/// Scripts and runbooks name these, so an id never changes. docs/checks.md describes each.
+/// The id of a check. Scripts and runbooks refer to these ids, so an id never changes.
+/// docs/checks.md describes each check.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
@@ -115,7 +116,7 @@ pub enum Verdict {
     Pass,
     Warn,
     Fail,
-    /// The evidence is missing. While a job is being watched, that means "not yet".
+    /// The evidence is missing. While flinkup is watching a job, the evidence may still arrive.
     Inconclusive,
     Skipped,
 }
@@ -123,14 +124,14 @@ pub enum Verdict {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub id: Check,
-    /// The operator or command, where a check has several.
+    /// The operator or command that the finding is about, if the check covers more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
     pub verdict: Verdict,
     pub message: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hints: Vec<String>,
-    /// The runbook's reason for letting it through.
+    /// The reason that the runbook's `accept` gives for allowing this finding.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepted: Option<String>,
 }
@@ -157,9 +158,9 @@ impl Check {
         self.finds(Verdict::Inconclusive, message)
     }
 
-    /// The objections, or with none, a pass.
-    pub fn unless(self, found: Vec<Finding>, pass: impl Into<String>) -> Vec<Finding> {
-        if found.is_empty() { vec![self.pass(pass)] } else { found }
+    /// Returns the `problems`, or a single pass with the message `pass` if there are none.
+    pub fn unless(self, problems: Vec<Finding>, pass: impl Into<String>) -> Vec<Finding> {
+        if problems.is_empty() { vec![self.pass(pass)] } else { problems }
     }
 
     pub fn skipped(self, message: impl Into<String>) -> Finding {
@@ -177,7 +178,7 @@ impl Finding {
         self
     }
 
-    /// For a finding that is worth knowing here, but must not stand in the way.
+    /// Turns a blocking finding into a warning, so that it is shown but does not stop the run.
     pub fn as_warning(self) -> Self {
         if self.is_blocking() { Self { verdict: Verdict::Warn, ..self } } else { self }
     }
@@ -190,7 +191,7 @@ impl Finding {
         matches!(self.verdict, Verdict::Fail | Verdict::Inconclusive)
     }
 
-    /// As `accept` names it: `id`, or `id/subject`.
+    /// The name of this finding in the runbook's `accept`: `id`, or `id/subject`.
     pub fn key(&self) -> String {
         match &self.subject {
             Some(subject) => format!("{}/{subject}", self.id),
@@ -198,7 +199,7 @@ impl Finding {
         }
     }
 
-    /// These findings as the reasons under a headline.
+    /// Builds an error from `headline`, with one line of detail for each finding.
     pub fn problem<'a>(headline: &str, findings: impl IntoIterator<Item = &'a Self>) -> Problem {
         let mut problem = Problem::new(headline);
         for finding in findings {

@@ -1,7 +1,8 @@
-//! Whether a job's sources can read again what came after a savepoint.
+//! Checks whether a job's sources can read again the input that arrived after a savepoint.
 //!
-//! A plain rollback depends on that. A source that acknowledges its input at each checkpoint lets
-//! the other side delete it, and the restored job then goes on from there with no error.
+//! A rollback without `--keep-progress` has to read that input again. If a source acknowledges its
+//! input at each checkpoint, the external system can delete the input. The restored job then
+//! continues from a later position, and reports no error.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +11,7 @@ use super::{Check, Finding};
 use crate::base::words;
 use crate::graph::{JobGraph, Operator};
 
-/// From the best case to the worst.
+/// Whether a source can read its input again. The variants are ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Replayability {
@@ -26,7 +27,7 @@ pub struct InputReplay {
     pub reason: String,
 }
 
-/// These keep their whole position in the state, and reading removes nothing.
+/// Sources that keep their complete position in Flink's state, and delete nothing when they read.
 const REPLAYABLE: [&str; 12] = [
     "org.apache.flink.api.connector.source.lib.NumberSequenceSource",
     "org.apache.flink.connector.datagen.",
@@ -42,7 +43,7 @@ const REPLAYABLE: [&str; 12] = [
     "org.apache.paimon.flink.source.",
 ];
 
-/// A part of the class's name, and what the source does.
+/// Sources that cannot read their input again: a part of the class name, and the reason.
 const NOT_REPLAYABLE: [(&str, &str); 7] = [
     (".cdc.connectors.postgres.", MOVES_SLOT),
     ("debezium.connector.postgresql.", MOVES_SLOT),
@@ -50,16 +51,16 @@ const NOT_REPLAYABLE: [(&str, &str); 7] = [
     (".gcp.pubsub.", ACKNOWLEDGES),
     ("com.google.pubsub.flink.", ACKNOWLEDGES),
     (".activemq.", ACKNOWLEDGES),
-    (".SocketTextStreamFunction", "reads a socket, which sends nothing twice"),
+    (".SocketTextStreamFunction", "reads from a socket, which cannot send the same data again"),
 ];
-const MOVES_SLOT: &str = "moves its Postgres replication slot on with each checkpoint";
+const MOVES_SLOT: &str = "advances its Postgres replication slot with each checkpoint";
 const ACKNOWLEDGES: &str =
-    "acknowledges its messages with each checkpoint, and the queue deletes them";
+    "acknowledges its messages with each checkpoint, and the queue then deletes them";
 
 impl InputReplay {
     pub fn of(build: Option<&JobGraph>) -> Self {
         let Some(build) = build else {
-            let reason = "flinkup cannot see the job's sources".to_owned();
+            let reason = "flinkup does not know which sources the job has".to_owned();
             return Self { verdict: Replayability::Unproven, reason };
         };
         let all: Vec<_> =
@@ -69,7 +70,7 @@ impl InputReplay {
         let worst = all.iter().filter(|(_, (own, _))| *own == verdict);
         let reason = match verdict {
             Replayability::Possible => {
-                "every source can read its input again, while that is retained".to_owned()
+                "every source can read its input again, as long as the input is retained".to_owned()
             }
             _ => worst
                 .map(|(label, (_, why))| format!("`{label}` {why}"))
@@ -83,32 +84,36 @@ impl InputReplay {
         self.verdict == Replayability::Impossible
     }
 
-    /// Before an upgrade: what a later rollback could do.
+    /// Judges, before an upgrade, whether a later rollback could read the input again.
     pub fn before_upgrade(&self) -> Finding {
         let (check, reason) = (Check::InputReplay, &self.reason);
         let finding = match self.verdict {
             Replayability::Possible => return check.pass(reason),
             Replayability::Unproven => check.warn(format!(
-                "it is unproven that a rollback could read the input again: {reason}"
+                "flinkup cannot confirm that a rollback could read the input again: {reason}"
             )),
             Replayability::Impossible => check.warn(format!(
-                "once the new job has completed a checkpoint, a plain rollback would lose input, \
-                 and none happens unasked: {reason}"
+                "once the new job has completed a checkpoint, a rollback to the savepoint would \
+                 lose input, so flinkup will not roll back automatically: {reason}"
             )),
         };
-        finding.hint("`flinkup rollback --keep-progress` needs no replay")
+        finding.hint("`flinkup rollback --keep-progress` does not need to read any input again")
     }
 
-    /// Before a plain rollback. `written` is what has happened since its savepoint.
+    /// Judges a rollback without `--keep-progress`. `written` is what has been written since the
+    /// savepoint that the rollback restores.
     pub fn before_rollback(&self, written: Written) -> Finding {
         let (check, reason) = (Check::InputReplay, &self.reason);
-        let keep_progress =
-            "`--keep-progress` goes on from the running job's state, and needs no replay";
-        let lost = match (self.verdict, written) {
+        let keep_progress = "with `--keep-progress`, the old build continues from the running \
+                             job's state, and reads no input again";
+        let certainty = match (self.verdict, written) {
             (Replayability::Possible, _) => return check.pass(reason),
-            (_, Written::Nothing) => return check.pass("no task has run since the savepoint"),
+            (_, Written::Nothing) => {
+                return check.pass("no task has run since the savepoint, so no input can be lost");
+            }
             (Replayability::Unproven, _) => {
-                let message = format!("it is unproven that the input can be read again: {reason}");
+                let message =
+                    format!("flinkup cannot confirm that the input can be read again: {reason}");
                 return check.warn(message).hint(keep_progress);
             }
             (Replayability::Impossible, Written::Uncommitted) => {
@@ -119,9 +124,12 @@ impl InputReplay {
             (Replayability::Impossible, Written::Committed(_)) => "will never",
         };
         check
-            .fail(format!("input since the savepoint {lost} reach the old job: {reason}"))
+            .fail(format!(
+                "the input that was read since the savepoint {certainty} reach the old job: \
+                 {reason}"
+            ))
             .hint(keep_progress)
-            .hint("to roll back and lose that input, name `input-replay` in `accept`")
+            .hint("to roll back and lose that input, add `input-replay` to `accept`")
     }
 }
 
@@ -135,10 +143,14 @@ fn classify(source: &Operator) -> (Replayability, String) {
         return (Replayability::Possible, String::new());
     }
     let why = match class.contains(".cdc.") || class.contains("debezium.") {
-        true => "reads a database's log, which the database may have removed".to_owned(),
-        false => {
-            format!("is a {}, which flinkup does not know", words::quoted(class.rsplit('.').next()))
+        true => {
+            "reads a database's change log, and the database may have deleted the older entries"
+                .to_owned()
         }
+        false => format!(
+            "is a {}, which is a type of source that flinkup does not know",
+            words::quoted(class.rsplit('.').next())
+        ),
     };
     (Replayability::Unproven, why)
 }

@@ -1,6 +1,7 @@
-//! Pure functions from evidence to verdicts.
+//! The checks. Each is a pure function that turns evidence about a job into a verdict.
 //!
-//! No evidence is never a pass, and a message sets what was observed beside its limit.
+//! A check must never pass because its evidence is missing. A message shows the observed value
+//! together with its limit.
 
 pub mod accept;
 pub mod after;

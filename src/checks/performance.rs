@@ -1,4 +1,4 @@
-//! How a job performs, old beside new, and the runbook's limits on that.
+//! Measures the performance of the old and the new job, and checks it against the runbook's limits.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,22 +11,23 @@ use crate::base::words;
 use crate::flink::Checkpoint;
 use crate::runbook::{Limit, Limits, Measure, Unit};
 
-/// What a run records of one job. A figure that is missing was not measured.
+/// The measurements that a run records for one job. A missing figure was not measured.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measurement {
     pub figures: BTreeMap<Measure, f64>,
     pub points: Vec<Point>,
-    pub checkpoints: Vec<Taken>,
+    pub checkpoints: Vec<MeasuredCheckpoint>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Taken {
+pub struct MeasuredCheckpoint {
     pub at: Timestamp,
     pub milliseconds: u64,
     pub bytes: u64,
 }
 
-/// One operator's state. Where the snapshots cannot be read, it is a chain's.
+/// The size of one operator's state. If the snapshots cannot be read, it is the size of a whole
+/// operator chain.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OperatorSize {
     pub operator: String,
@@ -36,13 +37,17 @@ pub struct OperatorSize {
 }
 
 impl Measurement {
-    /// `checkpoints` come oldest first.
+    /// `checkpoints` must be ordered oldest first.
     pub fn of<'a>(points: Vec<Point>, checkpoints: impl Iterator<Item = &'a Checkpoint>) -> Self {
-        let taken = |it: &Checkpoint| {
+        let measured = |it: &Checkpoint| {
             let at = Timestamp::from_millisecond(it.trigger_timestamp).ok()?;
-            Some(Taken { at, milliseconds: it.end_to_end_duration, bytes: it.size.state() })
+            Some(MeasuredCheckpoint {
+                at,
+                milliseconds: it.end_to_end_duration,
+                bytes: it.size.state(),
+            })
         };
-        let checkpoints: Vec<_> = checkpoints.filter_map(taken).collect();
+        let checkpoints: Vec<_> = checkpoints.filter_map(measured).collect();
         let counted = || points.iter().filter(|point| point.read.is_some());
         let last = |of: fn(&Point) -> Option<f64>| points.iter().rev().find_map(of);
         let latency = |point: &Point| {
@@ -81,14 +86,15 @@ fn median(figures: impl Iterator<Item = f64>) -> Option<f64> {
 pub fn judge(limits: &Limits, old: Option<&Measurement>, new: &Measurement) -> Vec<Finding> {
     let judge = |(measure, limit): (&Measure, &Limit)| {
         let figures = [old, Some(new)].map(|job| job?.figures.get(measure).copied());
-        let is_least = *measure == Measure::Throughput;
-        against(Check::Performance, figures, (*limit, is_least), measure.unit())
+        let is_minimum = *measure == Measure::Throughput;
+        compare_with_limit(Check::Performance, figures, (*limit, is_minimum), measure.unit())
             .about(words::name_of(measure))
     };
     limits.performance.iter().map(judge).collect()
 }
 
-/// Flink keeps no size for one state alone, so a state's name stands for the operators that hold it.
+/// Checks `validate.state-sizes`. Flink does not record the size of a single state, so a limit on a
+/// state's name applies to the total size of the operators that hold that state.
 pub fn state_limits(limits: &Limits, operator_sizes: &[OperatorSize]) -> Vec<Finding> {
     let judge = |(name, bounds): (&String, &[Option<Limit>; 2])| {
         let named =
@@ -98,38 +104,44 @@ pub fn state_limits(limits: &Limits, operator_sizes: &[OperatorSize]) -> Vec<Fin
         };
         let sizes = [total(|it| it.before), total(|it| it.after)];
         let each = bounds.iter().zip([true, false]);
-        let each = each.filter_map(|(limit, is_least)| {
-            Some(against(Check::StateLimit, sizes, ((*limit)?, is_least), Unit::Bytes))
+        let each = each.filter_map(|(limit, is_minimum)| {
+            Some(compare_with_limit(Check::StateLimit, sizes, ((*limit)?, is_minimum), Unit::Bytes))
         });
         let finding = match named().next() {
             Some(_) => each.max_by_key(|finding| (finding.failed(), finding.is_blocking()))?,
-            None => {
-                Check::StateLimit.inconclusive("no operator or state of that name could be read")
-            }
+            None => Check::StateLimit.inconclusive(
+                "flinkup could not read the size of any operator or state with this name",
+            ),
         };
         Some(finding.about(name))
     };
     limits.state_sizes.iter().filter_map(judge).collect()
 }
 
-fn against(
+fn compare_with_limit(
     check: Check,
     [old, new]: [Option<f64>; 2],
-    (limit, is_least): (Limit, bool),
+    (limit, is_minimum): (Limit, bool),
     unit: Unit,
 ) -> Finding {
     let (bound, origin) = match (limit, old) {
         (Limit::Figure(figure), _) => (figure, String::new()),
         (Limit::Times(times), Some(old)) => {
-            (times * old, format!(", {times} times {}", unit.show(old)))
+            (times * old, format!(", which is {times} times the old job's {}", unit.show(old)))
         }
         (Limit::Times(_), None) => {
-            return check.inconclusive("the old job's figure was not measured");
+            return check.inconclusive(
+                "the limit is relative to the old job, but the old job's value was not measured",
+            );
         }
     };
-    let Some(new) = new else { return check.inconclusive("it was not measured") };
-    let side = if is_least { "least" } else { "most" };
-    let message = format!("{} (at {side}: {}{origin})", unit.show(new), unit.show(bound));
-    let is_within = if is_least { new >= bound } else { new <= bound };
+    let Some(new) = new else { return check.inconclusive("the new job's value was not measured") };
+    let side = if is_minimum { "least" } else { "most" };
+    let message = format!(
+        "the new job's value is {} (limit: at {side} {}{origin})",
+        unit.show(new),
+        unit.show(bound)
+    );
+    let is_within = if is_minimum { new >= bound } else { new <= bound };
     if is_within { check.pass(message) } else { check.fail(message) }
 }

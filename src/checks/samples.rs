@@ -1,4 +1,4 @@
-//! Evidence for the checks' tests.
+//! Sample jobs, graphs and operators for the tests of the checks.
 
 use crate::base::JobId;
 use crate::flink::{Failure, JobState, JobSummary, Tasks, Vertex, VertexGraph};
@@ -25,7 +25,7 @@ pub fn failure(seconds_ago: i64) -> Failure {
     Failure { time: NOW - seconds_ago * 1000, cause: "Boom".to_owned(), blames_the_cluster: false }
 }
 
-/// Vertices by name, parallelism and slot sharing group. Each has max parallelism 8.
+/// Each vertex is given as its name, parallelism and slot sharing group. Its max parallelism is 8.
 pub fn graph(vertices: &[(&str, u32, &str)]) -> VertexGraph {
     let vertex = |&(name, parallelism, group): &(&str, u32, &str)| Vertex {
         id: name.to_owned(),

@@ -1,4 +1,4 @@
-//! Whether the job stays up.
+//! Checks whether the job keeps running without restarts.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -8,13 +8,14 @@ use crate::checks::{Check, Finding};
 use crate::flink::Failure;
 use crate::runbook::Limits;
 
-/// A job's restarts over many looks, since Flink's own history is short.
+/// A job's restarts, collected over many polls, because Flink keeps only a short history.
 #[derive(Default)]
 pub struct Tally {
     failures: BTreeMap<i64, Failure>,
-    /// Restores after the first. They include restarts for which Flink recorded no exception.
+    /// The number of restores after the first. It includes restarts for which Flink recorded no
+    /// exception.
     later_restores: u32,
-    forgiven: u32,
+    ignored: u32,
     /// The adaptive scheduler restores a job for each rescale, and records no exception for that.
     may_rescale: bool,
 }
@@ -29,21 +30,21 @@ impl Tally {
         self.later_restores = self.later_restores.max(restores.saturating_sub(1));
     }
 
-    /// Every restart, whoever is to blame.
+    /// The number of all restarts, whatever their cause.
     pub fn total(&self) -> u32 {
         self.later_restores.max(self.failures.len() as u32)
     }
 
-    /// Starts the count afresh.
+    /// Stops counting the restarts so far against the limit.
     pub fn forgive(&mut self) {
-        self.forgiven += self.counted();
+        self.ignored += self.counted();
     }
 
     pub fn latest_cause(&self) -> Option<&str> {
         self.failures.values().next_back().map(|failure| failure.cause.as_str())
     }
 
-    fn excused(&self) -> u32 {
+    fn caused_by_cluster(&self) -> u32 {
         self.failures.values().filter(|failure| failure.blames_the_cluster).count() as u32
     }
 
@@ -52,31 +53,35 @@ impl Tally {
     }
 
     fn counted(&self) -> u32 {
-        self.total().saturating_sub(self.excused() + self.rescales() + self.forgiven)
+        self.total().saturating_sub(self.caused_by_cluster() + self.rescales() + self.ignored)
     }
 }
 
-/// `steady` is how long the job is known to have been up with no restart.
+/// `steady` is how long the job is known to have run without a restart.
 pub fn judge(tally: &Tally, steady: Option<Duration>, limits: &Limits) -> Finding {
     let restarts = words::count(tally.counted(), "restart");
-    let mut message = format!("{restarts} (limit: {})", limits.max_restarts);
-    if tally.excused() > 0 {
-        message += &format!(", and {} after a lost TaskManager or JobManager", tally.excused());
+    let mut message = format!("the job has had {restarts} (limit: {})", limits.max_restarts);
+    if tally.caused_by_cluster() > 0 {
+        message += &format!(
+            ", and {} more after a lost TaskManager or JobManager",
+            tally.caused_by_cluster()
+        );
     }
     if tally.rescales() > 0 {
         message += &format!(", and {}", words::count(tally.rescales(), "rescale"));
     }
     let observe = words::duration(limits.observe);
     if tally.counted() > limits.max_restarts {
-        let own = tally.failures.values().rfind(|failure| !failure.blames_the_cluster);
-        let cause = own.map_or("Flink recorded no cause", |failure| &failure.cause);
+        let last_job_failure = tally.failures.values().rfind(|failure| !failure.blames_the_cluster);
+        let cause = last_job_failure.map_or("Flink recorded no cause", |failure| &failure.cause);
         Check::Restarts.fail(format!("{message}: {cause}"))
     } else if steady >= Some(limits.observe) {
-        Check::Restarts.pass(format!("{message}, and steady for {observe}"))
+        Check::Restarts.pass(format!("{message}, and has run steadily for {observe}"))
     } else {
         let steady = Duration::from_secs(steady.unwrap_or_default().as_secs());
         let steady = words::duration(steady);
-        Check::Restarts.inconclusive(format!("{message}, and steady for {steady} of {observe}"))
+        Check::Restarts
+            .inconclusive(format!("{message}, and has run steadily for {steady} of {observe}"))
     }
 }
 
@@ -117,7 +122,7 @@ mod tests {
     }
 
     #[test]
-    fn a_rescale_does_not_count_but_a_failure_beside_it_does() {
+    fn a_rescale_does_not_count_but_a_later_failure_does() {
         let mut tally = Tally::new(true);
         tally.add(Vec::new(), 2);
         assert_eq!(verdict(&tally, 30), Verdict::Pass);

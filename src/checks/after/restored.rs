@@ -1,6 +1,7 @@
-//! Whether the job started from the savepoint that it was given.
+//! Checks whether the job started from the savepoint that it was given.
 //!
-//! Flink 1.20 and later ignore a request field that they do not know, and start the job empty.
+//! Flink 1.20 and later ignore a request field that they do not know. The job then starts with no
+//! state, and Flink reports no error.
 
 use crate::checks::{Check, Finding};
 use crate::flink::{Checkpoints, JobSummary};
@@ -11,28 +12,35 @@ pub fn judge(expected: Option<&str>, job: &JobSummary, checkpoints: &Checkpoints
     let check = Check::Restored;
     let actual =
         checkpoints.restored.as_ref().and_then(|restored| restored.external_path.as_deref());
-    // A restart restores from the job's own checkpoint, and overwrites the record.
+    // After a restart, the job restores its own checkpoint, and Flink shows only that latest
+    // restore.
     let is_overwritten = (checkpoints.restored.as_ref())
         .is_some_and(|restored| checkpoints.restores > 1 || restored.is_checkpoint_of(&job.id));
     match (expected, actual) {
         (Some(expected), Some(actual)) if savepoint::same(expected, actual) => {
-            check.pass(format!("from {actual}"))
+            check.pass(format!("the job restored its state from {actual}"))
         }
         _ if is_overwritten => {
             check.inconclusive("the job has restarted, so Flink no longer shows its first restore")
         }
-        (Some(expected), Some(actual)) => check.fail(format!("from {actual}, and not {expected}")),
-        (None, Some(actual)) => check.fail(format!("from {actual}, but it was to start empty")),
-        // These statistics may be older than the restore. A checkpoint shows that they are not.
+        (Some(expected), Some(actual)) => check
+            .fail(format!("the job restored its state from {actual}, instead of from {expected}")),
+        (None, Some(actual)) => check.fail(format!(
+            "the job restored its state from {actual}, but it should have started empty"
+        )),
+        // Flink's cached statistics may be older than the restore. They are known to be newer only
+        // once they show a checkpoint.
         (_, None) if checkpoints.completed + checkpoints.in_progress == 0 => {
-            check.inconclusive("Flink shows no restore yet")
+            check.inconclusive("Flink has not reported a restore yet")
         }
-        (Some(expected), None) => check.fail(format!("the job started empty, not from {expected}")),
+        (Some(expected), None) => check
+            .fail(format!("the job started empty, instead of restoring its state from {expected}")),
         (None, None) => check.pass("the job started empty, as asked"),
     }
 }
 
-/// Only for the restore that `judge` has passed. `None` where this Flink does not show it.
+/// Call this only for a restore that has passed `judge`. Returns `None` if this Flink version does
+/// not report whether it claimed the savepoint.
 pub fn claim_mode(asked: ClaimMode, checkpoints: &Checkpoints) -> Option<Finding> {
     let check = Check::ClaimMode;
     Some(match (checkpoints.restored.as_ref()?.is_unclaimed?, asked) {
@@ -40,8 +48,8 @@ pub fn claim_mode(asked: ClaimMode, checkpoints: &Checkpoints) -> Option<Finding
         (false, ClaimMode::Claim) => check.pass("Flink has claimed the savepoint, as asked"),
         (false, _) => check
             .fail(format!(
-                "the job has restored with CLAIM, and not {}. Flink deletes the savepoint, so no \
-                 rollback to it is possible",
+                "the job has restored with CLAIM instead of {}. Flink will delete the savepoint, \
+                 so a rollback to it is not possible",
                 asked.in_flink()
             ))
             .hint(
@@ -58,7 +66,7 @@ mod tests {
     use crate::flink::{JobState, Restored};
 
     #[test]
-    fn only_that_very_savepoint_passes() {
+    fn only_the_expected_savepoint_passes() {
         let job = job("orders", JobState::Running);
         let own = format!("file:/checkpoints/{}/chk-9", job.id);
         let verdict = |actual: Option<&str>, restores, completed| {

@@ -1,6 +1,6 @@
-//! Whether the state came through, as far as sizes show it.
+//! Checks whether the state was restored, by comparing checkpoint sizes.
 //!
-//! These only warn: a window that closes or a TTL that expires changes a size too.
+//! These checks only warn, because the size also changes when a window closes or a TTL expires.
 
 use std::collections::HashMap;
 
@@ -9,20 +9,27 @@ use crate::checks::performance::OperatorSize;
 use crate::checks::{Check, Finding};
 use crate::flink::{StateSize, VertexSize};
 
-/// Below this, a checkpoint is mostly offsets and serializer snapshots, and a ratio means nothing.
+/// A difference below this size is ignored. Such a small checkpoint is mostly offsets and
+/// serializer snapshots, so the ratio of two sizes means nothing.
 const NOISE: u64 = 64 << 10;
 pub(super) const HAS_STATE: u64 = 1 << 10;
 
-pub(super) const OTHER_BACKEND: &str = "two state backends have no sizes to compare";
+pub(super) const OTHER_BACKEND: &str =
+    "the state backend has changed, and the sizes of different backends cannot be compared";
 
 pub(super) fn is_emptied(old: u64, new: u64) -> bool {
     new < old / 20
 }
 
-/// Both are full checkpoints. A canonical savepoint has another size altogether.
+/// `old` and `new` are both full checkpoint sizes. A canonical savepoint has a very different size,
+/// so it cannot be used for the comparison.
 pub fn judge(old: &StateSize, new: Option<&StateSize>, changes_backend: bool) -> Vec<Finding> {
     let Some(new) = new.filter(|_| !changes_backend) else {
-        let reason = if changes_backend { OTHER_BACKEND } else { "there is no new checkpoint" };
+        let reason = if changes_backend {
+            OTHER_BACKEND
+        } else {
+            "the new job has no checkpoint to compare"
+        };
         return vec![Check::StateSize.skipped(reason), Check::VertexState.skipped(reason)];
     };
     let mut findings = vec![total(old.bytes, new.bytes)];
@@ -31,20 +38,21 @@ pub fn judge(old: &StateSize, new: Option<&StateSize>, changes_backend: bool) ->
 }
 
 pub fn operator_sizes(old: Option<&StateSize>, new: &StateSize) -> Vec<OperatorSize> {
-    let holding = |vertex: &VertexSize| {
+    let size_of = |vertex: &VertexSize| {
         let before = old.and_then(|old| old.vertices.iter().find(|old| old.id == vertex.id));
         let (before, after) = (before.map(|old| old.bytes), Some(vertex.bytes));
         OperatorSize { operator: vertex.name.clone(), before, after, states: Default::default() }
     };
-    new.vertices.iter().map(holding).collect()
+    new.vertices.iter().map(size_of).collect()
 }
 
 fn total(old: u64, new: u64) -> Finding {
-    let message = format!("{}, against {} before", size(new), size(old));
+    let message =
+        format!("the new job's checkpoint has {}, and the old job's had {}", size(new), size(old));
     if old.abs_diff(new) < NOISE || (old / 2..=old.saturating_mul(2)).contains(&new) {
         Check::StateSize.pass(message)
     } else {
-        Check::StateSize.warn(format!("{message} (expected: half to double)"))
+        Check::StateSize.warn(format!("{message} (expected: between half and double the old size)"))
     }
 }
 
@@ -54,8 +62,12 @@ fn vertices(old: &StateSize, new: &StateSize) -> Vec<Finding> {
     let pairs: Vec<_> = stateful.iter().filter_map(|old| Some((old, *now.get(&old.id)?))).collect();
     let emptied: Vec<_> = (pairs.iter().filter(|(old, new)| is_emptied(old.bytes, *new)))
         .map(|(old, new)| {
-            let message =
-                format!("`{}` had {}, and now has {}", old.name, size(old.bytes), size(*new));
+            let message = format!(
+                "`{}` had {} of state, and now has only {}",
+                old.name,
+                size(old.bytes),
+                size(*new)
+            );
             Check::VertexState.warn(message).about(&old.name)
         })
         .collect();
@@ -64,10 +76,15 @@ fn vertices(old: &StateSize, new: &StateSize) -> Vec<Finding> {
     }
     let compared = words::count(pairs.len() as u64, "operator chain");
     vec![match (pairs.len(), stateful.len() - pairs.len()) {
-        (0, _) => Check::VertexState.skipped("no operator chain with state is in both jobs"),
-        (_, 0) => Check::VertexState.pass(format!("{compared} with state, and none near zero")),
-        (_, gone) => Check::VertexState.pass(format!(
-            "{compared} with state, and none near zero. Chained differently, so not compared: {gone}"
+        (0, _) => Check::VertexState.skipped(
+            "the two jobs have no stateful operator chain in common, so there are no sizes to \
+             compare",
+        ),
+        (_, 0) => Check::VertexState
+            .pass(format!("{compared} had state in the old job, and none is nearly empty now")),
+        (_, unmatched) => Check::VertexState.pass(format!(
+            "{compared} had state in the old job, and none is nearly empty now. {unmatched} more \
+             could not be compared, because the new job chains its operators differently"
         )),
     }]
 }

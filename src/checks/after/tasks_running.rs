@@ -1,4 +1,4 @@
-//! Whether every task runs, or has finished its bounded input.
+//! Checks whether every task is running, or has finished its bounded input.
 
 use crate::checks::{Check, Finding};
 use crate::flink::{JobState, JobSummary, Tasks};
@@ -19,8 +19,8 @@ pub fn judge(job: &JobSummary, cause: Option<&str>) -> Finding {
             job.tasks.up(),
         )),
         _ if finished > 0 => {
-            check.pass(format!("{running} of {total} run, and {finished} finished"))
+            check.pass(format!("{running} of {total} tasks are running, and {finished} finished"))
         }
-        _ => check.pass(format!("{running} of {total} run")),
+        _ => check.pass(format!("{running} of {total} tasks are running")),
     }
 }

@@ -1,4 +1,5 @@
-//! Whether each argument and option reaches the job unchanged, where something else starts it.
+//! Checks whether each argument and option reaches the job unchanged, when a launch command, YARN
+//! or the Kubernetes operator starts the job.
 //!
 //! No message shows a value, since it can be a secret.
 
@@ -6,25 +7,31 @@ use crate::checks::{Check, Finding};
 use crate::flink::{Program, Version};
 use crate::graph::Undelivered;
 
-/// Linux allows no longer argument or variable, and a launch command gets all arguments in one.
-const LONGEST: usize = 128 << 10;
+/// Linux limits the length of one argument or environment variable to this size. A launch command
+/// gets all of the job's arguments in one of them.
+const MAX_LENGTH: usize = 128 << 10;
 
-/// For a launch command and for YARN's client.
+/// Checks that the values fit on a command line, for a launch command and for YARN's client.
 pub fn on_command_line(program: &Program) -> Option<Finding> {
     let mut all = program.args.iter().chain(program.config.values());
-    // Quoting for a shell can make a character four.
+    // Shell quoting turns each single quote into four characters.
     let quoted = |text: &String| text.len() + 3 * text.matches('\'').count() + 3;
-    if all.clone().map(quoted).sum::<usize>() >= LONGEST {
-        let message =
-            "the arguments and options are over the 128 KiB that a command line can carry";
-        return Some(Check::Arguments.fail(message).hint("put the long ones in a file"));
+    if all.clone().map(quoted).sum::<usize>() >= MAX_LENGTH {
+        let message = "the arguments and options are longer than the 128 KiB that a command line \
+                       can hold";
+        return Some(Check::Arguments.fail(message).hint("put the long values in a file"));
     }
     all.any(|text| text.contains('\0')).then(|| {
-        Check::Arguments.fail("an argument or an option has a NUL, which no command line can carry")
+        Check::Arguments.fail(
+            "an argument or an option contains a NUL character, which cannot be passed on a \
+             command line",
+        )
     })
 }
 
-/// What the operator's `flink-conf.yaml` would cut short. `running` has been through it already.
+/// Finds the values that would be truncated in the `flink-conf.yaml` that the Kubernetes operator
+/// writes. Values that `running` also has are skipped, because they have already passed through
+/// that file.
 pub fn cut_by_old_format(program: &Program, running: Option<&Program>) -> Undelivered {
     let is_cut = |text: &String| text.contains(['#', '\n', '\r']);
     let is_new_arg = |arg: &String| running.is_none_or(|it| !it.args.contains(arg));
@@ -41,7 +48,8 @@ pub fn judge(jar: &str, flink: &Version, Undelivered { args, config }: &Undelive
     let args = args.iter().map(|index| format!("argument {}", index + 1));
     let places: Vec<_> = args.chain(config.iter().map(|key| format!("option `{key}`"))).collect();
     if places.is_empty() {
-        return Check::Arguments.pass(format!("those of {jar} reach the job unchanged"));
+        return Check::Arguments
+            .pass(format!("the arguments and options of {jar} reach the job unchanged"));
     }
     Check::Arguments
         .fail(format!(
@@ -51,7 +59,7 @@ pub fn judge(jar: &str, flink: &Version, Undelivered { args, config }: &Undelive
         ))
         .hint(
             "flink-conf.yaml cannot hold `#`, a line break, a space at either end or text outside \
-             ASCII. Encode the value, or use a Flink with config.yaml",
+             ASCII. Encode the value, or use a Flink version that reads config.yaml",
         )
 }
 
@@ -64,8 +72,8 @@ mod tests {
     }
 
     #[test]
-    fn a_command_line_carries_neither_a_nul_nor_too_much() {
-        let long = "x".repeat(LONGEST);
+    fn a_nul_or_an_overlong_command_line_is_refused() {
+        let long = "x".repeat(MAX_LENGTH);
         let is_refused = |arg| on_command_line(&program(&["--name", arg])).is_some();
         assert_eq!(["a#b\n", "a\0b", &long].map(is_refused), [false, true, true]);
     }

@@ -1,7 +1,7 @@
-//! Whether a savepoint can get through the job in good time.
+//! Checks whether backpressure would delay the savepoint.
 //!
-//! A savepoint is always aligned, so it waits behind every record that is queued. If it expires, the
-//! job restarts.
+//! A savepoint is always aligned, so it has to wait until every queued record has been processed.
+//! If the savepoint times out, the job restarts.
 
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use crate::base::words::duration;
 use crate::checks::{Check, Finding};
 use crate::flink::{Checkpoints, JobSummary, Settings};
 
-/// Flink's own dashboard calls more than this "high".
+/// Flink's web UI shows backpressure above this share as "high".
 const HIGH: f64 = 0.5;
 const RECENT_CHECKPOINTS: usize = 3;
 
-/// `share` is the largest share of its time that any task is backpressured.
+/// `share` is the share of time for which the most backpressured task is backpressured.
 pub fn judge(
     job: &JobSummary,
     settings: Option<&Settings>,
@@ -28,10 +28,11 @@ pub fn judge(
     let is_slow = slowest.zip(settings).is_some_and(|(time, it)| time > it.timeout / 2);
 
     let mut facts = vec![match share {
-        Some(share) => {
-            format!("a task is backpressured for up to {:.0}% of its time", 100.0 * share)
-        }
-        None => "Flink shows no metric of backpressure".to_owned(),
+        Some(share) => format!(
+            "the most backpressured task is backpressured for {:.0}% of the time",
+            100.0 * share
+        ),
+        None => "Flink reports no backpressure metric".to_owned(),
     }];
     facts.extend(has_expired.then(|| "the last checkpoint has expired".to_owned()));
     facts.extend(slowest.map(|time| format!("checkpoints take up to {}", duration(time))));
@@ -49,8 +50,8 @@ pub fn judge(
     let timeout = settings.map(|it| format!(" after {}", duration(it.timeout))).unwrap_or_default();
     Check::Backpressure
         .warn(format!(
-            "{facts}. {unaligned} savepoint waits behind every queued record, so the downtime is \
-             unknown. If it expires{timeout}, the job restarts"
+            "{facts}. {unaligned} savepoint has to wait for every queued record, so flinkup cannot \
+             estimate the downtime. If the savepoint times out{timeout}, the job restarts"
         ))
         .hint("wait until the job has caught up, or add `--from-checkpoint`")
 }

@@ -1,53 +1,61 @@
-//! The changelog backend cannot restore with NO_CLAIM, because it cannot be made to take the full
-//! checkpoint that this mode begins with. LEGACY needs none, and does not delete the snapshot either.
+//! Checks how a build that uses the changelog state backend can restore.
+//!
+//! That backend cannot restore with NO_CLAIM, because NO_CLAIM begins with a forced full
+//! checkpoint, which the backend does not support. LEGACY needs no full checkpoint, and it does not
+//! delete the snapshot either.
 
 use std::collections::BTreeMap;
 
 use crate::checks::{Check, Finding};
 
-/// For a build that the probe cannot look into. `None` if its options do not say.
+/// Whether the options turn the changelog backend on, for a build that the probe cannot inspect.
+/// Returns `None` if the options do not set it.
 pub fn is_enabled_by(config: &BTreeMap<String, String>) -> Option<bool> {
     let keys = ["state.changelog.enabled", "state.backend.changelog.enabled"];
     keys.iter().find_map(|key| config.get(*key)).map(|it| it.trim().eq_ignore_ascii_case("true"))
 }
 
-/// flinkup starts the job with LEGACY. `is_canonical` is about the snapshot that it restores.
+/// Judges a start with LEGACY. `is_canonical` is true if the job restores a canonical savepoint.
 pub fn judge(jar: &str, has_legacy_mode: bool, is_canonical: bool) -> Finding {
     let (check, reason) = (Check::Changelog, cannot_restore(jar));
     if !has_legacy_mode {
         return check.fail(format!("{reason}, and this Flink has no LEGACY mode")).hint(
-            "set `state.changelog.enabled: false` in `to.config`, or give the rollback point up \
-             with `claim-mode: claim`",
+            "set `state.changelog.enabled: false` in `to.config`, or set `claim-mode: claim` and \
+             lose the rollback point",
         );
     }
-    let message = format!("{reason}. It starts with LEGACY, which leaves the snapshot in place");
+    let message =
+        format!("{reason}. flinkup starts it with LEGACY, which does not delete the snapshot");
     match is_canonical {
         true => check.pass(message),
         false => check
             .warn(format!(
-                "{message}. Keep that snapshot: unless it is a canonical savepoint, the job's \
-                 checkpoints can refer to its files"
+                "{message}. Do not delete that snapshot yourself: unless it is a canonical \
+                 savepoint, the job's checkpoints can refer to its files"
             ))
             .hint(
-                "prefer a canonical savepoint. After a native one, the job may be unable to \
-                 checkpoint, or its checkpoints may name files that do not exist",
+                "use a canonical savepoint if you can. After a native savepoint, the job may be \
+                 unable to checkpoint, or its checkpoints may refer to files that do not exist",
             ),
     }
 }
 
-/// The job that ends has no changelog, and the runbook asks for a native savepoint of it.
+/// The failure for a runbook that asks for a native savepoint of an old job with no changelog, when
+/// the new build uses the changelog backend.
 pub fn needs_canonical(jar: &str) -> Finding {
     Check::Changelog
         .fail(format!(
-            "{jar} uses the changelog backend, which cannot checkpoint reliably after a native savepoint"
+            "{jar} uses the changelog backend, which cannot checkpoint reliably after a native \
+             savepoint"
         ))
         .hint("remove `savepoints.format`")
 }
 
-/// The operator takes the claim mode from the resource, which flinkup does not change for this.
+/// The Kubernetes operator takes the claim mode from the resource's spec, and flinkup does not
+/// change that setting, so the user has to.
 pub fn needs_mode_in_spec(jar: &str) -> Finding {
     Check::Changelog
-        .fail(format!("{}, and its spec names no other claim mode", cannot_restore(jar)))
+        .fail(format!("{}, and the resource's spec sets no other claim mode", cannot_restore(jar)))
         .hint("set `execution.savepoint-restore-mode: LEGACY` on the resource, and then upgrade")
 }
 

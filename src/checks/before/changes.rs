@@ -1,4 +1,4 @@
-//! What changes between two releases, and whether that is too much at once.
+//! Lists what changes between two releases, and checks whether too much changes at once.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,7 +13,8 @@ use crate::graph::{JobGraph, Operator};
 pub struct Change {
     pub kind: Kind,
     pub subject: String,
-    /// Missing for what is added, as `to` is for what is removed.
+    /// `None` for something that is added. In the same way, `to` is `None` for something that is
+    /// removed.
     pub from: Option<String>,
     pub to: Option<String>,
 }
@@ -29,7 +30,7 @@ pub enum Kind {
     Checkpointing,
 }
 
-/// One side of the comparison. What is missing on either side is not compared.
+/// One side of the comparison. A value that is missing on either side is not compared.
 pub struct Release<'a> {
     pub runtime: &'a Runtime,
     pub settings: Option<&'a Settings>,
@@ -78,7 +79,8 @@ impl Changes {
         }
     }
 
-    /// `rescale` is the job's own change of parallelism, which most operators follow.
+    /// `rescale` is the job's old and new parallelism. An operator that only follows that change is
+    /// not listed.
     fn operators(&mut self, old: &JobGraph, new: &JobGraph, rescale: [u32; 2]) {
         let mut removed: HashMap<_, _> = old.operators.iter().map(|op| (op.id, op)).collect();
         let subject = |operator: &Operator| format!("operator `{}`", operator.label());
@@ -116,19 +118,32 @@ fn settings(settings: &Settings) -> [(&'static str, String); 7] {
     ]
 }
 
-/// If such a release fails, nobody can tell which half is to blame. `None` if the runtime stays.
+/// Warns about a release that changes both the runtime and the set of operators. If that release
+/// fails, it is hard to tell which change caused the failure. Returns `None` if the runtime does
+/// not change.
 pub fn mixed(changes: &[Change], knows_both_graphs: bool) -> Option<Finding> {
     let runtime = &changes.iter().find(|change| change.kind == Kind::Runtime)?.subject;
-    let reshapes = |c: &&Change| c.kind == Kind::Operator && (c.from.is_none() || c.to.is_none());
+    let adds_or_removes_operator =
+        |c: &&Change| c.kind == Kind::Operator && (c.from.is_none() || c.to.is_none());
     let check = Check::MixedChange;
-    Some(match changes.iter().filter(reshapes).count() as u64 {
-        0 if knows_both_graphs => check.pass(format!("{runtime} changes, and the graph does not")),
-        0 => check.inconclusive(format!("{runtime} changes, and the old graph is unknown")),
+    Some(match changes.iter().filter(adds_or_removes_operator).count() as u64 {
+        0 if knows_both_graphs => check
+            .pass(format!("the {runtime} version changes, and no operator is added or removed")),
+        0 => check.inconclusive(format!(
+            "the {runtime} version changes, and flinkup cannot tell whether the operators change \
+             too, because the old graph is unknown"
+        )),
         count => {
             let operators = words::count(count, "operator");
             check
-                .warn(format!("one release changes {runtime}, and adds or removes {operators}"))
-                .hint("move the unchanged job first, and change its graph in a release of its own")
+                .warn(format!(
+                    "this release changes {runtime}, and adds or removes {operators} at the same \
+                     time"
+                ))
+                .hint(
+                    "first move the unchanged job to the new version, and then change its graph in \
+                     a separate release",
+                )
         }
     })
 }

@@ -1,4 +1,6 @@
-//! `--from-checkpoint` cancels the job, and by default Flink then deletes its checkpoints.
+//! Checks that the job's last checkpoint is kept after the job ends.
+//!
+//! `--from-checkpoint` cancels the job, and by default Flink then deletes the job's checkpoints.
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
@@ -10,11 +12,17 @@ pub fn judge(job: &JobSummary, settings: Option<&Settings>, checkpoints: &Checkp
         kept.enabled && (job.state == JobState::Failed || !kept.delete_on_cancellation)
     });
     match (&checkpoints.latest, latest_path(checkpoints)) {
-        // Asked first: a job that has no checkpoint now may complete one before it is cancelled.
+        // This case comes first, because a job that has no checkpoint now may complete one before
+        // it is cancelled.
         _ if !is_kept => check
-            .fail("Flink deletes this job's checkpoints when it ends: it lacks RETAIN_ON_CANCELLATION")
+            .fail(
+                "Flink deletes this job's checkpoints when the job ends, because \
+                 RETAIN_ON_CANCELLATION is not set",
+            )
             .hint("do not cancel the job. Let it recover, and upgrade with a savepoint"),
-        (_, None) => check.fail("the job has no checkpoint on storage"),
+        (_, None) => {
+            check.fail("the job has no checkpoint in storage that the new job could restore")
+        }
         (Some(latest), Some(_)) => check.warn(format!(
             "checkpoint {} is retained. The input of the last {} will be read again",
             latest.id,
@@ -26,7 +34,7 @@ pub fn judge(job: &JobSummary, settings: Option<&Settings>, checkpoints: &Checkp
     }
 }
 
-/// Where the job itself would restart from.
+/// The path of the snapshot that the job would restore if it restarted now.
 pub fn latest_path(checkpoints: &Checkpoints) -> Option<&str> {
     match &checkpoints.latest {
         Some(latest) => latest.path(),

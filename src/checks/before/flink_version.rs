@@ -1,4 +1,5 @@
-//! State moves to a later Flink, and never to an earlier one.
+//! Checks the change of Flink version. A later Flink can restore the state of an earlier one, but
+//! an earlier Flink cannot restore the state of a later one.
 
 use crate::checks::{Check, Finding};
 use crate::flink::Version;
@@ -8,7 +9,7 @@ use crate::savepoint::Snapshot;
 #[derive(Clone, Copy)]
 pub enum Writer<'a> {
     Cluster(&'a Version),
-    /// It shows only the major version.
+    /// A snapshot shows only the major version of the Flink that wrote it.
     Of(&'a Snapshot),
 }
 
@@ -28,7 +29,9 @@ pub fn crosses_major(writer: Writer, reader: &Version) -> bool {
 pub fn judge(writer: Writer, reader: &Version) -> Finding {
     let check = Check::FlinkVersion;
     let (old, is_downgrade) = match writer {
-        Writer::Cluster(old) if old == reader => return check.pass(format!("stays at {reader}")),
+        Writer::Cluster(old) if old == reader => {
+            return check.pass(format!("the Flink version stays at {reader}"));
+        }
         Writer::Cluster(old) => {
             (old.to_string(), old.line().zip(reader.line()).map(|(old, new)| new < old))
         }
@@ -39,14 +42,22 @@ pub fn judge(writer: Writer, reader: &Version) -> Finding {
     };
     let change = format!("from {old} to {reader}");
     match is_downgrade {
-        None => check.inconclusive(format!("{change}, which cannot be put in order")),
+        None => check.inconclusive(format!(
+            "the Flink version changes {change}, and flinkup cannot tell which of the two is later"
+        )),
         Some(true) => check
-            .fail(format!("{change} is a downgrade, and Flink restores state only forward"))
+            .fail(format!(
+                "going {change} is a downgrade, and an earlier Flink cannot restore the state of a \
+                 later one"
+            ))
             .hint("to return to the old Flink, roll back to a savepoint that it wrote"),
-        Some(false) if crosses_major(writer, reader) => {
-            check.warn(format!("{change}: Flink does not promise that state survives this move"))
+        Some(false) if crosses_major(writer, reader) => check.warn(format!(
+            "the Flink version changes {change}, and Flink does not promise that state is \
+             compatible across major versions"
+        )),
+        Some(false) => {
+            check.pass(format!("the Flink version changes {change}, which can restore the state"))
         }
-        Some(false) => check.pass(change),
     }
 }
 

@@ -1,4 +1,4 @@
-//! Whether a jar's `main()` builds a graph, and under which name.
+//! Checks whether a jar's `main()` builds a job graph, and which name the job gets.
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
@@ -10,19 +10,22 @@ pub fn builds(check: Check, jar: &str, graph: Result<&VertexGraph, &String>) -> 
     match graph {
         Ok(graph) => {
             let chains = words::count(graph.vertices.len() as u64, "operator chain");
-            check.pass(format!("{jar} builds a graph of {chains}"))
+            check.pass(format!("the main() of {jar} builds a job graph with {chains}"))
         }
-        Err(cause) => check.fail(format!("{jar} builds no graph: {cause}")),
+        Err(cause) => check.fail(format!("the main() of {jar} did not build a job graph: {cause}")),
     }
 }
 
-/// The next run finds the job by its name, unless it has this journal.
+/// Checks that the new job's name matches the runbook. A later run that does not have this journal
+/// can find the job only by its name.
 pub fn name(selector: &JobSelector, graph: &VertexGraph) -> Finding {
     let name = &graph.job_name;
     if selector.matches(name) {
         return Check::JobName.pass(format!("the new job will be named `{name}`"));
     }
     Check::JobName
-        .warn(format!("the new job will be named `{name}`, but the runbook is for one {selector}"))
-        .hint("where the name holds a version, use `job-pattern`")
+        .warn(format!(
+            "the new job will be named `{name}`, but the runbook looks for a job {selector}"
+        ))
+        .hint("if the job's name contains a version, use `job-pattern`")
 }

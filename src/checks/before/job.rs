@@ -1,11 +1,12 @@
-//! Which job is meant.
+//! Finds the job that a command applies to, and checks that no second copy of it runs.
 
 use crate::base::{JobId, words};
 use crate::checks::{Check, Finding};
 use crate::flink::JobSummary;
 use crate::runbook::JobSelector;
 
-/// Picks one of `candidates`, or says why not. `all` is the cluster's whole list.
+/// Picks one of `candidates`, or explains in the finding why none was picked. `all` lists every job
+/// on the cluster.
 pub fn found<'a>(
     selector: &JobSelector,
     candidates: &[&'a JobSummary],
@@ -16,7 +17,10 @@ pub fn found<'a>(
     let picked: Vec<_> = candidates.iter().copied().filter(is_wanted).collect();
     let finding = match (&picked[..], wanted) {
         ([job], _) => {
-            return (Some(job), Check::JobFound.pass(format!("`{}` is job {}", job.name, job.id)));
+            return (
+                Some(job),
+                Check::JobFound.pass(format!("`{}` was found as job {}", job.name, job.id)),
+            );
         }
         ([], Some(id)) => Check::JobFound.fail(format!("{id} is not a running job {selector}")),
         ([], None) => none_runs(selector, all),
@@ -31,7 +35,7 @@ fn none_runs(selector: &JobSelector, all: &[JobSummary]) -> Finding {
     let message = format!("no job {selector} is running");
     if let Some(last) = all.iter().find(|job| selector.matches(&job.name)) {
         return Check::JobFound
-            .fail(format!("{message}: the last, {}, is {}", last.id, last.state));
+            .fail(format!("{message}: the most recent one, {}, is {}", last.id, last.state));
     }
     let live = all.iter().filter(|job| job.is_live()).map(|job| job.name.as_str());
     match selector {
@@ -42,17 +46,17 @@ fn none_runs(selector: &JobSelector, all: &[JobSummary]) -> Finding {
     }
 }
 
-/// A first start must not put a second job beside a running one.
+/// Checks that the job does not run yet, so that a first start does not create a second copy.
 pub fn absent(selector: &JobSelector, candidates: &[&JobSummary]) -> Finding {
     if candidates.is_empty() {
         return Check::JobAbsent.pass(format!("no job {selector} is running"));
     }
     Check::JobAbsent
         .fail(format!("a job {selector} is already running: {}", ids(candidates)))
-        .hint("`flinkup upgrade` replaces a running job")
+        .hint("to replace a running job, use `flinkup upgrade` instead")
 }
 
-/// Nor must a move.
+/// The same check as `absent`, for the cluster that a job is moved to.
 pub fn absent_there(selector: &JobSelector, candidates: &[&JobSummary]) -> Finding {
     let finding = absent(selector, candidates);
     Finding {
@@ -62,11 +66,15 @@ pub fn absent_there(selector: &JobSelector, candidates: &[&JobSummary]) -> Findi
     }
 }
 
-/// The journal has the job on a cluster that gives no answer, and it runs on no other.
-pub fn elsewhere(silence: &str) -> Finding {
+/// The failure for a job that the journal places on a cluster that does not answer, and that runs
+/// on no other cluster.
+pub fn elsewhere(cause: &str) -> Finding {
     Check::OtherCluster
-        .fail(format!("the job may still run on the cluster that it was moved to: {silence}"))
-        .hint("once you know that nothing runs there, name `other-cluster` in `accept`")
+        .fail(format!("the job may still run on the cluster that it was moved to: {cause}"))
+        .hint(
+            "make sure that the job is not running on that cluster, and then add `other-cluster` \
+             to `accept`",
+        )
 }
 
 fn ids(jobs: &[&JobSummary]) -> String {

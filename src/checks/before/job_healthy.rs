@@ -1,6 +1,7 @@
-//! Whether a job is well enough to take a savepoint.
+//! Checks whether a job is healthy enough to take a savepoint.
 //!
-//! RUNNING proves little: a job in a restart loop shows it half of the time.
+//! The status RUNNING is not enough, because a job in a restart loop has that status about half of
+//! the time.
 
 use std::time::Duration;
 
@@ -8,46 +9,48 @@ use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::flink::{Checkpoints, Failure, JobSummary};
 
-/// Two failures this close to now make a loop.
-const LOOP: Duration = Duration::from_secs(60);
-const WORTH_A_WARNING: Duration = Duration::from_secs(600);
+/// Two failures within this time count as a restart loop.
+const RESTART_LOOP_WINDOW: Duration = Duration::from_secs(60);
+const WARNING_WINDOW: Duration = Duration::from_secs(600);
 
-/// `failures` come newest first.
+/// `failures` must be ordered newest first.
 pub fn judge(job: &JobSummary, failures: &[Failure], checkpoints: &Checkpoints) -> Finding {
     let within = |span| failures.iter().filter(|failure| job.since(failure.time) < span).count();
-    let last = match failures.first() {
-        Some(failure) if within(WORTH_A_WARNING) > 0 => {
-            format!(
-                ". It failed {} ago: {}",
-                words::duration(job.since(failure.time)),
-                failure.cause
-            )
-        }
+    let last_failure = match failures.first() {
+        Some(failure) if within(WARNING_WINDOW) > 0 => format!(
+            ". It failed {} ago: {}",
+            words::duration(job.since(failure.time)),
+            failure.cause
+        ),
         _ => String::new(),
     };
     let up = job.tasks.up();
     let tasks = format!("{}, with {up} of {} tasks up", job.state, job.tasks.total);
     if !job.is_up() {
-        Check::JobHealthy.fail(format!("the job is {tasks}{last}"))
-    } else if within(LOOP) > 1 {
-        let times = within(LOOP);
-        Check::JobHealthy.fail(format!("the job has restarted {times} times in a minute{last}"))
-    } else if !last.is_empty() {
-        Check::JobHealthy.warn(format!("{tasks}{last}"))
+        Check::JobHealthy.fail(format!("the job is {tasks}{last_failure}"))
+    } else if within(RESTART_LOOP_WINDOW) > 1 {
+        let times = within(RESTART_LOOP_WINDOW);
+        Check::JobHealthy
+            .fail(format!("the job has restarted {times} times in the last minute{last_failure}"))
+    } else if !last_failure.is_empty() {
+        Check::JobHealthy.warn(format!("the job is {tasks}{last_failure}"))
     } else if let (Some(cause), Some(_)) = (&checkpoints.failing, &checkpoints.latest) {
-        // Before the first success, a failure is normal: the tasks were still starting.
-        Check::JobHealthy.warn(format!("{tasks}, but its last checkpoint failed: {cause}"))
+        // Before the first completed checkpoint, a failed one is normal, because the tasks were
+        // still starting.
+        Check::JobHealthy
+            .warn(format!("the job is {tasks}, but its last checkpoint failed: {cause}"))
     } else {
-        Check::JobHealthy.pass(format!("{tasks}, and no recent restart"))
+        Check::JobHealthy.pass(format!("the job is {tasks}, and has not restarted recently"))
     }
 }
 
-/// Whether a rollback can expect a savepoint of this job. If not, it cancels the job.
+/// Whether a savepoint of this job is likely to succeed. If not, a rollback cancels the job
+/// instead.
 pub fn is_steady(job: &JobSummary, failures: &[Failure], checkpoints: &Checkpoints) -> bool {
     job.is_up()
         && checkpoints.completed_by(&job.id) > 0
         && checkpoints.failing.is_none()
-        && failures.iter().all(|failure| job.since(failure.time) >= LOOP)
+        && failures.iter().all(|failure| job.since(failure.time) >= RESTART_LOOP_WINDOW)
 }
 
 #[cfg(test)]
@@ -58,7 +61,7 @@ mod tests {
     use crate::flink::JobState;
 
     #[test]
-    fn a_loop_fails_and_a_blip_warns() {
+    fn a_restart_loop_fails_and_a_single_recent_failure_warns() {
         let verdict = |state, ago: &[i64]| {
             let failures: Vec<_> = ago.iter().map(|&seconds| failure(seconds)).collect();
             judge(&job("orders", state), &failures, &Checkpoints::default()).verdict

@@ -1,26 +1,26 @@
-//! What a build's `main()` does besides building a graph, and whether it can run without harm.
+//! Checks what a build's `main()` does besides building a job graph, and whether it is safe to run.
 
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::graph::{EffectiveOptions, MainRun, Metaspace};
 use crate::runbook::ClaimMode;
 
-/// Planning a SQL job for the first time loads about this much.
+/// The first planning of a SQL job uses about this much metaspace.
 const METASPACE_NEEDED: u64 = 48 << 20;
 
-/// Without the launcher, nothing keeps a `main()` from ending or blocking the JobManager.
+/// Without the launcher, nothing prevents a `main()` from shutting down or blocking the JobManager.
 pub fn unguarded(cause: &str) -> Finding {
     Check::Launcher.fail(format!("flinkup's launcher cannot run on this cluster: {cause}")).hint(
-        "to run main() directly, where a System.exit() ends the JobManager, name `launcher` in \
-         `accept`",
+        "to let Flink run main() directly, add `launcher` to `accept`. A System.exit() in main() \
+         then shuts the JobManager down",
     )
 }
 
-/// The figure includes classes that the next full garbage collection would unload.
+/// `used` includes classes that the next full garbage collection would unload.
 pub fn metaspace(Metaspace { used, limit }: Metaspace) -> Finding {
     let [left, needed] = [limit.saturating_sub(used), METASPACE_NEEDED];
     let message = format!(
-        "the JobManager has {} of {} left (needed: {})",
+        "the JobManager's metaspace has {} of {} left (needed: {})",
         words::size(left),
         words::size(limit),
         words::size(needed)
@@ -29,11 +29,16 @@ pub fn metaspace(Metaspace { used, limit }: Metaspace) -> Finding {
         return Check::Metaspace.pass(message);
     }
     Check::Metaspace
-        .warn(format!("{message}. Each run of a main() loads its classes there"))
-        .hint("raise `jobmanager.memory.jvm-metaspace.size`, or read jars here with `flink-home`")
+        .warn(format!(
+            "{message}. Each run of a main() loads the build's classes into the metaspace"
+        ))
+        .hint(
+            "raise `jobmanager.memory.jvm-metaspace.size`, or set `flink-home` so that flinkup \
+             builds job graphs on this machine",
+        )
 }
 
-/// `None` for a `main()` that has executed one job, and has then ended.
+/// Returns `None` if `main()` executed one job and then ended.
 pub fn single_job(jar: &str, main: &MainRun) -> Option<Finding> {
     let finding = match &main.jobs[..] {
         [first, second, ..] => Check::SingleJob
@@ -44,16 +49,16 @@ pub fn single_job(jar: &str, main: &MainRun) -> Option<Finding> {
             .hint("give each job an entry class and a runbook of its own")
             .hint("in SQL, put all INSERT statements in one statement set"),
         _ if !main.has_ended => Check::SingleJob.warn(format!(
-            "the main() of {jar} keeps running after execute(). flinkup ends it, so a job that it \
-             would start later is lost"
+            "the main() of {jar} keeps running after execute(). flinkup ends main(), so any job \
+             that it would start later is not started"
         )),
         _ => return None,
     };
     Some(finding.about(jar))
 }
 
-/// `is_enforced`: the launcher starts the job, and puts flinkup's settings back. `None` where
-/// `main()` sets nothing that differs from them.
+/// `is_enforced` is true if the launcher starts the job, and so overrides what `main()` sets with
+/// flinkup's settings. Returns `None` if `main()` sets nothing that differs from those settings.
 pub fn restore_settings(
     jar: &str,
     options: &EffectiveOptions,
@@ -68,12 +73,16 @@ pub fn restore_settings(
     let message = format!("the main() of {jar} sets {}", words::quoted(&own));
     let finding = match is_enforced {
         _ if own.is_empty() => return None,
-        true => {
-            Check::RestoreSettings.warn(format!("{message}. flinkup's own settings replace that"))
-        }
+        true => Check::RestoreSettings
+            .warn(format!("{message}, but flinkup overrides that with its own restore settings")),
         false => Check::RestoreSettings
-            .fail(format!("{message}, which would replace flinkup's settings on this target"))
-            .hint("remove that from the job's code, and let whoever starts the job choose"),
+            .fail(format!(
+                "{message}. On this target, that would override flinkup's restore settings"
+            ))
+            .hint(
+                "remove that setting from the job's code, so that the tool that starts the job can \
+                 choose it",
+            ),
     };
     Some(finding.about(jar))
 }

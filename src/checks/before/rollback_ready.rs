@@ -1,50 +1,55 @@
-//! Whether there is a way back, before the stop.
+//! Checks, before the stop, that a rollback will be possible.
 
 use crate::base::{Problem, RunId};
 use crate::checks::{Check, Finding};
 use crate::runbook::ClaimMode;
 
-/// How flinkup knows the build that runs now. REST never shows a job's jar or arguments.
+/// Where flinkup learns which build is running. Flink's REST API does not show a job's jar or
+/// arguments.
 pub enum OldBuildSource<'a> {
-    /// This run started the job.
+    /// The journal records that `run` started the job.
     Journal {
         run: &'a RunId,
         jar: &'a str,
     },
-    /// The runbook's `from` says so.
+    /// The runbook's `from` describes the build.
     Runbook {
         jar: &'a str,
     },
-    /// The resource says so.
+    /// The spec of the Kubernetes resource describes the build.
     Resource,
     /// The build is known, but cannot be started.
     Unusable(Problem),
     None,
 }
 
-pub fn judge(knowledge: OldBuildSource, claim_mode: ClaimMode) -> Finding {
+pub fn judge(source: OldBuildSource, claim_mode: ClaimMode) -> Finding {
     let check = Check::RollbackReady;
-    let or_accept = "to go on with no way back, name `rollback-ready` in `accept`";
-    match knowledge {
+    let or_accept = "to continue although a rollback will not be possible, add `rollback-ready` to \
+                     `accept`";
+    match source {
         _ if claim_mode == ClaimMode::Claim => check
-            .fail(
-                "`claim-mode: claim` lets the new job delete the savepoint, which is the way back",
-            )
+            .fail("`claim-mode: claim` lets the new job delete the savepoint that a rollback needs")
             .hint(or_accept),
         OldBuildSource::None => check
-            .fail("flinkup did not start this job, and the runbook has no `from`")
-            .hint("add `from`, with the jar and the arguments that run now")
+            .fail(
+                "flinkup does not know which build a rollback should start: it did not start this \
+                 job, and the runbook has no `from`",
+            )
+            .hint("add `from`, with the jar and the arguments of the running job")
             .hint(or_accept),
         OldBuildSource::Unusable(Problem { message, hints, .. }) => {
             Finding { hints, ..check.fail(message) }.hint(or_accept)
         }
-        OldBuildSource::Journal { run, jar } => {
-            check.pass(format!("run {run} started this job from {jar}, and kept that build"))
-        }
-        OldBuildSource::Resource => check
-            .pass("the run records the spec. Its image and its jar have to stay where they are"),
+        OldBuildSource::Journal { run, jar } => check.pass(format!(
+            "run {run} started this job from {jar}, and kept that build for a rollback"
+        )),
+        OldBuildSource::Resource => check.pass(
+            "flinkup records the current spec for a rollback. Do not remove or overwrite its image \
+             or its jar",
+        ),
         OldBuildSource::Runbook { jar } => {
-            check.pass(format!("`from` names {jar}, and a run keeps it"))
+            check.pass(format!("`from` names {jar}, and flinkup keeps a copy of it for a rollback"))
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Where a savepoint goes, and whether one that is to be restored is there and recent.
+//! Checks the savepoint directory, and whether a savepoint that will be restored exists and is
+//! recent.
 
 use std::time::Duration;
 
@@ -6,41 +7,50 @@ use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::savepoint::{self, SavepointPresence};
 
-const OLDEST: Duration = Duration::from_secs(24 * 3600);
+const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
 
 pub fn directory(dir: Option<&str>) -> Finding {
     match dir {
         None => Check::SavepointDir
             .fail("neither the runbook nor the cluster names a savepoint directory")
             .hint("set `savepoints.dir` to a directory that every TaskManager can reach"),
-        Some(dir) if savepoint::is_local(dir) => Check::SavepointDir
-            .warn(format!("{dir} is local disk: it works only if every node mounts it")),
-        Some(dir) => Check::SavepointDir.pass(format!("savepoints go to {dir}")),
+        Some(dir) if savepoint::is_local(dir) => Check::SavepointDir.warn(format!(
+            "{dir} is on a local disk, which works only if every node mounts the same directory"
+        )),
+        Some(dir) => Check::SavepointDir.pass(format!("savepoints will be written to {dir}")),
     }
 }
 
-/// What a cluster made of a file: the outer error if it could not be asked, the inner if it failed.
+/// The result of asking a cluster to access a file. The outer error means that the cluster could
+/// not be asked. The inner error means that the access failed.
 pub type ProbeResult<T = ()> = Result<Result<T, String>, String>;
 
-/// The old cluster has written a file in `dir`, and the one that restores has read it.
+/// `written` is the result of the old job's cluster writing a file in `dir`. `read` is the result
+/// of the new job's cluster reading that file.
 pub fn access(dir: &str, written: &ProbeResult, read: Option<&ProbeResult>) -> Finding {
     let check = Check::SavepointAccess;
     match (written, read) {
         (Ok(Err(cause)), _) => check
             .fail(format!("the job's cluster cannot write to {dir}: {cause}"))
             .hint("check `savepoints.dir`, and the cluster's file system plugins and credentials"),
-        (_, Some(Ok(Err(cause)))) => check
-            .fail(format!("the cluster that is to restore cannot read from {dir}: {cause}"))
-            .hint("choose a `savepoints.dir` that it can reach too, with its own credentials"),
-        (Err(cause), _) | (_, Some(Err(cause))) => {
-            check.inconclusive(format!("the cluster could not be asked: {cause}"))
+        (_, Some(Ok(Err(cause)))) => {
+            check.fail(format!("the new job's cluster cannot read from {dir}: {cause}")).hint(
+                "choose a `savepoints.dir` that the new job's cluster can also read, with its own \
+                 credentials",
+            )
         }
-        _ => check.pass("Flink wrote a file there, and read it where the new job will run"),
+        (Err(cause), _) | (_, Some(Err(cause))) => check.inconclusive(format!(
+            "flinkup could not ask the cluster to test the savepoint directory: {cause}"
+        )),
+        _ => check.pass(
+            "the job's cluster can write to the savepoint directory, and the new job's cluster can \
+             read from it",
+        ),
     }
 }
 
-/// `read` is the attempt of the cluster that is to restore it. `is_claimed`: a job has been given
-/// leave to delete it.
+/// `read` is the result of the restoring cluster's attempt to read the savepoint. `is_claimed` is
+/// true if a job has claimed the savepoint, which allows Flink to delete it.
 pub fn exists(
     path: &str,
     presence: &SavepointPresence,
@@ -49,9 +59,14 @@ pub fn exists(
 ) -> Finding {
     let check = Check::SavepointExists;
     match presence {
-        _ if is_claimed => check.fail(format!("{path} was claimed, so Flink deletes it")),
-        // The cluster has the last word, since this machine's view of a path may not be its own.
-        SavepointPresence::Missing if *read == Ok(Ok(())) => check.pass(format!("{path} is there")),
+        _ if is_claimed => check.fail(format!(
+            "{path} was claimed by a job, so Flink deletes it when that job no longer needs it"
+        )),
+        // The cluster's answer decides, because the same path may refer to a different place on
+        // this machine.
+        SavepointPresence::Missing if *read == Ok(Ok(())) => {
+            check.pass(format!("the savepoint {path} exists"))
+        }
         SavepointPresence::Missing => check.fail(format!("{path} does not exist")),
         SavepointPresence::NotASavepoint => check
             .fail(format!("{path} is not a savepoint: it has no valid `_metadata`"))
@@ -60,31 +75,31 @@ pub fn exists(
             check.fail(format!("the cluster cannot read {path}: {cause}"))
         }
         SavepointPresence::OutOfSight(reason) if read.is_err() => {
-            check.inconclusive(format!("{path} cannot be checked from here: {reason}"))
+            check.inconclusive(format!("this machine cannot check whether {path} exists: {reason}"))
         }
         SavepointPresence::Present { .. } | SavepointPresence::OutOfSight(_) => {
-            check.pass(format!("{path} is there"))
+            check.pass(format!("the savepoint {path} exists"))
         }
     }
 }
 
-/// `is_replayable`: every source is known to be able to read its input again.
+/// `is_replayable` is true if every source is known to be able to read its input again.
 pub fn age(age: Option<Duration>, is_replayable: bool, is_accepted: bool) -> Finding {
     let Some(age) = age else {
         return Check::SavepointAge.inconclusive("the savepoint's age is unknown");
     };
     let message = match is_replayable {
         true => format!("{} of input will be read again", words::duration(age)),
-        false => format!("the job goes back by {}", words::duration(age)),
+        false => format!("the job's state goes back by {}", words::duration(age)),
     };
-    if age <= OLDEST {
-        Check::SavepointAge.pass(format!("{message} (limit: a day)"))
+    if age <= MAX_AGE {
+        Check::SavepointAge.pass(format!("{message} (limit: one day)"))
     } else if is_accepted {
         Check::SavepointAge.warn(format!("{message}, as `--accept-replay` allows"))
     } else {
         Check::SavepointAge
             .fail(format!("the savepoint is over a day old: {message}"))
-            .hint("to go back that far, give `flinkup rollback` the flag `--accept-replay`")
+            .hint("to go back that far, add `--accept-replay` to `flinkup rollback`")
     }
 }
 

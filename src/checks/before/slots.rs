@@ -1,4 +1,4 @@
-//! Whether the new job fits.
+//! Checks whether the cluster has enough slots for the new job.
 
 use std::collections::HashMap;
 
@@ -6,29 +6,36 @@ use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::flink::{ClusterFacts, VertexGraph};
 
-/// `freed` is the graph of the job that ends first.
+/// `freed` is the graph of the old job, if that job ends and frees its slots before the new job
+/// starts.
 pub fn judge(cluster: &ClusterFacts, freed: Option<&VertexGraph>, new: &VertexGraph) -> Finding {
     if cluster.grows_on_demand {
         return Check::Slots.skipped("this cluster adds TaskManagers on demand");
     }
     let held = freed.map_or(0, |old| slots(old, Some(new)));
     let needed = slots(new, freed);
-    let mut message =
-        format!("the job needs {}: {} free", words::count(needed, "slot"), cluster.free_slots);
+    let mut message = format!(
+        "the job needs {}, and the cluster has {} free",
+        words::count(needed, "slot"),
+        cluster.free_slots
+    );
     if held > 0 {
-        message += &format!(", and {held} that the running job frees");
+        message += &format!(", plus {held} that the running job will release");
     }
     if needed <= cluster.free_slots + held {
         Check::Slots.pass(message)
     } else if cluster.is_adaptive {
-        Check::Slots.warn(format!("{message}. The adaptive scheduler will run it on those"))
+        Check::Slots.warn(format!(
+            "{message}. The adaptive scheduler will run the job on the slots that are available"
+        ))
     } else {
         Check::Slots.fail(message).hint("add TaskManagers, or lower `to.parallelism`")
     }
 }
 
-/// Each slot sharing group needs as many slots as its widest vertex. A plain plan shows no groups,
-/// and nor does a running job before 1.19, so they are then taken from the `other` graph.
+/// The number of slots that `graph` needs. Each slot sharing group needs as many slots as the
+/// highest parallelism among its vertices. A job plan shows no groups, and neither does a running
+/// job before Flink 1.19. In those cases the groups are taken from the `other` graph.
 pub fn slots(graph: &VertexGraph, other: Option<&VertexGraph>) -> u32 {
     let shows_groups = |graph: &&VertexGraph| graph.vertices.iter().any(|v| v.slot_group.is_some());
     let known = Some(graph).filter(shows_groups).or(other).map_or(&[][..], |g| &g.vertices);

@@ -1,38 +1,42 @@
-//! Whether a snapshot that is to be restored still has all of its files.
+//! Checks whether a snapshot that will be restored still has all of its files.
 
 use super::savepoint::ProbeResult;
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::savepoint::{Damage, Inventory};
 
-/// `own` is what this machine has found. The cluster is asked only where that is not a whole
-/// snapshot, and then has the last word, since this machine's view of a path may not be its own.
+/// `local` is what this machine has found. The cluster is asked only if this machine did not find a
+/// complete snapshot. The cluster's answer then decides, because the same path may refer to a
+/// different place on this machine.
 pub fn judge(
-    own: &Result<Inventory, String>,
-    clusters: Option<&ProbeResult<Inventory>>,
+    local: &Result<Inventory, String>,
+    on_cluster: Option<&ProbeResult<Inventory>>,
 ) -> Finding {
     let check = Check::SnapshotFiles;
-    let Inventory { files, damaged } = match (own, clusters) {
+    let Inventory { files, damaged } = match (local, on_cluster) {
         (_, Some(Ok(Ok(found)))) | (Ok(found), _) => found,
-        (Err(cause), Some(Ok(Err(theirs)) | Err(theirs))) => {
-            return check
-                .inconclusive(format!("this machine {cause}, and the cluster says: {theirs}"));
+        (Err(cause), Some(Ok(Err(cluster_cause)) | Err(cluster_cause))) => {
+            return check.inconclusive(format!(
+                "this machine {cause}, and the cluster could not check the files either: \
+                 {cluster_cause}"
+            ));
         }
         (Err(cause), None) => return check.inconclusive(format!("this machine {cause}")),
     };
     let Some(Damage { file, expected, found }) = damaged.first() else {
         return check.pass(match files {
-            0 => "all of the state is inside `_metadata`".to_owned(),
+            0 => "all of the state is inside `_metadata`, so the snapshot needs no other file"
+                .to_owned(),
             _ => format!(
-                "the snapshot names {}, and each exists at its size",
+                "the snapshot refers to {}, and each exists with the expected size",
                 words::count(*files, "file")
             ),
         });
     };
     let mut message = match (expected, found) {
         (_, None) => format!("{file} is missing"),
-        (None, Some(found)) => format!("{file} is cut short, at {found} bytes"),
-        (Some(expected), Some(found)) => format!("{file} has {found} bytes, and not {expected}"),
+        (None, Some(found)) => format!("{file} is cut short: it has only {found} bytes"),
+        (Some(expected), Some(found)) => format!("{file} has {found} bytes instead of {expected}"),
     };
     if damaged.len() > 1 {
         message += &format!(". In all, {} of {files} files are damaged", damaged.len());

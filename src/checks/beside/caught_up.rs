@@ -1,4 +1,4 @@
-//! Whether green has caught up, so that stopping blue leaves no pause.
+//! Checks whether green has caught up, so that the output does not pause when blue stops.
 
 use std::time::Duration;
 
@@ -7,41 +7,47 @@ use crate::checks::flow::{Point, Sample, lag};
 use crate::checks::{Check, Finding, Verdict};
 use crate::graph::{JobGraph, Operator};
 
-/// With no lag to go by, green has to be where blue was this long ago.
-const BEHIND: Duration = Duration::from_secs(10);
-const HINT: &str = "accept `caught-up`, and use `blue-green.delay` or `promote: manual`";
+/// If green reports no lag, its watermark must reach the value that blue's had this long ago.
+const MAX_WATERMARK_DELAY: Duration = Duration::from_secs(10);
+const HINT: &str = "add `caught-up` to `accept`, and use `blue-green.delay` or `promote: manual` \
+                    to decide when blue stops";
 /// Flink's own sources that have no `pendingRecords` metric.
 const WITHOUT_LAG: [&str; 3] = [".NumberSequenceSource", ".DataGeneratorSource", ".FileSource"];
 
-pub fn judge(samples: &[Sample], limit: Option<u64>, is_late: bool) -> Finding {
-    let (check, open) =
-        (Check::CaughtUp, if is_late { Verdict::Fail } else { Verdict::Inconclusive });
+pub fn judge(samples: &[Sample], limit: Option<u64>, is_past_deadline: bool) -> Finding {
+    let (check, not_caught_up) =
+        (Check::CaughtUp, if is_past_deadline { Verdict::Fail } else { Verdict::Inconclusive });
     let Some(last) = samples.last() else {
-        return check.inconclusive("Flink shows no metrics yet");
+        return check.inconclusive("Flink reports no metrics for green yet");
     };
     if let Some(lag) = last.point.lag {
-        let verdict = if lag::has_caught_up(samples, limit) { Verdict::Pass } else { open };
-        return check.finds(verdict, format!("it is {} behind", words::count(lag, "record")));
+        let verdict =
+            if lag::has_caught_up(samples, limit) { Verdict::Pass } else { not_caught_up };
+        return check.finds(verdict, format!("green is {} behind", words::count(lag, "record")));
     }
-    // At least the last two, however far apart they are.
+    // Always use the last two samples, even if they are further apart than `MAX_WATERMARK_DELAY`.
     let recent = samples.iter().rev().enumerate();
-    let recent = recent
-        .take_while(|(age, it)| *age < 2 || words::between(it.point.at, last.point.at) <= BEHIND);
-    let blues = recent.filter_map(|(_, sample)| sample.peer.as_ref()?.watermark);
-    let limit = words::duration(BEHIND);
-    match last.point.watermark.zip(blues.min()) {
-        Some((green, blue)) if green >= blue => {
-            check.pass(format!("its watermark is where blue's was within {limit}"))
-        }
-        Some(_) => {
-            check.finds(open, format!("its watermark is not where blue's was within {limit}"))
-        }
-        None => check.inconclusive("the jobs show neither lag nor a watermark").hint(HINT),
+    let recent = recent.take_while(|(age, it)| {
+        *age < 2 || words::between(it.point.at, last.point.at) <= MAX_WATERMARK_DELAY
+    });
+    let blue_watermarks = recent.filter_map(|(_, sample)| sample.peer.as_ref()?.watermark);
+    let limit = words::duration(MAX_WATERMARK_DELAY);
+    match last.point.watermark.zip(blue_watermarks.min()) {
+        Some((green, blue)) if green >= blue => check.pass(format!(
+            "green's watermark has reached a value that blue's had within the last {limit}"
+        )),
+        Some(_) => check.finds(
+            not_caught_up,
+            format!("green's watermark has not yet reached the value that blue's had {limit} ago"),
+        ),
+        None => check
+            .inconclusive("green reports no lag, and the two jobs have no watermarks to compare")
+            .hint(HINT),
     }
 }
 
-/// Before green starts: a failure if it is already clear that `judge` will have nothing to go by.
-/// `blue` is a sample of the running job, and `old` is its build.
+/// Runs before green starts, and fails if it is already clear that `judge` will have neither a lag
+/// nor a watermark to use. `blue` is a sample of the running job, and `old` is its job graph.
 pub fn unmeasurable(new: &JobGraph, old: Option<&JobGraph>, blue: &Point) -> Option<Finding> {
     let has_no_lag = |source: &Operator| {
         let is_in_blue = old.is_some_and(|old| old.sources().any(|it| it.class == source.class));
@@ -54,9 +60,12 @@ pub fn unmeasurable(new: &JobGraph, old: Option<&JobGraph>, blue: &Point) -> Opt
         let emits = |it: &Operator| it.connector.emits_watermarks.unwrap_or(!has_shown_none);
         !build.operators.iter().any(emits)
     };
-    (new.sources().all(has_no_lag) && old.into_iter().chain([new]).any(has_no_watermark)).then(|| {
-        let message = "nothing could show that green has caught up: its sources report no lag, and \
-                       the two jobs have no watermarks to compare";
-        Check::CaughtUp.fail(message).hint(HINT)
-    })
+    (new.sources().all(has_no_lag) && old.into_iter().chain([new]).any(has_no_watermark)).then(
+        || {
+            let message =
+                "flinkup would not be able to tell when green has caught up: green's sources \
+                 report no lag, and the two jobs have no watermarks to compare";
+            Check::CaughtUp.fail(message).hint(HINT)
+        },
+    )
 }

@@ -1,4 +1,5 @@
-//! Where two builds would meet, if they ran at once.
+//! Finds the topics, folders, consumer groups and transactional prefixes that two builds would
+//! share if they ran at the same time.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -11,22 +12,23 @@ use crate::storage::Location;
 
 pub struct IsolationEvidence<'a> {
     pub new: &'a JobGraph,
-    /// Every build whose places are production's.
+    /// Every build that reads from and writes to production's topics and folders.
     pub live: Vec<&'a JobGraph>,
     pub saved: Option<&'a Snapshot>,
-    /// The runbook's word for sinks that cannot be seen into.
+    /// The sinks that the runbook declares as isolated, because flinkup cannot see where they
+    /// write.
     pub isolated: &'a [String],
 }
 
-/// An operator of the new build, and how it meets the live job.
-struct Meeting<'a> {
+/// An operator of the new build that shares something with the live job, or may do so.
+struct IsolationConflict<'a> {
     operator: &'a Operator,
-    how: String,
+    description: String,
     is_certain: bool,
 }
 
 impl IsolationEvidence<'_> {
-    /// Each sink, with all that comes after it: its committer, and any compactor.
+    /// The ids of each sink and of all operators after it, such as its committer and any compactor.
     pub fn sinks(&self) -> Vec<OperatorId> {
         let mut sinks = HashSet::new();
         for operator in self.live.iter().chain([&self.new]).flat_map(|build| &build.operators) {
@@ -39,45 +41,56 @@ impl IsolationEvidence<'_> {
     }
 
     pub fn for_rehearsal(&self) -> Vec<Finding> {
-        let found = self.meetings().into_iter().map(|Meeting { operator, how, is_certain }| {
-            let hint = match is_certain {
-                true => "give it a place of its own, in `rehearsal.args`".to_owned(),
-                false => format!(
-                    "once it cannot touch production, add `{}` to `rehearsal.isolated`",
-                    operator.sink_name()
-                ),
-            };
-            Check::Isolation.fail(how).about(operator.label()).hint(hint)
-        });
-        let pass = "its topics, folders and consumer groups are not the live job's";
+        let found = self.conflicts().into_iter().map(
+            |IsolationConflict { operator, description, is_certain }| {
+                let hint = match is_certain {
+                    true => "use `rehearsal.args` to give the rehearsal its own topic, folder or \
+                             consumer group"
+                        .to_owned(),
+                    false => format!(
+                        "make sure that this sink cannot write to production, and then add `{}` to \
+                         `rehearsal.isolated`",
+                        operator.sink_name()
+                    ),
+                };
+                Check::Isolation.fail(description).about(operator.label()).hint(hint)
+            },
+        );
+        let pass = "the rehearsal shares no output topic, folder or consumer group with the live \
+                    job";
         [Check::Isolation.unless(found.collect(), pass), self.prefixes()].concat()
     }
 
-    /// Also returns whether the two jobs may write to one place.
+    /// Returns the findings, and whether the two jobs may write to the same place.
     pub fn for_green(&self, switchover: &Switchover) -> (Vec<Finding>, bool) {
-        let meetings = self.meetings();
-        let found = meetings.iter().map(|Meeting { operator, how, .. }| {
+        let conflicts = self.conflicts();
+        let found = conflicts.iter().map(|IsolationConflict { operator, description, .. }| {
             let finding = match (switchover.accepts_duplicates, operator.connector.is_sink) {
-                (false, _) => Check::Overlap.fail(how).hint(
-                    "tell the two apart with `${run:colour}`, or set `blue-green.duplicates: accept`",
+                (false, _) => Check::Overlap.fail(description).hint(
+                    "use `${run:colour}` to give each job its own outputs and consumer group, or \
+                     set `blue-green.duplicates: accept`",
                 ),
                 (true, true) => Check::Overlap.warn(format!(
-                    "{how}. Records come twice, and a replayed upsert can overwrite a newer value"
+                    "{description}. Records are written twice, and a replayed upsert can overwrite \
+                     a newer value"
                 )),
-                (true, false) => Check::Overlap.warn(format!("{how}. Its offsets will jump about")),
+                (true, false) => Check::Overlap.warn(format!(
+                    "{description}. The group's committed offsets will jump back and forth between \
+                     the two jobs"
+                )),
             };
             finding.about(operator.label())
         });
-        let findings =
-            Check::Overlap.unless(found.collect(), "the two jobs share no output and no group");
+        let findings = Check::Overlap
+            .unless(found.collect(), "the two jobs share no output and no consumer group");
         (
             [findings, self.prefixes()].concat(),
-            meetings.iter().any(|it| it.operator.connector.is_sink),
+            conflicts.iter().any(|it| it.operator.connector.is_sink),
         )
     }
 
-    /// Two sinks with one prefix fence each other, and one that pools its ids aborts every
-    /// transaction whose id starts with its prefix.
+    /// Two Kafka sinks with the same prefix fence each other's producers. A sink that pools its
+    /// transactional ids also aborts every transaction whose id starts with its prefix.
     fn prefixes(&self) -> Vec<Finding> {
         fn prefix(operator: &Operator) -> Option<&str> {
             operator.connector.kafka_sink.as_ref()?.transactional_prefix()
@@ -88,29 +101,39 @@ impl IsolationEvidence<'_> {
             self.live_operators().filter_map(prefix).chain(saved.map(String::as_str)).collect();
         let judge = |operator: &Operator| {
             let own = prefix(operator)?;
-            let finding = match live.iter().find(|live| live.starts_with(own) || own.starts_with(**live)) {
+            let finding = match live
+                .iter()
+                .find(|live| live.starts_with(own) || own.starts_with(**live))
+            {
                 Some(live) => Check::PrefixApart
-                    .fail(format!("its prefix `{own}` and the live job's `{live}` would fence each other"))
-                    .hint("give it a prefix that does not begin with the other, nor the other with it"),
-                None => Check::PrefixApart.pass(format!("`{own}` is apart from the live job's")),
+                    .fail(format!(
+                        "the sink's transactional prefix `{own}` overlaps with the live job's \
+                         `{live}`, so the two Kafka producers would fence each other"
+                    ))
+                    .hint("choose a prefix so that neither prefix starts with the other"),
+                None => Check::PrefixApart.pass(format!(
+                    "the transactional prefix `{own}` does not overlap with any prefix of the live \
+                     job"
+                )),
             };
             Some(finding.about(operator.label()))
         };
         self.new.operators.iter().filter_map(judge).collect()
     }
 
-    fn meetings(&self) -> Vec<Meeting<'_>> {
-        let meeting = |operator| {
-            let (how, is_certain) = self.shared(operator).map(|how| (how, true)).or_else(|| {
-                let how = format!(
-                    "flinkup cannot see whether `{}` writes where the live job does",
-                    Operator::sink_name(operator)
-                );
-                self.is_opaque(operator).then_some((how, false))
-            })?;
-            Some(Meeting { operator, how, is_certain })
+    fn conflicts(&self) -> Vec<IsolationConflict<'_>> {
+        let conflict = |operator| {
+            let (description, is_certain) =
+                self.shared(operator).map(|description| (description, true)).or_else(|| {
+                    let description = format!(
+                        "flinkup cannot tell whether `{}` writes to the same place as the live job",
+                        Operator::sink_name(operator)
+                    );
+                    self.has_unknown_destination(operator).then_some((description, false))
+                })?;
+            Some(IsolationConflict { operator, description, is_certain })
         };
-        self.new.operators.iter().filter_map(meeting).collect()
+        self.new.operators.iter().filter_map(conflict).collect()
     }
 
     fn shared(&self, operator: &Operator) -> Option<String> {
@@ -127,12 +150,15 @@ impl IsolationEvidence<'_> {
             let folders = own.folder.as_ref().zip(live.folder.as_ref());
             match (group(own), folders, words::quoted(topics)) {
                 (Some(own), ..) if Some(&own) == group(live).as_ref() => {
-                    Some(format!("`{label}` reads as the live job's group `{own}`"))
+                    Some(format!("`{label}` uses the same consumer group as the live job, `{own}`"))
                 }
                 (_, Some((own, live)), _)
                     if Location::parse(own).overlaps(&Location::parse(live)) =>
                 {
-                    Some(format!("`{label}` writes to {own}, and the live job to {live}"))
+                    Some(format!(
+                        "`{label}` writes to {own} and the live job to {live}, and these folders \
+                         overlap"
+                    ))
                 }
                 (.., topics) if !topics.is_empty() => {
                     Some(format!("`{label}` writes to the live job's topic {topics}"))
@@ -142,18 +168,21 @@ impl IsolationEvidence<'_> {
         })
     }
 
-    /// Where either sink of a pair hides its place, the two may share it.
-    fn is_opaque(&self, operator: &Operator) -> bool {
-        let hides = |operator: &Operator| {
+    /// Whether flinkup cannot see where this sink, or the same sink in the live job, writes. The
+    /// two sinks may then write to the same place.
+    fn has_unknown_destination(&self, operator: &Operator) -> bool {
+        let hides_destination = |operator: &Operator| {
             let it = &operator.connector;
             let has_topics = it.kafka_sink.as_ref().is_some_and(|sink| !sink.topics.is_empty());
             let prints =
                 operator.class.starts_with("org.apache.flink.") && operator.class.contains("Print");
             it.is_sink && it.folder.is_none() && !has_topics && !prints
         };
-        let twin_hides = self.live_operators().any(|live| live.id == operator.id && hides(live));
-        let is_blind = self.live.is_empty() && operator.connector.is_sink;
-        (hides(operator) || twin_hides || is_blind) && !self.is_declared(operator)
+        let live_sink_hides_destination =
+            self.live_operators().any(|live| live.id == operator.id && hides_destination(live));
+        let is_live_job_unknown = self.live.is_empty() && operator.connector.is_sink;
+        (hides_destination(operator) || live_sink_hides_destination || is_live_job_unknown)
+            && !self.is_declared(operator)
     }
 
     fn is_declared(&self, operator: &Operator) -> bool {
@@ -167,17 +196,21 @@ impl IsolationEvidence<'_> {
     }
 }
 
-/// `state` is whether this machine can read the job's state, and `written` whether it can write
-/// where the copy goes.
+/// Checks that this machine can write a copy of the savepoint. `state` is the result of reading the
+/// job's state, and `written` is the result of a test write to the copy's directory.
 pub fn copy(state: Result<&Snapshot, &str>, written: Result<(), String>) -> Finding {
     let readable = state.and_then(|snapshot| snapshot.unread().map_or(Ok(()), Err));
     match readable.map_err(str::to_owned).and(written) {
-        Ok(()) => {
-            Check::SavepointCopy.pass("this machine can write a copy without the sinks' state")
-        }
+        Ok(()) => Check::SavepointCopy
+            .pass("this machine can write a copy of the savepoint without the sinks' state"),
         Err(cause) => Check::SavepointCopy
-            .fail(format!("a copy without the sinks' state cannot be written: {cause}"))
-            .hint("run flinkup where it can read the job's state, and write to `savepoints.dir`"),
+            .fail(format!(
+                "a copy of the savepoint without the sinks' state cannot be written: {cause}"
+            ))
+            .hint(
+                "run flinkup on a machine that can read the job's state and write to \
+                 `savepoints.dir`",
+            ),
     }
 }
 
@@ -196,15 +229,15 @@ mod tests {
     }
 
     #[test]
-    fn a_sink_has_to_be_seen_or_declared_to_be_elsewhere() {
+    fn a_sink_needs_a_visibly_separate_destination_or_an_isolated_entry() {
         let passes = |new, live, isolated: &[String]| {
             let (new, live) = (&writing(new), writing(live));
-            let neighbours = IsolationEvidence { new, live: vec![&live], saved: None, isolated };
+            let evidence = IsolationEvidence { new, live: vec![&live], saved: None, isolated };
             assert_eq!(
-                BTreeSet::from_iter(neighbours.sinks()),
+                BTreeSet::from_iter(evidence.sinks()),
                 ["out", "commit"].map(OperatorId::of_uid).into()
             );
-            !neighbours.for_rehearsal()[0].failed()
+            !evidence.for_rehearsal()[0].failed()
         };
         let (live, declared) = (Some("s3://b/out"), &["out".to_owned()][..]);
         assert!(passes(Some("s3://b/out-shadow"), live, &[]));

@@ -1,4 +1,5 @@
-//! A job that runs beside the live one: whether the two keep apart, and how they compare.
+//! Checks for a job that runs side by side with the live job: whether the two jobs are isolated
+//! from each other, and how their results compare.
 
 pub mod caught_up;
 pub mod isolation;

@@ -1,35 +1,42 @@
-//! Whether a rehearsal computes what the live job does.
+//! Checks whether a rehearsal computes the same results as the live job.
 
 use crate::checks::flow::Point;
 use crate::checks::{Check, Finding};
 use crate::diff::{Conclusion, Report};
 
-/// Windows and bursts make two honest counts differ by this much.
-const SLACK: f64 = 0.2;
+/// Windows and bursts of input can make the ratios of two correct jobs differ by this share.
+const TOLERANCE: f64 = 0.2;
 
-/// Records out for each record in, over the same samples. It only warns: the diff has the last word.
-pub fn counts(live: &[Point], own: &[Point]) -> Finding {
-    let moved = |points: &[Point]| {
+/// Compares how many records each job writes for each record that it reads, over the same samples.
+/// A difference is only a warning, because the diff of the outputs is the more exact check.
+pub fn counts(live: &[Point], rehearsal: &[Point]) -> Finding {
+    let read_and_written = |points: &[Point]| {
         let mut counts = points.iter().filter_map(|point| point.read.zip(point.written));
         let (first, last) = counts.next().zip(counts.next_back())?;
         last.0.checked_sub(first.0).zip(last.1.checked_sub(first.1)).filter(|(read, _)| *read > 0)
     };
-    let Some((live, own)) = moved(live).zip(moved(own)) else {
-        return Check::RecordCounts.skipped("Flink shows no records through both jobs");
+    let Some((live, rehearsal)) = read_and_written(live).zip(read_and_written(rehearsal)) else {
+        return Check::RecordCounts.skipped(
+            "the jobs cannot be compared, because Flink's metrics do not show both of them reading \
+             records",
+        );
     };
     let message = format!(
-        "the live job read {} and wrote {}, and the rehearsal read {} and wrote {}",
-        live.0, live.1, own.0, own.1
+        "the live job read {} records and wrote {}, and the rehearsal read {} and wrote {}",
+        live.0, live.1, rehearsal.0, rehearsal.1
     );
-    let [live, own] = [live, own].map(|(read, written)| written as f64 / read as f64);
-    if (live - own).abs() <= SLACK * live.max(own) {
+    let [live, rehearsal] = [live, rehearsal].map(|(read, written)| written as f64 / read as f64);
+    if (live - rehearsal).abs() <= TOLERANCE * live.max(rehearsal) {
         Check::RecordCounts.pass(message)
     } else {
-        Check::RecordCounts.warn(format!("{message} (expected: the same share, within a fifth)"))
+        Check::RecordCounts.warn(format!(
+            "{message} (expected: the same ratio of written to read records, within 20%)"
+        ))
     }
 }
 
-/// With no interval, the live job's whole past is on its side alone, and proves nothing.
+/// `is_bounded` is true if the diff was limited to an interval. If it was not, the live job's
+/// output also holds all of its earlier records, so a key that is on only one side proves nothing.
 pub fn diff(report: &Report, is_bounded: bool) -> Finding {
     let (check, counts) = (Check::OutputDiff, &report.counts);
     let fields = report.fields.iter().filter(|field| field.explained.is_none());
@@ -41,13 +48,17 @@ pub fn diff(report: &Report, is_bounded: bool) -> Finding {
         {
             check
                 .warn(format!(
-                    "the {} keys on both sides match. Lost records cannot be told",
+                    "the {} keys that are in both outputs match, but without an interval flinkup \
+                     cannot detect lost records",
                     counts.matched
                 ))
-                .hint("name a time or a growing number in `rehearsal.diff.interval-field`")
+                .hint(
+                    "set `rehearsal.diff.interval-field` to a field that holds a time or an \
+                     increasing number",
+                )
         }
         (Conclusion::Different, message) if !fields.is_empty() => {
-            check.fail(format!("{message}, in {fields}"))
+            check.fail(format!("{message}. The fields that differ are {fields}"))
         }
         (Conclusion::Different, message) => check.fail(message),
         (Conclusion::Empty, message) => check.inconclusive(message),

@@ -1,4 +1,4 @@
-//! Whether the sources keep up.
+//! Checks whether the sources keep up with their input.
 
 use super::{Point, Sample, rate, span};
 use crate::base::words;
@@ -8,23 +8,25 @@ use crate::flink::Metrics;
 use crate::graph::Start;
 use crate::kafka::{Extents, Offsets, Partition};
 
-/// With no limit, a job that is this many seconds of its own work behind has caught up.
-const CAUGHT_UP: f64 = 2.0;
-/// A metric that is missing from this many samples will not come by waiting.
-const TRIES: usize = 3;
+/// If there is no `max-lag`, a job has caught up when it can read its backlog in this many seconds.
+const CAUGHT_UP_SECONDS: f64 = 2.0;
+/// If the lag metric is missing from this many samples, waiting longer will not help.
+const MAX_SAMPLES_WITHOUT_LAG: usize = 3;
+/// The placeholder that a source saves instead of an offset, to start at the earliest one.
 const EARLIEST: i64 = -2;
 
-/// For each partition that the job reads: its position, and the end that it can read to. `None` if
-/// one is unknown. `first` is what the broker said first after the start.
+/// Returns, for each partition that the job reads, the job's position and the offset up to which it
+/// can read. Returns `None` if any position is unknown. `first` is the broker's first answer after
+/// the job started.
 pub fn backlog(
-    streams: &KafkaOperators,
+    kafka: &KafkaOperators,
     restored: &Offsets,
     metrics: &Metrics,
     (first, now): (&Extents, &Extents),
 ) -> Option<Vec<(Partition, i64, i64)>> {
     let mut backlog = Vec::new();
     for (partition, extent) in now {
-        let mut sources = streams.sources.iter().map(|source| &source.settings);
+        let mut sources = kafka.sources.iter().map(|source| &source.settings);
         let saved = restored.get(partition).copied();
         let source = sources.clone().find(|own| own.subscribes_to(&partition.topic) == Some(true));
         let Some(source) = source.or(saved.and(sources.next())) else { continue };
@@ -43,56 +45,75 @@ pub fn backlog(
     Some(backlog).filter(|backlog| !backlog.is_empty())
 }
 
-pub fn judge(samples: &[Sample], limit: Option<u64>, is_late: bool) -> Finding {
+pub fn judge(samples: &[Sample], limit: Option<u64>, is_past_deadline: bool) -> Finding {
     let check = Check::Lag;
-    let points = known(samples);
+    let points = points_with_lag(samples);
     let (Some((first, _)), Some((lag, last))) = (points.first(), points.last()) else {
-        return unknown(samples, limit);
+        return unknown_lag(samples, limit);
     };
-    let by = if last.lag_is_the_brokers { "the broker" } else { "Flink's metrics" };
-    let mut message = format!("{} behind, by {by}", words::count(*lag, "record"));
+    let source = if last.lag_is_the_brokers { "the broker" } else { "Flink's metrics" };
+    let mut message =
+        format!("the job is {} behind, according to {source}", words::count(*lag, "record"));
     message.extend(limit.map(|limit| format!(" (limit: {limit})")));
     if has_caught_up(samples, limit) {
         return check.pass(message);
     }
     let [.., (before, previous), _] = points[..] else { return check.inconclusive(message) };
     let over = words::duration(span(points[0].1, last));
-    // A metric can be a whole period older than the broker's answer.
+    // Flink's metrics can be one full update interval older than the broker's answer.
     let is_noise = limit.is_none() && last.read >= previous.read.map(|read| read + lag);
     if *lag < before && (lag < first || is_noise) {
-        check.pass(format!("{message}, and falling: it was {} within {over}", before.max(*first)))
+        check.pass(format!(
+            "{message}, and the lag is falling: it was {} within the last {over}",
+            before.max(*first)
+        ))
     } else {
-        let verdict = if is_late { Verdict::Fail } else { Verdict::Inconclusive };
-        check.finds(verdict, format!("{message}, and not falling: it was {first}, {over} before"))
+        let verdict = if is_past_deadline { Verdict::Fail } else { Verdict::Inconclusive };
+        check.finds(
+            verdict,
+            format!("{message}, and the lag is not falling: {over} ago it was {first}"),
+        )
     }
 }
 
-/// Under the limit, or with none, a moment's work behind.
+/// Whether the lag is within `limit`. Without a limit, the job must be able to read its backlog in
+/// `CAUGHT_UP_SECONDS`.
 pub fn has_caught_up(samples: &[Sample], limit: Option<u64>) -> bool {
-    match (&known(samples)[..], limit) {
+    match (&points_with_lag(samples)[..], limit) {
         ([.., (0, _)], _) => true,
         ([.., (lag, _)], Some(limit)) => *lag <= limit,
         ([.., (_, before), (lag, now)], None) => {
-            rate(before, now).is_some_and(|rate| *lag as f64 <= rate * CAUGHT_UP)
+            rate(before, now).is_some_and(|rate| *lag as f64 <= rate * CAUGHT_UP_SECONDS)
         }
         _ => false,
     }
 }
 
-/// The two ways of measuring differ, so only the samples of the latest way are compared.
-fn known(samples: &[Sample]) -> Vec<(u64, &Point)> {
+/// Returns the samples that have a lag. The broker and Flink's metrics measure lag differently, so
+/// this keeps only the samples that were measured in the same way as the latest one.
+fn points_with_lag(samples: &[Sample]) -> Vec<(u64, &Point)> {
     let points = samples.iter().filter_map(|sample| Some((sample.point.lag?, &sample.point)));
-    let way = points.clone().next_back().map(|(_, point)| point.lag_is_the_brokers);
-    points.filter(|(_, point)| Some(point.lag_is_the_brokers) == way).collect()
+    let is_from_broker = points.clone().next_back().map(|(_, point)| point.lag_is_the_brokers);
+    points.filter(|(_, point)| Some(point.lag_is_the_brokers) == is_from_broker).collect()
 }
 
-fn unknown(samples: &[Sample], limit: Option<u64>) -> Finding {
+fn unknown_lag(samples: &[Sample], limit: Option<u64>) -> Finding {
     let finding = match samples.last().and_then(|sample| sample.extents.as_ref()) {
-        Some(Err(cause)) => return Check::Lag.inconclusive(format!("it is unknown: {cause}")),
-        Some(Ok(_)) => Check::Lag.inconclusive("it is unknown: Flink shows no source's offsets"),
+        Some(Err(cause)) => return Check::Lag.inconclusive(format!("the lag is unknown: {cause}")),
+        Some(Ok(_)) => Check::Lag
+            .inconclusive("the lag is unknown: Flink does not report the offsets of the sources"),
         None => Check::Lag
-            .inconclusive("it is unknown: Flink has no lag metric until a source reads a record")
-            .hint("with `kafka` in the runbook, the broker tells an idle topic from a stuck job"),
+            .inconclusive(
+                "the lag is unknown: Flink has no lag metric until a source reads a record",
+            )
+            .hint(
+                "add `kafka` to the runbook, so that flinkup can ask the broker whether the topic \
+                 is idle or the job is stuck",
+            ),
     };
-    if limit.is_none() && samples.len() >= TRIES { finding.as_warning() } else { finding }
+    if limit.is_none() && samples.len() >= MAX_SAMPLES_WITHOUT_LAG {
+        finding.as_warning()
+    } else {
+        finding
+    }
 }

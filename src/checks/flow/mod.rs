@@ -1,6 +1,8 @@
-//! Whether data flows through a job, judged from samples that are taken while it is watched.
+//! Checks whether data flows through a job, from samples that flinkup takes while it watches the
+//! job.
 //!
-//! `Inconclusive` means "not yet". At the deadline, what the samples show to be wrong fails.
+//! `Inconclusive` means that flinkup keeps waiting. At the deadline, a check fails if the samples
+//! show a problem.
 
 pub mod lag;
 mod progress;
@@ -27,15 +29,15 @@ pub const CHECKS: [Check; 4] =
 pub struct Sample {
     pub point: Point,
     pub metrics: Metrics,
-    /// The live job, where this one runs beside it.
+    /// The same figures for the live job, if the two jobs run side by side.
     pub peer: Option<Point>,
-    /// Missing where the broker is not asked.
+    /// `None` if flinkup does not ask the broker.
     pub extents: Option<kafka::Result<Extents>>,
-    /// Asked for only once a partition looks blocked.
+    /// The open transactions. flinkup requests them only once a partition looks blocked.
     pub transactions: Option<kafka::Result<Vec<Transaction>>>,
 }
 
-/// What a run records of a sample.
+/// The part of a sample that a run records.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Point {
     pub at: Timestamp,
@@ -50,22 +52,22 @@ pub struct Point {
 
 pub fn judge(
     samples: &[Sample],
-    streams: &KafkaOperators,
+    kafka_operators: &KafkaOperators,
     limits: &Limits,
-    is_late: bool,
+    is_past_deadline: bool,
 ) -> Vec<Finding> {
-    let reads_kafka = !streams.sources.is_empty();
+    let reads_kafka = !kafka_operators.sources.is_empty();
     let wants_lag = reads_kafka || limits.max_lag.is_some();
     let findings = [
-        wants_lag.then(|| lag::judge(samples, limits.max_lag, is_late)),
-        progress::watermark(samples, limits, reads_kafka, is_late),
+        wants_lag.then(|| lag::judge(samples, limits.max_lag, is_past_deadline)),
+        progress::watermark(samples, limits, reads_kafka, is_past_deadline),
         limits.max_output_age.map(|limit| progress::output(samples, limit, reads_kafka)),
-        visibility::judge(samples, streams),
+        visibility::judge(samples, kafka_operators),
     ];
     findings.into_iter().flatten().collect()
 }
 
-/// Records a second that the sources have emitted between these two.
+/// The number of records per second that the sources emitted between two points.
 pub fn rate(from: &Point, to: &Point) -> Option<f64> {
     let span = Some(span(from, to)).filter(|span| !span.is_zero())?;
     Some(to.read?.checked_sub(from.read?)? as f64 / span.as_secs_f64())

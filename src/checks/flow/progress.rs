@@ -1,4 +1,5 @@
-//! Whether event time moves and output comes, within the runbook's limits. This holds for any source.
+//! Checks whether the watermark advances and the sinks receive records, within the runbook's
+//! limits. These checks work with any source.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use crate::base::words::{between, duration, moment};
 use crate::checks::{Check, Finding, Verdict};
 use crate::runbook::Limits;
 
-/// The share of its time above which a task is not just waiting for input.
+/// A task that is busy for at least this share of its time is not just waiting for input.
 const BUSY: f64 = 0.9;
 /// Flink shows a task as fully busy until it has first measured it, which it does every 5 s.
 const BUSY_IS_KNOWN_AFTER: Duration = Duration::from_secs(10);
@@ -17,24 +18,25 @@ const BUSY_IS_KNOWN_AFTER: Duration = Duration::from_secs(10);
 /// Flink collects metrics every 10 s by default, so a shorter time with no input proves nothing.
 const IDLE_IS_KNOWN_AFTER: Duration = Duration::from_secs(20);
 
-type Figure = fn(&Point) -> Option<i64>;
+type ProgressMetric = fn(&Point) -> Option<i64>;
 
-/// `needs_lag`: a source reads Kafka, so only its lag can tell no input from a stuck consumer.
+/// `needs_lag` is true if a source reads Kafka. Only its lag can then show whether there is no
+/// input or the consumer is stuck.
 pub fn watermark(
     samples: &[Sample],
     limits: &Limits,
     needs_lag: bool,
-    is_late: bool,
+    is_past_deadline: bool,
 ) -> Option<Finding> {
     let check = Check::Watermark;
     let stall = limits
         .max_watermark_stall
-        .map(|limit| moves(check, "the watermark has", samples, |point| point.watermark, limit));
+        .map(|limit| judge_change(check, "the watermark", samples, |point| point.watermark, limit));
     let lag = limits.max_watermark_lag.map(|limit| {
-        let open = if is_late { Verdict::Fail } else { Verdict::Inconclusive };
+        let over_limit = if is_past_deadline { Verdict::Fail } else { Verdict::Inconclusive };
         let Some(last) = measured(samples).last() else { return no_metrics(check) };
         let Some(watermark) = last.watermark else {
-            return check.finds(open, "no watermark has reached the sinks");
+            return check.finds(over_limit, "no watermark has reached the sinks");
         };
         let at = Timestamp::from_millisecond(watermark).unwrap_or(last.at);
         let behind = between(at, last.at);
@@ -44,7 +46,7 @@ pub fn watermark(
             duration(behind),
             duration(limit)
         );
-        check.finds(if behind <= limit { Verdict::Pass } else { open }, message)
+        check.finds(if behind <= limit { Verdict::Pass } else { over_limit }, message)
     });
     let both = stall.into_iter().chain(lag);
     let worst = both.reduce(|a, b| match (a.is_blocking(), b.is_blocking()) {
@@ -52,7 +54,7 @@ pub fn watermark(
         (true, _) if !b.failed() => a,
         _ => b,
     });
-    // A watermark that is behind and still moves is no sign of idle sources.
+    // A watermark that is behind but still advances does not mean that the sources are idle.
     let needed = limits.max_watermark_stall.unwrap_or(Duration::MAX).min(IDLE_IS_KNOWN_AFTER);
     worst.map(|finding| unless_idle(finding, samples, |point| point.watermark, needed, needs_lag))
 }
@@ -60,7 +62,7 @@ pub fn watermark(
 pub fn output(samples: &[Sample], limit: Duration, needs_lag: bool) -> Finding {
     let written = |point: &Point| point.written.filter(|n| *n > 0).map(|written| written as i64);
     unless_idle(
-        moves(Check::OutputFresh, "the output has", samples, written, limit),
+        judge_change(Check::OutputFresh, "the sinks' record count", samples, written, limit),
         samples,
         written,
         Duration::ZERO,
@@ -68,32 +70,34 @@ pub fn output(samples: &[Sample], limit: Duration, needs_lag: bool) -> Finding {
     )
 }
 
-/// Whether a figure has changed within `limit`. A restart sets it back, which counts as a change.
-fn moves(
+/// Checks whether a metric has changed within `limit`. A restart resets the metric, and that also
+/// counts as a change.
+fn judge_change(
     check: Check,
     subject: &str,
     samples: &[Sample],
-    figure: Figure,
+    metric: ProgressMetric,
     limit: Duration,
 ) -> Finding {
     let points: Vec<_> = measured(samples).collect();
     let (Some(first), Some(last)) = (points.first(), points.last()) else {
         return no_metrics(check);
     };
-    let moved = last_move(&points, figure).map(|index| points[index]);
-    let (still, allowed) = (span(moved.unwrap_or(first), last), duration(limit));
-    let stood = format!("{subject} stood still for {} (limit: {allowed})", duration(still));
+    let moved = last_move(&points, metric).map(|index| points[index]);
+    let (unchanged_for, allowed) = (span(moved.unwrap_or(first), last), duration(limit));
+    let unchanged =
+        format!("{subject} has not changed for {} (limit: {allowed})", duration(unchanged_for));
     match moved {
-        _ if still > limit => check.fail(stood),
-        Some(_) => check.pass(format!("{subject} moved within {allowed}")),
-        None => check.inconclusive(stood),
+        _ if unchanged_for > limit => check.fail(unchanged),
+        Some(_) => check.pass(format!("{subject} has moved within the last {allowed}")),
+        None => check.inconclusive(unchanged),
     }
 }
 
-/// The index of the last point at which the figure had changed.
-fn last_move(points: &[&Point], figure: Figure) -> Option<usize> {
+/// The index of the last point at which the metric changed.
+fn last_move(points: &[&Point], metric: ProgressMetric) -> Option<usize> {
     let has_moved =
-        |at: &usize| figure(points[*at]).is_some() && figure(points[*at]) != figure(points[at - 1]);
+        |at: &usize| metric(points[*at]).is_some() && metric(points[*at]) != metric(points[at - 1]);
     (1..points.len()).rfind(has_moved)
 }
 
@@ -102,25 +106,25 @@ fn measured(samples: &[Sample]) -> impl Iterator<Item = &Point> {
 }
 
 fn no_metrics(check: Check) -> Finding {
-    check.inconclusive("Flink shows no metrics of the sinks")
+    check.inconclusive("Flink reports no metrics for the sinks")
 }
 
-/// Softens a failure if no input has arrived since the figure last moved. A figure that has moved
-/// has to have stood still for `needed` since then.
+/// Turns a failure into a warning if no input has arrived since the metric last changed. If the
+/// metric has changed at all, it must have been constant for `needed` since then.
 fn unless_idle(
     finding: Finding,
     samples: &[Sample],
-    figure: Figure,
+    metric: ProgressMetric,
     needed: Duration,
     needs_lag: bool,
 ) -> Finding {
     let points: Vec<_> = measured(samples).collect();
-    let moved = last_move(&points, figure);
+    let moved = last_move(&points, metric);
     let since = &points[moved.unwrap_or(0)..];
     if moved.is_some() && span(since[0], since[since.len() - 1]) < needed {
         return finding;
     }
-    // A job that has frozen reads nothing either, but one of its tasks is then busy all the time.
+    // A job that is stuck also reads nothing, but then one of its tasks is busy all the time.
     let is_stuck =
         |last: &&Point| last.busy >= Some(BUSY) && span(points[0], last) >= BUSY_IS_KNOWN_AFTER;
     let has_no_input = |point: &&Point| {

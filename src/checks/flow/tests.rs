@@ -1,7 +1,7 @@
 use super::*;
 use crate::checks::Verdict::{self, Fail, Inconclusive, Pass, Warn};
 
-/// Ten seconds apart, in which the job reads a thousand records.
+/// Builds samples that are ten seconds apart. The job reads a thousand records between two samples.
 fn samples<T: Copy>(figures: &[T], set: impl Fn(&mut Point, T)) -> Vec<Sample> {
     let sample = |(index, figure): (u64, &T)| {
         let at = Timestamp::from_second(index as i64 * 10).unwrap();
@@ -13,10 +13,10 @@ fn samples<T: Copy>(figures: &[T], set: impl Fn(&mut Point, T)) -> Vec<Sample> {
     (0..).zip(figures).map(sample).collect()
 }
 
-/// While there is time, and at the deadline.
+/// Returns the verdict before the deadline, and the verdict at the deadline.
 fn lag(lags: &[Option<u64>], limit: Option<u64>) -> [Verdict; 2] {
     let samples = samples(lags, |point, lag| point.lag = lag);
-    [false, true].map(|is_late| lag::judge(&samples, limit, is_late).verdict)
+    [false, true].map(|is_past_deadline| lag::judge(&samples, limit, is_past_deadline).verdict)
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_missing_metric_is_never_zero_lag() {
 }
 
 #[test]
-fn output_that_stands_still_fails_unless_no_input_came() {
+fn stalled_output_fails_unless_no_input_arrived() {
     let verdict = |written: &[u64], is_idle: bool| {
         let samples = samples(written, |point, written| {
             point.written = Some(written);
@@ -67,7 +67,7 @@ fn a_source_with_no_lag_metric_is_idle_unless_a_task_is_stuck() {
 }
 
 #[test]
-fn a_late_watermark_is_excused_only_once_no_input_has_come_for_a_while() {
+fn a_late_watermark_only_warns_once_no_input_has_arrived_for_a_while() {
     let limits = Limits { max_watermark_lag: Some(Duration::from_secs(1)), ..Limits::default() };
     let verdict = |watermarks: &[i64]| {
         let samples = samples(watermarks, |point, watermark| {

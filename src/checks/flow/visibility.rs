@@ -1,4 +1,4 @@
-//! Whether `read_committed` consumers see what the sinks write.
+//! Checks whether `read_committed` consumers can see what the sinks write.
 
 use super::Sample;
 use crate::base::words;
@@ -6,27 +6,32 @@ use crate::checks::kafka::KafkaOperators;
 use crate::checks::{Check, Finding};
 use crate::kafka::{Extent, Extents, Partition};
 
-/// The sinks' partitions whose last stable offset is held where it was at the first look.
+/// Returns the sinks' partitions whose last stable offset is still where it was at the first poll,
+/// although the partition already had later records then.
 pub fn blocked<'a>(
-    streams: &KafkaOperators,
+    kafka: &KafkaOperators,
     first: &Extents,
     now: &'a Extents,
 ) -> Vec<&'a Partition> {
-    let is_held = |(partition, now): &(&Partition, &Extent)| {
+    let is_blocked = |(partition, now): &(&Partition, &Extent)| {
         first
             .get(partition)
             .is_some_and(|first| now.stable < first.end && now.stable == first.stable)
     };
-    outputs(streams, now).filter(is_held).map(|(partition, _)| partition).collect()
+    outputs(kafka, now).filter(is_blocked).map(|(partition, _)| partition).collect()
 }
 
-pub fn judge(samples: &[Sample], streams: &KafkaOperators) -> Option<Finding> {
+pub fn judge(samples: &[Sample], kafka: &KafkaOperators) -> Option<Finding> {
     let check = Check::OutputVisible;
-    if streams.sinks.is_empty() {
+    if kafka.sinks.is_empty() {
         return None;
     }
-    if !streams.asks_broker {
-        return Some(check.skipped("the broker was not asked, or gave no answer, before the stop"));
+    if !kafka.asks_broker {
+        return Some(
+            check.skipped(
+                "flinkup did not ask the broker before the stop, or got no answer from it",
+            ),
+        );
     }
     let mut answers = samples.iter().filter_map(|sample| sample.extents.as_ref()?.as_ref().ok());
     let (first, last, now) = match (answers.next(), answers.next(), samples.last()) {
@@ -36,32 +41,45 @@ pub fn judge(samples: &[Sample], streams: &KafkaOperators) -> Option<Finding> {
         (Some(first), Some(_), Some(last @ Sample { extents: Some(Ok(now)), .. })) => {
             (first, last, now)
         }
-        _ => return Some(check.inconclusive("the broker has not been asked twice yet")),
+        _ => {
+            return Some(check.inconclusive(
+                "flinkup needs two answers from the broker, and does not have them yet",
+            ));
+        }
     };
-    if outputs(streams, now).next().is_none() {
-        let named = words::quoted(streams.sinks.iter().flat_map(|sink| &sink.settings.topics));
+    if outputs(kafka, now).next().is_none() {
+        let named = words::quoted(kafka.sinks.iter().flat_map(|sink| &sink.settings.topics));
         return Some(match named.is_empty() {
-            true => check.skipped("the sinks choose a topic for each record"),
-            false => check.warn(format!("the broker shows no partition of {named}")),
+            true => check.skipped(
+                "the sinks choose a topic for each record, so flinkup does not know which topics \
+                 to check",
+            ),
+            false => check.warn(format!("the broker lists no partition of {named}")),
         });
     }
-    if let Some(partition) = blocked(streams, first, now).first() {
-        return Some(check.inconclusive(held(partition, now[*partition], last)));
+    if let Some(partition) = blocked(kafka, first, now).first() {
+        return Some(check.inconclusive(describe_block(partition, now[*partition], last)));
     }
-    // A partition that had no leader or did not exist at first shows nothing of this job.
+    // Skip a partition that had no leader or did not exist at the first poll, since there is no
+    // earlier offset to compare with.
     let moved = |of: fn(&Extent) -> i64| -> i64 {
-        outputs(streams, now).filter_map(|(key, now)| Some(of(now) - of(first.get(key)?))).sum()
+        outputs(kafka, now).filter_map(|(key, now)| Some(of(now) - of(first.get(key)?))).sum()
     };
     Some(match (moved(|extent| extent.stable), moved(|extent| extent.end)) {
-        (0, 0) => check.pass("nothing has been written, and no transaction is open"),
-        (0, written) => check.inconclusive(format!("none of {written} new offsets is committed")),
-        (stable, _) => check.pass(format!("the last stable offsets have moved by {stable}")),
+        (0, 0) => check.pass("the sinks have written nothing, and no transaction is open"),
+        (0, written) => check.inconclusive(format!(
+            "the sinks' topics have grown by {written} offsets, but none of them is committed"
+        )),
+        (stable, _) => check.pass(format!(
+            "read_committed consumers can see new output: the last stable offsets have moved by \
+             {stable}"
+        )),
     })
 }
 
-fn held(partition: &Partition, extent: Extent, sample: &Sample) -> String {
+fn describe_block(partition: &Partition, extent: Extent, sample: &Sample) -> String {
     let message = format!(
-        "read_committed consumers of {partition} are held at offset {} of {}",
+        "read_committed consumers of {partition} are blocked at offset {} of {}",
         extent.stable, extent.end
     );
     let open = sample.transactions.iter().flatten().flatten();
@@ -79,25 +97,30 @@ fn held(partition: &Partition, extent: Extent, sample: &Sample) -> String {
     }
 }
 
-/// The connector swallows such a failure, and only this metric shows it, which Flink 1.17 lacks.
-/// Under Kafka 4's transactions, each `repeated` commit of the savepoint's own fails harmlessly.
+/// Checks whether any commit has failed. The Kafka connector does not fail the job for a failed
+/// commit. Only a metric shows the failure, and Flink 1.17 does not have that metric.
+///
+/// `repeated` is the number of transactions that the restore of the savepoint commits again. With
+/// Kafka 4's transactions, each of those commits fails and does no harm.
 pub fn commits(samples: &[Sample], repeated: u64) -> Option<Finding> {
     let failed = samples.iter().rev().find_map(|sample| sample.metrics.failed_commits)?;
-    let tally = format!(
-        "{} failed (limit: the {repeated} that the savepoint repeats)",
+    let message = format!(
+        "{} failed (limit: {repeated}, the number of commits that restoring the savepoint repeats)",
         words::count(failed, "commit")
     );
     Some(if failed <= repeated {
-        Check::Commits.pass(tally)
+        Check::Commits.pass(message)
     } else {
-        Check::Commits.warn(tally).hint("the job runs on, and their records may be lost")
+        Check::Commits
+            .warn(message)
+            .hint("the job keeps running, but the records of the failed commits may be lost")
     })
 }
 
 fn outputs<'a>(
-    streams: &KafkaOperators,
+    kafka: &KafkaOperators,
     extents: &'a Extents,
 ) -> impl Iterator<Item = (&'a Partition, &'a Extent)> {
-    let is_output = |topic| streams.sinks.iter().any(|sink| sink.settings.topics.contains(topic));
+    let is_output = |topic| kafka.sinks.iter().any(|sink| sink.settings.topics.contains(topic));
     extents.iter().filter(move |(partition, _)| is_output(&partition.topic))
 }

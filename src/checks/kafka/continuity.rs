@@ -1,7 +1,8 @@
-//! Whether each partition goes on from its savepoint offset.
+//! Checks whether the new job continues to read each partition from its savepoint offset.
 //!
-//! A source that has restored an offset reads on from it, unless retention has removed it. One with
-//! no state may have jumped and caught up, so its count of records is set beside its offsets.
+//! A source that has restored an offset continues from it, unless retention has deleted that
+//! offset. A source with no state may have started somewhere else and then caught up. For such a
+//! source, the number of records that it has read is compared with how far its offsets have moved.
 
 use super::{KafkaOperators, offsets};
 use crate::base::words;
@@ -16,19 +17,19 @@ const CHECK: Check = Check::OffsetsContinue;
 
 /// `now` is the new job's own checkpoint.
 pub fn judge(
-    streams: &KafkaOperators,
+    kafka: &KafkaOperators,
     saved: &Snapshot,
     now: &Snapshot,
     samples: &[Sample],
 ) -> Finding {
-    let (restored, now) = (streams.restored(saved), offsets(now.positions()));
-    let reader = |partition: &Partition| {
-        let mut sources = streams.sources.iter().map(|source| &source.settings);
+    let (restored, now) = (kafka.restored(saved), offsets(now.positions()));
+    let source_of = |partition: &Partition| {
+        let mut sources = kafka.sources.iter().map(|source| &source.settings);
         sources.find(|source| source.subscribes_to(&partition.topic) == Some(true))
     };
     let mut saved = offsets(saved.positions());
     saved.retain(|key, offset| {
-        *offset >= 0 && (restored.contains_key(key) || reader(key).is_some())
+        *offset >= 0 && (restored.contains_key(key) || source_of(key).is_some())
     });
     if saved.is_empty() {
         return CHECK.skipped("the savepoint has no offset for these sources");
@@ -38,52 +39,74 @@ pub fn judge(
         let start = first.and_then(|extents| extents.get(partition)).map(|extent| extent.start);
         match (now.get(partition), start) {
             (Some(at), _) if (0..*from).contains(at) => {
-                return CHECK.fail(format!("{partition} was saved at {from}, and is back at {at}"));
+                return CHECK.fail(format!(
+                    "{partition} was saved at offset {from}, but the new job is at the earlier \
+                     offset {at}"
+                ));
             }
             (None, _) => {
                 return CHECK.warn(format!("{partition} is not in the new job's checkpoint"));
             }
             (_, Some(start)) if start > *from => {
-                let message = format!("{partition} was saved at {from}, and now begins at {start}");
+                let message = format!(
+                    "{partition} was saved at offset {from}, but the broker's oldest offset is now \
+                     {start}"
+                );
                 return CHECK.warn(format!("{message}: the job may have skipped records"));
             }
             _ => {}
         }
     }
     let partitions = words::count(saved.len() as u64, "partition");
-    let Some(fresh) = saved.keys().find(|key| !restored.contains_key(key)).and_then(reader) else {
-        return CHECK.pass(format!("{partitions} restored, each at or past its savepoint offset"));
+    let Some(source_without_state) =
+        saved.keys().find(|key| !restored.contains_key(key)).and_then(source_of)
+    else {
+        return CHECK.pass(format!(
+            "the job has restored {partitions}, and each is at or past its savepoint offset"
+        ));
     };
     match samples.last() {
-        Some(sample) => by_count(fresh.start, &saved, &now, &sample.metrics),
-        None => CHECK.inconclusive("a source has no state, and Flink shows no metrics"),
+        Some(sample) => {
+            judge_by_record_count(source_without_state.start, &saved, &now, &sample.metrics)
+        }
+        None => CHECK.inconclusive(
+            "a source started with no state, and Flink reports no metrics that show where it began",
+        ),
     }
 }
 
-fn by_count(start: Start, saved: &Offsets, now: &Offsets, metrics: &Metrics) -> Finding {
+fn judge_by_record_count(
+    start: Start,
+    saved: &Offsets,
+    now: &Offsets,
+    metrics: &Metrics,
+) -> Finding {
     let Some(read) = metrics.consumed.map(|read| read as i64) else {
-        return CHECK
-            .inconclusive("a source has no state, and Flink shows no count of its records");
+        return CHECK.inconclusive(
+            "a source started with no state, and Flink does not report how many records it has \
+             read",
+        );
     };
     let passed = now.iter().map(|(partition, checkpointed)| {
         let at = metrics.position(&partition.topic, partition.number).flatten();
         let from = saved.get(partition).copied();
-        // Where nothing has been read, the checkpoint shows where the source has settled.
+        // If nothing has been read from a partition, the checkpoint shows the source's position.
         at.or(Some(*checkpointed).filter(|at| *at >= 0 && from.is_some()))
             .map_or(0, |at| at - from.unwrap_or(0))
     });
     let passed: i64 = passed.sum();
-    let tally = format!(
-        "a source with no state began at {} offsets, and has read {read} records in the {passed} \
-         offsets past the savepoint",
+    let message = format!(
+        "a source with no state started from the {} offsets. It has read {read} records, and is \
+         {passed} offsets past the savepoint",
         words::name_of(start)
     );
     let hint = "keep the source's uid, or start it from the offsets that `flinkup inspect` shows";
     match read - passed {
-        0 => CHECK.pass(tally),
-        1.. => CHECK.fail(format!("{tally}: it has read old ones again")).hint(hint),
-        // Transaction markers take offsets too, and Flink reads the two figures one after the other.
-        _ if start == Start::Committed => CHECK.warn(tally),
-        _ => CHECK.fail(format!("{tally}: it has skipped some")).hint(hint),
+        0 => CHECK.pass(message),
+        1.. => CHECK.fail(format!("{message}, so it has read old records again")).hint(hint),
+        // Transaction markers also use offsets, and Flink does not read the two metrics at the same
+        // moment, so a difference does not prove that records were skipped.
+        _ if start == Start::Committed => CHECK.warn(message),
+        _ => CHECK.fail(format!("{message}, so it has skipped some records")).hint(hint),
     }
 }

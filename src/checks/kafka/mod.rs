@@ -1,4 +1,4 @@
-//! Whether a job's Kafka sources and sinks come through a restore.
+//! Checks whether a job's Kafka sources and sinks continue correctly after a restore.
 
 pub mod continuity;
 mod naming;
@@ -23,9 +23,9 @@ use crate::savepoint::{Position, SavedOperator, Snapshot};
 pub struct KafkaOperators {
     pub sources: Vec<KafkaOperator<KafkaSource>>,
     pub sinks: Vec<KafkaOperator<KafkaSink>>,
-    /// The broker answered before the stop, so validation counts on it.
+    /// True if the broker answered before the stop. Validation then expects it to answer again.
     pub asks_broker: bool,
-    /// By input topic. `None` where it removes no record by age.
+    /// The retention time of each input topic. `None` if the topic does not delete records by age.
     pub retention_seconds: BTreeMap<String, Option<u64>>,
 }
 
@@ -35,7 +35,7 @@ pub struct KafkaOperator<T> {
     pub settings: T,
 }
 
-/// Where in Kafka a savepoint stands.
+/// The Kafka offsets and the pending transactions in a savepoint.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct KafkaPositions {
     pub offsets: Vec<Position>,
@@ -45,21 +45,23 @@ pub struct KafkaPositions {
 
 impl KafkaOperators {
     pub fn of(job_graph: &JobGraph) -> Self {
-        fn wired<T: Clone>(
+        fn with_settings<T: Clone>(
             all: &[Operator],
             part: fn(&Operator) -> &Option<T>,
         ) -> Vec<KafkaOperator<T>> {
-            let wire = |op| {
+            let pair = |op| {
                 Some(KafkaOperator {
                     settings: part(op).clone()?,
                     operator: OperatorMapping::from(op),
                 })
             };
-            all.iter().filter_map(wire).collect()
+            all.iter().filter_map(pair).collect()
         }
         Self {
-            sources: wired(&job_graph.operators, |operator| &operator.connector.kafka_source),
-            sinks: wired(&job_graph.operators, |operator| &operator.connector.kafka_sink),
+            sources: with_settings(&job_graph.operators, |operator| {
+                &operator.connector.kafka_source
+            }),
+            sinks: with_settings(&job_graph.operators, |operator| &operator.connector.kafka_sink),
             ..Self::default()
         }
     }
@@ -68,23 +70,24 @@ impl KafkaOperators {
         self.sources.is_empty() && self.sinks.is_empty()
     }
 
-    /// With those of restored partitions, which are read whatever the build subscribes to.
+    /// The topics that the job reads or writes. They include the topics of restored partitions,
+    /// because a source keeps reading those even if the build no longer subscribes to them.
     pub fn topics(&self, restored: &Offsets) -> BTreeSet<String> {
         let read = self.sources.iter().flat_map(|source| &source.settings.topics);
         let written = self.sinks.iter().flat_map(|sink| &sink.settings.topics);
         read.chain(written).chain(restored.keys().map(|saved| &saved.topic)).cloned().collect()
     }
 
-    /// The offsets that its sources get from this snapshot.
+    /// The offsets that this build's sources restore from `snapshot`.
     pub fn restored(&self, snapshot: &Snapshot) -> Offsets {
-        let is_inherited = |saved| self.sources.iter().any(|source| source.inherits(saved));
-        let inherited = snapshot.kafka().filter(|(saved, _)| is_inherited(saved));
-        offsets(inherited.flat_map(|(_, state)| &state.offsets))
+        let is_restored = |saved| self.sources.iter().any(|source| source.restores(saved));
+        let restored = snapshot.kafka().filter(|(saved, _)| is_restored(saved));
+        offsets(restored.flat_map(|(_, state)| &state.offsets))
     }
 }
 
 impl<T> KafkaOperator<T> {
-    fn inherits(&self, saved: &SavedOperator) -> bool {
+    fn restores(&self, saved: &SavedOperator) -> bool {
         self.operator.id == saved.id || self.operator.uid_hash == Some(saved.id)
     }
 }
@@ -96,7 +99,7 @@ impl From<&Snapshot> for KafkaPositions {
     }
 }
 
-/// Of two sources on one partition, the one that is behind.
+/// The offset of each partition. If two sources read the same partition, the lower offset is used.
 pub fn offsets<'a>(positions: impl IntoIterator<Item = &'a Position>) -> Offsets {
     let mut offsets = Offsets::new();
     for position in positions {
@@ -110,7 +113,7 @@ fn partition(position: &Position) -> Partition {
     Partition { topic: position.topic.clone(), number: position.partition }
 }
 
-/// All that the state and the two graphs decide, with no broker.
+/// Runs the Kafka checks that need only the state and the two job graphs, and no broker.
 pub fn assignment(evidence: StateEvidence, new: &KafkaOperators) -> Vec<Finding> {
     let mut findings = prefix::judge(evidence, new);
     findings.extend(naming::judge(evidence, new));
@@ -121,15 +124,16 @@ pub fn assignment(evidence: StateEvidence, new: &KafkaOperators) -> Vec<Finding>
     findings
 }
 
-/// What a restart loop means where it has this cause.
+/// Adds a hint to a finding whose cause shows that the broker has expired the savepoint's
+/// transactional ids.
 pub fn explained(finding: Finding) -> Finding {
     let signs = ["InvalidPidMappingException", "Failed to commit KafkaCommittable"];
     if !finding.is_blocking() || !signs.iter().any(|sign| finding.message.contains(sign)) {
         return finding;
     }
     finding.hint(
-        "the broker has forgotten the savepoint's transactional ids, which it keeps for \
-         `transactional.id.expiration.ms`: give the sink a new uid and drop its state, or use a \
-         later savepoint",
+        "the broker has forgotten the savepoint's transactional ids, because it keeps them only \
+         for `transactional.id.expiration.ms`. Give the sink a new uid and drop its state, or use \
+         a later savepoint",
     )
 }

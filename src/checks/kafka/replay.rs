@@ -1,4 +1,4 @@
-//! The input whose output a rollback writes a second time.
+//! The ranges of Kafka input that a rollback reads again, and whose output it writes a second time.
 
 use std::fmt::{self, Display};
 
@@ -10,9 +10,9 @@ use crate::kafka::{Offsets, Partition};
 pub struct Range {
     #[serde(flatten)]
     pub partition: Partition,
-    /// Missing where the savepoint has a placeholder, or has not heard of the partition.
+    /// `None` if the savepoint has a placeholder for the partition, or does not list the partition.
     pub from: Option<i64>,
-    /// The first offset that is not in it.
+    /// The first offset after the range.
     pub until: i64,
 }
 

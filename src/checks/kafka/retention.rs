@@ -1,4 +1,4 @@
-//! Whether the broker still has what a savepoint needs, and for how much longer.
+//! Checks whether the broker still has what a savepoint needs, and for how much longer.
 
 use std::time::Duration;
 
@@ -7,10 +7,12 @@ use crate::base::words::{self, duration};
 use crate::checks::{Check, Finding};
 use crate::kafka::{Offsets, Policies, Topics};
 
-/// Kafka's default, for a broker that is not asked or does not say.
-const ID_EXPIRY: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Kafka's default for `transactional.id.expiration.ms`. It is used if flinkup does not ask the
+/// broker, or the broker does not report the value.
+const DEFAULT_ID_EXPIRY: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// One finding about the partitions that the broker speaks for, and one for each other topic.
+/// Returns one finding for all the partitions that the broker answered for, and one finding for
+/// each topic that it did not answer for.
 pub fn retained(saved: &Offsets, topics: &Topics) -> Vec<Finding> {
     let unanswered = topics.unanswered.iter().filter(|(topic, _)| {
         saved.keys().any(|partition| partition.topic == **topic && !topics.speaks_for(partition))
@@ -18,11 +20,15 @@ pub fn retained(saved: &Offsets, topics: &Topics) -> Vec<Finding> {
     let unanswered =
         unanswered.map(|(topic, cause)| Check::OffsetsRetained.inconclusive(cause).about(topic));
     let is_any_answered = saved.keys().any(|partition| topics.speaks_for(partition));
-    is_any_answered.then(|| among_answered(saved, topics)).into_iter().chain(unanswered).collect()
+    is_any_answered
+        .then(|| judge_answered_partitions(saved, topics))
+        .into_iter()
+        .chain(unanswered)
+        .collect()
 }
 
-/// The consumer would go by `auto.offset.reset`, and tell nobody.
-fn among_answered(saved: &Offsets, topics: &Topics) -> Finding {
+/// If a saved offset is gone, the consumer follows `auto.offset.reset` and reports no error.
+fn judge_answered_partitions(saved: &Offsets, topics: &Topics) -> Finding {
     let (check, extents, mut saved) = (Check::OffsetsRetained, &topics.extents, saved.clone());
     saved.retain(|partition, _| topics.speaks_for(partition));
     let mut lost =
@@ -30,10 +36,13 @@ fn among_answered(saved: &Offsets, topics: &Topics) -> Finding {
             match extents.get(partition) {
                 Some(extent) if (extent.start..=extent.end).contains(offset) => None,
                 Some(extent) => Some(format!(
-                    "{partition} is saved at {offset}, and the broker has {} to {}",
+                    "{partition} is saved at offset {offset}, but the broker has only offsets {} \
+                     to {}",
                     extent.start, extent.end
                 )),
-                None => Some(format!("{partition} is saved, and the broker has no such partition")),
+                None => Some(format!(
+                    "the state has an offset for {partition}, but the broker has no such partition"
+                )),
             }
         });
     match (lost.next(), lost.count()) {
@@ -42,11 +51,15 @@ fn among_answered(saved: &Offsets, topics: &Topics) -> Finding {
             check.pass(format!("the broker still has the saved offsets of {partitions}"))
         }
         (Some(first), 0) => check.fail(first),
-        (Some(first), more) => check.fail(format!("{first}. So it is with {more} more")),
+        (Some(first), more) => {
+            let others = words::count(more as u64, "other partition");
+            check.fail(format!("{first}. The saved offset is also missing for {others}"))
+        }
     }
 }
 
-/// Warns in the last quarter of a time limit, and in the oldest tenth of a topic that is being cut.
+/// Warns if the savepoint's age is in the last quarter of a time limit. Also warns if a saved
+/// offset is in the oldest tenth of a partition from which the broker has begun to delete records.
 pub fn rollback_point(
     positions: &KafkaPositions,
     age: Duration,
@@ -60,8 +73,9 @@ pub fn rollback_point(
         if age > limit / 4 * 3 { check.warn(message) } else { check.pass(message) }
     };
     let input = topics.and_then(|topics| {
-        let (gone, extents) = (among_answered(&saved, topics), &topics.extents);
-        let is_near = |(partition, offset): &(_, &i64)| {
+        let (retained_offsets, extents) =
+            (judge_answered_partitions(&saved, topics), &topics.extents);
+        let is_near_deletion = |(partition, offset): &(_, &i64)| {
             extents.get(*partition).is_some_and(|extent| {
                 extent.start > 0
                     && (extent.start..extent.start + (extent.end - extent.start) / 10)
@@ -71,10 +85,13 @@ pub fn rollback_point(
         let limits = saved
             .keys()
             .filter_map(|own| Some((policies.retention.get(&own.topic)?.as_ref()?, own)));
-        if gone.failed() {
-            Some(check.warn(format!("a rollback would skip records: {}", gone.message)))
-        } else if let Some((partition, offset)) = saved.iter().find(is_near) {
-            Some(check.warn(format!("offset {offset} is among the oldest that {partition} keeps")))
+        if retained_offsets.failed() {
+            Some(check.warn(format!("a rollback would skip records: {}", retained_offsets.message)))
+        } else if let Some((partition, offset)) = saved.iter().find(is_near_deletion) {
+            Some(check.warn(format!(
+                "the saved offset {offset} is among the oldest that {partition} still has, so it \
+                 may be deleted soon"
+            )))
         } else {
             limits
                 .min()
@@ -84,10 +101,13 @@ pub fn rollback_point(
     let ids = (positions.pending > 0).then(|| {
         let finding = match policies.id_expiry {
             Some(limit) => by_age("the broker keeps transactional ids".into(), limit),
-            None => by_age("a broker by default keeps transactional ids".into(), ID_EXPIRY),
+            None => by_age("a broker by default keeps transactional ids".into(), DEFAULT_ID_EXPIRY),
         };
         Finding {
-            message: format!("{}. After that its sink cannot restore", finding.message),
+            message: format!(
+                "{}. After that time, the sink cannot restore this savepoint",
+                finding.message
+            ),
             ..finding
         }
     });

@@ -1,4 +1,4 @@
-//! What the Flink Kubernetes Operator would do with a change.
+//! Checks what the Flink Kubernetes Operator would do with a change.
 
 pub mod settings;
 pub mod transition;
@@ -9,55 +9,70 @@ use super::{Check, Finding};
 use crate::base::JobId;
 use crate::kubernetes::{Resource, spec};
 
-/// Otherwise its spec is not what runs, and is no way back. `runner` is the resource, or its child.
+/// Checks that the Kubernetes operator has deployed the resource's current spec. If it has not, the
+/// spec does not describe the running job, and a rollback cannot use it. `runner` is the resource
+/// that runs the job: `resource` itself, or its child.
 pub fn ready(resource: &Resource, runner: Option<&Resource>, job: &JobId) -> Finding {
     let check = Check::ResourceReady;
-    let error = resource.error().map(|error| format!(". It says: {error}")).unwrap_or_default();
+    let error = resource.error().map(|error| format!(". It reports: {error}")).unwrap_or_default();
     match runner {
         Some(runner) if runner.job().as_ref() != Some(job) => {
-            check.fail(format!("job {job} is not the resource's"))
+            check.fail(format!("job {job} does not belong to this resource"))
         }
         Some(runner) if runner.is_deployed() && runner.spec()["job"]["state"] != "suspended" => {
-            check.pass(format!("the operator has deployed generation {}", runner.generation()))
+            check.pass(format!(
+                "the Kubernetes operator has deployed the current spec (generation {})",
+                runner.generation()
+            ))
         }
         _ => check
             .fail(format!(
-                "the operator has not deployed generation {}{error}",
+                "the Kubernetes operator has not deployed the current spec (generation {}){error}",
                 resource.generation()
             ))
-            .hint("wait for it, or put the spec that runs back"),
+            .hint(
+                "wait until the spec is deployed, or change it back to the spec of the running job",
+            ),
     }
 }
 
-/// Two clusters can have a resource of one name, and the current context decides between them.
+/// Checks that this is the resource that was upgraded. Two Kubernetes clusters can each have a
+/// resource with this name, and the kubeconfig's current context decides which one flinkup sees.
 pub fn same(recorded: Option<&str>, resource: &Resource) -> Option<Finding> {
     recorded.filter(|uid| *uid != resource.uid()).map(|_| {
-        Check::SameResource.fail("this is another resource than the one that was upgraded").hint(
-            "check the kubeconfig's context. If it has been made anew, accept `same-resource`",
-        )
+        Check::SameResource
+            .fail("this is not the resource that was upgraded: it has a different Kubernetes uid")
+            .hint(
+                "check the kubeconfig's context. If the resource was deleted and created again, \
+                 add `same-resource` to `accept`",
+            )
     })
 }
 
 pub fn valid(objection: Option<String>) -> Finding {
     match objection {
         Some(objection) => Check::SpecValid.fail(objection),
-        None => Check::SpecValid.pass("the API server takes it, in a dry run"),
+        None => Check::SpecValid.pass("the API server accepts the new spec in a dry run"),
     }
 }
 
 pub fn upgrade_mode(old: &Value, new: &Value) -> Finding {
     let (check, mode) = (Check::UpgradeMode, spec::upgrade_mode(new));
-    let lines = [old, new].map(|it| spec::flink_version(it).and_then(|version| version.line()));
+    let minor_versions =
+        [old, new].map(|it| spec::flink_version(it).and_then(|version| version.line()));
     match mode {
         "stateless" => {
             check.fail("`upgradeMode` is stateless, so the new job starts with no state").hint(
-                "set it to `savepoint` in `to.patch`, or name `upgrade-mode/stateless` in `accept`",
+                "set `upgradeMode` to `savepoint` in `to.patch`, or add `upgrade-mode/stateless` \
+                 to `accept`",
             )
         }
-        "last-state" if lines[0] != lines[1] => check
-            .fail("last-state does not carry a job to another Flink")
+        "last-state" if minor_versions[0] != minor_versions[1] => check
+            .fail("`upgradeMode` is last-state, which cannot move a job to another Flink version")
             .hint("set `upgradeMode` to `savepoint` in `to.patch`"),
-        _ => check.pass(format!("it is {mode}. flinkup's own stop takes a savepoint")),
+        _ => check.pass(format!(
+            "`upgradeMode` is {mode}, and flinkup stops the job with a savepoint in every mode"
+        )),
     }
     .about(mode)
 }
@@ -65,7 +80,9 @@ pub fn upgrade_mode(old: &Value, new: &Value) -> Finding {
 pub fn gitops(resource: &Resource) -> Option<Finding> {
     resource.manager().map(|tool| {
         Check::Gitops
-            .warn(format!("{tool} manages this resource, and may put its own spec back"))
-            .hint("pause its sync, and commit the spec that this run prints")
+            .warn(format!(
+                "{tool} manages this resource, and may undo flinkup's change to the spec"
+            ))
+            .hint("pause the sync of this resource, and commit the spec that this run prints")
     })
 }

@@ -1,4 +1,5 @@
-//! Options with which the operator works against an upgrade. Its own defaults cannot be seen.
+//! Checks for options that make the Kubernetes operator interfere with an upgrade. flinkup sees
+//! only the options in the resource, and not the Kubernetes operator's own defaults.
 
 use serde_json::Value;
 
@@ -6,11 +7,12 @@ use crate::checks::{Check, Finding};
 use crate::kubernetes::{Resource, spec};
 use crate::runbook::ClaimMode;
 
-/// The newer name comes first, since it wins.
+/// The newer key comes first, since it takes precedence.
 const CLAIM_MODES: [&str; 2] =
     ["execution.state-recovery.claim-mode", "execution.savepoint-restore-mode"];
 
-/// The mode with which the operator restores a job of this spec, unless its own defaults differ.
+/// The claim mode with which the Kubernetes operator restores a job of this spec, unless its own
+/// defaults set another mode.
 pub fn claim_mode(spec: &Value) -> ClaimMode {
     let config = spec::config(spec);
     let stated = CLAIM_MODES.into_iter().find_map(|key| config.get(key));
@@ -19,16 +21,21 @@ pub fn claim_mode(spec: &Value) -> ClaimMode {
     [ClaimMode::Claim, ClaimMode::Legacy].into_iter().find(is_stated).unwrap_or_default()
 }
 
-/// Asked for a savepoint of a job that it does not see running, it uses last-state and says nothing.
+/// If the Kubernetes operator is asked for a savepoint of a job that it does not see as running, it
+/// falls back to last-state without reporting that.
 pub fn fallback(runner: &Resource) -> Finding {
     let check = Check::OperatorSettings;
     match runner.job_state() {
-        "RUNNING" => check.pass("the operator sees the job running, so it takes a savepoint"),
+        "RUNNING" => check
+            .pass("the Kubernetes operator sees the job as RUNNING, so it will take a savepoint"),
         state => check
             .fail(format!(
-                "the operator sees the job as {state}, and would fall back to last-state or wait"
+                "the Kubernetes operator sees the job as {state}, so it would fall back to \
+                 last-state or wait, instead of taking a savepoint"
             ))
-            .hint("its status can be a minute old. Try again once that says RUNNING"),
+            .hint(
+                "the resource's status can be a minute old. Try again when the status says RUNNING",
+            ),
     }
     .about("fallback")
 }
@@ -47,12 +54,13 @@ pub fn judge(spec: &Value) -> Vec<Finding> {
         (
             "drain",
             "job.drain-on-savepoint-deletion",
-            "every stop by the operator drains, upgrades included",
+            "the Kubernetes operator drains the job at every stop, even in an upgrade",
         ),
         (
             "rollback",
             "deployment.rollback.enabled",
-            "the operator would roll back by itself, and not to the savepoint",
+            "the Kubernetes operator would roll back by itself, and would not use flinkup's \
+             savepoint",
         ),
     ] {
         findings.extend(is_set(key, "true").then(|| fix(check.fail(message).about(subject), key)));
@@ -60,12 +68,16 @@ pub fn judge(spec: &Value) -> Vec<Finding> {
     let disposes = is_set("savepoint.dispose-on-delete", "true")
         || is_set("snapshot.resource.enabled", "false");
     let clean_up = match is_set("savepoint.cleanup.enabled", "false") {
-        true => check.pass("the operator deletes no savepoint"),
-        false if disposes => {
-            check.fail("the operator's clean-up would delete the savepoint that is the way back")
+        true => {
+            check.pass("savepoint clean-up is off, so the Kubernetes operator deletes no savepoint")
         }
-        false => check
-            .warn("clean-up is on, so the operator's own defaults may let it delete the way back"),
+        false if disposes => check.fail(
+            "the Kubernetes operator's clean-up would delete the savepoint that a rollback needs",
+        ),
+        false => check.warn(
+            "savepoint clean-up is on. Depending on its own defaults, the Kubernetes operator may \
+             delete the savepoint that a rollback needs",
+        ),
     };
     let is_off = is_set("savepoint.cleanup.enabled", "false");
     findings.push(
@@ -74,7 +86,12 @@ pub fn judge(spec: &Value) -> Vec<Finding> {
     );
     let claims = CLAIM_MODES.into_iter().find(|key| is(key, "CLAIM"));
     findings.extend(claims.map(|key| {
-        check.fail(format!("`{key}` lets the new job delete the way back")).about("claim")
+        check
+            .fail(format!(
+                "`{key}` is CLAIM, which lets the new job delete the savepoint that a rollback \
+                 needs"
+            ))
+            .about("claim")
     }));
     findings
 }
@@ -86,7 +103,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_setting_is_found_as_people_write_it() {
+    fn each_setting_is_found_in_nested_and_flat_form() {
         let failures = |config| {
             let findings = judge(&json!({"flinkConfiguration": config}));
             findings

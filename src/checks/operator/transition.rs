@@ -1,4 +1,5 @@
-//! A FlinkBlueGreenDeployment's transition. Nothing can hold one up, so all is asked beforehand.
+//! Checks the transition of a FlinkBlueGreenDeployment. flinkup cannot pause a transition once it
+//! has begun, so all of these checks run beforehand.
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use crate::checks::{Check, Finding};
 use crate::flink;
 use crate::kubernetes::{Colours, Quota, needs, spec};
 
-/// For the pods of a new cluster to start.
+/// The time that the pods of a new cluster need to start.
 const STARTUP: Duration = Duration::from_secs(120);
 const SLOW_BYTES_PER_SECOND: u64 = 10_000_000;
 
@@ -20,7 +21,7 @@ pub struct Transition<'a> {
     pub quotas: Option<Vec<Quota>>,
     pub observe: Duration,
     pub state_bytes: u64,
-    /// Whether a sink's transactions are in the state, if that can be read.
+    /// Whether the state holds a sink's transactions. `None` if the state cannot be read.
     pub has_transactions: Option<bool>,
     pub accepts_duplicates: bool,
     pub is_forced: bool,
@@ -54,61 +55,86 @@ impl Transition<'_> {
             match self.has_transactions {
                 Some(false) => check.pass("no Kafka sink has transactions in the state"),
                 Some(true) => check
-                    .fail("the new job gets the sinks' state, and aborts the old one's transactions under any prefix")
+                    .fail(
+                        "the new job would restore the sinks' state, and would then abort the old \
+                         job's Kafka transactions, even with a different prefix",
+                    )
                     .hint("use a FlinkDeployment, or a sink without transactions"),
-                None => check.inconclusive("the state cannot be read, so a Kafka sink's transactions cannot be ruled out"),
+                None => check.inconclusive(
+                    "the state cannot be read, so flinkup cannot tell whether it holds a Kafka \
+                     sink's transactions",
+                ),
             }
             .about("prefix"),
         );
         findings.extend(self.colours.other.as_ref().map(|child| {
-            let message =
-                format!("{} is left over, and would resume from its own old state", child.name());
-            check.fail(message).about("leftover").hint("look into it, and delete it")
+            let message = format!(
+                "the child resource {} is left over, and would resume from its own old state",
+                child.name()
+            );
+            check
+                .fail(message)
+                .about("leftover")
+                .hint("find out why that resource is still there, and then delete it")
         }));
         findings.extend((spec::is_in_place(self.old, self.new) && !self.is_forced).then(|| {
-            let message = "the operator would make this change in place, with no new job";
+            let message =
+                "the Kubernetes operator would make this change in place, without a transition to \
+                 a new job";
             check
                 .fail(message)
                 .about("in-place")
-                .hint("apply it with kubectl, or add `--force` for a transition")
+                .hint("apply the change with kubectl, or add `--force` to get a transition")
         }));
         let message = "both jobs write to the same sinks until the old one is deleted";
         findings.push(match self.accepts_duplicates {
             true => Check::Overlap
                 .warn(format!("{message}, and a replayed upsert can overwrite a newer value")),
-            false => Check::Overlap.fail(message).hint("set `blue-green.duplicates: accept`"),
+            false => Check::Overlap
+                .fail(message)
+                .hint("to allow duplicates, set `blue-green.duplicates: accept`"),
         });
         findings
     }
 
     fn delay(&self) -> Finding {
-        let (delay, least) =
+        let (delay, minimum) =
             (deletion_delay(self.new), (2 * self.observe).max(Duration::from_secs(1)));
-        let [shown, limit] = [delay, least].map(words::duration);
+        let [shown, limit] = [delay, minimum].map(words::duration);
         let message = format!(
-            "the old job is deleted {shown} after the new one runs (at least: {limit}, for validation)"
+            "the old job is deleted {shown} after the new job starts running (validation needs at \
+             least {limit})"
         );
-        match delay >= least {
+        match delay >= minimum {
             true if self.is_counting_down => Check::Transition
-                .fail("the delay has been counting since an aborted transition, so the old job would be deleted at once")
-                .hint("remove `status.deploymentReadyTimestamp`, or move to operator 1.16"),
+                .fail(
+                    "the timer for the deletion delay is still running from an aborted transition, \
+                     so the old job would be deleted at once",
+                )
+                .hint(
+                    "remove `status.deploymentReadyTimestamp`, or upgrade the Kubernetes operator \
+                     to 1.16",
+                ),
             true => Check::Transition.pass(message),
             false => Check::Transition.fail(message).hint(
-                "raise `kubernetes.operator.bluegreen.deployment-deletion.delay` in `spec.configuration`",
+                "raise `kubernetes.operator.bluegreen.deployment-deletion.delay` in \
+                 `spec.configuration`",
             ),
         }
     }
 
-    /// It counts from the end of the savepoint.
+    /// The grace period starts when the savepoint has completed.
     fn grace(&self) -> Finding {
-        let (grace, least) = (
+        let (grace, minimum) = (
             grace_period(self.new),
             STARTUP + Duration::from_secs(self.state_bytes / SLOW_BYTES_PER_SECOND),
         );
-        let [shown, limit] = [grace, least].map(words::duration);
-        let message =
-            format!("the operator gives the new job {shown} to run (expected: {limit} or more)");
-        if grace >= least {
+        let [shown, limit] = [grace, minimum].map(words::duration);
+        let message = format!(
+            "the Kubernetes operator aborts the transition if the new job is not running within \
+             {shown} (recommended: {limit} or more)"
+        );
+        if grace >= minimum {
             Check::Transition.pass(message)
         } else {
             Check::Transition.warn(message)
@@ -121,11 +147,12 @@ impl Transition<'_> {
             quotas.filter_map(|quota| Some((quota, needs(self.new, &quota.resource)?))).collect();
         match known.iter().find(|(quota, need)| *need > quota.left) {
             Some((Quota { resource, left }, need)) => Check::Transition.fail(format!(
-                "a second cluster needs {need} of `{resource}`, and the quota has {left} left"
+                "a second cluster needs {need} of `{resource}`, but the namespace's quota has only \
+                 {left} left"
             )),
-            None if known.is_empty() => {
-                Check::Transition.inconclusive("no quota shows whether a second cluster fits")
-            }
+            None if known.is_empty() => Check::Transition.inconclusive(
+                "flinkup found no resource quota that shows whether a second cluster fits",
+            ),
             None => Check::Transition.pass("the namespace's quota has room for a second cluster"),
         }
     }

@@ -1,4 +1,5 @@
-//! The old job's operators, each beside the one that will get its state.
+//! Matches each operator of the old job with the operator in the new graph that will restore its
+//! state.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,15 +9,15 @@ use crate::flink::{StateSize, Vertex, VertexGraph};
 use crate::graph::{HoldsState, JobGraph, Operator};
 use crate::savepoint::{Kind, OperatorId, SavedOperator, Serializer, Snapshot, State};
 
-/// All that is known of the state that is handed over.
+/// Everything that flinkup knows about the state that the new job will restore.
 #[derive(Clone, Copy)]
 pub struct StateEvidence<'a> {
-    /// Or why it cannot be read.
+    /// The snapshot, or the reason why it cannot be read.
     pub snapshot: Result<&'a Snapshot, &'a str>,
-    /// The build that wrote it.
+    /// The job graph of the build that wrote the state.
     pub old: Option<&'a JobGraph>,
     pub running: Option<&'a VertexGraph>,
-    /// Of the running job's last checkpoint.
+    /// The sizes in the running job's last checkpoint.
     pub sizes: Option<&'a StateSize>,
 }
 
@@ -25,9 +26,9 @@ pub struct StateAssignment<'a> {
     pub new: &'a JobGraph,
     /// The build's `drop-state`.
     pub drops: &'a [String],
-    /// Where `drops` come from, for hints: `to.drop-state`, say.
+    /// The runbook key that `drops` comes from, such as `to.drop-state`. Hints name this key.
     pub side: &'static str,
-    pub(super) held: Vec<OldOperator<'a>>,
+    pub(super) old_operators: Vec<OldOperator<'a>>,
 }
 
 /// An operator of the old job.
@@ -40,8 +41,8 @@ pub(super) struct OldOperator<'a> {
     pub max_parallelism: Option<u32>,
     pub key: Option<&'a Serializer>,
     pub states: Vec<State>,
-    /// Itself in the old build's graph.
-    pub built: Option<&'a Operator>,
+    /// The same operator in the old build's job graph.
+    pub in_old_graph: Option<&'a Operator>,
     pub new_operator: Option<&'a Operator>,
 }
 
@@ -58,15 +59,15 @@ impl<'a> StateAssignment<'a> {
         drops: &'a [String],
         side: &'static str,
     ) -> Self {
-        let mut held = inventory(evidence);
-        let ids: HashSet<_> = held.iter().map(|held| held.id).collect();
+        let mut old_operators = list_old_operators(evidence);
+        let ids: HashSet<_> = old_operators.iter().map(|old| old.id).collect();
         let source = |operator| OperatorMapping::from(operator).source(|id| ids.contains(&id));
         let operators: HashMap<_, _> = new.operators.iter().map(|op| (source(op), op)).collect();
-        held.iter_mut().for_each(|held| held.new_operator = operators.get(&held.id).copied());
-        Self { evidence, new, drops, side, held }
+        old_operators.iter_mut().for_each(|old| old.new_operator = operators.get(&old.id).copied());
+        Self { evidence, new, drops, side, old_operators }
     }
 
-    /// What a run has to remember of it.
+    /// The part of this assignment that a run records in the journal.
     pub fn state_mapping(&self) -> StateMapping {
         let checkpoint = self.evidence.snapshot.ok().filter(|read| read.kind == Kind::Checkpoint);
         let saved = checkpoint.iter().flat_map(|checkpoint| &checkpoint.operators);
@@ -76,64 +77,71 @@ impl<'a> StateAssignment<'a> {
             changes_backend: false,
             drops: self.drops.to_vec(),
             may_drop: self.is_complete()
-                && self.orphans().next().is_some()
-                && self.orphans().all(|orphan| self.is_dropped(orphan)),
+                && self.unmatched().next().is_some()
+                && self.unmatched().all(|operator| self.is_dropped(operator)),
         }
     }
 
-    /// As `drop-state` would name them.
+    /// The operators with state that have no match in the new graph, as `drop-state` entries.
     pub fn orphan_names(&self) -> Vec<String> {
-        self.orphans().map(OldOperator::entry).collect()
+        self.unmatched().map(OldOperator::entry).collect()
     }
 
-    /// Whether every operator is known. REST shows only the head of each chain.
+    /// Whether every operator of the old job is known. The REST API shows only the id of the first
+    /// operator in each chain.
     pub(super) fn is_complete(&self) -> bool {
         self.evidence.snapshot.is_ok() || self.evidence.old.is_some()
     }
 
-    /// Why some states and serializers may be unknown.
-    pub(super) fn blindness(&self) -> Option<&'a str> {
+    /// The reason why the state could not be read completely. Some states and serializers may then
+    /// be unknown.
+    pub(super) fn unread_cause(&self) -> Option<&'a str> {
         self.evidence.snapshot.map_or_else(Some, Snapshot::unread)
     }
 
     pub(super) fn stateful(&self) -> impl Iterator<Item = &OldOperator<'a>> {
-        self.held.iter().filter(|held| held.holds != HoldsState::No)
+        self.old_operators.iter().filter(|old| old.holds != HoldsState::No)
     }
 
-    pub(super) fn orphans(&self) -> impl Iterator<Item = &OldOperator<'a>> {
-        self.stateful().filter(|held| held.new_operator.is_none())
+    pub(super) fn unmatched(&self) -> impl Iterator<Item = &OldOperator<'a>> {
+        self.stateful().filter(|old| old.new_operator.is_none())
     }
 
     pub(super) fn pairs(&self) -> impl Iterator<Item = (&OldOperator<'a>, &'a Operator)> {
-        self.stateful().filter_map(|held| Some((held, held.new_operator?)))
+        self.stateful().filter_map(|old| Some((old, old.new_operator?)))
     }
 
-    pub(super) fn is_dropped(&self, held: &OldOperator) -> bool {
-        self.drops.iter().any(|entry| held.id.is_named(entry))
+    pub(super) fn is_dropped(&self, old: &OldOperator) -> bool {
+        self.drops.iter().any(|entry| old.id.is_named(entry))
     }
 
-    /// The objections. With none, a pass, unless unread state could hide one.
+    /// Returns the findings in `found`. If there are none, returns a pass, or `Inconclusive` if the
+    /// state could not be read and so may have a problem that the graphs do not show.
     pub(super) fn conclude(&self, check: Check, found: Vec<Finding>, pass: &str) -> Vec<Finding> {
-        match self.blindness() {
+        match self.unread_cause() {
             _ if !found.is_empty() => found,
-            Some(_) => vec![check.inconclusive("nothing shows in the graphs, and state is unread")],
+            Some(_) => vec![check.inconclusive(
+                "the job graphs show no problem, but flinkup could not read the state to confirm \
+                 that",
+            )],
             None => vec![check.pass(pass)],
         }
     }
 }
 
 impl<'a> OldOperator<'a> {
-    /// As `accept` names it.
+    /// The name of this operator as a subject in `accept`.
     pub fn label(&self) -> String {
         self.uid.or(self.name).map_or_else(|| self.id.to_string(), Into::into)
     }
 
-    /// As `drop-state` names it.
+    /// The name of this operator in `drop-state`.
     pub fn entry(&self) -> String {
         self.uid.map_or_else(|| self.id.to_string(), Into::into)
     }
 
-    /// Each serializer that its state was written with, and the place for which.
+    /// Each serializer that the operator's state was written with, and a description of where it is
+    /// used.
     pub fn serializers(&self) -> impl Iterator<Item = (String, &Serializer)> {
         let states = self.states.iter().filter(|state| !state.is_timers()).flat_map(|state| {
             state.serializers().map(|serializer| (format!("state `{}`", state.name), serializer))
@@ -141,23 +149,27 @@ impl<'a> OldOperator<'a> {
         self.key.map(|key| ("the key".to_owned(), key)).into_iter().chain(states)
     }
 
-    fn new(id: OperatorId, built: Option<&'a Operator>) -> Self {
+    fn new(id: OperatorId, in_old_graph: Option<&'a Operator>) -> Self {
         Self {
             id,
-            uid: built.and_then(|built| built.uid.as_deref()),
-            name: built.map(|built| built.name.as_str()),
-            holds: built.map_or(HoldsState::Maybe, |built| built.holds_state),
+            uid: in_old_graph.and_then(|operator| operator.uid.as_deref()),
+            name: in_old_graph.map(|operator| operator.name.as_str()),
+            holds: in_old_graph.map_or(HoldsState::Maybe, |operator| operator.holds_state),
             bytes: None,
             max_parallelism: None,
-            key: built.and_then(|built| built.key.as_ref()),
+            key: in_old_graph.and_then(|operator| operator.key.as_ref()),
             states: Vec::new(),
-            built,
+            in_old_graph,
             new_operator: None,
         }
     }
 
-    fn saved(saved: &'a SavedOperator, built: Option<&'a Operator>, head: Option<&'a str>) -> Self {
-        let known = Self::new(saved.id, built);
+    fn saved(
+        saved: &'a SavedOperator,
+        in_old_graph: Option<&'a Operator>,
+        head: Option<&'a str>,
+    ) -> Self {
+        let known = Self::new(saved.id, in_old_graph);
         Self {
             uid: known.uid.or(saved.uid.as_deref()),
             name: known.name.or(saved.name.as_deref()).or(head),
@@ -170,7 +182,8 @@ impl<'a> OldOperator<'a> {
         }
     }
 
-    /// A chain's size settles whether its operators hold state, if it is zero or only one can.
+    /// Uses the size of the operator's chain to decide whether the operator holds state. That is
+    /// possible if the size is zero, or if no other operator in the chain can hold state.
     fn in_chain(self, vertex: Option<&Vertex>, bytes: Option<u64>, is_alone: bool) -> Self {
         let (holds, bytes) = match (self.holds, bytes) {
             (HoldsState::Maybe, Some(0)) | (HoldsState::No, _) => (HoldsState::No, None),
@@ -181,7 +194,7 @@ impl<'a> OldOperator<'a> {
     }
 }
 
-fn inventory(
+fn list_old_operators(
     StateEvidence { snapshot, old, running, sizes }: StateEvidence<'_>,
 ) -> Vec<OldOperator<'_>> {
     let vertices = running.map_or(&[][..], |graph| &graph.vertices);
@@ -191,12 +204,12 @@ fn inventory(
     let operators = old.map_or(&[][..], |old| &old.operators);
 
     if let Ok(snapshot) = snapshot {
-        let built: HashMap<_, _> = operators.iter().map(|op| (op.id, op)).collect();
+        let in_old_graph: HashMap<_, _> = operators.iter().map(|op| (op.id, op)).collect();
         // A chain has the id of its first operator.
         let head = |id: OperatorId| Some(vertex.get(&*id.to_string())?.operators.first()?.as_str());
         let saved = snapshot.operators.iter();
         return saved
-            .map(|op| OldOperator::saved(op, built.get(&op.id).copied(), head(op.id)))
+            .map(|op| OldOperator::saved(op, in_old_graph.get(&op.id).copied(), head(op.id)))
             .collect();
     }
     if old.is_none() {
@@ -213,12 +226,12 @@ fn inventory(
     for operator in operators.iter().filter(|operator| operator.holds_state != HoldsState::No) {
         *holders.entry(operator.chain.as_str()).or_insert(0) += 1;
     }
-    let built = operators.iter().map(|operator| {
+    let from_graph = operators.iter().map(|operator| {
         let chain = operator.chain.as_str();
         let states = operator.states.iter().filter_map(|declared| declared.state()).collect();
-        let held = OldOperator { states, ..OldOperator::new(operator.id, Some(operator)) };
+        let old = OldOperator { states, ..OldOperator::new(operator.id, Some(operator)) };
         let is_alone = holders.get(chain) == Some(&1);
-        held.in_chain(vertex.get(chain).copied(), size.get(chain).copied(), is_alone)
+        old.in_chain(vertex.get(chain).copied(), size.get(chain).copied(), is_alone)
     });
-    built.collect()
+    from_graph.collect()
 }

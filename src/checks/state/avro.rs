@@ -4,50 +4,56 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::fit::Fit;
+use super::compatibility::Compatibility;
 
-/// Records can refer to each other in a chain of any length.
-const DEEPEST: u32 = 200;
+/// The limit on nesting. It is needed because records can refer to each other in a chain of any
+/// length.
+const MAX_DEPTH: u32 = 200;
 
 /// Whether data that was written with one schema can be read with another.
-pub fn fit(written: &str, read: &str) -> Fit {
+pub fn compatibility(written: &str, read: &str) -> Compatibility {
     let (Ok(written), Ok(read)) = (serde_json::from_str(written), serde_json::from_str(read))
     else {
-        return Fit::Unknown("a schema is not JSON".into());
+        return Compatibility::Unknown("the old or the new schema is not valid JSON".into());
     };
     let (written, read) = (Type::root(&written), Type::root(&read));
     let mut resolution = Resolution::default();
     written.define(&mut resolution.written);
     read.define(&mut resolution.read);
     match resolution.check(written, read, 0) {
-        _ if resolution.is_too_deep => Fit::Unknown(format!("types nest deeper than {DEEPEST}")),
-        Ok(()) => Fit::Migrates("something has changed".into()),
-        Err(why) => Fit::Breaks(why),
+        _ if resolution.is_too_deep => Compatibility::Unknown(format!(
+            "the types are nested more than {MAX_DEPTH} levels deep"
+        )),
+        Ok(()) => {
+            Compatibility::Migrates("the schema has changed in a way that Avro can resolve".into())
+        }
+        Err(why) => Compatibility::Breaks(why),
     }
 }
 
-/// A part of a schema, with the namespace in which its names stand.
+/// A part of a schema, with the namespace that its unqualified names belong to.
 #[derive(Clone, Copy)]
 struct Type<'a> {
     json: &'a Value,
     namespace: &'a str,
 }
 
-/// By full name.
+/// The named types of a schema, by their full names.
 type Definitions<'a> = HashMap<String, Type<'a>>;
 
 #[derive(Default)]
 struct Resolution<'a> {
     written: Definitions<'a>,
     read: Definitions<'a>,
-    /// For each pair of records. One that is still being checked counts as fine.
+    /// The result for each pair of old and new records. A pair that is still being checked counts
+    /// as compatible, so that the check of a recursive type ends.
     results: HashMap<[String; 2], Result<(), String>>,
     is_too_deep: bool,
 }
 
 impl<'a> Resolution<'a> {
     fn check(&mut self, old: Type<'a>, new: Type<'a>, depth: u32) -> Result<(), String> {
-        self.is_too_deep |= depth > DEEPEST;
+        self.is_too_deep |= depth > MAX_DEPTH;
         if self.is_too_deep {
             return Ok(());
         }
@@ -57,25 +63,25 @@ impl<'a> Resolution<'a> {
             ("union", _) => old.branches().try_for_each(|old| self.check(old, new, depth + 1)),
             (_, "union") => {
                 let mut results = new.branches().map(|new| (new, self.check(old, new, depth + 1)));
-                // The branch of the same name has the reason that is worth telling.
-                let is_meant = |new: &Type| old.title() == new.title();
+                // If no branch matches, report the error of the branch that has the same name.
+                let has_same_name = |new: &Type| old.title() == new.title();
                 let mut reason = None;
-                let fits = results.any(|(new, result)| {
-                    reason = reason.take().or(result.clone().err().filter(|_| is_meant(&new)));
+                let any_matches = results.any(|(new, result)| {
+                    reason = reason.take().or(result.clone().err().filter(|_| has_same_name(&new)));
                     result.is_ok()
                 });
-                if fits { Ok(()) } else { reason.map_or_else(changed, Err) }
+                if any_matches { Ok(()) } else { reason.map_or_else(changed, Err) }
             }
             ("array", "array") => self.check(old.part("items"), new.part("items"), depth + 1),
             ("map", "map") => self.check(old.part("values"), new.part("values"), depth + 1),
-            ("record" | "enum" | "fixed", _) if !new.answers_to(old) => changed(),
+            ("record" | "enum" | "fixed", _) if !new.has_name_or_alias_of(old) => changed(),
             ("fixed", "fixed") if old.json["size"] != new.json["size"] => {
-                Err(format!("{} has another size", new.title()))
+                Err(format!("{} has a different size", new.title()))
             }
             ("enum", "enum") if new.json.get("default").is_none() => {
                 let symbols = list(&new.json["symbols"]);
                 match list(&old.json["symbols"]).iter().find(|symbol| !symbols.contains(symbol)) {
-                    Some(gone) => Err(format!("{} has lost {gone}", new.title())),
+                    Some(gone) => Err(format!("{} no longer has the symbol {gone}", new.title())),
                     None => Ok(()),
                 }
             }
@@ -164,7 +170,7 @@ impl<'a> Type<'a> {
         self.qualify(self.name())
     }
 
-    fn answers_to(self, old: Self) -> bool {
+    fn has_name_or_alias_of(self, old: Self) -> bool {
         self.name() == old.name()
             || self.aliases().any(|name| self.qualify(name) == old.full_name())
     }
@@ -195,11 +201,11 @@ mod tests {
 
     use super::*;
 
-    fn breach(old: &Value, new: &Value) -> Option<String> {
+    fn incompatibility(old: &Value, new: &Value) -> Option<String> {
         let record = |fields| json!({"type": "record", "name": "shop.Cart", "fields": fields});
-        match fit(&record(old).to_string(), &record(new).to_string()) {
-            Fit::Breaks(why) => Some(why),
-            Fit::Migrates(_) => None,
+        match compatibility(&record(old).to_string(), &record(new).to_string()) {
+            Compatibility::Breaks(why) => Some(why),
+            Compatibility::Migrates(_) => None,
             other => panic!("{other:?}"),
         }
     }
@@ -223,12 +229,12 @@ mod tests {
             (typed(json!(["null", "Cart"])), typed(json!(["null", "shop.Cart", "int"]))),
         ];
         for (old, new) in cases {
-            assert_eq!(breach(&old, &new), None, "{old} to {new}");
+            assert_eq!(incompatibility(&old, &new), None, "{old} to {new}");
         }
     }
 
     #[test]
-    fn what_it_cannot_resolve_is_named() {
+    fn what_avro_cannot_resolve_is_named() {
         let status = |symbols| json!({"type": "enum", "name": "S", "symbols": symbols});
         let item =
             |name, fields| json!(["null", {"type": "record", "name": name, "fields": fields}]);
@@ -237,7 +243,7 @@ mod tests {
             (json!("long"), json!("int"), "long cannot be read as int"),
             (json!(["null", "int"]), json!("int"), "null cannot be read as int"),
             (array("int"), array("string"), "int cannot be read as string"),
-            (status(json!(["A", "B"])), status(json!(["A"])), "S has lost \"B\""),
+            (status(json!(["A", "B"])), status(json!(["A"])), "S no longer has the symbol \"B\""),
             (item("Item", json!([])), item("Line", json!([])), "Item cannot be read as union"),
             (
                 item("Item", json!([])),
@@ -246,7 +252,10 @@ mod tests {
             ),
         ];
         for (old, new, why) in cases {
-            assert_eq!(breach(&typed(old), &typed(new)), Some(format!("field `a`: {why}")));
+            assert_eq!(
+                incompatibility(&typed(old), &typed(new)),
+                Some(format!("field `a`: {why}"))
+            );
         }
     }
 }

@@ -1,4 +1,6 @@
-//! A restore loads every class that the state names, even for a state that is no longer used.
+//! Checks that the new build has every class that the state refers to.
+//!
+//! A restore loads all of those classes, even for a state that the job no longer uses.
 
 use std::collections::BTreeSet;
 
@@ -20,25 +22,27 @@ pub fn named_in(snapshot: Option<&Snapshot>) -> BTreeSet<String> {
 pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
     let is_gone =
         |inner: &&Serializer| matches!(assignment.new.classes.get(inner.class()), Some(None));
-    let found = assignment.pairs().filter_map(|(held, new_operator)| {
-        let (place, gone) = held.serializers().find_map(|(place, serializer)| {
+    let found = assignment.pairs().filter_map(|(old_operator, new_operator)| {
+        let (place, gone) = old_operator.serializers().find_map(|(place, serializer)| {
             Some((place, serializer.all().into_iter().find(is_gone)?.class()))
         })?;
         let needs = format!("{place} of `{}` needs {gone}", new_operator.label());
         let finding = if gone.starts_with("org.apache.flink.") {
             let flink = &assignment.new.flink_version;
-            CHECK.fail(format!("{needs}, which neither Flink {flink} nor the jar has")).hint(
-                "bundle the library that has it, or move the state to another serializer on the old \
-                 Flink first, with the State Processor API",
+            CHECK.fail(format!("{needs}, which is neither in Flink {flink} nor in the jar")).hint(
+                "add the library with that class to the jar, or first use the State Processor API \
+                 on the old Flink to move the state to another serializer",
             )
         } else {
-            CHECK.fail(format!("{needs}, which the jar lacks")).hint(
-                "keep the class under its old name, or rewrite the state with the State Processor API",
+            CHECK.fail(format!("{needs}, which is not in the jar")).hint(
+                "keep the class under its old name, or rewrite the state with the State Processor \
+                 API",
             )
         };
         Some(finding.about(new_operator.label()))
     });
     let loaded = assignment.new.classes.values().flatten().count() as u64;
-    let pass = format!("the build loads the {} that the state needs", words::count(loaded, "type"));
+    let pass =
+        format!("the build can load the {} that the state needs", words::count(loaded, "type"));
     assignment.conclude(CHECK, found.collect(), &pass)
 }

@@ -1,4 +1,4 @@
-//! Whether each entry of `drop-state` names state that Flink will really leave behind.
+//! Checks whether each entry of `drop-state` names state that Flink will really drop.
 
 use super::assignment::StateAssignment;
 use crate::base::words;
@@ -13,27 +13,30 @@ pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
 
 pub fn unproven() -> Finding {
     Check::DropState
-        .fail("Flink would drop the state of every orphan, and it is unknown which those are")
+        .fail(
+            "`drop-state` would make Flink drop the state of every operator that is not in the new \
+             graph, and flinkup cannot tell which operators those are",
+        )
         .hint("give this machine read access to the state, or name the old build in `from`")
 }
 
 fn judge_entry(assignment: &StateAssignment, entry: &str) -> Finding {
     let (check, side) = (Check::DropState, assignment.side);
-    let held = assignment.stateful().find(|held| held.id.is_named(entry));
-    match held.map(|held| (held.new_operator, held.bytes)) {
+    let old_operator = assignment.stateful().find(|old_operator| old_operator.id.is_named(entry));
+    match old_operator.map(|old_operator| (old_operator.new_operator, old_operator.bytes)) {
         Some((Some(new_operator), _)) => check
             .fail(format!(
                 "`{}` is still in the graph, so Flink would restore it",
                 new_operator.label()
             ))
             .hint("to start the operator empty, give it a new uid")
-            .hint(format!("to keep its state, take `{entry}` out of `{side}`")),
+            .hint(format!("to keep its state, remove `{entry}` from `{side}`")),
         Some((None, bytes)) => {
-            let size = bytes.map(|bytes| format!(", {},", words::size(bytes))).unwrap_or_default();
-            check.pass(format!("the state of `{entry}`{size} is left behind"))
+            let size = bytes.map(|bytes| format!(" ({})", words::size(bytes))).unwrap_or_default();
+            check.pass(format!("the state of `{entry}`{size} will be dropped"))
         }
         None => check
             .warn(format!("`{entry}` no longer applies: no operator with that uid or id has state"))
-            .hint(format!("take it out of `{side}`")),
+            .hint(format!("remove the entry from `{side}`")),
     }
 }

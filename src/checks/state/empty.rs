@@ -1,4 +1,5 @@
-//! Whether an operator of the old build would come back with none of the state that it had.
+//! Checks whether `rollback --keep-progress` would start a stateful operator of the old build with
+//! no state.
 
 use super::assignment::StateAssignment;
 use crate::base::words::shell_word;
@@ -6,7 +7,8 @@ use crate::checks::{Check, Finding};
 use crate::graph::{HoldsState, Operator};
 use crate::savepoint::OperatorId;
 
-/// `had_state` speaks of the time before the upgrade. `allowed` is `None` to allow any.
+/// `had_state` says whether an operator had state before the upgrade. `allowed` lists the operators
+/// that may start empty, and `None` allows all of them.
 pub fn judge(
     assignment: &StateAssignment,
     had_state: impl Fn(OperatorId) -> bool,
@@ -16,18 +18,17 @@ pub fn judge(
     if !assignment.is_complete() {
         return vec![check.inconclusive("the running job's operators are unknown")];
     }
-    let is_heir = |new: &Operator| {
-        assignment
-            .held
-            .iter()
-            .any(|held| held.new_operator.is_some_and(|new_operator| new_operator.id == new.id))
+    let restores_state = |new: &Operator| {
+        assignment.old_operators.iter().any(|old_operator| {
+            old_operator.new_operator.is_some_and(|new_operator| new_operator.id == new.id)
+        })
     };
     let stateful = assignment
         .new
         .operators
         .iter()
         .filter(|op| op.holds_state == HoldsState::Yes || had_state(op.id));
-    let found = stateful.filter(|operator| !is_heir(operator)).map(|operator| {
+    let found = stateful.filter(|operator| !restores_state(operator)).map(|operator| {
         let message = format!("`{}` would start with no state", operator.label());
         let entry = operator.uid.clone().unwrap_or_else(|| operator.id.to_string());
         let finding = match allowed {
@@ -38,5 +39,5 @@ pub fn judge(
         };
         finding.about(operator.label())
     });
-    check.unless(found.collect(), "each operator with state gets some")
+    check.unless(found.collect(), "every stateful operator of the old build will restore state")
 }

@@ -1,4 +1,5 @@
-//! Whether `from` can be what runs. REST never shows a job's jar or arguments.
+//! Checks whether `from` can be the build that is running. Flink's REST API does not show a job's
+//! jar or arguments, so the check compares graphs and state instead.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +11,7 @@ use crate::graph::JobGraph;
 
 const CHECK: Check = Check::FromConsistent;
 
-/// `built` is `from`'s graph, and `blueprint` is missing where the probe failed.
+/// `built` is the vertex graph of `from`. `job_graph` is `None` if the probe failed.
 pub fn judge(
     jar: &str,
     built: &VertexGraph,
@@ -18,7 +19,8 @@ pub fn judge(
     drops: &[String],
     evidence: StateEvidence,
 ) -> Finding {
-    let hint = "make `from` the jar and the arguments that run now: a rollback would start it";
+    let hint = "set `from` to the jar and the arguments of the running job, because a rollback \
+                starts that build";
     let evidence = StateEvidence { old: None, ..evidence };
     let findings = job_graph.map(|from| {
         super::restores(&StateAssignment::new(evidence, from, drops, "from.drop-state"))
@@ -36,19 +38,23 @@ pub fn judge(
         others.map(|(_, operators)| operators.join(" -> ")).collect()
     };
     match (differing(&running, &built), differing(&built, &running)) {
-        (lacks, adds) if lacks.is_empty() && adds.is_empty() => CHECK.pass(format!(
-            "{jar} is consistent with the running graph. Flink cannot show that it is the same jar"
+        (missing, added) if missing.is_empty() && added.is_empty() => CHECK.pass(format!(
+            "{jar} is consistent with the running graph. Flink does not report whether it is the \
+             same jar"
         )),
-        (lacks, adds) => {
-            let chains = words::some_of(if lacks.is_empty() { adds } else { lacks });
-            CHECK.warn(format!("{jar} differs from the running graph at {chains}")).hint(hint)
+        (missing, added) => {
+            let chains = words::some_of(if missing.is_empty() { added } else { missing });
+            CHECK
+                .warn(format!("the graph of {jar} differs from the running graph at {chains}"))
+                .hint(hint)
         }
     }
 }
 
 type Chains<'a> = BTreeMap<&'a str, Vec<&'a str>>;
 
-/// Only the kind of each SQL operator, since its details can hold generated names.
+/// The operator names of each chain. For a SQL operator this keeps only its kind, because the
+/// details in its name can contain generated names.
 fn chains(graph: &VertexGraph) -> Chains<'_> {
     let chains = graph.vertices.iter().map(|vertex| {
         let kinds = vertex.operators.iter().filter_map(|name| name.split('(').next());

@@ -1,7 +1,9 @@
-//! An unaligned checkpoint holds the records that were between two tasks.
+//! Checks whether the new build can restore the in-flight records of an unaligned checkpoint. Those
+//! are the records that were on their way between two tasks.
 //!
-//! Flink puts them back by the position of each connection, and checks nothing. After a change of
-//! topology it loses them or hands them to another operator, with no error.
+//! Flink restores those records by the position of each connection, and does not check that the
+//! graph is the same. After a change of topology, it loses them or sends them to the wrong
+//! operator, and reports no error.
 
 use super::StateAssignment;
 use crate::base::words;
@@ -10,14 +12,15 @@ use crate::flink::Version;
 use crate::graph::{Exchange, JobGraph};
 use crate::savepoint::{OperatorId, Serializer};
 
-/// The job whose last checkpoint is to be restored.
+/// The job whose last checkpoint will be restored.
 pub struct Author<'a> {
     pub flink: &'a Version,
-    /// It takes unaligned checkpoints, and the last one is yet to come or could not be read.
+    /// True if the job takes unaligned checkpoints, and its last checkpoint has not been taken yet
+    /// or could not be read.
     pub may_hold_records: bool,
 }
 
-/// `None` for a snapshot that has no records in flight.
+/// Returns `None` for a snapshot that has no records in flight.
 pub fn judge(assignment: &StateAssignment, author: Option<Author>) -> Option<Finding> {
     let saved = assignment.evidence.snapshot.iter().flat_map(|snapshot| &snapshot.operators);
     let holds = match saved.map(|operator| operator.in_flight_bytes).sum() {
@@ -33,19 +36,23 @@ pub fn judge(assignment: &StateAssignment, author: Option<Author>) -> Option<Fin
         .map(|it| format!("Flink changes from {} to {}", it.flink, new.flink_version))
         .or_else(|| match assignment.evidence.old {
             Some(old) => changed_exchange(old, new),
-            None => changed_outline(assignment),
+            None => changed_topology(assignment),
         });
     if let Some(change) = change {
         return Some(check.fail(format!("{holds}, and {change}")).hint(
-            "those records would be lost or misread. Make this change from a savepoint. For a job \
-             that cannot take one, first start a build with the old graph from the checkpoint",
+            "those records would be lost or read incorrectly, so make this change from a \
+             savepoint. If the job cannot take a savepoint, first start a build with the old graph \
+             from the checkpoint",
         ));
     }
     let is_opaque = |it: &Exchange| it.record.as_ref().is_none_or(uses_kryo);
     Some(if assignment.evidence.old.is_none() {
         check.inconclusive(format!("{holds}, and the old build's record types are unknown"))
     } else if new.exchanges.iter().any(is_opaque) {
-        check.inconclusive(format!("{holds}, and their serializer does not show their fields"))
+        check.inconclusive(format!(
+            "{holds}, and flinkup cannot tell whether their types change, because it cannot see \
+             the fields of a record type"
+        ))
     } else {
         check.pass(format!("{holds}, and the connections and their record types stay the same"))
     })
@@ -77,8 +84,9 @@ fn changed_exchange(old: &JobGraph, new: &JobGraph) -> Option<String> {
         .map(|added| format!("the new graph adds {}", name(added, new)))
 }
 
-/// Without the old build, the snapshot and the running job still show most changes of topology.
-fn changed_outline(StateAssignment { evidence, new, .. }: &StateAssignment) -> Option<String> {
+/// Finds a change of topology when the old build is unknown. The snapshot and the running job still
+/// show most such changes.
+fn changed_topology(StateAssignment { evidence, new, .. }: &StateAssignment) -> Option<String> {
     for saved in evidence.snapshot.iter().flat_map(|snapshot| &snapshot.operators) {
         let new_operator =
             new.operators.iter().find(|it| it.id == saved.id || it.uid_hash == Some(saved.id));
@@ -87,7 +95,8 @@ fn changed_outline(StateAssignment { evidence, new, .. }: &StateAssignment) -> O
             && !new_operator.is_some_and(|new_operator| is_connected(new_operator.id))
         {
             return Some(format!(
-                "the new graph has no connection at operator {}, which holds some",
+                "the new graph has no connection to or from operator {}, which holds some of those \
+                 records",
                 saved.id
             ));
         }
@@ -95,7 +104,7 @@ fn changed_outline(StateAssignment { evidence, new, .. }: &StateAssignment) -> O
     let running = &evidence.running?.vertices;
     let is_kept = |id: &String| new.chains.iter().any(|chain| chain.id == *id);
     (running.len() != new.chains.len() || !running.iter().all(|vertex| is_kept(&vertex.id)))
-        .then(|| "the new graph chains its operators in another way".to_owned())
+        .then(|| "the new graph chains its operators differently".to_owned())
 }
 
 fn name(exchange: &Exchange, graph: &JobGraph) -> String {

@@ -1,5 +1,7 @@
-//! Kryo is Flink's fallback for a class that it does not understand. It has no schema evolution,
-//! and Flink 2 has a Kryo that cannot read Flink 1's.
+//! Checks where the job uses Kryo.
+//!
+//! Flink falls back to Kryo if none of its own serializers supports a class. Kryo has no
+//! schema evolution, and the Kryo version in Flink 2 cannot read data from the version in Flink 1.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -11,68 +13,85 @@ use crate::savepoint::Serializer;
 
 const CHECK: Check = Check::Kryo;
 
-/// A place, and the class that goes through Kryo there.
+/// Pairs of a place, such as a state or the key, and the class that Kryo serializes there.
 type Uses<'a> = BTreeSet<(String, &'a str)>;
 
 pub fn judge(assignment: &StateAssignment, crosses_major: bool) -> Vec<Finding> {
-    let inherited: HashMap<_, _> =
-        assignment.pairs().map(|(held, new_operator)| (new_operator.id, held)).collect();
+    let old_operators: HashMap<_, _> = assignment
+        .pairs()
+        .map(|(old_operator, new_operator)| (new_operator.id, old_operator))
+        .collect();
     let mut found: Vec<_> = (assignment.new.operators.iter())
         .filter_map(|new| {
-            objection(assignment, new, inherited.get(&new.id).copied(), crosses_major)
+            judge_operator(assignment, new, old_operators.get(&new.id).copied(), crosses_major)
         })
         .collect();
-    // A first start has no state that could be unread.
-    if found.is_empty() && assignment.blindness().is_some() && assignment.held.is_empty() {
-        return vec![CHECK.pass("in no key, stream or state that the graph shows")];
+    // On a first start there is no saved state, so the job graph is all that there is to check.
+    if found.is_empty()
+        && assignment.unread_cause().is_some()
+        && assignment.old_operators.is_empty()
+    {
+        return vec![CHECK.pass("the job graph shows no key, stream or state that uses Kryo")];
     }
-    if crosses_major && assignment.blindness().is_some() {
-        let message = "Flink 2 cannot read Kryo state of Flink 1, and the state is unread";
-        found.push(CHECK.inconclusive(message).hint("run `plan --savepoint` on a copy of it"));
+    if crosses_major && assignment.unread_cause().is_some() {
+        let message = "Flink 2 cannot read state that Flink 1 wrote with Kryo, and flinkup could \
+                       not read the state to check for Kryo";
+        found.push(
+            CHECK.inconclusive(message).hint(
+                "run `plan --savepoint` on a copy of the savepoint that this machine can read",
+            ),
+        );
     }
-    assignment.conclude(CHECK, found, "in no state, key or stream")
+    assignment.conclude(CHECK, found, "no state, key or stream uses Kryo")
 }
 
-fn objection(
+fn judge_operator(
     assignment: &StateAssignment,
     new: &Operator,
-    held: Option<&OldOperator>,
+    old_operator: Option<&OldOperator>,
     crosses_major: bool,
 ) -> Option<Finding> {
     let label = new.label();
-    let saved = uses(held.iter().flat_map(|held| held.serializers()));
+    let saved = uses(old_operator.iter().flat_map(|old| old.serializers()));
     if crosses_major && !saved.is_empty() {
-        let message = format!("Flink 2 cannot read Flink 1's Kryo, which `{label}` has in");
-        let hint =
-            "move that state to POJOs or Avro on Flink 1 first, with the State Processor API";
+        let message = format!(
+            "Flink 2 cannot read data that Flink 1 wrote with Kryo, and `{label}` uses Kryo for"
+        );
+        let hint = "first use the State Processor API on Flink 1 to move that state to POJOs or \
+                    Avro";
         return Some(CHECK.fail(format!("{message} {}", list(&saved))).about(label).hint(hint));
     }
-    let mut all = uses(own(new).chain(held.iter().flat_map(|held| evolved(assignment, held))));
+    let mut all = uses(
+        serializers_in_graph(new)
+            .chain(old_operator.iter().flat_map(|old| added_field_serializers(assignment, old))),
+    );
     all.extend(saved.iter().cloned());
     if all.is_empty() {
         return None;
     }
     let mut message = format!("`{label}` uses Kryo for {}", list(&all));
     let classes: BTreeSet<_> = saved.iter().map(|(_, class)| *class).collect();
-    message.extend(classes.into_iter().filter_map(|class| change_of(assignment, class)));
-    let hint = "use POJOs or Avro, and set `pipeline.generic-types: false` to keep it so";
+    message
+        .extend(classes.into_iter().filter_map(|class| describe_class_change(assignment, class)));
+    let hint = "use POJOs or Avro, and set `pipeline.generic-types: false` to prevent any new use \
+                of Kryo";
     Some(CHECK.warn(message).about(label).hint(hint))
 }
 
-fn own(operator: &Operator) -> impl Iterator<Item = (String, &Serializer)> {
+fn serializers_in_graph(operator: &Operator) -> impl Iterator<Item = (String, &Serializer)> {
     let states = operator.states.iter().map(|s| (format!("state `{}`", s.name), &s.serializer));
     let others =
         [("the key".to_owned(), &operator.key), ("its output".to_owned(), &operator.output)];
     states.chain(others).filter_map(|(place, serializer)| Some((place, serializer.as_ref()?)))
 }
 
-/// A saved POJO can gain a field that goes through Kryo.
-fn evolved<'a>(
+/// The serializers of the fields that the new build adds to saved POJOs. A new field may use Kryo.
+fn added_field_serializers<'a>(
     assignment: &'a StateAssignment,
-    held: &'a OldOperator,
+    old_operator: &'a OldOperator,
 ) -> Vec<(String, &'a Serializer)> {
     let mut gained = Vec::new();
-    for (place, serializer) in held.serializers() {
+    for (place, serializer) in old_operator.serializers() {
         for saved in serializer.all() {
             let class = assignment.new.classes.get(saved.class()).and_then(Option::as_ref);
             if let (Serializer::Pojo { fields: old, .. }, Some(Serializer::Pojo { fields, .. })) =
@@ -97,10 +116,13 @@ fn list(uses: &Uses) -> String {
     uses.iter().map(|(place, class)| format!("{place} ({class})")).collect::<Vec<_>>().join(", ")
 }
 
-fn change_of(assignment: &StateAssignment, class: &str) -> Option<String> {
+fn describe_class_change(assignment: &StateAssignment, class: &str) -> Option<String> {
     let [old, new] = [assignment.evidence.old?, assignment.new]
         .map(|build| Some(BTreeSet::from_iter(&build.classes.get(class)?.as_ref()?.fields)));
     let (old, new) = old.zip(new).filter(|(old, new)| old != new)?;
     let fields = words::quoted(old.symmetric_difference(&new));
-    Some(format!(". {class} differs in {fields}, so Kryo is likely to misread what is saved"))
+    Some(format!(
+        ". {class} differs in {fields} between the two builds, so Kryo is likely to misread the \
+         saved state"
+    ))
 }

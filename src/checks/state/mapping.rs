@@ -1,4 +1,4 @@
-//! Whether every operator that holds state has a home in the new graph.
+//! Checks whether every operator that holds state has a matching operator in the new graph.
 
 use super::assignment::{OldOperator, StateAssignment};
 use super::successor::Successors;
@@ -10,21 +10,26 @@ const CHECK: Check = Check::StateMapping;
 
 pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
     let successors = Successors::new(assignment);
-    let found: Vec<_> = (assignment.orphans().filter(|held| !assignment.is_dropped(held)))
-        .map(|held| orphan(assignment, held, successors.of(held)))
+    let found: Vec<_> = (assignment.unmatched().filter(|old| !assignment.is_dropped(old)))
+        .map(|old| judge_unmatched(assignment, old, successors.of(old)))
         .collect();
     if !found.is_empty() {
         return found;
     }
     let kept = words::count(assignment.pairs().count() as u64, "operator");
-    let tally = match assignment.orphans().count() {
-        0 => format!("{kept} with state, and each has a home"),
-        dropped => format!("{kept} with state and a home, and {dropped} in `drop-state`"),
+    let summary = match assignment.unmatched().count() {
+        0 => format!("the new graph has a match for every operator with state ({kept})"),
+        dropped => {
+            format!(
+                "the new graph has a match for {kept} with state, and `drop-state` names the other \
+                 {dropped}"
+            )
+        }
     };
     vec![match assignment.evidence.snapshot {
-        Ok(snapshot) => CHECK.pass(format!("{tally}, going by {}", snapshot.title())),
+        Ok(snapshot) => CHECK.pass(format!("{summary}, according to {}", snapshot.title())),
         Err(cause) if assignment.is_complete() => {
-            CHECK.pass(format!("{tally}, going by the two graphs: {cause}"))
+            CHECK.pass(format!("{summary}, according to the two graphs: {cause}"))
         }
         Err(cause) => CHECK
             .inconclusive(format!("the old job's operators are unknown: {cause}"))
@@ -32,59 +37,72 @@ pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
     }]
 }
 
-fn orphan(
+fn judge_unmatched(
     assignment: &StateAssignment,
-    held: &OldOperator,
+    old: &OldOperator,
     successor: Option<&Operator>,
 ) -> Finding {
-    let id = held.id;
-    let who = match held.uid.or(held.name) {
+    let id = old.id;
+    let operator_name = match old.uid.or(old.name) {
         Some(label) => format!("`{label}` ({id:.8})"),
         None => id.to_string(),
     };
-    let holds = match (held.holds, held.bytes) {
+    let holds = match (old.holds, old.bytes) {
         (HoldsState::Maybe, _) => "may hold state".to_owned(),
         (_, Some(bytes)) => format!("holds {}", words::size(bytes)),
         (_, None) => "holds state".to_owned(),
     };
-    let mut message = format!("operator {who} {holds}, and ");
-    let (entry, side) = (held.entry(), assignment.side);
-    let to_drop = format!("to abandon that state on purpose, add `{entry}` to `{side}`");
+    let mut message = format!("operator {operator_name} {holds}, but ");
+    let (entry, side) = (old.entry(), assignment.side);
+    let to_drop = format!("to drop that state on purpose, add `{entry}` to `{side}`");
 
     if let Some(Operator { uid_hash: Some(hash), .. }) =
         assignment.new.operators.iter().find(|operator| operator.id == id)
     {
-        message += &format!("its `setUidHash` would restore the state of {hash:.8} in its place");
-        return CHECK.fail(message).about(held.label()).hint("remove that `setUidHash`");
+        message +=
+            &format!("its `setUidHash` would restore the state of operator {hash:.8} instead");
+        return CHECK.fail(message).about(old.label()).hint("remove that `setUidHash`");
     }
     message += "the build has no operator with that id";
-    message.extend(successor.map(|new| format!(". `{}` is likely its new self", new.label())));
-    // Without `drop-state`, Flink itself refuses to lose it. With it, Flink would not.
-    let is_certain = held.holds == HoldsState::Yes || !assignment.drops.is_empty();
+    message.extend(successor.map(|new| {
+        format!(". `{}` is probably the same operator with a different id", new.label())
+    }));
+    // Without `drop-state`, Flink refuses to start a job that would lose state, so possible
+    // state need not fail the check. With `drop-state`, Flink would drop it and report no error.
+    let is_certain = old.holds == HoldsState::Yes || !assignment.drops.is_empty();
     let finding = if is_certain { CHECK.fail(message) } else { CHECK.inconclusive(message) };
-    Finding { hints: ways_to_keep(held, successor), ..finding }.about(held.label()).hint(to_drop)
+    Finding { hints: ways_to_keep(old, successor), ..finding }.about(old.label()).hint(to_drop)
 }
 
-fn ways_to_keep(held: &OldOperator, successor: Option<&Operator>) -> Vec<String> {
-    if held.built.or(successor).is_some_and(|operator| operator.is_sql) {
-        let hint = "an edit of a query or a new Flink can change a SQL job's ids: undo the edit, or \
-                    run the old query's COMPILE PLAN";
+fn ways_to_keep(old: &OldOperator, successor: Option<&Operator>) -> Vec<String> {
+    if old.in_old_graph.or(successor).is_some_and(|operator| operator.is_sql) {
+        let hint = "a change to the query or to the Flink version can change a SQL job's operator \
+                    ids. Undo the change, or run the plan that COMPILE PLAN makes from the old \
+                    query";
         return vec![hint.to_owned()];
     }
-    let (id, new) =
-        (held.id, successor.map_or("its new self".into(), |new| format!("`{}`", new.label())));
-    let uid = held.uid.map(|uid| uid.trim_start_matches("Sink Committer: "));
-    let name = successor.map(|new| new.name.as_str()).or(held.name).unwrap_or_default();
-    let pin = match name.rsplit_once(": ") {
-        // A sink is several operators, and its own `setUidHash` throws.
-        Some((_, part @ ("Writer" | "Committer"))) => format!(
-            "to keep the state, give `sinkTo` for {new} a \
-             `CustomSinkOperatorUidHashes.builder().set{part}UidHash(\"{id}\")`"
-        ),
+    let (id, new) = (
+        old.id,
+        successor.map_or("the matching operator in the new build".into(), |new| {
+            format!("`{}`", new.label())
+        }),
+    );
+    let uid = old.uid.map(|uid| uid.trim_start_matches("Sink Committer: "));
+    let name = successor.map(|new| new.name.as_str()).or(old.name).unwrap_or_default();
+    let uid_hash_hint = match name.rsplit_once(": ") {
+        // A sink consists of several operators, and calling `setUidHash` on the sink throws an
+        // exception.
+        Some((_, part @ ("Writer" | "Committer"))) => {
+            format!(
+                "to keep the state, pass \
+                 `CustomSinkOperatorUidHashes.builder().set{part}UidHash(\"{id}\")` to the \
+                 `sinkTo` call for {new}"
+            )
+        }
         _ => format!("to keep the state, add `.setUidHash(\"{id}\")` to {new}"),
     };
     uid.map(|uid| format!("give the operator its old uid `{uid}` back"))
         .into_iter()
-        .chain([pin])
+        .chain([uid_hash_hint])
         .collect()
 }

@@ -1,4 +1,5 @@
-//! What a run records of a handover, to judge the savepoint that it has yet to take.
+//! The part of a state assignment that a run records, so that it can later check the savepoint that
+//! it takes at the stop.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -14,15 +15,16 @@ pub struct StateMapping {
     /// Empty if the probe failed.
     #[serde(rename = "heirs")]
     pub operators: Vec<OperatorMapping>,
-    /// In the last checkpoint of the job whose state is taken over, if that could be read.
+    /// Each operator's size in the old job's last checkpoint, if that checkpoint could be read.
     pub sizes: BTreeMap<OperatorId, u64>,
     pub changes_backend: bool,
     pub drops: Vec<String>,
-    /// Preflight found orphans, and `drops` names them all.
+    /// True if preflight found operators with state that have no match in the new graph, and
+    /// `drops` names all of them.
     pub may_drop: bool,
 }
 
-/// An operator of the build that starts.
+/// An operator of the new build.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OperatorMapping {
     pub id: OperatorId,
@@ -37,43 +39,50 @@ impl From<&Operator> for OperatorMapping {
 }
 
 impl OperatorMapping {
-    /// The id whose state it gets. A hash that the snapshot lists wins, even over its own state.
+    /// The id of the saved operator whose state this operator restores. If the snapshot lists the
+    /// operator's `uid_hash`, Flink uses that, even if there is also state under the operator's own
+    /// id.
     pub fn source(&self, is_saved: impl Fn(OperatorId) -> bool) -> OperatorId {
         self.uid_hash.filter(|hash| is_saved(*hash)).unwrap_or(self.id)
     }
 }
 
 impl StateMapping {
-    /// Each heir that gets something from this snapshot.
-    pub fn shares<'a>(
+    /// Each new operator that restores state from `snapshot`, together with the saved operator.
+    pub fn restored_operators<'a>(
         &'a self,
         snapshot: &'a Snapshot,
     ) -> Vec<(&'a OperatorMapping, &'a SavedOperator)> {
         let saved: HashMap<_, _> = snapshot.operators.iter().map(|op| (op.id, op)).collect();
-        let share = |new_operator: &OperatorMapping| {
+        let saved_for = |new_operator: &OperatorMapping| {
             saved.get(&new_operator.source(|id| saved.contains_key(&id))).copied()
         };
         self.operators
             .iter()
-            .filter_map(|new_operator| Some((new_operator, share(new_operator)?)))
+            .filter_map(|new_operator| Some((new_operator, saved_for(new_operator)?)))
             .collect()
     }
 
-    /// Whether Flink may skip state in this very snapshot. It can only be told to skip every
-    /// orphan, so one that is not named forbids it.
+    /// Whether flinkup may allow non-restored state for `snapshot`. Flink can only drop the state
+    /// of all unmatched operators at once, so the answer is no if `drop-state` does not name all of
+    /// them.
     pub fn allows_dropping(&self, snapshot: &Snapshot) -> (bool, Finding) {
-        let claimed: HashSet<_> = self.shares(snapshot).iter().map(|(_, saved)| saved.id).collect();
-        let is_orphan = |saved: &&SavedOperator| saved.has_state() && !claimed.contains(&saved.id);
-        let (named, unnamed): (Vec<_>, Vec<_>) = (snapshot.operators.iter().filter(is_orphan))
-            .partition(|orphan| self.drops.iter().any(|entry| orphan.id.is_named(entry)));
+        let restored: HashSet<_> =
+            self.restored_operators(snapshot).iter().map(|(_, saved)| saved.id).collect();
+        let is_unmatched =
+            |saved: &&SavedOperator| saved.has_state() && !restored.contains(&saved.id);
+        let (named, unnamed): (Vec<_>, Vec<_>) = (snapshot.operators.iter().filter(is_unmatched))
+            .partition(|saved| self.drops.iter().any(|entry| saved.id.is_named(entry)));
         let finding = if unnamed.is_empty() {
-            let orphans = words::count(named.len() as u64, "operator");
-            Check::DropState.pass(format!("the savepoint itself has {orphans} to drop, all named"))
+            let operators = words::count(named.len() as u64, "operator");
+            Check::DropState.pass(format!(
+                "the savepoint has {operators} to drop, and `drop-state` names each of them"
+            ))
         } else {
-            let ids = words::quoted(unnamed.iter().map(|orphan| orphan.id));
+            let ids = words::quoted(unnamed.iter().map(|saved| saved.id));
             Check::DropState.fail(format!(
-                "the savepoint itself has state for {ids}, which `drop-state` does not name, so \
-                 none is dropped"
+                "the savepoint has state for {ids}, which `drop-state` does not name, so flinkup \
+                 does not let Flink drop any state"
             ))
         };
         (unnamed.is_empty() && !named.is_empty(), finding.about("savepoint"))

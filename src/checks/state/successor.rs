@@ -1,4 +1,4 @@
-//! Which new operator an orphan has most likely become.
+//! Guesses which new operator has replaced an old operator that has no match in the new graph.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use super::assignment::{OldOperator, StateAssignment};
 use crate::base::words;
 use crate::graph::{HoldsState, Operator};
 
-/// The new operators that can hold state, and get none.
+/// The new operators that can hold state, but restore none.
 pub struct Successors<'a>(Vec<&'a Operator>);
 
 impl<'a> Successors<'a> {
@@ -18,29 +18,31 @@ impl<'a> Successors<'a> {
         Self(assignment.new.operators.iter().filter(is_free).collect())
     }
 
-    /// A wrong guess would have someone pin state to the wrong operator, so a tie names none.
-    pub fn of(&self, orphan: &OldOperator) -> Option<&'a Operator> {
-        let mut ranked: Vec<_> = self.0.iter().map(|new| (likeness(orphan, new), *new)).collect();
-        ranked.sort_by_key(|(likeness, _)| std::cmp::Reverse(*likeness));
-        // Where the old graph is unknown, the same key is all that there can be to go by.
-        let enough = if orphan.built.is_some() { 4 } else { 1 };
+    /// Returns `None` for a tie, because a wrong guess would lead someone to assign the state to
+    /// the wrong operator.
+    pub fn of(&self, unmatched: &OldOperator) -> Option<&'a Operator> {
+        let mut ranked: Vec<_> =
+            self.0.iter().map(|new| (similarity(unmatched, new), *new)).collect();
+        ranked.sort_by_key(|(similarity, _)| std::cmp::Reverse(*similarity));
+        // If the old graph is unknown, an equal key type may be the only sign that is available.
+        let threshold = if unmatched.in_old_graph.is_some() { 4 } else { 1 };
         match ranked[..] {
             [(best, _), (next, _), ..] if best == next => None,
-            [(best, new), ..] if best >= enough => Some(new),
+            [(best, new), ..] if best >= threshold => Some(new),
             _ => None,
         }
     }
 }
 
-fn likeness(old: &OldOperator, new: &Operator) -> u32 {
+fn similarity(old: &OldOperator, new: &Operator) -> u32 {
     let is_declared = |name| new.states.iter().any(|declared| declared.name == name);
     let uids = old.uid.zip(new.uid.as_deref());
     let signs = [
         (3, old.name == Some(&new.name)),
-        (3, old.built.is_some_and(|old| old.class == new.class)),
+        (3, old.in_old_graph.is_some_and(|old| old.class == new.class)),
         (2, old.states.iter().any(|state| is_declared(state.name.as_str()))),
         (2, uids.is_some_and(|(old, new)| words::nearest(old, [new]).is_some())),
-        (1, old.built.is_some_and(|old| old.inputs == new.inputs)),
+        (1, old.in_old_graph.is_some_and(|old| old.inputs == new.inputs)),
         (1, old.key == new.key.as_ref()),
     ];
     signs.iter().filter(|(_, holds)| *holds).map(|(weight, _)| weight).sum()

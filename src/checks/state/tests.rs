@@ -1,18 +1,19 @@
-//! The rules that a real job does not reach. `tests/it/state.rs` has the rest.
+//! Tests of the rules that the tests with a real job do not reach. Those are in
+//! `tests/it/state.rs`.
 
-use super::fit::{Fit, fit};
+use super::compatibility::{Compatibility, compatibility};
 use super::*;
 use crate::checks::Verdict::{self, Fail, Inconclusive, Pass, Warn};
 use crate::graph::{Class, Declared, HoldsState, JobGraph, Operator};
 use crate::savepoint::{Field, Kind, OperatorId, SavedOperator, Serializer, Snapshot, State};
 
-fn flinks(family: &str, nested: &[Serializer]) -> Serializer {
+fn built_in(family: &str, nested: &[Serializer]) -> Serializer {
     let snapshot = format!("org.apache.flink.{family}SerializerSnapshot");
     Serializer::Other { snapshot, nested: nested.to_vec() }
 }
 
 fn long() -> Serializer {
-    flinks("Long", &[])
+    built_in("Long", &[])
 }
 
 fn kryo() -> Serializer {
@@ -93,7 +94,7 @@ fn state_that_may_exist_is_refused_only_where_flink_would_drop_it() {
 }
 
 #[test]
-fn flink_may_drop_state_only_if_there_are_orphans_and_all_are_named() {
+fn flink_may_drop_state_only_if_there_are_unmatched_operators_and_all_are_named() {
     let saved = snapshot(&[("a", long()), ("b", long())]);
     let evidence = StateEvidence { snapshot: Ok(&saved), ..StateEvidence::none("") };
     let by_id = OperatorId::of_uid("b").to_string();
@@ -115,11 +116,11 @@ fn flink_may_drop_state_only_if_there_are_orphans_and_all_are_named() {
 }
 
 #[test]
-fn an_unrelated_or_ambiguous_operator_is_not_called_the_new_self() {
+fn an_unrelated_or_ambiguous_operator_is_not_suggested_as_the_match() {
     let (saved, old) = (snapshot(&[("count", long())]), build(&[operator("count")]));
     let guesses = |old, new: &[&str]| {
         let new = build(&Vec::from_iter(new.iter().copied().map(operator)));
-        finding(Check::StateMapping, Some(&saved), old, &new, &[]).message.contains("likely")
+        finding(Check::StateMapping, Some(&saved), old, &new, &[]).message.contains("probably")
     };
     assert!(guesses(Some(&old), &["count-2", "window"]) && guesses(None, &["window"]));
     assert!(!guesses(Some(&old), &["window"]) && !guesses(None, &["count-2", "window"]));
@@ -136,14 +137,14 @@ fn a_sink_gets_the_hint_that_works_for_a_sink() {
 #[test]
 fn a_key_cannot_evolve_as_a_value_can() {
     let (before, after) = (cart(&[("a", long())]), cart(&[("a", long()), ("b", long())]));
-    assert!(matches!(fit(&before, &after), Fit::Migrates(_)));
+    assert!(matches!(compatibility(&before, &after), Compatibility::Migrates(_)));
     let [old, new] =
         [before, after].map(|key| build(&[Operator { key: Some(key), ..operator("a") }]));
     assert_eq!(finding(Check::KeyType, None, Some(&old), &new, &[]).verdict, Fail);
 }
 
 #[test]
-fn keyed_state_needs_a_keyed_heir() {
+fn keyed_state_needs_a_keyed_operator_in_the_new_graph() {
     let new = build(&[Operator { is_keyed: false, key: None, ..operator("a") }]);
     let found = finding(Check::KeyType, Some(&snapshot(&[("a", long())])), None, &new, &[]);
     assert!(found.failed() && found.message.contains("no longer keyed"));
@@ -157,15 +158,15 @@ fn a_descriptor_is_compared_through_a_ttl_but_not_through_a_custom_serializer() 
         finding(Check::StateSchema, Some(&snapshot(&[("a", saved)])), None, &new, &[]).verdict
     };
     let custom = Serializer::Other { snapshot: "shop.Snapshot".into(), nested: Vec::new() };
-    assert_eq!(verdict(flinks("Ttl", &[long(), long()]), long()), Pass);
-    assert_eq!(verdict(flinks("List", &[long()]), flinks("List", &[kryo()])), Fail);
+    assert_eq!(verdict(built_in("Ttl", &[long(), long()]), long()), Pass);
+    assert_eq!(verdict(built_in("List", &[long()]), built_in("List", &[kryo()])), Fail);
     assert_eq!(verdict(custom.clone(), custom.clone()), Pass);
     assert_eq!(verdict(custom, long()), Inconclusive);
 }
 
 #[test]
-fn type_information_that_is_given_by_hand_raises_no_alarm() {
-    let saved = snapshot(&[("a", cart(&[("items", flinks("List", &[long()]))]))]);
+fn explicit_type_information_does_not_fail_the_check() {
+    let saved = snapshot(&[("a", cart(&[("items", built_in("List", &[long()]))]))]);
     let with_cart = |field: &str| {
         let class =
             Class { fields: vec![field.into()], serializer: Some(cart(&[("items", kryo())])) };

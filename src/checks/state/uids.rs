@@ -1,4 +1,7 @@
-//! Without a uid, an operator's id follows from the shape of the graph, and changes with it.
+//! Checks that each stateful operator has a uid.
+//!
+//! Without a uid, Flink derives an operator's id from the structure of the job graph, so the id can
+//! change whenever the graph changes.
 
 use std::collections::HashSet;
 
@@ -15,24 +18,26 @@ pub fn judge(assignment: &StateAssignment) -> Finding {
             || new.holds_state == HoldsState::Maybe && (new.is_keyed || operators.contains(&new.id))
     };
     let stateful: Vec<_> = assignment.new.operators.iter().filter(is_stateful).collect();
-    let (planned, written): (Vec<&Operator>, Vec<_>) =
+    let (from_sql, from_code): (Vec<&Operator>, Vec<_>) =
         stateful.iter().filter(|new| new.uid.is_none()).partition(|new| new.is_sql);
-    if !written.is_empty() {
-        let names = words::some_of(written.iter().map(|operator| &operator.name));
+    if !from_code.is_empty() {
+        let names = words::some_of(from_code.iter().map(|operator| &operator.name));
         return Check::Uids
             .warn(format!(
-                "a change of the graph can orphan the state of {names}, for lack of a uid"
+                "no uid is set for {names}, so a change to the job graph can make that state \
+                 impossible to restore"
             ))
             .hint(
-                "give each a `uid`, with the `setUidHash` that `plan` then asks for, and set \
-                 `pipeline.auto-generate-uids: false`",
+                "give each operator a `uid`, add the `setUidHash` that `flinkup plan` then asks \
+                 for, and set `pipeline.auto-generate-uids: false`",
             );
     }
-    match planned[..] {
+    match from_sql[..] {
         [] => {
             let operators = words::count(stateful.len() as u64, "operator");
-            Check::Uids.pass(format!("{operators} with state, and each has a uid"))
+            Check::Uids.pass(format!("every operator with state has a uid ({operators})"))
         }
-        _ => Check::Uids.skipped("SQL gives its operators uids only in a compiled plan"),
+        _ => Check::Uids
+            .skipped("SQL operators get uids only in a compiled plan, so they are not checked"),
     }
 }
