@@ -1,4 +1,5 @@
-//! Where two records with the same key differ. Most never get here, since their bytes are equal.
+//! Finds the fields in which two records with the same key differ. Most records do not need this
+//! step, because their bytes are equal.
 
 use std::collections::BTreeMap;
 
@@ -7,26 +8,38 @@ use super::number;
 use super::rules::Rules;
 use super::value::{LIST, OBJECT, Value};
 
-/// A path, and the value on each side, where it has one.
-pub type Gap<'a> = (String, [Option<Value<'a>>; 2]);
+/// The path of a field that differs, and its value on each side. The value is `None` on a side that
+/// does not have the field.
+pub type ValueDifference<'a> = (String, [Option<Value<'a>>; 2]);
 
-/// In the order of their paths. `names` are the fields' by number.
-pub fn gaps<'a>(rules: &Rules, names: &[String], bodies: [&'a [u8]; 2]) -> Vec<Gap<'a>> {
-    let mut gaps = Vec::new();
+/// Returns the differences, sorted by path. `names` has the field names, indexed by field number.
+pub fn differences<'a>(
+    rules: &Rules,
+    names: &[String],
+    bodies: [&'a [u8]; 2],
+) -> Vec<ValueDifference<'a>> {
+    let mut differences = Vec::new();
     let [mut left, mut right] = bodies.map(|body| cells(body).peekable());
     while let Some(number) = left.peek().into_iter().chain(right.peek()).map(|cell| cell.0).min() {
         let values = [&mut left, &mut right].map(|side| side.next_if(|cell| cell.0 == number));
-        descend(rules, &names[number], values.map(|cell| Some(cell?.1)), &mut gaps);
+        compare_values(rules, &names[number], values.map(|cell| Some(cell?.1)), &mut differences);
     }
-    gaps.sort_by(|a, b| a.0.cmp(&b.0));
-    gaps
+    differences.sort_by(|a, b| a.0.cmp(&b.0));
+    differences
 }
 
-fn descend<'a>(rules: &Rules, path: &str, values: [Option<Value<'a>>; 2], gaps: &mut Vec<Gap<'a>>) {
+fn compare_values<'a>(
+    rules: &Rules,
+    path: &str,
+    values: [Option<Value<'a>>; 2],
+    differences: &mut Vec<ValueDifference<'a>>,
+) {
     if values[0] == values[1] || rules.is_ignored(path) {
         return;
     }
-    let [Some(left), Some(right)] = values else { return gaps.push((path.to_owned(), values)) };
+    let [Some(left), Some(right)] = values else {
+        return differences.push((path.to_owned(), values));
+    };
     match (left.tag(), right.tag()) {
         (OBJECT, OBJECT) => {
             let mut members: BTreeMap<_, [_; 2]> = BTreeMap::new();
@@ -36,19 +49,20 @@ fn descend<'a>(rules: &Rules, path: &str, values: [Option<Value<'a>>; 2], gaps: 
                     .for_each(|(name, value)| members.entry(name).or_default()[side] = Some(value));
             }
             for (name, values) in members {
-                descend(rules, &format!("{path}.{name}"), values, gaps);
+                compare_values(rules, &format!("{path}.{name}"), values, differences);
             }
         }
         (LIST, LIST) if left.items().count() == right.items().count() => {
             for (left, right) in left.items().zip(right.items()) {
-                descend(rules, path, [Some(left), Some(right)], gaps);
+                compare_values(rules, path, [Some(left), Some(right)], differences);
             }
         }
         _ => {
-            let is_near = rules.tolerance(path).and_then(|tolerance| {
+            let is_within_tolerance = rules.tolerance(path).and_then(|tolerance| {
                 Some(tolerance.allows(&number::decimal(left)?, &number::decimal(right)?))
             });
-            gaps.extend((is_near != Some(true)).then(|| (path.to_owned(), values)));
+            differences
+                .extend((is_within_tolerance != Some(true)).then(|| (path.to_owned(), values)));
         }
     }
 }

@@ -1,97 +1,109 @@
-//! The same comparison as a Flink batch job: the task that it is given, and its counters as a report.
+//! Runs the comparison as a Flink batch job. This module builds the job's argument, and turns the
+//! job's counters into a report.
 //!
-//! The job is `probe/flinkup/Diff.java`. This machine lists the files and reads their headers, so
-//! the two engines cannot disagree about those.
+//! The job is in `probe/flinkup/Diff.java`. This machine lists the files and reads their headers,
+//! so both engines always use the same files and columns.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::read::{Access, Dialect, Input, Packing, Side};
-use super::report::{Account, Counts, Report};
+use super::read::{Access, CsvDialect, DiffSide, FileCompression, InputFile};
+use super::report::{DiffCounts, Report, SideRecordCounts};
+use super::results;
 use super::rules::Rules;
-use super::shared::{require, suggesting};
-use super::tally;
+use super::shared::{require_columns, with_suggestion};
 use crate::base::{Problem, Result, words};
 use crate::runbook::FileFormat;
 use crate::storage::{Location, Storage};
 
-/// Plain JSON Lines can be cut anywhere. Any other file is one task's.
+/// The size of a split. Only uncompressed JSON Lines can be split at any byte. Any other file is
+/// read by a single task.
 const SPLIT_BYTES: u64 = 64 << 20;
 
 pub struct Task {
     rules: Rules,
-    sides: [Side; 2],
+    sides: [DiffSide; 2],
     pub argument: Value,
 }
 
 impl Task {
     pub async fn new(mut rules: Rules, access: &Access<'_>) -> Result<Self> {
-        let asked = &rules.asked;
-        let options = [
-            ("interval-field", asked.interval_field.is_some()),
-            ("last-by", asked.last_by.is_some()),
-            ("last-by-offset", asked.last_by_offset),
-            ("group-by", !asked.group_by.is_empty()),
-            ("sum", !asked.sum.is_empty()),
-            ("differences", asked.differences.is_some()),
-            ("memory", asked.memory.is_some()),
+        let options = &rules.options;
+        let local_only = [
+            ("interval-field", options.interval_field.is_some()),
+            ("last-by", options.last_by.is_some()),
+            ("last-by-offset", options.last_by_offset),
+            ("group-by", !options.group_by.is_empty()),
+            ("sum", !options.sum.is_empty()),
+            ("differences", options.differences.is_some()),
+            ("memory", options.memory.is_some()),
         ];
-        let refused =
-            options.iter().filter(|(_, is_given)| *is_given).map(|(name, _)| format!("--{name}"));
+        let refused = local_only
+            .iter()
+            .filter(|(_, is_given)| *is_given)
+            .map(|(name, _)| format!("--{name}"));
         match words::quoted(refused) {
-            refused if !refused.is_empty() => return Err(refuse(&refused)),
-            _ if asked.sides.iter().any(|side| side.starts_with("kafka://")) => {
-                return Err(refuse("a Kafka topic"));
+            refused if !refused.is_empty() => return Err(unsupported(&refused)),
+            _ if options.sides.iter().any(|side| side.starts_with("kafka://")) => {
+                return Err(unsupported("a Kafka topic"));
             }
             _ => {}
         }
         let sides = super::open(&mut rules, access).await?;
         let mut splits = Vec::new();
         for (number, side) in sides.iter().enumerate() {
-            let Side::Files(files) = side else { continue };
+            let DiffSide::Files(files) = side else { continue };
             for input in files.iter().filter(|input| input.format.is_some()) {
-                splits.extend(cut(input, number, &rules, access.storage).await?);
+                splits.extend(splits_of(input, number, &rules, access.storage).await?);
             }
         }
-        let asked = &rules.asked;
+        let options = &rules.options;
         let argument = json!({
             "splits": splits,
-            "untyped": rules.reading.is_untyped,
-            "key": asked.key,
-            "ignore": asked.ignore,
-            "tolerance": asked.tolerance,
-            "explain": Vec::from_iter(asked.explain.keys()),
-            "null": asked.null,
+            "untyped": rules.inference.is_untyped,
+            "key": options.key,
+            "ignore": options.ignore,
+            "tolerance": options.tolerance,
+            "explain": Vec::from_iter(options.explain.keys()),
+            "null": options.null,
         });
         Ok(Self { rules, sides, argument })
     }
 
     pub fn report(self, counters: &BTreeMap<String, u64>) -> Result<Report> {
         let count = |name: &str| counters.get(name).copied().unwrap_or(0);
-        let under = |prefix| {
+        let with_prefix = |prefix| {
             counters.iter().filter_map(move |(name, count)| {
                 Some((name.strip_prefix(prefix)?.to_owned(), *count))
             })
         };
-        let known: Vec<_> = under("has ").map(|(path, _)| path).collect();
-        let is_known = |path| known.iter().any(|known| self.rules.inside(known, path) == Some(""));
-        if let Some((option, path)) =
-            self.rules.named().into_iter().find(|(_, path)| !known.is_empty() && !is_known(path))
+        let known: Vec<_> = with_prefix("has ").map(|(path, _)| path).collect();
+        let is_known =
+            |path| known.iter().any(|known| self.rules.path_within(known, path) == Some(""));
+        if let Some((option, path)) = self
+            .rules
+            .named_fields()
+            .into_iter()
+            .find(|(_, path)| !known.is_empty() && !is_known(path))
         {
-            let problem =
-                Problem::new(format!("neither side has the field `{path}` of `{option}`"));
-            return Err(suggesting(problem, path, &known));
+            let problem = Problem::new(format!(
+                "`{option}` names the field `{path}`, but neither side has it"
+            ));
+            return Err(with_suggestion(problem, path, &known));
         }
         let accounts = ["left", "right"].map(|side| {
             let [read, unreadable, compared] =
                 ["read", "unreadable", "compared"].map(|it| count(&format!("{side} {it}")));
-            Account { read, unreadable, compared, ..Account::default() }
+            SideRecordCounts { read, unreadable, compared, ..SideRecordCounts::default() }
         });
         if accounts.iter().any(|it| it.read != it.unreadable + it.compared) {
-            return Err(Problem::new("the job's counters do not add up"));
+            return Err(Problem::new(
+                "the batch job's counters are inconsistent: the records that it read are not the \
+                 sum of the compared and the unreadable records",
+            ));
         }
-        let counts = Counts {
+        let counts = DiffCounts {
             left_rows: accounts[0].read,
             right_rows: accounts[1].read,
             matched: count("matched") + count("explained"),
@@ -104,40 +116,50 @@ impl Task {
         Ok(Report {
             accounts: accounts.into(),
             counts,
-            fields: tally::fields(&self.rules, under("differs ").collect()),
-            unreadable: under("unreadable ")
-                .map(|(place, _)| place)
+            fields: results::fields(&self.rules, with_prefix("differs ").collect()),
+            unreadable: with_prefix("unreadable ")
+                .map(|(position, _)| position)
                 .take(super::report::EXAMPLES)
                 .collect(),
-            inputs: self.sides.each_ref().map(Side::sources).into(),
-            ignored: self.rules.asked.ignore,
-            tolerances: self.rules.asked.tolerance,
+            inputs: self.sides.each_ref().map(DiffSide::sources).into(),
+            ignored: self.rules.options.ignore,
+            tolerances: self.rules.options.tolerance,
             ..Report::default()
         })
     }
 }
 
-async fn cut(input: &Input, side: usize, rules: &Rules, storage: &Storage) -> Result<Vec<Value>> {
+async fn splits_of(
+    input: &InputFile,
+    side: usize,
+    rules: &Rules,
+    storage: &Storage,
+) -> Result<Vec<Value>> {
     let (file, bytes) = (&input.listed.file, input.listed.bytes);
-    // As it was typed, since the scheme picks the cluster's plugin.
+    // The path keeps the form that the user typed, because the URL scheme selects the cluster's
+    // file system plugin.
     let (root, typed) =
-        (Location::parse(&rules.asked.sides[side]).to_string(), &rules.asked.sides[side]);
+        (Location::parse(&rules.options.sides[side]).to_string(), &rules.options.sides[side]);
     let path = format!("{}{}", typed.trim_end_matches('/'), &file.to_string()[root.len()..]);
-    let mut split =
-        json!({"side": side, "path": path, "gzip": input.packing == Packing::Gzip, "start": 0});
-    match (input.format, input.packing) {
-        (Some(FileFormat::Parquet), _) => return Err(refuse(&format!("Parquet, as in {file}"))),
-        (_, Packing::Zstd) => return Err(refuse(&format!("zstd, as in {file}"))),
+    let is_gzip = input.compression == FileCompression::Gzip;
+    let mut split = json!({"side": side, "path": path, "gzip": is_gzip, "start": 0});
+    match (input.format, input.compression) {
+        (Some(FileFormat::Parquet), _) => {
+            return Err(unsupported(&format!("Parquet files, such as {file}")));
+        }
+        (_, FileCompression::Zstd) => {
+            return Err(unsupported(&format!("zstd files, such as {file}")));
+        }
         (Some(FileFormat::Csv), _) => {
-            let head = input.head(storage, Dialect::HEAD).await?;
-            let Dialect { delimiter, names, start } =
-                Dialect::of(&head, rules).map_err(|it| input.refuse(it))?;
-            require(rules, &names, input)?;
+            let head = input.head(storage, CsvDialect::HEAD).await?;
+            let CsvDialect { delimiter, names, start } =
+                CsvDialect::of(&head, rules).map_err(|it| input.read_error(it))?;
+            require_columns(rules, &names, input)?;
             (split["delimiter"], split["columns"], split["start"]) =
                 (json!(delimiter), json!(names), json!(start));
         }
-        (_, Packing::Gzip) => {}
-        (_, Packing::Plain) => {
+        (_, FileCompression::Gzip) => {}
+        (_, FileCompression::Plain) => {
             let part = |start: u64| {
                 (split["start"], split["end"]) =
                     (json!(start), json!(bytes.min(start + SPLIT_BYTES)));
@@ -149,6 +171,6 @@ async fn cut(input: &Input, side: usize, rules: &Rules, storage: &Storage) -> Re
     Ok(vec![split])
 }
 
-fn refuse(what: &str) -> Problem {
-    Problem::new(format!("`--engine flink` cannot honour {what}")).hint("the local engine can")
+fn unsupported(what: &str) -> Problem {
+    Problem::new(format!("`--engine flink` does not support {what}")).hint("use `--engine local`")
 }

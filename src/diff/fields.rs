@@ -1,75 +1,78 @@
-//! The names of top-level fields. A record holds only their numbers.
+//! Gives each top-level field name a number. An encoded record stores only the numbers.
 //!
-//! Numbers go by which thread is first, so nothing in a report may depend on them.
+//! The numbers depend on which thread sees a name first, so nothing in a report may depend on them.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 
 use super::rules::Rules;
-use super::value::{self, Reading, Value};
+use super::value::{self, TypeInference, Value};
 
-const MOST_FIELDS: usize = 10_000;
+const MAX_FIELDS: usize = 10_000;
 
 #[derive(Clone, Copy)]
 pub struct Column {
     pub number: usize,
     pub name_length: usize,
-    pub reading: Reading,
-    /// It is ignored, and nothing else needs it.
+    pub inference: TypeInference,
+    /// The field is ignored and no other option needs it, so it is not stored.
     pub is_dropped: bool,
-    /// A bit for each of `Rules::required` that lies in it.
+    /// A bit mask with one bit for each path in `Rules::required`. A bit is set if this column
+    /// contains that path.
     pub required: u64,
 }
 
 #[derive(Default)]
-pub struct Fields(Mutex<Known>);
+pub struct Fields(Mutex<FieldNumbers>);
 
 #[derive(Default)]
-struct Known {
+struct FieldNumbers {
     numbers: HashMap<String, usize>,
     names: Vec<String>,
 }
 
 impl Fields {
     pub fn column(&self, name: &str, rules: &Rules) -> Result<Column, String> {
-        let folded = if rules.reading.is_untyped { name.to_ascii_lowercase() } else { name.into() };
-        let Known { numbers, names } = &mut *self.0.lock().expect("no thread panics");
-        if names.len() == MOST_FIELDS && !numbers.contains_key(&folded) {
+        let folded =
+            if rules.inference.is_untyped { name.to_ascii_lowercase() } else { name.into() };
+        let FieldNumbers { numbers, names } = &mut *self.0.lock().expect("no thread panics");
+        if names.len() == MAX_FIELDS && !numbers.contains_key(&folded) {
             return Err(format!(
-                "the inputs have more than the limit of {MOST_FIELDS} field names"
+                "the inputs have more than {MAX_FIELDS} field names, which is the limit"
             ));
         }
         let number = *numbers.entry(folded).or_insert(names.len());
         match names.get_mut(number) {
-            // Lower case sorts last, and is the likelier to be the schema's own spelling.
+            // Of names that differ only in case, keep the one that sorts last. That is the
+            // lower-case name, which is more likely to be the name in the schema.
             Some(known) if **known < *name => name.clone_into(known),
             Some(_) => {}
             None => names.push(name.to_owned()),
         }
-        let holds = |path: &str| rules.inside(name, path).is_some();
-        let required = (0..).zip(rules.required()).filter(|(_, path)| holds(path));
+        let contains = |path: &str| rules.path_within(name, path).is_some();
+        let required = (0..).zip(rules.required()).filter(|(_, path)| contains(path));
         let is_needed =
-            rules.named().iter().any(|(option, path)| *option != "ignore" && holds(path));
-        let orders = [&rules.asked.interval_field, &rules.asked.last_by];
+            rules.named_fields().iter().any(|(option, path)| *option != "ignore" && contains(path));
+        let ordering_fields = [&rules.options.interval_field, &rules.options.last_by];
         Ok(Column {
             number,
             name_length: name.len(),
-            reading: Reading {
-                finds_dates: orders.into_iter().flatten().any(|it| holds(it)),
-                ..rules.reading
+            inference: TypeInference {
+                infers_dates: ordering_fields.into_iter().flatten().any(|it| contains(it)),
+                ..rules.inference
             },
             is_dropped: rules.is_ignored(name) && !is_needed,
             required: required.map(|(bit, _)| 1 << bit).sum(),
         })
     }
 
-    /// By number.
+    /// Returns the names, indexed by field number.
     pub fn names(&self) -> Vec<String> {
         self.0.lock().expect("no thread panics").names.clone()
     }
 }
 
-/// A record's fields, in the order of their numbers.
+/// Returns the fields of a record, in the order of their numbers.
 pub fn cells(mut body: &[u8]) -> impl Iterator<Item = (usize, Value<'_>)> {
     std::iter::from_fn(move || {
         (!body.is_empty())

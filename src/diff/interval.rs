@@ -1,4 +1,4 @@
-//! The span of the interval field that is compared.
+//! Chooses the range of values of the interval field that is compared.
 
 use std::ops::Range;
 
@@ -12,29 +12,31 @@ use crate::runbook::Comparison;
 
 /// A time in nanoseconds, or a number in billionths.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Point {
+pub struct TimeOrNumber {
     pub is_time: bool,
     pub at: i128,
 }
 
 #[derive(Default)]
 pub struct Bounds {
-    from: Option<Point>,
-    until: Option<Point>,
-    warm_up: Option<Point>,
-    settle: Option<Point>,
-    /// An event time in milliseconds, which both jobs have passed.
+    from: Option<TimeOrNumber>,
+    until: Option<TimeOrNumber>,
+    warm_up: Option<TimeOrNumber>,
+    settle: Option<TimeOrNumber>,
+    /// The watermark that both jobs have passed, as an event time in milliseconds.
     pub watermark: Option<i64>,
 }
 
-/// What one side's records span, and whether any had a number, and a time.
+/// The values of the interval field that one side has.
 #[derive(Clone, Copy, Default)]
 pub struct Coverage {
+    /// The lowest and the highest value.
     span: Option<(i128, i128)>,
+    /// Whether any value was a number, and whether any value was a time.
     kinds: [bool; 2],
 }
 
-impl Point {
+impl TimeOrNumber {
     pub fn of(value: Value) -> Option<Self> {
         match value.tag() {
             TIME => Some(Self { is_time: true, at: value.nanoseconds() }),
@@ -57,7 +59,7 @@ impl Point {
 }
 
 impl Coverage {
-    pub fn add(&mut self, Point { is_time, at }: Point) {
+    pub fn add(&mut self, TimeOrNumber { is_time, at }: TimeOrNumber) {
         self.merge(Self { span: Some((at, at)), kinds: [!is_time, is_time] });
     }
 
@@ -73,16 +75,17 @@ impl Coverage {
 }
 
 impl Bounds {
-    pub fn new(asked: &Comparison) -> Result<Self> {
+    pub fn new(options: &Comparison) -> Result<Self> {
         let read = |name, text: &Option<String>, what, time: fn(&str) -> Option<i128>| {
             let Some(text) = text.as_deref().map(str::trim) else { return Ok(None) };
-            if asked.interval_field.is_none() {
+            if options.interval_field.is_none() {
                 return Err(Problem::new(format!("`{name}` needs `interval-field`")));
             }
-            let point = Point::number(text).or(time(text).map(|at| Point { is_time: true, at }));
-            let refusal =
-                || Problem::new(format!("`{name}` takes a number, or {what}, and not `{text}`"));
-            point.map(Some).ok_or_else(refusal)
+            let point = TimeOrNumber::number(text)
+                .or(time(text).map(|at| TimeOrNumber { is_time: true, at }));
+            let invalid =
+                || Problem::new(format!("`{name}` must be a number or {what}, but it is `{text}`"));
+            point.map(Some).ok_or_else(invalid)
         };
         let bound = |name, text| {
             read(name, text, "a time like 2026-03-02T10:00:00Z", |it| time::parse(it.as_bytes()))
@@ -93,15 +96,16 @@ impl Bounds {
             })
         };
         Ok(Self {
-            from: bound("from", &asked.from)?,
-            until: bound("until", &asked.until)?,
-            warm_up: span("warm-up", &asked.warm_up)?,
-            settle: span("settle", &asked.settle)?,
+            from: bound("from", &options.from)?,
+            until: bound("until", &options.until)?,
+            warm_up: span("warm-up", &options.warm_up)?,
+            settle: span("settle", &options.settle)?,
             watermark: None,
         })
     }
 
-    /// An end that is not given is that of what both sides cover.
+    /// Chooses the interval. A start or an end that is not given is taken from the range that both
+    /// sides cover.
     pub fn choose(
         &self,
         field: &str,
@@ -115,17 +119,21 @@ impl Bounds {
             )));
         }
         let is_time = all.kinds[1];
-        let given = |name, point: Option<Point>| match point {
+        let given = |name, point: Option<TimeOrNumber>| match point {
             Some(point) if point.is_time != is_time && point.at != 0 && all.span.is_some() => {
                 let kind = if is_time { "a time" } else { "a number" };
-                Err(Problem::new(format!("`{field}` is {kind}, and `{name}` does not fit that")))
+                Err(Problem::new(format!(
+                    "`{name}` has the wrong type for the field `{field}`, which is {kind}"
+                )))
             }
             point => Ok(point.map(|point| point.at)),
         };
-        // A side with no records covers nothing, and must not hide the other's.
+        // A side with no records is left out here. Otherwise the interval would be empty, and the
+        // records of the other side would not be reported.
         let spans = [left, right].into_iter().filter_map(|side| side.span);
         let (first, last) = spans.reduce(|a, b| (a.0.max(b.0), a.1.min(b.1))).unwrap_or_default();
-        // A number is an event time only if the watermark is among its values.
+        // A numeric field is treated as an event time only if the watermark is within the range of
+        // its values.
         let watermark = self
             .watermark
             .map(|ms| i128::from(ms) * if is_time { 1_000_000 } else { 1_000_000_000 });
@@ -134,7 +142,7 @@ impl Bounds {
             .unwrap_or(first + given("warm-up", self.warm_up)?.unwrap_or(0));
         let last = last - given("settle", self.settle)?.unwrap_or(0);
         let until = given("until", self.until)?;
-        let show = |at| Point { is_time, at }.show();
+        let show = |at| TimeOrNumber { is_time, at }.show();
         let interval = Interval {
             field: field.to_owned(),
             from: show(from),

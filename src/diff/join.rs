@@ -1,18 +1,19 @@
-//! Bringing each key's records together, a range of hashes at a time.
+//! Joins the records of the two sides by key, one range of key hashes at a time.
 //!
-//! A key holds one record a side however many it has, so one that is very frequent costs nothing. A
-//! range with more keys than fit is done again in two halves.
+//! For each key, only one record of each side is kept, and the others are only counted. So a very
+//! frequent key needs no extra memory. If the keys of a range do not fit in memory, the range is
+//! split in two and each half is joined separately.
 
 use std::io;
 use std::ops::{Range, RangeInclusive};
 
 use hashbrown::HashTable;
 
-use super::record::Record;
+use super::chunks::{BUCKET_BITS, BUCKETS, MemoryBudget, SortedChunks};
+use super::record::EncodedRecord;
+use super::results::{JoinResults, KeyRecords};
 use super::rules::Rules;
-use super::runs::{BUCKET_BITS, BUCKETS, Budget, Runs};
-use super::tally::{Key, Tally};
-use super::totals::Recipe;
+use super::totals::TotalsColumns;
 use crate::base::{Problem, Result};
 
 const SHIFT: u32 = 64 - BUCKET_BITS;
@@ -20,51 +21,56 @@ const SHIFT: u32 = 64 - BUCKET_BITS;
 pub struct Join<'a> {
     pub rules: &'a Rules,
     pub names: &'a [String],
-    pub recipe: Option<Recipe<'a>>,
-    pub runs: &'a Runs,
+    pub totals_columns: Option<TotalsColumns<'a>>,
+    pub chunks: &'a SortedChunks,
     pub interval: Range<i128>,
-    pub budget: Budget,
+    pub budget: MemoryBudget,
 }
 
-/// One thread's memory.
+/// The hash table and buffers of one thread, which it reuses for each range.
 #[derive(Default)]
-pub struct Table {
+pub struct JoinTable {
     index: HashTable<u32>,
-    entries: Vec<Entry>,
+    entries: Vec<JoinEntry>,
     arena: Vec<u8>,
     buffer: Vec<u8>,
 }
 
-struct Entry {
+struct JoinEntry {
     hash: u64,
-    key: Span,
-    slots: [Slot; 2],
+    key: ArenaSlice,
+    sides: [SideRecords; 2],
 }
 
 #[derive(Clone, Copy, Default)]
-struct Span {
+struct ArenaSlice {
     start: u32,
     length: u32,
 }
 
+/// The records that one side has for one key.
 #[derive(Clone, Copy, Default)]
-struct Slot {
+struct SideRecords {
     records: u64,
-    /// The first record's fields. Where versions count, the whole of the last record.
-    kept: Span,
-    /// Where versions count: how many share the last, or all of them if they have no order.
+    /// The fields of the first record. With `last-by` or `last-by-offset`, this is the complete
+    /// record of the last version instead.
+    kept: ArenaSlice,
+    /// With `last-by` or `last-by-offset`, the number of records that share the last version. It is
+    /// `UNORDERED` if the versions cannot be ordered.
     ties: u32,
 }
 
 const UNORDERED: u32 = u32::MAX;
 
 impl Join<'_> {
-    /// Each is small enough for a core's cache, or else large enough to be worth a read of each run.
+    /// Splits the hashes into ranges. A range should be small enough for the cache of one core. But
+    /// joining a range reads from every chunk, so ranges are made larger when there are many
+    /// chunks.
     pub fn ranges(&self) -> Vec<RangeInclusive<u64>> {
-        let wanted = (self.runs.count() * 8192).max(256 << 10).min(self.budget.join / 4);
+        let wanted = (self.chunks.count() * 8192).max(256 << 10).min(self.budget.join / 4);
         let (mut ranges, mut first, mut bytes) = (Vec::new(), 0, 0);
         for bucket in 0..BUCKETS {
-            bytes += self.runs.bytes(bucket);
+            bytes += self.chunks.bytes(bucket);
             if bytes >= wanted || bucket == BUCKETS - 1 {
                 ranges.push(
                     (first as u64) << SHIFT..=(bucket as u64) << SHIFT | u64::MAX >> BUCKET_BITS,
@@ -75,149 +81,174 @@ impl Join<'_> {
         ranges
     }
 
-    /// `deliver` gets the tally of each part in turn, and its lines, in the order of the hashes.
-    pub fn run(
+    /// Joins one range. `deliver` is called with the results and the lines for the differences
+    /// file. If the range has to be split, it is called for each part, in the order of the hashes.
+    pub fn join_range(
         &self,
         range: RangeInclusive<u64>,
-        table: &mut Table,
-        deliver: &mut impl FnMut(Tally, Vec<u8>) -> Result<()>,
+        table: &mut JoinTable,
+        deliver: &mut impl FnMut(JoinResults, Vec<u8>) -> Result<()>,
     ) -> Result<()> {
-        let gathered = self
-            .gather(&range, table)
+        let loaded = self
+            .load(&range, table)
             .map_err(|error| Problem::new(format!("cannot read the spill file: {error}")));
-        let Some(mut tally) = gathered? else {
+        let Some(mut results) = loaded? else {
             let middle = range.start().midpoint(*range.end());
-            self.run(*range.start()..=middle, table, deliver)?;
-            return self.run(middle + 1..=*range.end(), table, deliver);
+            self.join_range(*range.start()..=middle, table, deliver)?;
+            return self.join_range(middle + 1..=*range.end(), table, deliver);
         };
-        let Table { entries, arena, .. } = table;
-        let mut lines = self.rules.asked.differences.as_ref().map(|_| Vec::new());
+        let JoinTable { entries, arena, .. } = table;
+        let mut lines = self.rules.options.differences.as_ref().map(|_| Vec::new());
         if lines.is_some() {
             entries.sort_unstable_by_key(|entry| (entry.hash, entry.key.of(arena)));
         }
         for entry in entries {
-            let slots = entry.slots;
-            let mut key = Key {
+            let sides = entry.sides;
+            let mut key = KeyRecords {
                 key: entry.key.of(arena),
-                records: slots.map(|slot| slot.records),
-                bodies: slots.map(|slot| slot.kept.of(arena)),
+                records: sides.map(|side_records| side_records.records),
+                bodies: sides.map(|side_records| side_records.kept.of(arena)),
             };
             if self.rules.keeps_last() {
-                self.keep_last(&mut key, slots, &mut tally);
+                self.keep_last(&mut key, sides, &mut results);
             }
-            (0..2).for_each(|side| tally.accounts[side].compared += key.records[side]);
-            tally.judge(self.rules, self.names, &key, lines.as_mut());
+            (0..2).for_each(|side| results.record_counts[side].compared += key.records[side]);
+            results.add_key(self.rules, self.names, &key, lines.as_mut());
         }
-        deliver(tally, lines.unwrap_or_default())
+        deliver(results, lines.unwrap_or_default())
     }
 
-    /// `None` if it does not fit.
-    fn gather(&self, range: &RangeInclusive<u64>, table: &mut Table) -> io::Result<Option<Tally>> {
-        let Table { index, entries, arena, buffer } = table;
+    /// Loads the records of `range` into `table`. Returns `None` if they do not fit in memory.
+    fn load(
+        &self,
+        range: &RangeInclusive<u64>,
+        table: &mut JoinTable,
+    ) -> io::Result<Option<JoinResults>> {
+        let JoinTable { index, entries, arena, buffer } = table;
         index.clear();
         entries.clear();
         arena.clear();
-        let (mut tally, keeps_last) = (Tally::default(), self.rules.keeps_last());
+        let (mut results, keeps_last) = (JoinResults::default(), self.rules.keeps_last());
         let buckets = (range.start() >> SHIFT) as usize..(range.end() >> SHIFT) as usize + 1;
-        for run in 0..self.runs.count() {
-            let mut bytes = self.runs.read(run, buckets.clone(), buffer)?;
+        for chunk in 0..self.chunks.count() {
+            let mut bytes = self.chunks.read(chunk, buckets.clone(), buffer)?;
             while !bytes.is_empty() {
-                let whole = bytes;
-                let record = Record::take(&mut bytes);
+                let from_record_start = bytes;
+                let record = EncodedRecord::take(&mut bytes);
                 let hash = record.hash();
                 if !range.contains(&hash) {
                     continue;
                 }
                 if record.point.is_some_and(|point| !self.interval.contains(&point)) {
-                    tally.accounts[record.side].outside_interval += 1;
+                    results.record_counts[record.side].outside_interval += 1;
                     continue;
                 }
-                let is_it = |&at: &u32| {
-                    let entry: &Entry = &entries[at as usize];
+                let has_same_key = |&at: &u32| {
+                    let entry: &JoinEntry = &entries[at as usize];
                     entry.hash == hash && entry.key.of(arena) == record.key
                 };
-                let found =
-                    index.entry(spread(hash), is_it, |&at| spread(entries[at as usize].hash));
+                let found = index
+                    .entry(mix_hash(hash), has_same_key, |&at| mix_hash(entries[at as usize].hash));
                 let at = *found.or_insert(entries.len() as u32).get() as usize;
                 if at == entries.len() {
-                    entries.push(Entry {
+                    entries.push(JoinEntry {
                         hash,
-                        key: Span::add(arena, record.key),
-                        slots: Default::default(),
+                        key: ArenaSlice::add(arena, record.key),
+                        sides: Default::default(),
                     });
                 }
-                let slot = &mut entries[at].slots[record.side];
+                let side_records = &mut entries[at].sides[record.side];
                 if keeps_last {
-                    self.add_version(slot, arena, &record, &whole[..whole.len() - bytes.len()]);
-                } else if slot.records == 0 {
-                    slot.kept = Span::add(arena, record.body);
+                    self.add_version(
+                        side_records,
+                        arena,
+                        &record,
+                        &from_record_start[..from_record_start.len() - bytes.len()],
+                    );
+                } else if side_records.records == 0 {
+                    side_records.kept = ArenaSlice::add(arena, record.body);
                 }
-                slot.records += 1;
-                if let Some(recipe) = self.recipe.as_ref().filter(|_| !keeps_last) {
-                    tally.totals.add(recipe, record.side, record.body);
+                side_records.records += 1;
+                if let Some(totals_columns) = self.totals_columns.as_ref().filter(|_| !keeps_last) {
+                    results.totals.add(totals_columns, record.side, record.body);
                 }
             }
-            let used = arena.len() + entries.len() * (size_of::<Entry>() + 10);
+            let used = arena.len() + entries.len() * (size_of::<JoinEntry>() + 10);
             if used > self.budget.join && entries.len() > 1 && range.start() < range.end() {
                 return Ok(None);
             }
         }
-        Ok(Some(tally))
+        Ok(Some(results))
     }
 
-    /// The outcome is the same in whatever order the versions come.
-    fn add_version(&self, slot: &mut Slot, arena: &mut Vec<u8>, new: &Record, bytes: &[u8]) {
-        if slot.records > 0 {
-            let old = Record::take(&mut slot.kept.of(arena));
-            // An offset's upper half is its partition, and two partitions have no order.
-            let partition = |record: &Record| record.version.map(|version| version >> 64);
-            slot.ties = match new.version.cmp(&old.version) {
-                _ if slot.ties == UNORDERED => UNORDERED,
-                _ if self.rules.asked.last_by_offset && partition(new) != partition(&old) => {
+    /// Keeps the newer of two versions. The result does not depend on the order in which the
+    /// versions arrive.
+    fn add_version(
+        &self,
+        side_records: &mut SideRecords,
+        arena: &mut Vec<u8>,
+        new: &EncodedRecord,
+        bytes: &[u8],
+    ) {
+        if side_records.records > 0 {
+            let old = EncodedRecord::take(&mut side_records.kept.of(arena));
+            // With `last-by-offset`, the upper 64 bits of a version are the partition. Offsets in
+            // different partitions cannot be ordered.
+            let partition = |record: &EncodedRecord| record.version.map(|version| version >> 64);
+            side_records.ties = match new.version.cmp(&old.version) {
+                _ if side_records.ties == UNORDERED => UNORDERED,
+                _ if self.rules.options.last_by_offset && partition(new) != partition(&old) => {
                     UNORDERED
                 }
-                std::cmp::Ordering::Less => slot.ties,
-                std::cmp::Ordering::Equal => slot.ties + 1,
+                std::cmp::Ordering::Less => side_records.ties,
+                std::cmp::Ordering::Equal => side_records.ties + 1,
                 std::cmp::Ordering::Greater => 1,
             };
             if new.version <= old.version {
                 return;
             }
         }
-        slot.ties = slot.ties.max(1);
-        // A record knows its own end, so a shorter one can lie in a longer one's place.
-        match arena[slot.kept.start as usize..][..slot.kept.length as usize].get_mut(..bytes.len())
+        side_records.ties = side_records.ties.max(1);
+        // An encoded record includes its lengths, so a shorter record can overwrite a longer one in
+        // place.
+        match arena[side_records.kept.start as usize..][..side_records.kept.length as usize]
+            .get_mut(..bytes.len())
         {
-            Some(place) => place.copy_from_slice(bytes),
-            None => slot.kept = Span::add(arena, bytes),
+            Some(space) => space.copy_from_slice(bytes),
+            None => side_records.kept = ArenaSlice::add(arena, bytes),
         }
     }
 
-    fn keep_last(&self, key: &mut Key, slots: [Slot; 2], tally: &mut Tally) {
-        for (side, slot) in slots.into_iter().enumerate().filter(|(_, slot)| slot.records > 0) {
-            let last = Record::take(&mut key.bodies[side]);
+    fn keep_last(&self, key: &mut KeyRecords, sides: [SideRecords; 2], results: &mut JoinResults) {
+        for (side, side_records) in
+            sides.into_iter().enumerate().filter(|(_, side_records)| side_records.records > 0)
+        {
+            let last = EncodedRecord::take(&mut key.bodies[side]);
             key.bodies[side] = last.body;
-            key.records[side] = match slot.ties {
-                UNORDERED => slot.records,
+            key.records[side] = match side_records.ties {
+                UNORDERED => side_records.records,
                 _ if last.is_tombstone => 0,
                 ties => ties.into(),
             };
-            tally.accounts[side].superseded += slot.records - key.records[side];
-            // A duplicate has no one last version to count.
-            if let Some(recipe) = self.recipe.as_ref().filter(|_| key.records[side] == 1) {
-                tally.totals.add(recipe, side, last.body);
+            results.record_counts[side].superseded += side_records.records - key.records[side];
+            // A duplicate key has no single last version, so it is left out of the totals.
+            if let Some(totals_columns) =
+                self.totals_columns.as_ref().filter(|_| key.records[side] == 1)
+            {
+                results.totals.add(totals_columns, side, last.body);
             }
         }
     }
 }
 
-/// The table goes by a hash's last bits and by its first, which are the same all over a range.
+/// The hash table uses both the lowest and the highest bits of a hash. The highest bits are the
+/// same for all keys in a range, so the lower bits are mixed into them.
 #[inline]
-fn spread(hash: u64) -> u64 {
+fn mix_hash(hash: u64) -> u64 {
     hash ^ hash << 32
 }
 
-impl Span {
+impl ArenaSlice {
     #[inline]
     fn add(arena: &mut Vec<u8>, bytes: &[u8]) -> Self {
         arena.extend_from_slice(bytes);
@@ -239,7 +270,7 @@ mod tests {
     #[test]
     fn the_keys_of_one_bucket_use_the_whole_table() {
         let mut random = fastrand::Rng::with_seed(1);
-        let hashes: Vec<_> = (0..50_000).map(|_| spread(random.u64(..1 << SHIFT))).collect();
+        let hashes: Vec<_> = (0..50_000).map(|_| mix_hash(random.u64(..1 << SHIFT))).collect();
         let distinct =
             |bits: fn(&u64) -> u64| hashes.iter().map(bits).collect::<HashSet<_>>().len();
         assert!(distinct(|hash| hash % (1 << 20)) > 45_000);

@@ -1,21 +1,22 @@
-//! JSON straight to canonical bytes, in one pass. A general parser would round the numbers.
+//! Parses JSON directly into the canonical binary form, in one pass. A general JSON parser would
+//! round the numbers.
 
 use std::borrow::Cow;
 
 use super::number;
-use super::value::{self, DEEPEST, FALSE, LIST, NULL, Reading, TRUE};
+use super::value::{self, FALSE, LIST, MAX_DEPTH, NULL, TRUE, TypeInference};
 
 type Result<T = ()> = std::result::Result<T, String>;
 
-/// Over valid UTF-8.
+/// The text to parse must be valid UTF-8.
 pub struct Parser<'a> {
     text: &'a [u8],
     at: usize,
 }
 
-pub fn put_whole(out: &mut Vec<u8>, text: &[u8], reading: Reading) -> Result {
+pub fn put_document(out: &mut Vec<u8>, text: &[u8], inference: TypeInference) -> Result {
     let mut parser = Parser::new(text);
-    parser.put(out, reading, 1).and_then(|()| parser.end())
+    parser.put(out, inference, 1).and_then(|()| parser.end())
 }
 
 impl<'a> Parser<'a> {
@@ -23,7 +24,7 @@ impl<'a> Parser<'a> {
         Self { text, at: 0 }
     }
 
-    /// Calls `member` with each name of an object. It has to read the value.
+    /// Calls `member` with the name of each member of an object. `member` must read the value.
     #[inline]
     pub fn members(&mut self, mut member: impl FnMut(&[u8], &mut Self) -> Result) -> Result {
         self.sequence([b'{', b'}'], |parser| {
@@ -34,13 +35,13 @@ impl<'a> Parser<'a> {
     }
 
     #[inline]
-    pub fn put(&mut self, out: &mut Vec<u8>, reading: Reading, depth: usize) -> Result {
+    pub fn put(&mut self, out: &mut Vec<u8>, inference: TypeInference, depth: usize) -> Result {
         match self.peek() {
             Some(b'"') => match self.string()? {
-                Cow::Borrowed(text) => reading.put_text(out, text),
-                Cow::Owned(text) => reading.put_lines(out, &String::from_utf8_lossy(&text)),
+                Cow::Borrowed(text) => inference.put_text(out, text),
+                Cow::Owned(text) => inference.put_lines(out, &String::from_utf8_lossy(&text)),
             },
-            Some(b'{' | b'[') => self.put_nested(out, reading.nested(), depth)?,
+            Some(b'{' | b'[') => self.put_nested(out, inference.nested(), depth)?,
             _ => {
                 let rest = &self.text[self.at..];
                 let length =
@@ -50,8 +51,10 @@ impl<'a> Parser<'a> {
                     b"null" => out.push(NULL),
                     b"true" => out.push(TRUE),
                     b"false" => out.push(FALSE),
-                    // Python and Gson write these bare.
-                    b"NaN" | b"Infinity" | b"-Infinity" => Reading::default().put_text(out, word),
+                    // These are not valid JSON, but Python and Gson write them without quotes.
+                    b"NaN" | b"Infinity" | b"-Infinity" => {
+                        TypeInference::default().put_text(out, word)
+                    }
                     _ if number::put(out, word) => {}
                     _ => return Err(self.expected("a value")),
                 }
@@ -65,20 +68,20 @@ impl<'a> Parser<'a> {
         self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the line")))
     }
 
-    fn put_nested(&mut self, out: &mut Vec<u8>, reading: Reading, depth: usize) -> Result {
-        if depth > DEEPEST {
-            return Err(format!("it is nested deeper than the limit of {DEEPEST}"));
+    fn put_nested(&mut self, out: &mut Vec<u8>, inference: TypeInference, depth: usize) -> Result {
+        if depth > MAX_DEPTH {
+            return Err(format!("it is nested deeper than the limit of {MAX_DEPTH}"));
         }
         if self.peek() == Some(b'[') {
             out.push(LIST);
             return self.sequence([b'[', b']'], |parser| {
-                value::framed(out, |out| parser.put(out, reading, depth + 1)).map(drop)
+                value::framed(out, |out| parser.put(out, inference, depth + 1)).map(drop)
             });
         }
         let mut members = Vec::new();
         self.members(|name, parser| {
             let mut value = Vec::new();
-            parser.put(&mut value, reading, depth + 1)?;
+            parser.put(&mut value, inference, depth + 1)?;
             members.push((String::from_utf8_lossy(name).into_owned(), value));
             Ok(())
         })?;
@@ -121,8 +124,10 @@ impl<'a> Parser<'a> {
     fn escaped(&mut self) -> Result<Vec<u8>> {
         let mut strings =
             serde_json::Deserializer::from_slice(&self.text[self.at - 1..]).into_iter();
-        let text: String =
-            strings.next().and_then(|it| it.ok()).ok_or_else(|| self.expected("a whole string"))?;
+        let text: String = strings
+            .next()
+            .and_then(|it| it.ok())
+            .ok_or_else(|| self.expected("a complete string"))?;
         self.at += strings.byte_offset() - 1;
         Ok(text.into())
     }
@@ -148,6 +153,6 @@ impl<'a> Parser<'a> {
 
     #[cold]
     fn expected(&self, what: &str) -> String {
-        format!("it is not one JSON object: {what} is expected at byte {}", self.at + 1)
+        format!("the record is not a valid JSON object: expected {what} at byte {}", self.at + 1)
     }
 }

@@ -1,13 +1,15 @@
-//! Two outputs, compared by business key.
+//! Compares two outputs by business key.
 //!
-//! Every core reads records, writes each in a canonical form, and sorts them into runs by the hash
-//! of their key. Then every core joins ranges of hashes. The report is the same whichever thread
-//! did what, and however much had to be spilled.
+//! The comparison has two stages, and both run on all cores. The first stage reads the records,
+//! encodes them in a canonical form, and sorts them into chunks by the hash of their key. The
+//! second stage joins the two sides, one range of hashes at a time. The report must not depend on
+//! which thread did which work, or on how much was spilled to disk.
 
+mod chunks;
 mod compare;
 pub mod distributed;
+mod encoder;
 mod fields;
-mod intake;
 mod interval;
 mod join;
 mod json;
@@ -15,11 +17,10 @@ mod number;
 mod read;
 mod record;
 pub mod report;
+mod results;
 mod rules;
-mod runs;
 mod shared;
 mod stages;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -33,14 +34,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use self::chunks::MemoryBudget;
 pub use self::read::Access;
-use self::read::Side;
-use self::report::Source;
+use self::read::DiffSide;
+use self::report::InputSource;
 pub use self::report::{Conclusion, Report};
 pub use self::rules::Rules;
-use self::runs::Budget;
-use self::shared::{Pulse, Shared};
-use self::value::Reading;
+use self::shared::{SharedDiffState, StageControl};
+use self::value::TypeInference;
 use crate::base::{Problem, Result};
 use crate::runbook::FileFormat;
 
@@ -50,58 +51,61 @@ pub enum Stage {
     Joining,
 }
 
-/// `progress` gets the stage and the part of it that is done, from 0 to 1.
+/// `progress` is called with the current stage and the fraction of that stage that is done, from 0
+/// to 1.
 pub async fn compare(
     rules: Rules,
     access: &Access<'_>,
     progress: &dyn Fn(Stage, f64),
 ) -> Result<Report> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let budget = Budget::of(rules.memory, cores);
-    compare_within(rules, budget, access, progress).await
+    let budget = MemoryBudget::of(rules.memory, cores);
+    compare_with_budget(rules, budget, access, progress).await
 }
 
-async fn compare_within(
+async fn compare_with_budget(
     mut rules: Rules,
-    budget: Budget,
+    budget: MemoryBudget,
     access: &Access<'_>,
     progress: &dyn Fn(Stage, f64),
 ) -> Result<Report> {
     let sides = open(&mut rules, access).await?;
-    let sources = sides.each_ref().map(Side::sources);
-    if let Some(output) = &rules.asked.differences {
-        refuse_an_input(output, sources.iter().flatten())?;
+    let sources = sides.each_ref().map(DiffSide::sources);
+    if let Some(output) = &rules.options.differences {
+        check_output_is_not_an_input(output, sources.iter().flatten())?;
     }
-    let pulse = Arc::new(Pulse::default());
+    let control = Arc::new(StageControl::default());
     // If this future is dropped, the threads stop too.
-    let _halt = Halt(pulse.clone());
-    let show = async |stage| -> Infallible {
+    let _stop_on_drop = StopOnDrop(control.clone());
+    let show_progress = async |stage| -> Infallible {
         loop {
-            let [done, total] = [&pulse.done, &pulse.total].map(|count| count.load(Relaxed) as f64);
+            let [done, total] =
+                [&control.done, &control.total].map(|count| count.load(Relaxed) as f64);
             progress(stage, (done / total.max(1.0)).min(1.0));
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     };
 
-    pulse.begin(sources.iter().flatten().map(Source::amount).sum());
-    let shared = Shared {
+    control.begin(sources.iter().flatten().map(InputSource::size).sum());
+    let shared = SharedDiffState {
         rules,
         budget,
         fields: Default::default(),
         store: Default::default(),
-        pulse: pulse.clone(),
+        control: control.clone(),
     };
-    let (shared, ledger) = tokio::select! {
+    let (shared, summary) = tokio::select! {
         read = stages::read(shared, &sides, access.storage) => read?,
-        never = show(Stage::Reading) => match never {},
+        never = show_progress(Stage::Reading) => match never {},
     };
-    let unreadable = ledger.unreadable.iter().map(|((side, input, at), cause)| {
-        format!("{}: {cause}", sources[*side][*input].place(*at))
+    let unreadable = summary.unreadable.iter().map(|((side, input, at), cause)| {
+        format!("{}: {cause}", sources[*side][*input].describe_position(*at))
     });
     let unreadable = unreadable.collect();
+    let joining = tokio::task::spawn_blocking(|| stages::join(shared, summary));
     let report = tokio::select! {
-        report = tokio::task::spawn_blocking(|| stages::join(shared, ledger)) => report.expect("no thread panics"),
-        never = show(Stage::Joining) => match never {},
+        report = joining => report.expect("no thread panics"),
+        never = show_progress(Stage::Joining) => match never {},
     };
     match report {
         Ok(report) => Ok(Report { unreadable, inputs: sources.into(), ..report }),
@@ -109,42 +113,50 @@ async fn compare_within(
     }
 }
 
-/// Compares the files themselves, since a link or another spelling leads to the same one.
-fn refuse_an_input<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Source>) -> Result<()> {
+/// Fails if the differences file is one of the inputs. It compares inodes and not paths, because a
+/// link or a differently written path can lead to the same file.
+fn check_output_is_not_an_input<'a>(
+    output: &Path,
+    mut inputs: impl Iterator<Item = &'a InputSource>,
+) -> Result<()> {
     let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    let Some(own) = identity(output) else { return Ok(()) };
-    if inputs.any(
-        |input| matches!(input, Source::File { path, .. } if identity(path.as_ref()) == Some(own)),
-    ) {
+    let Some(output_identity) = identity(output) else { return Ok(()) };
+    let is_output = |path: &str| identity(Path::new(path)) == Some(output_identity);
+    if inputs.any(|input| matches!(input, InputSource::File { path, .. } if is_output(path))) {
         let message = format!(
             "{} is one of the inputs, so the differences would overwrite it",
             output.display()
         );
-        return Err(Problem::new(message).hint("name a file outside the two inputs"));
+        return Err(
+            Problem::new(message).hint("write the differences to a file outside the two inputs")
+        );
     }
     Ok(())
 }
 
-/// Which formats meet decides how text is read.
-async fn open(rules: &mut Rules, access: &Access<'_>) -> Result<[Side; 2]> {
+/// Opens both sides. The combination of their formats decides which types are inferred from text.
+async fn open(rules: &mut Rules, access: &Access<'_>) -> Result<[DiffSide; 2]> {
     let [left, right] =
-        rules.asked.sides.each_ref().map(|it| Side::open(it, rules.asked.format, access));
+        rules.options.sides.each_ref().map(|it| DiffSide::open(it, rules.options.format, access));
     let sides = <[_; 2]>::from(tokio::try_join!(left, right)?);
-    if rules.asked.last_by_offset && !sides.iter().any(|side| matches!(side, Side::Topic(_))) {
-        return Err(
-            Problem::new("`last-by-offset` needs a Kafka topic").hint("for files, use `last-by`")
-        );
+    if rules.options.last_by_offset && !sides.iter().any(|side| matches!(side, DiffSide::Topic(_)))
+    {
+        return Err(Problem::new("`last-by-offset` needs a Kafka topic as one of the inputs")
+            .hint("for files, use `last-by`"));
     }
     let [csv, jsonl, parquet] = [FileFormat::Csv, FileFormat::Jsonl, FileFormat::Parquet]
         .map(|format| sides.iter().any(|side| side.has(format)));
-    rules.reading =
-        Reading { is_untyped: csv, finds_times: parquet && (csv || jsonl), finds_dates: false };
+    rules.inference = TypeInference {
+        is_untyped: csv,
+        infers_times: parquet && (csv || jsonl),
+        infers_dates: false,
+    };
     Ok(sides)
 }
 
-struct Halt(Arc<Pulse>);
+struct StopOnDrop(Arc<StageControl>);
 
-impl Drop for Halt {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
         self.0.stop(Problem::new("interrupted"));
     }

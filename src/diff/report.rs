@@ -1,6 +1,8 @@
-//! What a comparison found. Its fields are the JSON output, and a rehearsal records it.
+//! The result of a comparison. These fields are the JSON output, and a rehearsal stores them in its
+//! journal.
 //!
-//! A key or a value is JSON in a string, so that no reader rounds it.
+//! Keys and values are stored as strings that contain JSON, so that a JSON parser cannot round the
+//! numbers in them.
 
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
@@ -10,13 +12,13 @@ use serde::{Deserialize, Serialize};
 use crate::base::words;
 use crate::runbook::FileFormat;
 
-/// Of each category.
+/// The number of examples that are kept for each category.
 pub const EXAMPLES: usize = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
-    pub accounts: Pair<Account>,
-    pub counts: Counts,
+    pub accounts: Pair<SideRecordCounts>,
+    pub counts: DiffCounts,
     pub interval: Option<Interval>,
     pub fields: Vec<FieldCount>,
     pub ignored: Vec<String>,
@@ -24,7 +26,7 @@ pub struct Report {
     pub examples: Vec<Example>,
     pub unreadable: Vec<String>,
     pub groups: Vec<Group>,
-    pub inputs: Pair<Vec<Source>>,
+    pub inputs: Pair<Vec<InputSource>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,20 +35,20 @@ pub struct Pair<T> {
     pub right: T,
 }
 
-/// `read` is the sum of the others.
+/// What happened to the records of one side. `read` is the sum of the other fields.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Account {
+pub struct SideRecordCounts {
     pub read: u64,
     pub outside_interval: u64,
     pub unreadable: u64,
-    /// By a later version of the same key.
+    /// Records that were replaced by a later version of the same key.
     pub superseded: u64,
     pub compared: u64,
 }
 
-/// The first two are records, and the rest are keys.
+/// `left_rows` and `right_rows` count records. The other fields count keys.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Counts {
+pub struct DiffCounts {
     pub left_rows: u64,
     pub right_rows: u64,
     pub matched: u64,
@@ -54,7 +56,7 @@ pub struct Counts {
     pub left_only: u64,
     pub right_only: u64,
     pub duplicate: u64,
-    /// Those of `matched` that differ in explained fields.
+    /// The keys that differ only in explained fields. They are also counted in `matched`.
     pub explained: u64,
 }
 
@@ -94,7 +96,7 @@ pub struct Example {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Difference {
     pub field: String,
-    /// `None` where the record lacks the field.
+    /// `None` if the record does not have the field.
     pub left: Option<String>,
     pub right: Option<String>,
 }
@@ -109,7 +111,7 @@ pub struct Group {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Source {
+pub enum InputSource {
     File { path: String, format: Option<FileFormat>, bytes: u64, version: Option<String> },
     Partition { topic: String, partition: i32, from: i64, until: i64 },
 }
@@ -118,7 +120,7 @@ pub enum Source {
 pub enum Conclusion {
     Same,
     Different,
-    /// Nothing was compared, which proves nothing.
+    /// No record was compared, so the comparison does not show that the outputs match.
     Empty,
     Unreadable,
 }
@@ -153,16 +155,16 @@ impl Report {
     }
 }
 
-impl Source {
-    /// Its bytes or its offsets, to show progress by.
-    pub(super) fn amount(&self) -> u64 {
+impl InputSource {
+    /// The number of bytes or offsets to read, which is used to show progress.
+    pub(super) fn size(&self) -> u64 {
         match self {
             Self::File { bytes, .. } => *bytes,
             Self::Partition { from, until, .. } => (until - from).max(0) as u64,
         }
     }
 
-    pub(super) fn place(&self, at: u64) -> String {
+    pub(super) fn describe_position(&self, at: u64) -> String {
         match self {
             Self::File { path, format: Some(FileFormat::Parquet), .. } => {
                 format!("{path}, row {at}")
@@ -174,7 +176,7 @@ impl Source {
 }
 
 impl Interval {
-    pub fn sentence(&self) -> String {
+    pub fn describe(&self) -> String {
         let sign = if self.includes_until { "<=" } else { "<" };
         format!("{} <= {} {sign} {}", self.from, self.field, self.until)
     }
@@ -186,7 +188,7 @@ impl<T> From<[T; 2]> for Pair<T> {
     }
 }
 
-impl AddAssign for Account {
+impl AddAssign for SideRecordCounts {
     fn add_assign(&mut self, other: Self) {
         self.read += other.read;
         self.outside_interval += other.outside_interval;

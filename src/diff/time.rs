@@ -1,10 +1,11 @@
-//! Times as people and programs spell them, where the spelling can mean only one.
+//! Parses times in the common formats that have only one possible meaning.
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 
-/// Nanoseconds since 1970. The year comes first, and a time with no offset is in UTC.
+/// Returns the nanoseconds since 1970. The text must start with the year. A time with no offset is
+/// in UTC.
 pub fn parse(text: &[u8]) -> Option<i128> {
     let [b'0'..=b'9', _, _, _, separator @ (b'-' | b'/' | b'.'), ..] = text else { return None };
     let mut text = str::from_utf8(text).ok()?.trim_end_matches(" UTC");
@@ -29,7 +30,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_spelling_with_one_meaning_is_a_time() {
+    fn only_unambiguous_formats_are_parsed_as_times() {
         for text in [
             "2026-03-02",
             "2026-03-02 00:00",

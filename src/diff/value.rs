@@ -1,7 +1,8 @@
-//! A value as bytes, such that two values mean the same exactly if their bytes are equal.
+//! The canonical binary form of a value. Two values are equal if and only if their bytes are equal.
 //!
-//! It is a tag and then a payload. A list is its items, and an object its names and values in the
-//! order of the names, each behind its length.
+//! A value is a tag followed by a payload. The payload of a list is its items. The payload of an
+//! object is its names and values, sorted by name. Each item, name and value is a frame, which is a
+//! length followed by that many bytes.
 
 use jiff::Timestamp;
 
@@ -16,28 +17,32 @@ pub const TIME: u8 = 5;
 pub const LIST: u8 = 6;
 pub const OBJECT: u8 = 7;
 
-pub const DEEPEST: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 
-/// What text is taken for. It is the same on both sides, so that formats can be mixed.
+/// Which types are inferred from text. Both sides use the same settings, so that different formats
+/// can be compared.
 #[derive(Clone, Copy, Default)]
-pub struct Reading {
-    /// CSV has no types, so beside it any text that spells a number, a boolean or JSON is one.
+pub struct TypeInference {
+    /// Set if either side has CSV, which has no types. Text that looks like a number, a boolean or
+    /// JSON is then read as that type.
     pub is_untyped: bool,
-    /// Only Parquet has times, so beside it any text that spells one is one.
-    pub finds_times: bool,
-    /// In the interval field, so is a date.
-    pub finds_dates: bool,
+    /// Set if Parquet is compared with a text format, because only Parquet has a timestamp type.
+    /// Text that looks like a timestamp is then read as a time.
+    pub infers_times: bool,
+    /// Set for the interval field and the `last-by` field. Text that looks like a timestamp or a
+    /// date is then read as a time.
+    pub infers_dates: bool,
 }
 
-impl Reading {
+impl TypeInference {
     pub fn nested(self) -> Self {
         Self { is_untyped: false, ..self }
     }
 
-    /// `text` is valid UTF-8.
+    /// `text` must be valid UTF-8.
     #[inline]
     pub fn put_text(self, out: &mut Vec<u8>, text: &[u8]) {
-        let is_taken = match text.first() {
+        let is_inferred = match text.first() {
             Some(b'0'..=b'9' | b'-') => {
                 self.is_untyped && number::put(out, text) || self.put_time(out, text)
             }
@@ -46,13 +51,14 @@ impl Reading {
             }
             _ => false,
         };
-        if !is_taken {
+        if !is_inferred {
             out.push(TEXT);
             out.extend_from_slice(text);
         }
     }
 
-    /// A file that has been saved on Windows has other line ends inside its cells too.
+    /// Like `put_text`, but if either side has CSV, it changes CRLF to LF. A file that was saved on
+    /// Windows also has CRLF inside its cells.
     pub fn put_lines(self, out: &mut Vec<u8>, text: &str) {
         if self.is_untyped && text.contains('\r') {
             self.put_text(out, text.replace("\r\n", "\n").as_bytes());
@@ -62,7 +68,7 @@ impl Reading {
     }
 
     fn put_time(self, out: &mut Vec<u8>, text: &[u8]) -> bool {
-        let is_wanted = self.finds_dates || self.finds_times && text.len() > "2000-01-01".len();
+        let is_wanted = self.infers_dates || self.infers_times && text.len() > "2000-01-01".len();
         is_wanted && time::parse(text).map(|nanoseconds| put_time(out, nanoseconds)).is_some()
     }
 
@@ -75,7 +81,7 @@ impl Reading {
         }
         let start = out.len();
         matches!(text[0], b'{' | b'[')
-            && json::put_whole(out, text, self.nested())
+            && json::put_document(out, text, self.nested())
                 .inspect_err(|_| out.truncate(start))
                 .is_ok()
     }
@@ -86,7 +92,7 @@ pub fn put_time(out: &mut Vec<u8>, nanoseconds: i128) {
     out.extend_from_slice(&nanoseconds.to_be_bytes()[4..]);
 }
 
-/// The error is a name that is there twice.
+/// Fails if two members have the same name.
 pub fn put_object(out: &mut Vec<u8>, mut members: Vec<(String, Vec<u8>)>) -> Result<(), String> {
     members.sort();
     if let Some(pair) = members.windows(2).find(|pair| pair[0].0 == pair[1].0) {
@@ -115,7 +121,8 @@ pub fn put_frame(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
-/// Puts its length in front of what `write` adds, and returns where that begins.
+/// Calls `write`, and inserts the length of the written bytes in front of them. Returns the offset
+/// at which the written bytes start.
 #[inline]
 pub fn framed<E>(
     out: &mut Vec<u8>,
@@ -139,7 +146,7 @@ pub fn framed<E>(
 pub fn take_length(bytes: &mut &[u8]) -> usize {
     let (mut length, mut shift) = (0, 0);
     loop {
-        let byte = *bytes.split_off_first().expect("a whole length");
+        let byte = *bytes.split_off_first().expect("a complete length");
         length |= usize::from(byte & 0x7f) << shift;
         if byte < 0x80 {
             return length;
@@ -151,7 +158,7 @@ pub fn take_length(bytes: &mut &[u8]) -> usize {
 #[inline]
 pub fn take_frame<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
     let length = take_length(bytes);
-    bytes.split_off(..length).expect("a whole frame")
+    bytes.split_off(..length).expect("a complete frame")
 }
 
 pub fn frames(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -166,7 +173,7 @@ impl<'a> Value<'a> {
         self.0[0]
     }
 
-    /// Of a number or a text.
+    /// The payload of a number or a text value.
     pub fn text(self) -> &'a str {
         str::from_utf8(&self.0[1..]).expect("checked when it was read")
     }
@@ -188,13 +195,15 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// `path` is empty, or has a dot before each name. A name can itself hold dots.
+    /// Returns the nested value at `path`. The path is empty, or has a dot before each name. A name
+    /// can also contain dots.
     pub fn at(self, path: &str) -> Option<Self> {
         let Some(path) = path.strip_prefix('.') else { return path.is_empty().then_some(self) };
         self.members().find_map(|(name, value)| value.at(path.strip_prefix(name)?))
     }
 
-    /// Calls `visit` with its own path and with each one inside it. A list adds nothing to a path.
+    /// Calls `visit` with the path of this value and with the path of each nested value. The items
+    /// of a list have the same path as the list.
     pub fn each_path(self, path: &str, visit: &mut impl FnMut(&str)) {
         visit(path);
         self.items().for_each(|item| item.each_path(path, visit));

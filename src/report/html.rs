@@ -1,20 +1,20 @@
-//! The report as one page, with no script and nothing that it has to fetch.
+//! Renders the report as one HTML page that has no scripts and loads no other files.
 
-use super::plot::{self, Axis};
-use super::timeline::Figure;
-use super::{Document, Evidence, Line, Section, Source, UNMEASURED};
+use super::plot::{self, TimeAxis};
+use super::timeline::SeriesMetric;
+use super::{CitedJournal, Document, JournalReference, ReportLine, Section, UNMEASURED};
 use crate::base::words;
 
 pub fn html(document: &Document) -> String {
-    let (title, ending) = (text(&document.title()), document.ending());
-    let axis = Axis::of(document);
+    let (title, ending) = (escape(&document.title()), document.outcome_text());
+    let axis = TimeAxis::of(document);
     let plots = [
-        ("Lag", Figure::LagRecords),
-        ("Checkpoint time", Figure::CheckpointMs),
-        ("Checkpoint size", Figure::CheckpointBytes),
+        ("Lag", SeriesMetric::LagRecords),
+        ("Checkpoint time", SeriesMetric::CheckpointMs),
+        ("Checkpoint size", SeriesMetric::CheckpointBytes),
     ];
-    let plots = plots.map(|(title, figure)| {
-        let plot = plot::series(document, figure, &axis)
+    let plots = plots.map(|(title, metric)| {
+        let plot = plot::series(document, metric, &axis)
             .unwrap_or(format!("<p class=none>{UNMEASURED}</p>"));
         format!("<h3>{title}</h3>\n{plot}\n")
     });
@@ -26,8 +26,8 @@ pub fn html(document: &Document) -> String {
          <p><span class=\"badge {ending}\">{ending}</span> {}</p>\n<p class=none>{}</p>\n\
          <h2>Timeline</h2>\n{}\n{}{}<h2>Evidence</h2>\n{}</html>\n",
         include_str!("page.css"),
-        text(document.message.as_deref().unwrap_or_default()),
-        text(&document.byline()),
+        escape(document.message.as_deref().unwrap_or_default()),
+        escape(&document.byline()),
         plot::timeline(&document.timeline, &axis),
         plots.concat(),
         document.sections.iter().map(|it| section(document, it)).collect::<String>(),
@@ -36,19 +36,21 @@ pub fn html(document: &Document) -> String {
 }
 
 fn section(document: &Document, Section { title, columns, lines }: &Section) -> String {
-    let row = |line: &Line| {
+    let row = |line: &ReportLine| {
         let cell = |value: &Option<String>| match value {
-            Some(value) => format!("<td>{}", text(value)),
+            Some(value) => format!("<td>{}", escape(value)),
             None => format!("<td class=none>{UNMEASURED}"),
         };
-        let link = |it: &Evidence| format!("<a href=\"#{}\">{}</a>", anchor(it), document.cite(it));
+        let link = |it: &JournalReference| {
+            format!("<a href=\"#{}\">{}</a>", anchor(it), document.cite(it))
+        };
         let badge = line
             .verdict
             .map(words::name_of)
             .map(|it| format!("<span class=\"badge {it}\">{it}</span>"));
         format!(
             "<tr><th scope=row>{}{}<td>{}<td class=cite>{}\n",
-            text(&line.label),
+            escape(&line.label),
             line.values.iter().map(cell).collect::<String>(),
             badge.unwrap_or_default(),
             line.evidence.iter().map(link).collect::<Vec<_>>().join(", "),
@@ -61,18 +63,22 @@ fn section(document: &Document, Section { title, columns, lines }: &Section) -> 
     )
 }
 
-fn journal(Source { run, kind, file, records }: &Source) -> String {
+fn journal(CitedJournal { run, kind, file, records }: &CitedJournal) -> String {
     let rows = records.iter().map(|it| {
-        let id = anchor(&Evidence { run: run.clone(), line: it.line });
+        let id = anchor(&JournalReference { run: run.clone(), line: it.line });
         format!("<tr id=\"{id}\"><th scope=row>line {}<td>{}<td>{:.3}\n", it.line, it.record, it.at)
     });
-    format!("<h3>The {kind}: {}</h3>\n<table>\n{}</table>\n", text(file), rows.collect::<String>())
+    format!(
+        "<h3>The {kind}: {}</h3>\n<table>\n{}</table>\n",
+        escape(file),
+        rows.collect::<String>()
+    )
 }
 
-fn anchor(Evidence { run, line }: &Evidence) -> String {
-    text(&format!("run-{run}-line-{line}"))
+fn anchor(JournalReference { run, line }: &JournalReference) -> String {
+    escape(&format!("run-{run}-line-{line}"))
 }
 
-fn text(plain: &str) -> String {
+fn escape(plain: &str) -> String {
     html_escape::encode_quoted_attribute(&words::inert(plain)).into_owned()
 }

@@ -1,8 +1,9 @@
-//! The report for CI: a test for the run's outcome, and one for each line.
+//! Renders the report as JUnit XML for CI. There is one test case for the outcome of the run, and
+//! one for each line of the report.
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Document, Line};
+use super::{Document, ReportLine};
 use crate::base::words::inert;
 use crate::checks::Verdict;
 use crate::journal::Outcome;
@@ -16,21 +17,25 @@ pub fn junit(document: &Document) -> String {
     };
     let values = vec![Some(format!(
         "{}: {}",
-        document.ending(),
+        document.outcome_text(),
         document.message.as_deref().unwrap_or_default()
     ))];
-    let outcome =
-        [Line { label: "outcome".into(), values, verdict: Some(verdict), evidence: Vec::new() }];
+    let outcome = [ReportLine {
+        label: "outcome".into(),
+        values,
+        verdict: Some(verdict),
+        evidence: Vec::new(),
+    }];
     let sections = document.sections.iter().map(|section| (section.title, &section.lines[..]));
     for (title, lines) in [("Run", &outcome[..])].into_iter().chain(sections) {
         let mut suite = TestSuite::new(title);
         suite.add_test_cases(lines.iter().map(|line| case(document, title, line)));
         report.add_test_suite(suite);
     }
-    report.to_string().expect("memory takes any write")
+    report.to_string().expect("writing to memory cannot fail")
 }
 
-fn case(document: &Document, section: &str, line: &Line) -> TestCase {
+fn case(document: &Document, section: &str, line: &ReportLine) -> TestCase {
     let mut status = match line.verdict {
         Some(Verdict::Fail) => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Some(Verdict::Inconclusive) => TestCaseStatus::non_success(NonSuccessKind::Error),
@@ -38,7 +43,7 @@ fn case(document: &Document, section: &str, line: &Line) -> TestCase {
         None if !line.evidence.is_empty() => TestCaseStatus::success(),
         None | Some(Verdict::Skipped) => TestCaseStatus::skipped(),
     };
-    let message = inert(&line.shown().collect::<Vec<_>>().join(" | "));
+    let message = inert(&line.display_values().collect::<Vec<_>>().join(" | "));
     status.set_message(&*message);
     let evidence: String =
         line.evidence.iter().map(|it| format!(" [{}]", document.cite(it))).collect();

@@ -1,29 +1,30 @@
-//! The report for a ticket.
+//! Renders the report as Markdown, for example for a ticket.
 
-use super::{Document, Line, Section};
+use super::{Document, ReportLine, Section};
 use crate::base::words;
 
 pub fn markdown(document: &Document) -> String {
-    let message = document.message.as_deref().map(|message| format!(": {}", text(message)));
+    let message = document.message.as_deref().map(|message| format!(": {}", escape(message)));
     let mut parts = vec![
-        format!("# {}", text(&document.title())),
-        format!("**{}**{}", document.ending(), message.unwrap_or_default()),
-        text(&document.byline()),
+        format!("# {}", escape(&document.title())),
+        format!("**{}**{}", document.outcome_text(), message.unwrap_or_default()),
+        escape(&document.byline()),
     ];
     parts.extend(document.sections.iter().map(|section| table(document, section)));
-    let files = document.journals.iter().map(|it| format!("- The {}: {}", it.kind, text(&it.file)));
+    let files =
+        document.journals.iter().map(|it| format!("- The {}: {}", it.kind, escape(&it.file)));
     parts.push(format!(
-        "## Evidence\n\nLines are those of these journals.\n\n{}",
+        "## Evidence\n\nThe line numbers refer to these journals.\n\n{}",
         files.collect::<Vec<_>>().join("\n")
     ));
     parts.join("\n\n") + "\n"
 }
 
 fn table(document: &Document, Section { title, columns, lines }: &Section) -> String {
-    let row = |line: &Line| {
+    let row = |line: &ReportLine| {
         let evidence: Vec<_> = line.evidence.iter().map(|it| document.cite(it)).collect();
         let verdict = line.verdict.map(words::name_of).unwrap_or_default();
-        let cells = [&*line.label].into_iter().chain(line.shown()).map(text);
+        let cells = [&*line.label].into_iter().chain(line.display_values()).map(escape);
         format!(
             "\n| {} | {verdict} | {} |",
             cells.collect::<Vec<_>>().join(" | "),
@@ -35,8 +36,8 @@ fn table(document: &Document, Section { title, columns, lines }: &Section) -> St
     format!("## {title}\n\n| | {} | Verdict | Evidence |\n{rule}|{rows}", columns.join(" | "))
 }
 
-/// Nothing in it can make a link, a tag, a mention or another cell.
-fn text(plain: &str) -> String {
+/// Escapes text so that it cannot form a link, an HTML tag, a mention or another table cell.
+fn escape(plain: &str) -> String {
     let plain = words::inert(plain);
     let mut escaped = String::with_capacity(plain.len());
     for (at, character) in plain.char_indices() {

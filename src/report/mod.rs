@@ -1,6 +1,7 @@
-//! A recorded run as an acceptance report. It is made from the journal alone.
+//! Builds the acceptance report of a run. The report uses only the journal.
 //!
-//! Each line names the record that it comes from, or says that nothing was measured.
+//! Each line of the report cites the journal record that it comes from, or says that nothing was
+//! measured.
 
 mod html;
 mod junit;
@@ -15,7 +16,7 @@ use serde::Serialize;
 pub use self::html::html;
 pub use self::junit::junit;
 pub use self::markdown::markdown;
-use self::timeline::{Series, Span};
+use self::timeline::{Series, TimelineStep};
 use crate::base::{RunId, words};
 use crate::checks::Verdict;
 use crate::journal::{Entry, Outcome, RunKind, Transcript};
@@ -25,52 +26,53 @@ pub struct Document {
     pub name: String,
     pub run: RunId,
     pub kind: RunKind,
-    /// Missing for a run that has not ended.
+    /// `None` if the run has not ended.
     pub outcome: Option<Outcome>,
     pub message: Option<String>,
     pub began: Timestamp,
     pub by: String,
     pub sections: Vec<Section>,
-    pub timeline: Vec<Span>,
+    pub timeline: Vec<TimelineStep>,
     pub series: Vec<Series>,
-    pub journals: Vec<Source>,
+    pub journals: Vec<CitedJournal>,
 }
 
 #[derive(Serialize)]
 pub struct Section {
     pub title: &'static str,
-    /// Of each line's values.
+    /// The column headings for the values of each line.
     pub columns: &'static [&'static str],
-    pub lines: Vec<Line>,
+    pub lines: Vec<ReportLine>,
 }
 
 #[derive(Serialize)]
-pub struct Line {
+pub struct ReportLine {
     pub label: String,
-    /// `None` was not measured.
+    /// A value is `None` if it was not measured.
     pub values: Vec<Option<String>>,
     pub verdict: Option<Verdict>,
-    pub evidence: Vec<Evidence>,
+    pub evidence: Vec<JournalReference>,
 }
 
-/// A line of a run's journal.
+/// A reference to one line of a run's journal.
 #[derive(Clone, PartialEq, Serialize)]
-pub struct Evidence {
+pub struct JournalReference {
     pub run: RunId,
     pub line: usize,
 }
 
 #[derive(Serialize)]
-pub struct Source {
+pub struct CitedJournal {
     pub run: RunId,
     pub kind: RunKind,
     pub file: String,
-    pub records: Vec<Stamp>,
+    pub records: Vec<CitedRecord>,
 }
 
-/// A record, without its fields: a plan holds the job's arguments.
+/// The line, time and type of a journal record. The record's fields are left out, because a plan
+/// contains the job's arguments.
 #[derive(Serialize)]
-pub struct Stamp {
+pub struct CitedRecord {
     pub line: usize,
     pub at: Timestamp,
     pub record: String,
@@ -79,7 +81,7 @@ pub struct Stamp {
 const UNMEASURED: &str = "not measured";
 
 impl Document {
-    /// `rehearsal` is the run's own, if it is an upgrade that had one.
+    /// `rehearsal` is the rehearsal of this run, if the run is an upgrade that had a rehearsal.
     pub fn of(name: &str, own: &Transcript, rehearsal: Option<&Transcript>) -> Self {
         let (run, all) = (&own.run, Vec::from_iter([own].into_iter().chain(rehearsal)));
         let (outcome, message) = run.ending.clone().unzip();
@@ -92,9 +94,9 @@ impl Document {
             began: run.began,
             by: run.by.clone(),
             sections: sections::all(own, rehearsal),
-            timeline: timeline::spans(&all),
+            timeline: timeline::steps(&all),
             series: timeline::series(own, rehearsal),
-            journals: all.into_iter().map(Source::of).collect(),
+            journals: all.into_iter().map(CitedJournal::of).collect(),
         }
     }
 
@@ -102,29 +104,29 @@ impl Document {
         format!("Acceptance report: {} of {}", self.kind, self.name)
     }
 
-    fn ending(&self) -> String {
+    fn outcome_text(&self) -> String {
         self.outcome.map_or("unfinished".to_owned(), |outcome| outcome.to_string())
     }
 
     fn byline(&self) -> String {
-        format!("Run {}, begun by {} at {}", self.run, self.by, words::moment(self.began))
+        format!("Run {}, started by {} at {}", self.run, self.by, words::moment(self.began))
     }
 
-    /// `line 7`, or `rehearsal line 7`.
-    fn cite(&self, Evidence { run, line }: &Evidence) -> String {
+    /// Formats a reference as `line 7` or `rehearsal line 7`.
+    fn cite(&self, JournalReference { run, line }: &JournalReference) -> String {
         format!("{}line {line}", if *run == self.run { "" } else { "rehearsal " })
     }
 }
 
-impl Line {
-    fn shown(&self) -> impl Iterator<Item = &str> {
+impl ReportLine {
+    fn display_values(&self) -> impl Iterator<Item = &str> {
         self.values.iter().map(|value| value.as_deref().unwrap_or(UNMEASURED))
     }
 }
 
-impl Source {
+impl CitedJournal {
     fn of(Transcript { run, file, entries }: &Transcript) -> Self {
-        let stamp = |(line, entry): &(usize, Entry)| Stamp {
+        let cited_record = |(line, entry): &(usize, Entry)| CitedRecord {
             line: *line,
             at: entry.at,
             record: entry.record.to_string(),
@@ -133,7 +135,7 @@ impl Source {
             run: run.id.clone(),
             kind: run.kind,
             file: file.clone(),
-            records: entries.iter().map(stamp).collect(),
+            records: entries.iter().map(cited_record).collect(),
         }
     }
 }

@@ -1,35 +1,37 @@
-//! The timeline and the plots, as SVG over one axis of time. All of their text is flinkup's own.
+//! Draws the timeline and the plots as SVG, all with the same time axis. All text in them comes
+//! from flinkup itself, so it is not escaped.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::Document;
-use super::timeline::{Figure, Span};
+use super::timeline::{SeriesMetric, TimelineStep};
 use crate::base::words;
 
 const WIDTH: f64 = 960.0;
 const LEFT: f64 = 220.0;
 const RIGHT: f64 = 890.0;
-const ROW: f64 = 18.0;
-const PLOT: f64 = 70.0;
+const ROW_HEIGHT: f64 = 18.0;
+const PLOT_HEIGHT: f64 = 70.0;
 
-pub struct Axis {
+pub struct TimeAxis {
     from: Timestamp,
     seconds: f64,
 }
 
-impl Axis {
-    /// It reaches back for the old job's last checkpoints, but by no more than the run's own length.
+impl TimeAxis {
+    /// The axis starts before the run, to show the last checkpoints of the old job. That extra time
+    /// is at most as long as the run itself.
     pub fn of(document: &Document) -> Self {
-        let end = document.timeline.iter().map(|span| span.until).max().unwrap_or(document.began);
+        let end = document.timeline.iter().map(|step| step.until).max().unwrap_or(document.began);
         let length = words::between(document.began, end).max(Duration::from_secs(1));
         let first = document.series.iter().flat_map(|it| &it.points).map(|(at, _)| *at).min();
-        let lead =
+        let time_before_run =
             first.map_or(Duration::ZERO, |first| words::between(first, document.began).min(length));
         Self {
-            from: document.began.checked_sub(lead).unwrap_or(document.began),
-            seconds: (lead + length).as_secs_f64(),
+            from: document.began.checked_sub(time_before_run).unwrap_or(document.began),
+            seconds: (time_before_run + length).as_secs_f64(),
         }
     }
 
@@ -55,64 +57,68 @@ impl Axis {
         )
     }
 
-    fn bar(&self, span: &Span, class: &str, (y, height): (f64, f64)) -> String {
-        let (x, width) = (self.x(span.from), (self.x(span.until) - self.x(span.from)).max(1.5));
+    fn bar(&self, step: &TimelineStep, class: &str, (y, height): (f64, f64)) -> String {
+        let (x, width) = (self.x(step.from), (self.x(step.until) - self.x(step.from)).max(1.5));
         format!(
             r#"<rect class="{class}" x="{x:.1}" y="{y}" width="{width:.1}" height="{height}"/>"#
         )
     }
 }
 
-pub fn timeline(spans: &[Span], axis: &Axis) -> String {
-    let row = |(index, span): (usize, &Span)| {
-        let (top, end) = (index as f64 * ROW, axis.x(span.until) + 6.0);
-        let bar = axis.bar(span, if span.is_downtime { "down" } else { "step" }, (top + 4.0, 10.0));
-        let (y, took) = (top + 13.0, words::duration(words::between(span.from, span.until)));
-        let title = format!("{}{}", span.title, if span.is_downtime { " (downtime)" } else { "" });
+pub fn timeline(steps: &[TimelineStep], axis: &TimeAxis) -> String {
+    let row = |(index, step): (usize, &TimelineStep)| {
+        let (top, end) = (index as f64 * ROW_HEIGHT, axis.x(step.until) + 6.0);
+        let bar = axis.bar(step, if step.is_downtime { "down" } else { "step" }, (top + 4.0, 10.0));
+        let (y, took) = (top + 13.0, words::duration(words::between(step.from, step.until)));
+        let title = format!("{}{}", step.title, if step.is_downtime { " (downtime)" } else { "" });
         format!(
             r#"<text y="{y}">{title}</text>{bar}<text class="tick" x="{end:.0}" y="{y}">{took}</text>"#
         )
     };
-    let rows: String = spans.iter().enumerate().map(row).collect();
-    axis.frame("The steps of the run", spans.len() as f64 * ROW, &rows)
+    let rows: String = steps.iter().enumerate().map(row).collect();
+    axis.frame("The steps of the run", steps.len() as f64 * ROW_HEIGHT, &rows)
 }
 
-/// `None` if no job has that figure.
-pub fn series(document: &Document, figure: Figure, axis: &Axis) -> Option<String> {
-    let all: Vec<_> = document.series.iter().filter(|it| it.figure == figure).collect();
+/// Plots one metric for each job. Returns `None` if no job has values for the metric.
+pub fn series(document: &Document, metric: SeriesMetric, axis: &TimeAxis) -> Option<String> {
+    let all: Vec<_> = document.series.iter().filter(|it| it.metric == metric).collect();
     let is_shown = |(at, _): &&(Timestamp, u64)| *at >= axis.from;
-    let most = all
+    let max_value = all
         .iter()
         .flat_map(|it| it.points.iter().filter(is_shown))
         .map(|(_, value)| *value)
         .max()?
         .max(1);
-    let top = match figure {
-        Figure::LagRecords => words::count(most, "record"),
-        Figure::CheckpointMs => words::duration(Duration::from_millis(most)),
-        Figure::CheckpointBytes => words::size(most),
+    let top = match metric {
+        SeriesMetric::LagRecords => words::count(max_value, "record"),
+        SeriesMetric::CheckpointMs => words::duration(Duration::from_millis(max_value)),
+        SeriesMetric::CheckpointBytes => words::size(max_value),
     };
-    let downtime = document.timeline.iter().filter(|span| span.is_downtime);
-    let mut body: String = downtime.map(|span| axis.bar(span, "shade", (0.0, PLOT))).collect();
-    for (label, y) in [(&*top, 12.0), ("0", PLOT)] {
+    let downtime = document.timeline.iter().filter(|step| step.is_downtime);
+    let mut body: String =
+        downtime.map(|step| axis.bar(step, "shade", (0.0, PLOT_HEIGHT))).collect();
+    for (label, y) in [(&*top, 12.0), ("0", PLOT_HEIGHT)] {
         body += &format!(
             r#"<text class="tick" x="{}" y="{y}" text-anchor="end">{label}</text>"#,
             LEFT - 8.0
         );
     }
     for (index, series) in all.iter().enumerate() {
-        let place = |(at, value): &(_, u64)| {
-            (axis.x(*at), PLOT - 3.0 - (PLOT - 10.0) * *value as f64 / most as f64)
+        let position = |(at, value): &(_, u64)| {
+            (
+                axis.x(*at),
+                PLOT_HEIGHT - 3.0 - (PLOT_HEIGHT - 10.0) * *value as f64 / max_value as f64,
+            )
         };
-        let places = || series.points.iter().filter(is_shown).map(place);
-        let line: String = places().map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
-        let dots: String = places()
+        let positions = || series.points.iter().filter(is_shown).map(position);
+        let line: String = positions().map(|(x, y)| format!("{x:.1},{y:.1} ")).collect();
+        let dots: String = positions()
             .map(|(x, y)| format!(r#"<circle cx="{x:.1}" cy="{y:.1}" r="2.5"/>"#))
             .collect();
-        let (job, y) = (series.job, 20.0 + index as f64 * ROW);
+        let (job, y) = (series.job, 20.0 + index as f64 * ROW_HEIGHT);
         body += &format!(
             r#"<g class="{job}"><text y="{y}">● {job} job</text><polyline points="{line}"/>{dots}</g>"#
         );
     }
-    Some(axis.frame("A figure of each job, over time", PLOT, &body))
+    Some(axis.frame("One metric of each job over time", PLOT_HEIGHT, &body))
 }

@@ -1,74 +1,77 @@
-//! The report's lines, each from the last record that speaks of it.
+//! Builds the sections of the report. Each line comes from the last journal record that has its
+//! information.
 
 use std::time::Duration;
 
 use strum::VariantArray;
 
-use super::{Evidence, Line, Section};
+use super::{JournalReference, ReportLine, Section};
 use crate::base::words;
 use crate::checks::{Check, Finding, Verdict};
 use crate::diff::Report;
 use crate::journal::{Cutover, Record, RunKind, Transcript};
 use crate::runbook::Measure;
 
-type Found<T> = Option<(T, Evidence)>;
+/// A value from the journal and the line that it comes from, or `None` if the journal has no such
+/// value.
+type CitedValue<T> = Option<(T, JournalReference)>;
 
-/// Some of a run's records.
+/// A selection of the records in a run's journal.
 #[derive(Clone, Copy)]
-pub struct Records<'a> {
+pub struct RecordSelection<'a> {
     transcript: Option<&'a Transcript>,
-    /// Only those before any way back, which are about the new build.
-    is_first_leg: bool,
+    /// Selects only the records before a rollback began. These records are about the new build.
+    is_first_attempt_only: bool,
 }
 
 pub fn all(own: &Transcript, rehearsal: Option<&Transcript>) -> Vec<Section> {
-    let whole = Records { transcript: Some(own), is_first_leg: false };
-    let [first, trial] =
+    let all_records = RecordSelection { transcript: Some(own), is_first_attempt_only: false };
+    let [first_attempt, rehearsed] =
         [Some(own), rehearsal.or(Some(own).filter(|it| it.run.kind == RunKind::Rehearsal))]
-            .map(Records::first_leg);
-    // An upgrade that its rehearsal has refused has only that to show of the new build.
-    let new = if own.run.plan.is_some() { first } else { trial };
+            .map(RecordSelection::first_attempt);
+    // If the rehearsal refused the upgrade, only the rehearsal has results for the new build.
+    let new = if own.run.plan.is_some() { first_attempt } else { rehearsed };
     let mut sections = vec![
-        correctness(first, trial),
+        correctness(first_attempt, rehearsed),
         state(new),
         performance(new),
-        recovery(trial),
-        rollback(first, whole),
-        checks("Checks", first),
+        recovery(rehearsed),
+        rollback(first_attempt, all_records),
+        checks("Checks", first_attempt),
     ];
-    sections.extend(rehearsal.map(|_| checks("Checks of the rehearsal", trial)));
-    let of_rehearsal = Records { transcript: rehearsal, is_first_leg: false };
-    sections.extend(warnings([whole, of_rehearsal]));
+    sections.extend(rehearsal.map(|_| checks("Checks of the rehearsal", rehearsed)));
+    let of_rehearsal = RecordSelection { transcript: rehearsal, is_first_attempt_only: false };
+    sections.extend(warnings([all_records, of_rehearsal]));
     sections
 }
 
-impl<'a> Records<'a> {
-    pub fn first_leg(transcript: Option<&'a Transcript>) -> Self {
-        Self { transcript, is_first_leg: true }
+impl<'a> RecordSelection<'a> {
+    pub fn first_attempt(transcript: Option<&'a Transcript>) -> Self {
+        Self { transcript, is_first_attempt_only: true }
     }
 
-    pub fn last<T>(self, pick: impl Fn(&'a Record) -> Option<T>) -> Found<T> {
+    pub fn last<T>(self, pick: impl Fn(&'a Record) -> Option<T>) -> CitedValue<T> {
         self.each().filter_map(|(record, evidence)| Some((pick(record)?, evidence))).last()
     }
 
-    pub fn cutover(self) -> Found<&'a Cutover> {
+    pub fn cutover(self) -> CitedValue<&'a Cutover> {
         self.last(|record| {
             if let Record::Planned { cutover, .. } = record { Some(&**cutover) } else { None }
         })
     }
 
-    fn each(self) -> impl Iterator<Item = (&'a Record, Evidence)> {
+    fn each(self) -> impl Iterator<Item = (&'a Record, JournalReference)> {
         let entries = self.transcript.into_iter().flat_map(|it| {
             it.entries.iter().map(|(line, entry)| {
-                (&entry.record, Evidence { run: it.run.id.clone(), line: *line })
+                (&entry.record, JournalReference { run: it.run.id.clone(), line: *line })
             })
         });
         entries.take_while(move |(record, _)| {
-            !(self.is_first_leg && matches!(record, Record::TurnedBack { .. }))
+            !(self.is_first_attempt_only && matches!(record, Record::TurnedBack { .. }))
         })
     }
 
-    fn findings(self) -> Vec<(&'a Finding, Evidence)> {
+    fn findings(self) -> Vec<(&'a Finding, JournalReference)> {
         let mut all: Vec<(&Finding, _)> = Vec::new();
         for (record, evidence) in self.each() {
             let Record::Checked { findings } = record else { continue };
@@ -80,21 +83,28 @@ impl<'a> Records<'a> {
         all
     }
 
-    fn lines_of(self, checks: &[Check]) -> impl Iterator<Item = Line> {
-        self.findings().into_iter().filter(|(finding, _)| checks.contains(&finding.id)).map(judged)
+    fn lines_of(self, checks: &[Check]) -> impl Iterator<Item = ReportLine> {
+        self.findings()
+            .into_iter()
+            .filter(|(finding, _)| checks.contains(&finding.id))
+            .map(finding_line)
     }
 
-    fn diff(self) -> Found<&'a Report> {
+    fn diff(self) -> CitedValue<&'a Report> {
         self.last(
             |record| if let Record::Compared { report } = record { Some(&**report) } else { None },
         )
     }
 }
 
-fn line<T>(label: &str, found: &Found<T>, show: impl FnOnce(&T) -> Option<String>) -> Line {
+fn cited_line<T>(
+    label: &str,
+    found: &CitedValue<T>,
+    show: impl FnOnce(&T) -> Option<String>,
+) -> ReportLine {
     let (value, evidence) =
         found.as_ref().and_then(|(it, evidence)| Some((show(it)?, evidence.clone()))).unzip();
-    Line {
+    ReportLine {
         label: label.into(),
         values: vec![value],
         verdict: None,
@@ -102,10 +112,10 @@ fn line<T>(label: &str, found: &Found<T>, show: impl FnOnce(&T) -> Option<String
     }
 }
 
-fn judged((finding, evidence): (&Finding, Evidence)) -> Line {
+fn finding_line((finding, evidence): (&Finding, JournalReference)) -> ReportLine {
     let mut message = finding.message.clone();
     message.extend(finding.accepted.iter().map(|reason| format!(" (accepted: {reason})")));
-    Line {
+    ReportLine {
         label: finding.key(),
         values: vec![Some(message)],
         verdict: Some(finding.verdict),
@@ -118,17 +128,17 @@ fn or_none(items: impl IntoIterator<Item = impl ToString>) -> Option<String> {
     Some(if items.is_empty() { "none".into() } else { items.join(", ") })
 }
 
-fn section(title: &'static str, lines: Vec<Line>) -> Section {
+fn section(title: &'static str, lines: Vec<ReportLine>) -> Section {
     Section { title, columns: &["Observed"], lines }
 }
 
-fn checks(title: &'static str, records: Records) -> Section {
-    section(title, records.findings().into_iter().map(judged).collect())
+fn checks(title: &'static str, records: RecordSelection) -> Section {
+    section(title, records.findings().into_iter().map(finding_line).collect())
 }
 
-/// Those outside any check, and those of the checks of an upgrade's own rollback, which no other
-/// section shows. `None` if there are none.
-fn warnings(journals: [Records; 2]) -> Option<Section> {
+/// Lists the warnings that no other section shows: warnings that belong to no check, and warnings
+/// from the checks of an upgrade's own rollback. Returns `None` if there are no such warnings.
+fn warnings(journals: [RecordSelection; 2]) -> Option<Section> {
     let mut lines = Vec::new();
     for records in journals {
         let mut is_rolling_back = false;
@@ -137,13 +147,16 @@ fn warnings(journals: [Records; 2]) -> Option<Section> {
                 Record::TurnedBack { .. } => is_rolling_back = true,
                 Record::Warned { message } => {
                     let line =
-                        line("warning", &Some((message, evidence)), |it| Some((*it).clone()));
-                    lines.push(Line { verdict: Some(Verdict::Warn), ..line });
+                        cited_line("warning", &Some((message, evidence)), |it| Some((*it).clone()));
+                    lines.push(ReportLine { verdict: Some(Verdict::Warn), ..line });
                 }
                 Record::Checked { findings } if is_rolling_back => {
                     for finding in findings.iter().filter(|it| it.verdict == Verdict::Warn) {
                         let label = format!("rollback: {}", finding.key());
-                        lines.push(Line { label, ..judged((finding, evidence.clone())) });
+                        lines.push(ReportLine {
+                            label,
+                            ..finding_line((finding, evidence.clone()))
+                        });
                     }
                 }
                 _ => {}
@@ -153,38 +166,42 @@ fn warnings(journals: [Records; 2]) -> Option<Section> {
     (!lines.is_empty()).then(|| section("Warnings", lines))
 }
 
-fn correctness(first: Records, trial: Records) -> Section {
-    let diff = trial.diff();
+fn correctness(first_attempt: RecordSelection, rehearsed: RecordSelection) -> Section {
+    let diff = rehearsed.diff();
     let mut lines = vec![
-        line("Interval", &diff, |it| {
-            Some(it.interval.as_ref().map_or("all of both outputs".into(), |it| it.sentence()))
+        cited_line("Interval", &diff, |it| {
+            Some(it.interval.as_ref().map_or("both outputs in full".into(), |it| it.describe()))
         }),
-        line("Sample size", &diff, |it| {
+        cited_line("Sample size", &diff, |it| {
             let (old, new) = (it.accounts.left.compared, it.accounts.right.compared);
-            Some(format!("{old} records of the old job, and {new} of the new"))
+            Some(format!("{old} records from the old job and {new} from the new job"))
         }),
-        line("Differences", &diff, |Report { counts: it, .. }| {
+        cited_line("Differences", &diff, |Report { counts: it, .. }| {
             Some(format!(
                 "{} duplicate, {} left_only, {} right_only, {} field_diff, and {} matched",
                 it.duplicate, it.left_only, it.right_only, it.field_diff, it.matched
             ))
         }),
-        line("Ignored fields", &diff, |it| or_none(&it.ignored)),
+        cited_line("Ignored fields", &diff, |it| or_none(&it.ignored)),
     ];
     for field in diff.iter().flat_map(|(report, _)| &report.fields) {
         let reason = field.explained.as_ref().map(|reason| format!(" (explained: {reason})"));
         let value =
             format!("differs in {}{}", words::count(field.keys, "key"), reason.unwrap_or_default());
-        lines.push(line(&format!("Field {}", field.field), &diff, |_| Some(value)));
+        lines.push(cited_line(&format!("Field {}", field.field), &diff, |_| Some(value)));
     }
-    lines.extend(trial.lines_of(&[Check::RecordCounts, Check::OutputDiff]));
-    lines.extend(first.lines_of(&[Check::OffsetsContinue, Check::OutputVisible, Check::Command]));
+    lines.extend(rehearsed.lines_of(&[Check::RecordCounts, Check::OutputDiff]));
+    lines.extend(first_attempt.lines_of(&[
+        Check::OffsetsContinue,
+        Check::OutputVisible,
+        Check::Command,
+    ]));
     section("Correctness", lines)
 }
 
-fn state(new: Records) -> Section {
+fn state(new: RecordSelection) -> Section {
     let mut lines: Vec<_> = new.lines_of(&[Check::Restored]).collect();
-    lines.extend(lines.is_empty().then(|| line::<()>("restored", &None, |_| None)));
+    lines.extend(lines.is_empty().then(|| cited_line::<()>("restored", &None, |_| None)));
     let operator_sizes = new.last(|record| {
         if let Record::Measured { operator_sizes, .. } = record {
             Some(operator_sizes)
@@ -192,18 +209,18 @@ fn state(new: Records) -> Section {
             None
         }
     });
-    for holding in operator_sizes.iter().flat_map(|(operator_sizes, _)| *operator_sizes) {
+    for size in operator_sizes.iter().flat_map(|(operator_sizes, _)| *operator_sizes) {
         let [before, after] =
-            [holding.before, holding.after].map(|it| it.map_or("nothing".into(), words::size));
-        let states = Some(words::some_of(&holding.states))
+            [size.before, size.after].map(|it| it.map_or("nothing".into(), words::size));
+        let states = Some(words::some_of(&size.states))
             .filter(|it| !it.is_empty())
-            .map(|it| format!(", in {it}"));
+            .map(|it| format!(", with the states {it}"));
         let value = format!("{before} before, {after} after{}", states.unwrap_or_default());
-        lines.push(line(&format!("Operator {}", holding.operator), &operator_sizes, |_| {
+        lines.push(cited_line(&format!("Operator {}", size.operator), &operator_sizes, |_| {
             Some(value)
         }));
     }
-    lines.extend((lines.len() == 1).then(|| line::<()>("Operators", &None, |_| None)));
+    lines.extend((lines.len() == 1).then(|| cited_line::<()>("Operators", &None, |_| None)));
     lines.extend(new.lines_of(&[
         Check::StateMapping,
         Check::DropState,
@@ -213,7 +230,7 @@ fn state(new: Records) -> Section {
     section("State", lines)
 }
 
-fn performance(records: Records) -> Section {
+fn performance(records: RecordSelection) -> Section {
     let old = records
         .cutover()
         .and_then(|(cutover, evidence)| Some((cutover.baseline.as_ref()?, evidence)));
@@ -221,7 +238,7 @@ fn performance(records: Records) -> Section {
         .last(|record| if let Record::Measured { job, .. } = record { Some(job) } else { None });
     let findings = records.findings();
     let line = |measure: &Measure| {
-        let figures = [&old, &new].map(|found| {
+        let measured = [&old, &new].map(|found| {
             let (job, evidence) = found.as_ref()?;
             Some((measure.unit().show(*job.figures.get(measure)?), evidence.clone()))
         });
@@ -230,11 +247,11 @@ fn performance(records: Records) -> Section {
         let limit_line =
             limit.map(|(finding, evidence)| (finding.message.clone(), evidence.clone()));
         let (mut values, evidence): (Vec<_>, Vec<_>) =
-            figures.into_iter().chain([limit_line]).map(Option::unzip).unzip();
+            measured.into_iter().chain([limit_line]).map(Option::unzip).unzip();
         values[2].get_or_insert("none".into());
         let (verdict, evidence) =
             (limit.map(|(it, _)| it.verdict), evidence.into_iter().flatten().collect());
-        Line { label: title(*measure).into(), values, verdict, evidence }
+        ReportLine { label: title(*measure).into(), values, verdict, evidence }
     };
     Section {
         title: "Performance",
@@ -255,91 +272,90 @@ fn title(measure: Measure) -> &'static str {
     }
 }
 
-fn recovery(trial: Records) -> Section {
-    let drill = trial
+fn recovery(rehearsed: RecordSelection) -> Section {
+    let recovery_test = rehearsed
         .last(|record| if let Record::Drilled { drill } = record { Some(drill) } else { None });
-    let diff = trial.diff();
+    let diff = rehearsed.diff();
     let mut lines = vec![
-        line("Injected failure", &drill, |it| Some(it.failure.clone())),
-        line("Time to recover", &drill, |it| {
+        cited_line("Injected failure", &recovery_test, |it| Some(it.failure.clone())),
+        cited_line("Time to recover", &recovery_test, |it| {
             it.recovery_ms.map(Duration::from_millis).map(words::duration)
         }),
-        line("Duplicated", &diff, |it| Some(words::count(it.counts.duplicate, "key"))),
-        line("Lost", &diff, |it| {
+        cited_line("Duplicated", &diff, |it| Some(words::count(it.counts.duplicate, "key"))),
+        cited_line("Lost", &diff, |it| {
             it.interval.as_ref().map(|_| words::count(it.counts.left_only, "key"))
         }),
     ];
-    lines.extend(trial.lines_of(&[Check::Recovery]));
+    lines.extend(rehearsed.lines_of(&[Check::Recovery]));
     section("Recovery", lines)
 }
 
-fn rollback(first: Records, whole: Records) -> Section {
-    let cutover = first.cutover();
-    let saved =
-        first.last(|record| if let Record::Saved { path } = record { Some(path) } else { None });
-    let positions = first.last(|record| {
+fn rollback(first_attempt: RecordSelection, all_records: RecordSelection) -> Section {
+    let cutover = first_attempt.cutover();
+    let saved = first_attempt
+        .last(|record| if let Record::Saved { path } = record { Some(path) } else { None });
+    let positions = first_attempt.last(|record| {
         if let Record::Positioned { positions } = record { Some(positions) } else { None }
     });
-    let plan = first
+    let plan = first_attempt
         .last(|record| if let Record::Planned { plan, .. } = record { Some(plan) } else { None });
     let mut lines = vec![
-        line("Old jar", &cutover, |it| {
+        cited_line("Old jar", &cutover, |it| {
             let build = it.old.as_ref()?.build.as_ref()?;
             let hash = build
                 .jar
                 .as_ref()
-                .map_or("not at hand".into(), |jar| format!("SHA-256 {}", jar.sha256));
+                .map_or("no checksum, because flinkup does not have the jar".into(), |jar| {
+                    format!("SHA-256 {}", jar.sha256)
+                });
             Some(format!("{}, {hash}", build.name()))
         }),
-        line("Savepoint", &saved, |path| Some((*path).clone())),
-        line("Input is retained", &cutover, |it| {
+        cited_line("Savepoint", &saved, |path| Some((*path).clone())),
+        cited_line("Input is retained", &cutover, |it| {
             let streams =
                 Some(&it.new.as_ref()?.streams).filter(|it| !it.retention_seconds.is_empty())?;
             let time = |(topic, seconds): (_, &Option<u64>)| match seconds.map(Duration::from_secs)
             {
                 Some(limit) => format!("{topic} for {}", words::duration(limit)),
-                None => format!("{topic} with no limit of age"),
+                None => format!("{topic} with no time limit"),
             };
             or_none(streams.retention_seconds.iter().map(time))
         }),
-        line("Input is read again from", &positions, |it| {
+        cited_line("Input is read again from", &positions, |it| {
             or_none(
                 it.offsets
                     .iter()
                     .map(|at| format!("{}-{} at {}", at.topic, at.partition, at.offset)),
             )
         }),
-        line("Output that would be repeated", &plan.filter(|_| saved.is_some()), |plan| {
+        cited_line("Output that would be repeated", &plan.filter(|_| saved.is_some()), |plan| {
             let sinks = or_none(
                 plan.sinks.iter().map(|(name, kind)| format!("{name} is {}", words::name_of(kind))),
             )?;
             Some(format!(
-                "all that the new job commits, unless a sink is idempotent. Known sinks: {sinks}"
+                "everything that the new job commits, unless the sink is idempotent. \
+                 Known sinks: {sinks}"
             ))
         }),
     ];
-    lines.extend(first.lines_of(&[Check::InputReplay, Check::ClaimMode]));
-    let overlap =
-        whole.last(
-            |record| if let Record::Overlapped { overlap } = record { Some(overlap) } else { None },
-        );
-    let replay = whole
+    lines.extend(first_attempt.lines_of(&[Check::InputReplay, Check::ClaimMode]));
+    let overlap = all_records.last(|record| {
+        if let Record::Overlapped { overlap } = record { Some(overlap) } else { None }
+    });
+    let replay = all_records
         .last(|record| if let Record::Replayed { replay } = record { Some(replay) } else { None });
-    let failures =
-        whole.last(
-            |record| {
-                if let Record::Diagnosed { failures } = record { Some(failures) } else { None }
-            },
-        );
+    let failures = all_records.last(|record| {
+        if let Record::Diagnosed { failures } = record { Some(failures) } else { None }
+    });
     let happened = [
-        line("Both jobs ran", &overlap, |it| {
+        cited_line("Both jobs ran", &overlap, |it| {
             Some(format!(
                 "for {}. Offsets: {}",
                 words::duration(words::between(it.from, it.until)),
                 or_none(&it.ranges)?
             ))
         }),
-        line("Duplicates of this run", &replay, |it| {
+        cited_line("Duplicates of this run", &replay, |it| {
             Some(format!(
                 "{}: {}. Offsets: {}",
                 words::name_of(it.duplicates),
@@ -347,7 +363,7 @@ fn rollback(first: Records, whole: Records) -> Section {
                 or_none(&it.ranges)?
             ))
         }),
-        line("Failures of green", &failures, |failures| or_none(*failures)),
+        cited_line("Failures of green", &failures, |failures| or_none(*failures)),
     ];
     lines.extend(happened.into_iter().filter(|line| !line.evidence.is_empty()));
     section("Rollback", lines)

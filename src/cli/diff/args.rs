@@ -1,4 +1,4 @@
-//! The flags of `diff`.
+//! The command-line options of `diff`. The doc comments on the fields are the help text.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,76 +13,80 @@ use crate::runbook::{Comparison, FileFormat, RunValues, Template};
 #[derive(Args)]
 #[command(mut_arg("url", |url| url.required(false).required_if_eq("engine", "flink")))]
 pub struct DiffArgs {
-    /// A file, a sink's folder, an object store's URL, or kafka://HOST:PORT/TOPIC
+    /// The first output: a file, a sink's folder, an object store URL, or kafka://HOST:PORT/TOPIC
     #[arg(value_parser = readable_path, value_hint = ValueHint::AnyPath)]
     left: String,
-    /// The same, for the other output
+    /// The second output, in any of the same forms
     #[arg(value_parser = readable_path, value_hint = ValueHint::AnyPath)]
     right: String,
-    /// The fields that identify a record. A dot leads into a nested object
+    /// The fields that identify a record. Use a dot for a nested field, as in user.id
     #[arg(long, value_name = "FIELDS", value_delimiter = ',', required = true)]
     key: Vec<String>,
     /// Fields that are not compared
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     ignore: Vec<String>,
-    /// How far a number may differ: amount=0.01, or amount=0.1%
-    #[arg(long, value_name = "FIELD=LIMIT", value_parser = pair, value_delimiter = ',')]
+    /// How much a numeric field may differ, such as amount=0.01 or amount=0.1%
+    #[arg(long, value_name = "FIELD=LIMIT", value_parser = parse_pair, value_delimiter = ',')]
     tolerance: Vec<(String, String)>,
-    /// A difference that is intended. It is counted and shown, and does not fail
-    #[arg(long, value_name = "FIELD=REASON", value_parser = pair)]
+    /// A field that is meant to differ, and the reason. Its differences are counted and shown, but
+    /// do not fail the comparison
+    #[arg(long, value_name = "FIELD=REASON", value_parser = parse_pair)]
     explain: Vec<(String, String)>,
-    /// Compare only each key's last version, by this number or time
+    /// Compare only the last version of each key. This field, a number or a time, orders the
+    /// versions
     #[arg(long, value_name = "FIELD")]
     last_by: Option<String>,
-    /// The same, by Kafka offset. A tombstone removes its key
+    /// Compare only the last version of each key, by Kafka offset. A tombstone removes its key
     #[arg(long)]
     last_by_offset: bool,
-    /// Also compare the number of records in each group
+    /// Also group the records by these fields, and compare the number of records in each group
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     group_by: Vec<String>,
-    /// Also compare the totals of these fields, in each group
+    /// Also compare the sums of these fields in each group
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     sum: Vec<String>,
     /// Write every difference to this file, as JSON Lines
     #[arg(long, value_name = "FILE")]
     differences: Option<PathBuf>,
 
-    /// Compare only what both sides cover of this time or number
+    /// A field that holds a time or a number. Only the range of its values that both outputs cover
+    /// is compared
     #[arg(long, value_name = "FIELD", help_heading = "Interval")]
     interval_field: Option<String>,
-    /// Its first value
+    /// The start of the interval. This value is included
     #[arg(long, value_name = "VALUE", help_heading = "Interval", allow_negative_numbers = true)]
     from: Option<String>,
-    /// The first value that is left out
+    /// The end of the interval. This value is not included
     #[arg(long, value_name = "VALUE", help_heading = "Interval", allow_negative_numbers = true)]
     until: Option<String>,
-    /// Leave out this much at the start: a duration, or a number
+    /// Leave out this much at the start of the interval: a duration or a number
     #[arg(long, value_name = "SPAN", help_heading = "Interval", conflicts_with = "from")]
     warm_up: Option<String>,
-    /// And this much at the end
+    /// Leave out this much at the end of the interval: a duration or a number
     #[arg(long, value_name = "SPAN", help_heading = "Interval", conflicts_with = "until")]
     settle: Option<String>,
 
-    /// Of every file. Default: by its name, or its first bytes
+    /// The format of all files. Default: detected from each file's name or first bytes
     #[arg(long, help_heading = "Inputs")]
     format: Option<FileFormat>,
-    /// The columns of CSV files that have no header
+    /// The column names for CSV files that have no header
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Inputs")]
     columns: Vec<String>,
-    /// The CSV cell that means null. Default: none does
+    /// The text of a CSV cell that means null. Default: no cell is read as null
     #[arg(long, value_name = "TEXT", help_heading = "Inputs")]
     null: Option<String>,
-    /// A security setting of the brokers. `${secret:VARIABLE}` keeps it off the command line
+    /// A security setting for the Kafka brokers. Use `${secret:VARIABLE}` to keep a secret off the
+    /// command line
     #[arg(long, value_name = "KEY=VALUE", help_heading = "Inputs")]
     kafka_property: Vec<String>,
 
-    /// Spill to TMPDIR beyond this. Default: 1GiB
+    /// How much memory to use before records are spilled to disk, in TMPDIR. Default: 1GiB
     #[arg(long, value_name = "SIZE", help_heading = "Engine")]
     memory: Option<String>,
-    /// Where to compare. `flink` runs a batch job on the cluster at --url
+    /// Where to run the comparison. `flink` runs a batch job on the cluster at --url
     #[arg(long, default_value = "local", help_heading = "Engine")]
-    engine: Engine,
-    /// Of that job. Default: every free slot
+    engine: DiffEngine,
+    /// The parallelism of the Flink batch job. Default: the number of free slots
     #[arg(long, value_name = "SLOTS", requires = "url", help_heading = "Engine")]
     parallelism: Option<u32>,
     #[command(flatten, next_help_heading = "Engine")]
@@ -90,27 +94,29 @@ pub struct DiffArgs {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Engine {
+enum DiffEngine {
     Local,
     Flink,
 }
 
 impl DiffArgs {
-    /// Also returns the brokers' properties.
+    /// Returns the comparison, the Kafka properties, and the batch job if `--engine flink` is
+    /// given.
     pub fn read(
         self,
         variables: &Variables,
     ) -> Result<(Comparison, BTreeMap<String, String>, Option<BatchJob>)> {
-        // Not parsed by clap, whose error would show the value.
+        // clap does not parse this option, because its error would show the value, which can be a
+        // secret.
         let property = |text: &String| {
-            let (key, value) =
-                pair(text).map_err(|_| Problem::new("`--kafka-property` has no `=`"))?;
+            let (key, value) = parse_pair(text)
+                .map_err(|_| Problem::new("`--kafka-property` must be written as KEY=VALUE"))?;
             Ok((key, Template::parse(&value, variables)?.fill(variables, RunValues::default())?))
         };
         let properties = self.kafka_property.iter().map(property).collect::<Result<_>>()?;
         let batch = match (self.engine, self.cluster) {
-            (Engine::Local, Some(_)) => {
-                return Err(Problem::new("`--url` is for `--engine flink`"));
+            (DiffEngine::Local, Some(_)) => {
+                return Err(Problem::new("`--url` can only be used with `--engine flink`"));
             }
             (_, cluster) => cluster.map(|cluster| cluster.address(variables)).transpose()?,
         };
@@ -146,7 +152,8 @@ impl DiffArgs {
     }
 }
 
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("it has no `=`")?;
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').ok_or("expected a name and a value with `=` between them")?;
     Ok((name.trim().to_owned(), value.to_owned()))
 }

@@ -1,4 +1,5 @@
-//! A comparison's report as text, in the order in which its questions have to be answered.
+//! Shows the report of a comparison as text. The report first says what was read and how many
+//! records were compared, and then lists the differences.
 
 mod args;
 
@@ -8,18 +9,21 @@ use super::tables::{or_dash, table};
 use super::text::OutputStream;
 use crate::base::words;
 use crate::diff::Report;
-use crate::diff::report::{Account, Category, Difference, Example, Group, Pair, Source};
+use crate::diff::report::{
+    Category, Difference, Example, Group, InputSource, Pair, SideRecordCounts,
+};
 use crate::engine::Summary;
 use crate::journal::Outcome;
 
-/// The JSON has them all.
-const SHOWN: usize = 20;
+/// The most inputs, fields or groups that the text lists. The JSON output lists all of them.
+const MAX_ROWS: usize = 20;
 
 pub fn show(summary: &Summary) -> String {
     let Some(report) = &summary.diff else { return String::new() };
-    let mut parts = vec![scope(report), accounts(&report.accounts), keys(report)];
+    let mut parts =
+        vec![inputs_and_options(report), record_counts(&report.accounts), key_counts(report)];
     if !report.fields.is_empty() {
-        let rows = report.fields.iter().take(SHOWN);
+        let rows = report.fields.iter().take(MAX_ROWS);
         let rows =
             rows.map(|it| [it.field.clone(), it.keys.to_string(), or_dash(it.explained.as_ref())]);
         parts.push(table(["FIELD", "KEYS", "EXPLAINED"], rows));
@@ -32,17 +36,17 @@ pub fn show(summary: &Summary) -> String {
     parts.join("\n")
 }
 
-fn scope(report: &Report) -> String {
+fn inputs_and_options(report: &Report) -> String {
     let mut rows = Vec::new();
     for (side, sources) in [("left", &report.inputs.left), ("right", &report.inputs.right)] {
         let more =
-            sources.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
-        let lines = sources.iter().take(SHOWN).map(source).chain(more);
+            sources.len().checked_sub(MAX_ROWS + 1).map(|more| format!("and {} more", more + 1));
+        let lines = sources.iter().take(MAX_ROWS).map(source).chain(more);
         let lines = lines.chain(sources.is_empty().then(|| "no files".to_owned()));
         rows.extend([side].into_iter().chain(std::iter::repeat("")).zip(lines.map(Some)));
     }
     let tolerances = report.tolerances.iter().map(|(field, limit)| format!("{field}={limit}"));
-    rows.push(("interval", report.interval.as_ref().map(|interval| interval.sentence())));
+    rows.push(("interval", report.interval.as_ref().map(|interval| interval.describe())));
     for (label, list) in
         [("ignored", words::quoted(&report.ignored)), ("tolerance", words::quoted(tolerances))]
     {
@@ -51,21 +55,21 @@ fn scope(report: &Report) -> String {
     facts(OutputStream::Out, rows)
 }
 
-fn source(source: &Source) -> String {
+fn source(source: &InputSource) -> String {
     match source {
-        Source::File { path, format, bytes, version } => {
+        InputSource::File { path, format, bytes, version } => {
             let format = format.map_or("empty".into(), words::name_of);
             let version = version.as_ref().map(|version| format!(", version {version}"));
             format!("{path} ({format}, {}{})", words::size(*bytes), version.unwrap_or_default())
         }
-        Source::Partition { topic, partition, from, until } => {
+        InputSource::Partition { topic, partition, from, until } => {
             format!("{topic}-{partition} (from offset {from} until {until})")
         }
     }
 }
 
-fn accounts(Pair { left, right }: &Pair<Account>) -> String {
-    let row = |(side, it): (&str, &Account)| {
+fn record_counts(Pair { left, right }: &Pair<SideRecordCounts>) -> String {
+    let row = |(side, it): (&str, &SideRecordCounts)| {
         let parts = [it.outside_interval, it.unreadable, it.superseded, it.compared];
         let [outside, unreadable, superseded, compared] = parts.map(|part| part.to_string());
         [side.to_owned(), it.read.to_string(), outside, unreadable, superseded, compared]
@@ -74,7 +78,7 @@ fn accounts(Pair { left, right }: &Pair<Account>) -> String {
     table(header, [("left", left), ("right", right)].into_iter().map(row))
 }
 
-fn keys(Report { counts, .. }: &Report) -> String {
+fn key_counts(Report { counts, .. }: &Report) -> String {
     let explained = (counts.explained > 0)
         .then(|| format!(" ({} with explained differences)", counts.explained));
     let rows = [
@@ -103,10 +107,10 @@ fn example(Example { category, key, records, fields }: &Example) -> [String; 3] 
     [words::name_of(category), key.clone(), detail]
 }
 
-/// Those that differ come first.
+/// The groups that differ are listed first.
 fn groups(groups: &[Group]) -> String {
     let (different, same): (Vec<_>, Vec<_>) = groups.iter().partition(|group| group.differs);
-    let rows = different.into_iter().chain(same).take(SHOWN).map(|group| {
+    let rows = different.into_iter().chain(same).take(MAX_ROWS).map(|group| {
         let sums =
             group.sums.iter().map(|(field, sum)| format!("{field}: {} -> {}", sum.left, sum.right));
         [

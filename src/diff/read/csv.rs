@@ -1,56 +1,58 @@
-//! CSV. A quote means something only at the start of a cell, so `5" pipe` is plain text.
+//! Reads CSV. A quote is special only at the start of a cell, so `5" pipe` is plain text.
 //!
-//! No library is used, since a block has to be cut at a record's end without being parsed, and an
-//! unclosed quote has to be an error.
+//! No CSV library is used, for two reasons. The end of a block's last record has to be found
+//! without parsing the block, and a quote that is never closed has to be an error.
 
 use std::ops::Range;
 
-use super::Input;
+use super::InputFile;
 use super::files::BOM;
-use super::text::{check_text, lines};
+use super::text::{check_utf8, count_lines};
 use crate::base::{Result, words};
-use crate::diff::Shared;
+use crate::diff::SharedDiffState;
+use crate::diff::encoder::{RecordEncoder, RecordPosition};
 use crate::diff::fields::Column;
-use crate::diff::intake::{Intake, Place};
 use crate::diff::rules::Rules;
 use crate::diff::value::NULL;
 
 const DELIMITERS: [u8; 4] = [b'|', b'\t', b';', b','];
 
-pub struct Dialect {
+pub struct CsvDialect {
     pub delimiter: u8,
     pub names: Vec<String>,
-    /// Where the first record is.
+    /// The byte offset of the first record.
     pub start: usize,
 }
 
-pub struct Table {
-    pub dialect: Dialect,
+pub struct CsvTable {
+    pub dialect: CsvDialect,
     columns: Vec<Column>,
 }
 
-/// One record's cells. A quoted one is without its outer quotes, and is marked.
+/// The cells of one record. Each cell has its byte range, without the outer quotes, and a flag that
+/// says whether it was quoted.
 #[derive(Default)]
-struct Row {
+struct CsvRow {
     cells: Vec<(Range<usize>, bool)>,
-    has_stray_text: bool,
+    has_text_after_quote: bool,
 }
 
-impl Dialect {
-    /// The header has to lie within this many bytes.
+impl CsvDialect {
+    /// The header must be within this many bytes of the start of the file.
     pub const HEAD: u64 = 256 << 10;
 
-    /// The delimiter is the one that cuts the first line into the most cells.
+    /// Detects the dialect. It chooses the delimiter that splits the first line into the most
+    /// cells.
     pub fn of(head: &[u8], rules: &Rules) -> Result<Self, String> {
         let mut start = if head.starts_with(BOM) { BOM.len() } else { 0 };
         let mut delimiters = &DELIMITERS[..];
-        // Excel's way to say it.
+        // Excel names the delimiter in a first line such as `sep=;`.
         if let [b's', b'e', b'p', b'=', _, b'\r' | b'\n', ..] = head[start..] {
             (delimiters, start) = (&head[start + 4..][..1], start + 5);
         }
         let text = [head, b"\n"].concat();
         let first_row = |&delimiter: &u8| {
-            let (mut row, mut at) = (Row::default(), start);
+            let (mut row, mut at) = (CsvRow::default(), start);
             loop {
                 let end = row.split(&text, at, delimiter)?;
                 if !row.is_blank(&text) || end == text.len() {
@@ -62,19 +64,19 @@ impl Dialect {
         let widest = delimiters
             .iter()
             .filter_map(first_row)
-            .max_by_key(|it| (!it.0.has_stray_text, it.0.cells.len()));
+            .max_by_key(|it| (!it.0.has_text_after_quote, it.0.cells.len()));
         let (row, line, delimiter) = widest.ok_or("a quote in its first line is never closed")?;
         if row.is_blank(&text) {
             return Ok(Self { delimiter, names: Vec::new(), start: head.len() });
         }
-        if text[line.clone()].trim_ascii_end().contains(&b'\r') && lines(head) == 0 {
+        if text[line.clone()].trim_ascii_end().contains(&b'\r') && count_lines(head) == 0 {
             return Err("its lines end in a bare CR: save it with LF or CRLF".into());
         }
         let name = |(at, _): &(Range<usize>, _)| {
             String::from_utf8_lossy(&text[at.clone()]).replace("\"\"", "\"").trim().to_owned()
         };
         let (names, given): (Vec<_>, _) =
-            (row.cells.iter().map(name).collect(), &rules.asked.columns);
+            (row.cells.iter().map(name).collect(), &rules.options.columns);
         let is_given = names.len() == given.len()
             && names.iter().zip(given).all(|(a, b)| a.eq_ignore_ascii_case(b));
         Ok(match given.is_empty() || is_given {
@@ -83,7 +85,7 @@ impl Dialect {
         })
     }
 
-    /// Where the last whole record ends. It looks only at quotes and at line ends.
+    /// Returns the end of the last complete record. It only looks at quotes and line endings.
     pub fn last_end(&self, block: &[u8]) -> Option<usize> {
         let (mut end, mut outside) = (None, 0);
         loop {
@@ -100,8 +102,8 @@ impl Dialect {
     }
 }
 
-impl Table {
-    pub fn new(dialect: Dialect, input: &Input, shared: &Shared) -> Result<Self> {
+impl CsvTable {
+    pub fn new(dialect: CsvDialect, input: &InputFile, shared: &SharedDiffState) -> Result<Self> {
         let columns = shared.columns(&dialect.names, input).map_err(|problem| {
             problem.hint("if the file has no header, name its columns with `--columns`")
         })?;
@@ -112,29 +114,29 @@ impl Table {
         &self,
         block: &[u8],
         is_valid: bool,
-        mut place: Place,
-        intake: &mut Intake,
+        mut position: RecordPosition,
+        encoder: &mut RecordEncoder,
     ) -> Result<()> {
-        let (mut row, mut start) = (Row::default(), 0);
-        let null = intake.shared.rules.asked.null.as_ref().map(String::as_bytes);
+        let (mut row, mut start) = (CsvRow::default(), 0);
+        let null = encoder.shared.rules.options.null.as_ref().map(String::as_bytes);
         while let Some(end) = row.split(block, start, self.dialect.delimiter) {
             let (text, has_quotes) =
                 (&block[start..end], row.cells.iter().any(|(_, is_quoted)| *is_quoted));
             if !row.is_blank(block) {
-                intake.record(place, |intake| {
-                    check_text(text, is_valid).and_then(|()| self.check(&row))?;
+                encoder.add_record(position, |encoder| {
+                    check_utf8(text, is_valid).and_then(|()| self.check(&row))?;
                     for (column, (at, is_quoted)) in self.columns.iter().zip(&row.cells) {
                         let cell = &block[at.clone()];
-                        intake.cell(column, |out| {
+                        encoder.add_cell(column, |out| {
                             if Some(cell) == null {
                                 out.push(NULL);
                             } else if *is_quoted && memchr::memchr2(b'"', b'\r', cell).is_some() {
-                                column.reading.put_lines(
+                                column.inference.put_lines(
                                     out,
                                     &String::from_utf8_lossy(cell).replace("\"\"", "\""),
                                 );
                             } else {
-                                column.reading.put_text(out, cell);
+                                column.inference.put_text(out, cell);
                             }
                             Ok(())
                         })?;
@@ -142,20 +144,20 @@ impl Table {
                     Ok(())
                 })?;
             }
-            place.2 += if has_quotes { lines(text) } else { 1 };
+            position.2 += if has_quotes { count_lines(text) } else { 1 };
             start = end;
         }
         Ok(())
     }
 
-    fn check(&self, row: &Row) -> Result<(), String> {
-        if row.has_stray_text {
+    fn check(&self, row: &CsvRow) -> Result<(), String> {
+        if row.has_text_after_quote {
             return Err("text follows a closing quote".into());
         }
         if row.cells.len() != self.columns.len() {
             let cells = words::count(row.cells.len() as u64, "cell");
             return Err(format!(
-                "it has {cells}, for {}",
+                "the record has {cells}, but the file has {}",
                 words::count(self.columns.len() as u64, "column")
             ));
         }
@@ -163,12 +165,13 @@ impl Table {
     }
 }
 
-impl Row {
-    /// Reads the record at `at`, and returns its end. `None` if there is no whole one.
+impl CsvRow {
+    /// Splits the record that starts at `at` into cells, and returns its end. Returns `None` if the
+    /// record is not complete.
     #[inline]
     fn split(&mut self, text: &[u8], mut at: usize, delimiter: u8) -> Option<usize> {
         self.cells.clear();
-        self.has_stray_text = false;
+        self.has_text_after_quote = false;
         loop {
             let close = if *text.get(at)? == b'"' { Some(closing_quote(text, at)?) } else { None };
             let from = close.map_or(at, |close| close + 1);
@@ -176,7 +179,7 @@ impl Row {
                 from + text[from..].iter().position(|byte| *byte == delimiter || *byte == b'\n')?;
             let is_last = text[stop] == b'\n';
             let end = stop - usize::from(is_last && stop > from && text[stop - 1] == b'\r');
-            self.has_stray_text |= close.is_some() && end > from;
+            self.has_text_after_quote |= close.is_some() && end > from;
             self.cells.push(close.map_or((at..end, false), |close| (at + 1..close, true)));
             at = stop + 1;
             if is_last {
@@ -185,10 +188,11 @@ impl Row {
         }
     }
 
-    /// A spreadsheet writes an empty row as delimiters alone.
+    /// A row that has only delimiters is also blank, because spreadsheets write empty rows like
+    /// that.
     #[inline]
     fn is_blank(&self, text: &[u8]) -> bool {
-        !self.has_stray_text
+        !self.has_text_after_quote
             && self
                 .cells
                 .iter()

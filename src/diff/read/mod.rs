@@ -1,4 +1,4 @@
-//! The inputs: finding them, and cutting them into pieces that any thread can read.
+//! Finds the inputs, and splits the work of reading them into tasks that any thread can run.
 
 mod csv;
 mod files;
@@ -13,45 +13,46 @@ use std::sync::Arc;
 
 use tokio::sync::mpsc::Sender;
 
-pub use self::csv::Dialect;
-pub use self::files::{Input, Packing};
+pub use self::csv::CsvDialect;
+pub use self::files::{FileCompression, InputFile};
 use self::text::TextFile;
 use self::topic::Topic;
-use super::Shared;
-use super::intake::Intake;
-use super::report::Source;
+use super::SharedDiffState;
+use super::encoder::RecordEncoder;
+use super::report::InputSource;
 use crate::base::{Result, Variables};
 use crate::runbook::{Brokers, FileFormat};
 use crate::storage::Storage;
 
-/// Some records, to be read on a worker's thread.
-pub type Piece = Box<dyn FnOnce(&mut Intake) -> Result<()> + Send>;
+/// A task that reads some records on a worker thread.
+pub type ReadTask = Box<dyn FnOnce(&mut RecordEncoder) -> Result<()> + Send>;
 
-/// What it takes to get at the inputs.
+/// The clients and settings that are needed to read the inputs.
 pub struct Access<'a> {
     pub storage: &'a Storage,
     pub variables: &'a Rc<Variables>,
-    /// The runbook's.
+    /// The Kafka settings from the runbook, if the comparison is part of a rehearsal.
     pub brokers: Option<Brokers>,
-    /// Or those of the command line.
+    /// The Kafka properties from the command line. They are used if `brokers` is `None`.
     pub kafka_properties: BTreeMap<String, String>,
 }
 
-pub enum Side {
-    Files(Vec<Input>),
+pub enum DiffSide {
+    Files(Vec<InputFile>),
     Topic(Topic),
 }
 
-impl Side {
-    /// Fixes what will be read, so that an output which still grows has an end.
+impl DiffSide {
+    /// Decides now which files or offsets will be read, so that reading ends even if the output is
+    /// still growing.
     pub async fn open(
-        place: &str,
+        address: &str,
         format: Option<FileFormat>,
         access: &Access<'_>,
     ) -> Result<Self> {
-        match place.strip_prefix("kafka://") {
+        match address.strip_prefix("kafka://") {
             Some(rest) => Topic::open(rest, access).await.map(Self::Topic),
-            None => files::list(place, format, access.storage).await.map(Self::Files),
+            None => files::list(address, format, access.storage).await.map(Self::Files),
         }
     }
 
@@ -62,31 +63,32 @@ impl Side {
         }
     }
 
-    /// By number, as a `Place` counts them.
-    pub fn sources(&self) -> Vec<Source> {
+    /// Returns the inputs in the order of the input index in a `RecordPosition`.
+    pub fn sources(&self) -> Vec<InputSource> {
         match self {
-            Self::Files(files) => files.iter().map(Input::source).collect(),
+            Self::Files(files) => files.iter().map(InputFile::source).collect(),
             Self::Topic(topic) => topic.sources(),
         }
     }
 
-    pub async fn feed(
+    pub async fn send_tasks(
         &self,
         side: usize,
-        shared: &Arc<Shared>,
+        shared: &Arc<SharedDiffState>,
         storage: &Storage,
-        pieces: Sender<Piece>,
+        tasks: Sender<ReadTask>,
     ) -> Result<()> {
         let files = match self {
-            Self::Topic(topic) => return topic.feed(side, pieces).await,
+            Self::Topic(topic) => return topic.send_tasks(side, tasks).await,
             Self::Files(files) => files,
         };
         for (number, input) in files.iter().enumerate().filter(|(_, input)| input.format.is_some())
         {
-            for piece in input.pieces(input.open(storage).await?, (side, number), shared)? {
-                // The workers have stopped, and will say why.
-                let Ok(()) = pieces.send(piece).await else { return Ok(()) };
-                // Lets the other side in, so that two compressed files are unpacked at once.
+            for task in input.read_tasks(input.open(storage).await?, (side, number), shared)? {
+                // If sending fails, the workers have stopped, and they report the reason.
+                let Ok(()) = tasks.send(task).await else { return Ok(()) };
+                // Yield to the other side, so that the compressed files of both sides are
+                // decompressed in parallel.
                 tokio::task::yield_now().await;
             }
         }

@@ -1,15 +1,16 @@
-//! A Kafka topic with JSON values, read committed: `kafka://host:9092/topic?from=0:100&until=0:900`.
+//! Reads a Kafka topic that has JSON values, with the isolation level `read_committed`. An address
+//! looks like `kafka://host:9092/topic?from=0:100&until=0:900`.
 
 use std::ops::Range;
 use std::path::Path;
 
 use tokio::sync::mpsc::Sender;
 
-use super::text::check_text;
-use super::{Access, Piece};
+use super::text::check_utf8;
+use super::{Access, ReadTask};
 use crate::base::{Problem, Result};
-use crate::diff::intake::Intake;
-use crate::diff::report::Source;
+use crate::diff::encoder::RecordEncoder;
+use crate::diff::report::InputSource;
 use crate::kafka::{self, Broker, Message, Partition};
 use crate::runbook::Brokers;
 
@@ -24,7 +25,7 @@ impl Topic {
         let (servers, topic) = address.split_once('/').unwrap_or((address, ""));
         let brokers = match (servers, &access.brokers) {
             _ if topic.is_empty() => {
-                return Err(Problem::new("a topic is written as kafka://host:port/topic"));
+                return Err(Problem::new("a topic must be written as kafka://host:port/topic"));
             }
             ("", Some(brokers)) => brokers.clone(),
             (_, Some(brokers)) => brokers.clone().at(servers)?,
@@ -35,11 +36,11 @@ impl Topic {
                 access.variables,
             )?,
         };
-        let refuse = |cause| Problem::new(format!("cannot read the topic `{topic}`: {cause}"));
-        let broker = kafka::connect(brokers, access.variables).map_err(refuse)?;
-        let found = broker.topics(&[topic.to_owned()].into()).await.map_err(&refuse)?;
+        let read_error = |cause| Problem::new(format!("cannot read the topic `{topic}`: {cause}"));
+        let broker = kafka::connect(brokers, access.variables).map_err(read_error)?;
+        let found = broker.topics(&[topic.to_owned()].into()).await.map_err(&read_error)?;
         if let Some((_, fault)) = found.faults().next() {
-            return Err(refuse(fault));
+            return Err(read_error(fault));
         }
         let extents = found.extents;
         let mut ranges: Vec<_> =
@@ -50,17 +51,17 @@ impl Topic {
                     .split_once(':')
                     .and_then(|(a, b)| a.parse::<i32>().ok().zip(b.parse().ok()));
                 let (Some((number, offset)), "from" | "until") = (parsed, &*bound) else {
-                    return Err(refuse(
-                        "bounds are written as ?from=0:100,1:120&until=0:900".into(),
+                    return Err(read_error(
+                        "offsets must be written like ?from=0:100,1:120&until=0:900".into(),
                     ));
                 };
                 let found = ranges.iter_mut().find(|(partition, _)| partition.number == number);
                 let (partition, range) =
-                    found.ok_or_else(|| refuse(format!("it has no partition {number}")))?;
+                    found.ok_or_else(|| read_error(format!("it has no partition {number}")))?;
                 let kafka::Extent { start, stable, .. } = extents[partition];
                 if !(start..=stable).contains(&offset) {
-                    return Err(refuse(format!(
-                        "{partition} has offsets {start} to {stable}, and not {offset}"
+                    return Err(read_error(format!(
+                        "{partition} has offsets {start} to {stable}, so {offset} is out of range"
                     )));
                 }
                 *if bound == "from" { &mut range.start } else { &mut range.end } = offset;
@@ -69,55 +70,63 @@ impl Topic {
         Ok(Self { broker, ranges })
     }
 
-    pub fn sources(&self) -> Vec<Source> {
-        let source =
-            |(Partition { topic, number }, range): &(Partition, Range<i64>)| Source::Partition {
+    pub fn sources(&self) -> Vec<InputSource> {
+        let source = |(Partition { topic, number }, range): &(Partition, Range<i64>)| {
+            InputSource::Partition {
                 topic: topic.clone(),
                 partition: *number,
                 from: range.start,
                 until: range.end,
-            };
+            }
+        };
         self.ranges.iter().map(source).collect()
     }
 
-    pub async fn feed(&self, side: usize, pieces: Sender<Piece>) -> Result<()> {
+    pub async fn send_tasks(&self, side: usize, tasks: Sender<ReadTask>) -> Result<()> {
         for (number, (partition, range)) in self.ranges.iter().enumerate() {
             let mut offset = range.start;
             while offset < range.end {
-                let refuse = |cause| Problem::new(format!("cannot read {partition}: {cause}"));
-                let mut batch = self.broker.fetch(partition, offset).await.map_err(refuse)?;
+                let read_error = |cause| Problem::new(format!("cannot read {partition}: {cause}"));
+                let mut batch = self.broker.fetch(partition, offset).await.map_err(read_error)?;
                 if batch.next <= offset {
-                    return Err(refuse(format!("the broker has nothing at offset {offset}")));
+                    return Err(read_error(format!(
+                        "the broker returned no records at offset {offset}"
+                    )));
                 }
                 batch.messages.retain(|message| message.offset < range.end);
-                let passed = (batch.next.min(range.end) - offset) as u64;
+                let offsets_read = (batch.next.min(range.end) - offset) as u64;
                 offset = batch.next;
-                let piece: Piece = Box::new(move |intake| {
-                    intake.shared.advance(passed);
+                let task: ReadTask = Box::new(move |encoder| {
+                    encoder.shared.advance(offsets_read);
                     batch
                         .messages
                         .iter()
-                        .try_for_each(|message| read(message, (side, number), intake))
+                        .try_for_each(|message| read(message, (side, number), encoder))
                 });
-                let Ok(()) = pieces.send(piece).await else { return Ok(()) };
+                let Ok(()) = tasks.send(task).await else { return Ok(()) };
             }
         }
         Ok(())
     }
 }
 
-/// A tombstone has no value, so its key fields come from the message's own key.
+/// Reads one message. A tombstone has no value, so its key fields are read from the Kafka key.
 fn read(
     Message { offset, key, value }: &Message,
     (side, number): (usize, usize),
-    intake: &mut Intake,
+    encoder: &mut RecordEncoder,
 ) -> Result<()> {
-    let by_offset = intake.shared.rules.asked.last_by_offset;
+    let by_offset = encoder.shared.rules.options.last_by_offset;
     let version = by_offset.then_some((number as i128) << 64 | i128::from(*offset));
-    intake.versioned((side, number, *offset as u64), version, value.is_none(), |intake| {
-        let text = value.as_ref().or(key.as_ref().filter(|_| by_offset));
-        let text =
-            text.ok_or("it is a tombstone, which needs `--last-by-offset` and a JSON key")?;
-        check_text(text, false).and_then(|()| intake.object(text))
-    })
+    encoder.add_versioned_record(
+        (side, number, *offset as u64),
+        version,
+        value.is_none(),
+        |encoder| {
+            let text = value.as_ref().or(key.as_ref().filter(|_| by_offset));
+            let text =
+                text.ok_or("it is a tombstone, which needs `--last-by-offset` and a JSON key")?;
+            check_utf8(text, false).and_then(|()| encoder.add_object(text))
+        },
+    )
 }

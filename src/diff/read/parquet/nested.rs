@@ -1,4 +1,5 @@
-//! Putting a nested value together again from its leaves, by their definition and repetition levels.
+//! Rebuilds a nested Parquet value from its leaf columns, using their definition and repetition
+//! levels.
 
 use std::ops::Range;
 
@@ -6,31 +7,33 @@ use parquet::basic::{ConvertedType, Repetition};
 use parquet::schema::types::Type;
 
 use super::leaf::Leaf;
-use crate::diff::value::{self, DEEPEST, LIST, NULL, Reading, TEXT, Value};
+use crate::diff::value::{self, LIST, MAX_DEPTH, NULL, TEXT, TypeInference, Value};
 
-pub struct Node {
+pub struct ParquetNode {
     pub name: String,
-    /// Its leaves, among the file's.
+    /// The indexes of this node's leaf columns in the file.
     pub columns: Range<usize>,
     repetition: Repetition,
-    /// The levels that a leaf has where this is present, and where it repeats.
-    defined: i16,
-    repeated: i16,
-    kind: Kind,
-    children: Vec<Node>,
+    /// The definition level at which this node is present.
+    definition_level: i16,
+    /// The repetition level at which this node repeats.
+    repetition_level: i16,
+    kind: ParquetNodeKind,
+    children: Vec<ParquetNode>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum ParquetNodeKind {
     Leaf,
     Object,
-    /// It stands for its only child, as two of a list's three levels do.
+    /// The node has the value of its only child. Two of the three levels of a Parquet list are
+    /// wrappers.
     Wrapper,
-    /// Its only child is a list of keys and values.
+    /// The node's only child is a list of key-value pairs.
     Map,
 }
 
-impl Node {
+impl ParquetNode {
     pub fn all(schema: &Type) -> Result<Vec<Self>, String> {
         Self::children(schema, (0, 0), &mut 0, 1)
     }
@@ -41,40 +44,43 @@ impl Node {
         next: &mut usize,
         depth: usize,
     ) -> Result<Vec<Self>, String> {
-        if depth > DEEPEST {
-            return Err(format!("it is nested deeper than the limit of {DEEPEST}"));
+        if depth > MAX_DEPTH {
+            return Err(format!("it is nested deeper than the limit of {MAX_DEPTH}"));
         }
         let is_list = parent.get_basic_info().converted_type() == ConvertedType::LIST;
         let node = |field: &std::sync::Arc<Type>| {
             let (info, first) = (field.get_basic_info(), *next);
             let repetition = info.repetition();
-            let defined = levels.0 + i16::from(repetition != Repetition::REQUIRED);
-            let repeated = levels.1 + i16::from(repetition == Repetition::REPEATED);
+            let definition_level = levels.0 + i16::from(repetition != Repetition::REQUIRED);
+            let repetition_level = levels.1 + i16::from(repetition == Repetition::REPEATED);
             let children = match field.is_group() {
-                true => Self::children(field, (defined, repeated), next, depth + 1)?,
+                true => {
+                    Self::children(field, (definition_level, repetition_level), next, depth + 1)?
+                }
                 false => Vec::new(),
             };
             *next += usize::from(field.is_primitive());
-            // In an older list of two levels, a group of these names is the element itself.
+            // In the older list format with two levels, a group with one of these names is the
+            // element itself.
             let is_element = field.name() == "array" || field.name().ends_with("_tuple");
             let kind = match (info.converted_type(), &children[..]) {
-                _ if field.is_primitive() => Kind::Leaf,
+                _ if field.is_primitive() => ParquetNodeKind::Leaf,
                 (_, []) => return Err(format!("`{}` has no fields", field.name())),
                 (ConvertedType::MAP | ConvertedType::MAP_KEY_VALUE, [pairs])
                     if pairs.children.len() == 2 =>
                 {
-                    Kind::Map
+                    ParquetNodeKind::Map
                 }
-                (ConvertedType::LIST, [_]) => Kind::Wrapper,
-                (_, [_]) if is_list && !is_element => Kind::Wrapper,
-                _ => Kind::Object,
+                (ConvertedType::LIST, [_]) => ParquetNodeKind::Wrapper,
+                (_, [_]) if is_list && !is_element => ParquetNodeKind::Wrapper,
+                _ => ParquetNodeKind::Object,
             };
             Ok(Self {
                 name: field.name().into(),
                 columns: first..*next,
                 repetition,
-                defined,
-                repeated,
+                definition_level,
+                repetition_level,
                 kind,
                 children,
             })
@@ -82,28 +88,29 @@ impl Node {
         parent.get_fields().iter().map(node).collect()
     }
 
-    /// Takes one value from `leaves`, which are its own.
+    /// Reads one value from `leaves`, which must be the leaf columns of this node.
     #[inline]
     pub fn put(
         &self,
         out: &mut Vec<u8>,
         leaves: &mut [Leaf],
-        reading: Reading,
+        inference: TypeInference,
     ) -> Result<(), String> {
         if self.repetition == Repetition::REPEATED {
             out.push(LIST);
-            return self.each(leaves, |leaves| {
-                value::framed(out, |out| self.put_present(out, leaves, reading.nested())).map(drop)
+            return self.for_each_item(leaves, |leaves| {
+                value::framed(out, |out| self.put_present(out, leaves, inference.nested()))
+                    .map(drop)
             });
         }
-        if leaves[0].definition() < self.defined {
+        if leaves[0].definition() < self.definition_level {
             leaves.iter_mut().for_each(Leaf::skip);
             out.push(NULL);
             return Ok(());
         }
         match self.kind {
-            Kind::Leaf => leaves[0].put(out, reading),
-            _ => self.put_present(out, leaves, reading),
+            ParquetNodeKind::Leaf => leaves[0].put(out, inference),
+            _ => self.put_present(out, leaves, inference),
         }
     }
 
@@ -111,17 +118,17 @@ impl Node {
         &self,
         out: &mut Vec<u8>,
         leaves: &mut [Leaf],
-        reading: Reading,
+        inference: TypeInference,
     ) -> Result<(), String> {
-        let (mut members, nested) = (Vec::new(), reading.nested());
+        let (mut members, nested) = (Vec::new(), inference.nested());
         match self.kind {
-            Kind::Leaf => return leaves[0].put(out, reading),
-            Kind::Wrapper => return self.children[0].put(out, leaves, nested),
-            Kind::Object => {
+            ParquetNodeKind::Leaf => return leaves[0].put(out, inference),
+            ParquetNodeKind::Wrapper => return self.children[0].put(out, leaves, nested),
+            ParquetNodeKind::Object => {
                 let names = self.children.iter().map(|child| child.name.clone());
                 members.extend(names.zip(self.values(leaves, nested)?));
             }
-            Kind::Map => self.children[0].each(leaves, |leaves| {
+            ParquetNodeKind::Map => self.children[0].for_each_item(leaves, |leaves| {
                 let [key, value] =
                     self.children[0].values(leaves, nested)?.try_into().expect("a pair");
                 let key = Value(&key);
@@ -133,27 +140,32 @@ impl Node {
         value::put_object(out, members)
     }
 
-    fn values(&self, leaves: &mut [Leaf], reading: Reading) -> Result<Vec<Vec<u8>>, String> {
+    fn values(
+        &self,
+        leaves: &mut [Leaf],
+        inference: TypeInference,
+    ) -> Result<Vec<Vec<u8>>, String> {
         let values = self.children.iter().map(|child| {
             let (mut value, first) = (Vec::new(), self.columns.start);
             let leaves = &mut leaves[child.columns.start - first..child.columns.end - first];
-            child.put(&mut value, leaves, reading).map(|()| value)
+            child.put(&mut value, leaves, inference).map(|()| value)
         });
         values.collect::<Vec<_>>().into_iter().collect()
     }
 
-    /// Goes on after a failure, to keep the leaves in step.
-    fn each(
+    /// Calls `item` for each repetition. It continues after an error, so that all leaf columns stay
+    /// at the same row.
+    fn for_each_item(
         &self,
         leaves: &mut [Leaf],
         mut item: impl FnMut(&mut [Leaf]) -> Result<(), String>,
     ) -> Result<(), String> {
-        if leaves[0].definition() < self.defined {
+        if leaves[0].definition() < self.definition_level {
             leaves.iter_mut().for_each(Leaf::skip);
             return Ok(());
         }
         let mut result = item(leaves);
-        while leaves[0].repetition() >= self.repeated {
+        while leaves[0].repetition() >= self.repetition_level {
             result = result.and(item(leaves));
         }
         result

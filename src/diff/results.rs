@@ -1,72 +1,81 @@
-//! The verdict on each key, counted. Merging tallies in any order gives the same one.
+//! Puts each key into a category, and counts the keys in each category. Partial results can be
+//! merged in any order, and the total is always the same.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use super::compare::{self, Gap};
+use super::compare::{self, ValueDifference};
 use super::fields::cells;
-use super::report::{Account, Category, Difference, EXAMPLES, Example, FieldCount, Report};
+use super::report::{
+    Category, Difference, EXAMPLES, Example, FieldCount, Report, SideRecordCounts,
+};
 use super::rules::Rules;
 use super::totals::Totals;
 use super::value::{self, Value};
 use crate::base::{Result, words};
 
-/// Objects that are used as maps have no end of paths. The first in the alphabet are kept.
-const MOST_PATHS: usize = 1000;
+/// The most field paths that are counted. An object that is used as a map can have any number of
+/// paths. The paths that come first in alphabetical order are kept.
+const MAX_PATHS: usize = 1000;
 const SHOWN_CHARACTERS: usize = 200;
 
-/// All of one key's records: on each side how many, and the fields of one.
-pub struct Key<'a> {
+/// The records of one key: for each side, the number of records and the fields of one record.
+pub struct KeyRecords<'a> {
     pub key: &'a [u8],
     pub records: [u64; 2],
     pub bodies: [&'a [u8]; 2],
 }
 
 #[derive(Default)]
-pub struct Tally {
-    pub accounts: [Account; 2],
+pub struct JoinResults {
+    pub record_counts: [SideRecordCounts; 2],
     pub totals: Totals,
     matched: u64,
-    /// With the examples that have the lowest keys.
+    /// For each category, the number of keys and some examples. The examples with the lowest keys
+    /// are kept.
     categories: BTreeMap<Category, (u64, BTreeMap<Vec<u8>, Example>)>,
     paths: BTreeMap<String, u64>,
 }
 
-impl Tally {
-    /// `lines` gets a line of JSON for a key that does not match.
+impl JoinResults {
+    /// Counts the key in its category. If the key does not match, a line of JSON is added to
+    /// `lines`.
     #[inline]
-    pub fn judge(
+    pub fn add_key(
         &mut self,
         rules: &Rules,
         names: &[String],
-        key: &Key,
+        key: &KeyRecords,
         lines: Option<&mut Vec<u8>>,
     ) {
-        let mut gaps = Vec::new();
+        let mut differences = Vec::new();
         let category = match key.records {
             [0, 0] => return,
             [1, 0] => Category::LeftOnly,
             [0, 1] => Category::RightOnly,
             [1, 1] => {
                 if key.bodies[0] != key.bodies[1] {
-                    gaps = compare::gaps(rules, names, key.bodies);
+                    differences = compare::differences(rules, names, key.bodies);
                 }
-                if gaps.is_empty() {
+                if differences.is_empty() {
                     self.matched += 1;
                     return;
                 }
-                let is_explained = gaps.iter().all(|(path, _)| rules.explanation(path).is_some());
+                let is_explained =
+                    differences.iter().all(|(path, _)| rules.explanation(path).is_some());
                 if is_explained { Category::Explained } else { Category::FieldDiff }
             }
             _ => Category::Duplicate,
         };
-        gaps.chunk_by(|a, b| a.0 == b.0).for_each(|alike| self.count_path(&alike[0].0, 1));
+        differences
+            .chunk_by(|a, b| a.0 == b.0)
+            .for_each(|same_path| self.count_path(&same_path[0].0, 1));
         let shown = || {
-            let names = rules.asked.key.iter().map(String::as_str);
+            let names = rules.options.key.iter().map(String::as_str);
             value::object(names.zip(value::frames(key.key).map(Value)))
         };
         if let Some(lines) = lines {
-            write_line(lines, category, &shown(), key, &gaps, names);
+            write_line(lines, category, &shown(), key, &differences, names);
         }
         let (count, examples) = self.categories.entry(category).or_default();
         *count += 1;
@@ -74,7 +83,7 @@ impl Tally {
             || examples.last_key_value().is_some_and(|(last, _)| key.key < &last[..])
         {
             let clipped = |json: String| words::clipped(&json, SHOWN_CHARACTERS);
-            let fields = gaps.into_iter().take(2 * EXAMPLES).map(|(field, values)| {
+            let fields = differences.into_iter().take(2 * EXAMPLES).map(|(field, values)| {
                 let [left, right] = values.map(|value| value.map(Value::json).map(clipped));
                 Difference { field, left, right }
             });
@@ -88,7 +97,7 @@ impl Tally {
     }
 
     pub fn merge(&mut self, other: Self) -> Result<()> {
-        (0..2).for_each(|side| self.accounts[side] += other.accounts[side]);
+        (0..2).for_each(|side| self.record_counts[side] += other.record_counts[side]);
         self.matched += other.matched;
         for (category, (count, examples)) in other.categories {
             let own = self.categories.entry(category).or_default();
@@ -104,17 +113,17 @@ impl Tally {
         let mut report = Report { groups: self.totals.report(rules)?, ..Report::default() };
         let (counts, count) =
             (&mut report.counts, |category| self.categories.get(&category).map_or(0, |it| it.0));
-        [counts.left_rows, counts.right_rows] = self.accounts.map(|account| account.read);
+        [counts.left_rows, counts.right_rows] = self.record_counts.map(|account| account.read);
         [counts.left_only, counts.right_only] =
             [Category::LeftOnly, Category::RightOnly].map(count);
         [counts.duplicate, counts.field_diff, counts.explained] =
             [Category::Duplicate, Category::FieldDiff, Category::Explained].map(count);
         counts.matched = self.matched + counts.explained;
-        report.accounts = self.accounts.into();
+        report.accounts = self.record_counts.into();
         report.examples = self.categories.into_values().flat_map(|it| it.1.into_values()).collect();
         report.fields = fields(rules, self.paths);
         (report.ignored, report.tolerances) =
-            (rules.asked.ignore.clone(), rules.asked.tolerance.clone());
+            (rules.options.ignore.clone(), rules.options.tolerance.clone());
         Ok(report)
     }
 
@@ -123,14 +132,15 @@ impl Tally {
             Some(count) => *count += keys,
             None => drop(self.paths.insert(path.to_owned(), keys)),
         }
-        keep_first(&mut self.paths, MOST_PATHS);
+        keep_first(&mut self.paths, MAX_PATHS);
     }
 }
 
-/// The most frequent first. An explained field is shown even if it never differed.
+/// Lists the fields that differ, the most frequent first. An explained field is listed even if it
+/// never differed.
 pub fn fields(rules: &Rules, mut paths: BTreeMap<String, u64>) -> Vec<FieldCount> {
-    for field in rules.asked.explain.keys() {
-        if paths.keys().all(|path| rules.inside(field, path).is_none()) {
+    for field in rules.options.explain.keys() {
+        if paths.keys().all(|path| rules.path_within(field, path).is_none()) {
             paths.insert(field.clone(), 0);
         }
     }
@@ -144,19 +154,20 @@ pub fn fields(rules: &Rules, mut paths: BTreeMap<String, u64>) -> Vec<FieldCount
     fields
 }
 
-fn keep_first<K: Ord, V>(map: &mut BTreeMap<K, V>, most: usize) {
-    while map.len() > most {
+fn keep_first<K: Ord, V>(map: &mut BTreeMap<K, V>, limit: usize) {
+    while map.len() > limit {
         map.pop_last();
     }
 }
 
-/// Written by hand, since a JSON library would round the numbers.
+/// Writes one line of the differences file. No JSON library is used, because it would round the
+/// numbers.
 fn write_line(
     out: &mut Vec<u8>,
     category: Category,
     shown: &str,
-    key: &Key,
-    gaps: &[Gap],
+    key: &KeyRecords,
+    differences: &[ValueDifference],
     names: &[String],
 ) {
     let record = |side: usize| {
@@ -165,7 +176,7 @@ fn write_line(
         members.sort_by_key(|(name, _)| *name);
         format!(r#""record":{}"#, value::object(members.into_iter()))
     };
-    let gap = |(path, values): &Gap| {
+    let difference_json = |(path, values): &ValueDifference| {
         let sides = ["left", "right"].iter().zip(values);
         let sides =
             sides.filter_map(|(side, value)| Some(format!(r#","{side}":{}"#, (*value)?.json())));
@@ -177,9 +188,12 @@ fn write_line(
         }
         (Category::LeftOnly, _) => record(0),
         (Category::RightOnly, _) => record(1),
-        _ => format!(r#""fields":[{}]"#, gaps.iter().map(gap).collect::<Vec<_>>().join(",")),
+        _ => format!(
+            r#""fields":[{}]"#,
+            differences.iter().map(difference_json).collect::<Vec<_>>().join(",")
+        ),
     };
     let category = words::name_of(category);
     writeln!(out, r#"{{"category":"{category}","key":{shown},{detail}}}"#)
-        .expect("memory takes any write");
+        .expect("writing to memory cannot fail");
 }
