@@ -1,4 +1,4 @@
-//! Where a cluster is, and how to be let in.
+//! A cluster's address, and the credentials for it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,7 +13,7 @@ use crate::base::{Problem, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Address {
-    /// Empty where `place` finds the JobManager.
+    /// This is empty if the JobManager is found through `place`.
     pub url: Template,
     pub place: Place,
     #[serde(with = "humantime_serde")]
@@ -26,7 +26,8 @@ pub struct Address {
     pub client_key: Option<PathBuf>,
 }
 
-/// Each person can have their own way in to one cluster.
+/// Credentials and headers are not compared, because each person can use different ones for the
+/// same cluster.
 impl PartialEq for Address {
     fn eq(&self, other: &Self) -> bool {
         let own = self.place.identity();
@@ -41,7 +42,8 @@ impl From<&str> for Address {
 }
 
 impl Address {
-    /// Fit to be recorded: with no credential that was written out, or came from a plain variable.
+    /// Returns a copy that is safe to record in the journal. It leaves out each credential that was
+    /// written literally or came from a plain `${VARIABLE}`.
     pub fn recordable(&self) -> Self {
         let mut copy = self.clone();
         copy.headers.retain(|name, value| value.has_secret() || !secrets::is_credential(name));
@@ -50,7 +52,8 @@ impl Address {
     }
 }
 
-/// Checks a REST address. The messages never repeat it, since it may hold a password.
+/// Checks a REST address. The error messages never quote the address, because it may contain a
+/// password.
 pub fn rest_url(text: &str) -> Result<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| {
@@ -63,11 +66,14 @@ pub fn rest_url(text: &str) -> Result<Url> {
     Ok(url)
 }
 
-/// A token that was read from a file often ends in a newline.
+/// Checks an HTTP header. The value is trimmed, because a token that was read from a file often
+/// ends in a newline.
 pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
-    let name = name.parse().map_err(|_| Problem::new(format!("`{name}` is no header's name")))?;
+    let name = name
+        .parse()
+        .map_err(|_| Problem::new(format!("`{name}` is not a valid HTTP header name")))?;
     let value = value.trim().parse();
-    Ok((name, value.map_err(|_| Problem::new("a header cannot hold a control character"))?))
+    Ok((name, value.map_err(|_| Problem::new("a header cannot contain a control character"))?))
 }
 
 impl Runbook {
@@ -88,8 +94,10 @@ impl Runbook {
             let parsed =
                 fill(&url).and_then(|text| rest_url(&text)).map_err(|p| self.at(scalar, p))?;
             if parsed.password().is_some() && !url.has_secret() {
-                let problem = Problem::new("this URL holds a password, which a run would record")
-                    .hint("write it as `${secret:VARIABLE}`");
+                let problem = Problem::new(
+                    "this URL contains a password, which would be recorded in the journal",
+                )
+                .hint("write the password as `${secret:VARIABLE}`");
                 return Err(self.at(scalar, problem));
             }
         }

@@ -1,4 +1,5 @@
-//! Where Kafka is, and how to be let in. Properties go by Java's names, or by librdkafka's.
+//! The addresses of the Kafka brokers, and the credentials for them. A property can have the name
+//! that the Java client uses, or the name that librdkafka uses.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use regex::Regex;
 use super::{RunValues, Runbook};
 use crate::base::{Problem, Result, Variables, words};
 
-/// It holds a password in the clear, so it has no `Debug` and is never recorded.
+/// This type contains a password in plain text, so it has no `Debug` and is never recorded.
 #[derive(Clone)]
 #[cfg_attr(not(feature = "kafka"), expect(dead_code))]
 pub struct Brokers {
@@ -50,7 +51,8 @@ impl Runbook {
 }
 
 impl Brokers {
-    /// Properties that only tune a client are ignored, so that a whole client file can be pasted.
+    /// Properties that only tune a client are ignored, so that the user can paste a complete client
+    /// configuration.
     pub fn new(
         servers: &str,
         mut properties: BTreeMap<String, String>,
@@ -77,10 +79,11 @@ impl Brokers {
             _ => !["ssl.", "sasl.", "security."].iter().any(|prefix| key.starts_with(prefix)),
         };
         if let Some((key, _)) = properties.iter().find(|(key, value)| !is_default(key, value)) {
-            return Err(Problem::new(format!("flinkup cannot honour this `{key}`")).hint(
-                "it takes PEM files, in `ssl.ca.location`, `ssl.certificate.location` and \
+            return Err(Problem::new(format!("flinkup does not support this setting of `{key}`"))
+                .hint(
+                    "for TLS, give PEM files in `ssl.ca.location`, `ssl.certificate.location` and \
                  `ssl.key.location`",
-            ));
+                ));
         }
         let login = match &*protocol {
             "PLAINTEXT" | "SSL" => None,
@@ -94,12 +97,12 @@ impl Brokers {
             .at(servers)
     }
 
-    /// The same way in, to these servers.
+    /// Keeps the TLS settings and the credentials, and replaces the servers.
     pub fn at(self, servers: &str) -> Result<Self> {
         let servers = servers.split(',').map(str::trim).filter(|server| !server.is_empty());
         let servers: Vec<_> = servers.map(server).collect::<Result<_>>()?;
         if servers.is_empty() {
-            return Err(Problem::new("this names no broker"));
+            return Err(Problem::new("the list of brokers is empty"));
         }
         Ok(Self { servers, ..self })
     }
@@ -124,13 +127,15 @@ fn jaas_option(config: &str, name: &str) -> Option<String> {
     Some(escape.replace_all(value, "$1").into_owned())
 }
 
-/// Kafka's own clients allow a listener's name in front.
+/// Parses `host:port`. As in Kafka's own clients, a prefix such as `SASL_SSL://` is allowed.
 fn server(text: &str) -> Result<(String, u16)> {
     let parsed = text.rsplit("://").next().and_then(|address| {
         let (host, port) = address.rsplit_once(':').filter(|(host, _)| !host.contains('@'))?;
         Some((host.trim_matches(['[', ']']).to_owned(), port.parse().ok()?))
     });
-    parsed.ok_or_else(|| Problem::new("a broker is written as `host:port`, with commas between"))
+    parsed.ok_or_else(|| {
+        Problem::new("brokers have to be written as `host:port`, separated by commas")
+    })
 }
 
 #[cfg(test)]
@@ -138,7 +143,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_java_client_s_properties_work_as_they_are() {
+    fn properties_of_a_java_client_work_unchanged() {
         let properties = [
             ("security.protocol", "sasl_ssl"),
             ("sasl.mechanism", "SCRAM-SHA-512"),

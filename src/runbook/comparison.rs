@@ -1,4 +1,5 @@
-//! Which two outputs are compared, and how. The command line and a rehearsal give the same values.
+//! Which two outputs are compared, and how. The values come from the command line or from the
+//! runbook's `rehearsal.diff`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,7 +15,7 @@ use crate::storage::Location;
 type Text = Option<Scalar<String>>;
 type Names = Option<Vec<Scalar<String>>>;
 
-/// Each key is the option of `flinkup diff` that has its name.
+/// Each key has the same meaning as the argument or option of `flinkup diff` with the same name.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Diff {
@@ -42,7 +43,7 @@ pub struct Diff {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Comparison {
-    /// Each an absolute path, or a URL.
+    /// The left and the right output. Each is an absolute path or a URL.
     pub sides: [String; 2],
     pub key: Vec<String>,
     pub ignore: Vec<String>,

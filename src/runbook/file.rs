@@ -15,81 +15,92 @@ use super::place::{KubernetesKeys, YarnKeys};
 use super::scalar::{Choice, Scalar};
 use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
 
-/// How flinkup upgrades one Flink job.
+/// A runbook describes how flinkup upgrades one Flink job.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(title = "flinkup runbook")]
-pub struct File {
-    /// The runbook's format: 1.
+pub struct RunbookKeys {
+    /// The version of the runbook format. It has to be 1.
     pub version: Scalar<NonZeroU32>,
-    /// Keys the journal and the lock. Default: the job's name.
+    /// The name under which flinkup keeps this job's journal and lock. Default: the value of `job`.
     pub name: Option<Scalar<String>>,
-    /// The running job's exact name.
+    /// The exact name of the running job.
     pub job: Option<Scalar<String>>,
-    /// In place of `job`: a regular expression that matches the whole name. Needs `name`.
+    /// A regular expression that has to match the job's entire name. Use it instead of `job`, and
+    /// also set `name`.
     pub job_pattern: Option<Scalar<Pattern>>,
-    /// Where the job runs.
+    /// The cluster on which the job runs.
     pub cluster: Option<Cluster>,
-    /// A Flink distribution, with which jars are read on this machine and not on the JobManager.
+    /// The folder of a Flink distribution on this machine. If it is set, flinkup builds a jar's job
+    /// graph on this machine instead of on the JobManager.
     pub flink_home: Option<Scalar<String>>,
     /// How long a jar's main() may take to reach execute(). Default: 3m.
     pub main_timeout: Option<Scalar<Duration>>,
     /// Where and how savepoints are taken.
-    pub savepoints: Option<Savepoints>,
-    /// What runs now: the way back. Optional once flinkup has started the running job.
+    pub savepoints: Option<SavepointKeys>,
+    /// The build that runs now, which a rollback starts again. It is optional once flinkup has
+    /// started the running job.
     pub from: Option<Build>,
-    /// What should run.
+    /// The build to upgrade to.
     pub to: Option<Build>,
-    /// Check id, or id/subject, and a reason. Turns that finding into a recorded warning.
+    /// The findings to accept. Each key is a check's id or `id/subject`, and its value is your
+    /// reason. An accepted finding is recorded as a warning.
     pub accept: Option<BTreeMap<String, Scalar<String>>>,
-    /// Each sink's guarantee, by the sink's name. Decides what a replay writes twice.
+    /// Each sink's delivery guarantee, by the sink's name. flinkup uses it to tell which output is
+    /// written twice when records are processed again.
     pub sinks: Option<BTreeMap<String, Scalar<SinkKind>>>,
-    /// What the new job has to show.
+    /// The conditions that the new job has to meet for the upgrade to succeed.
     pub validate: Option<Validate>,
-    /// What follows a failed validation. Default: rollback.
+    /// What flinkup does if the new job fails validation. Default: rollback.
     pub on_failure: Option<Scalar<OnFailure>>,
-    /// How the new job replaces the old one.
+    /// How the new job replaces the old job. Default: stop-restore.
     pub strategy: Option<Scalar<Strategy>>,
-    /// Commands to run at moments of a run.
+    /// Commands that flinkup runs at certain points of a run.
     pub hooks: Option<Hooks>,
-    /// Where runs, jars and the lock are kept: a folder, or s3://, gs:// or az://. Default: .flinkup beside the runbook.
+    /// Where flinkup keeps the journal, copies of the jars and the lock. This is a folder, or a URL
+    /// that starts with s3://, gs:// or az://. Default: the folder `.flinkup` next to the runbook.
     pub state: Option<Scalar<String>>,
-    /// How `strategy: blue-green` goes about it.
+    /// The settings for `strategy: blue-green`.
     pub blue_green: Option<BlueGreen>,
-    /// Has each upgrade tried first, beside the running job and cut off from its output.
+    /// If this is set, flinkup first tries the new build next to the running job, isolated from
+    /// that job's output, before each upgrade.
     pub rehearsal: Option<Rehearsal>,
-    /// The brokers of the job's topics, for the checks that ask them.
+    /// How to connect to the Kafka brokers of the job's topics. Some checks need this connection.
     pub kafka: Option<Kafka>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Kafka {
-    /// `host:port`, with commas between.
+    /// The brokers, as a comma-separated list of `host:port`.
     pub bootstrap_servers: Scalar<String>,
-    /// `security.protocol`, `sasl.*` and `ssl.*`, as a Kafka client takes them.
+    /// The Kafka client properties `security.protocol`, `sasl.*` and `ssl.*`.
     pub properties: Option<BTreeMap<String, Scalar<Template>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Cluster")]
 pub struct Cluster {
-    /// The JobManager's REST address. Beside `kubernetes`, it replaces the API server's proxy.
+    /// The JobManager's REST address. If `kubernetes` is also set, flinkup uses this address
+    /// instead of the API server's proxy.
     pub url: Option<Scalar<Template>>,
-    /// Sent with every request. A bearer token goes here, as `Authorization`.
+    /// HTTP headers to send with every request. For a bearer token, set `Authorization` here.
     pub headers: Option<BTreeMap<String, Scalar<Template>>>,
+    /// The user name and password for HTTP basic authentication.
     pub basic_auth: Option<BasicAuth>,
-    /// PEM certificates to trust, in place of the machine's own.
+    /// A file of PEM certificates to trust instead of those that this machine trusts.
     pub ca_file: Option<Scalar<String>>,
-    /// A PEM certificate chain, for a cluster that asks for one.
+    /// A file with a PEM certificate chain, for a cluster that requires a client certificate.
     pub client_cert: Option<Scalar<String>>,
-    /// Its PEM key, unencrypted. Default: the one in `client-cert`.
+    /// A file with the unencrypted PEM key of `client-cert`. Default: the key in the `client-cert`
+    /// file.
     pub client_key: Option<Scalar<String>>,
-    /// Finds the JobManager through YARN.
+    /// Set this instead of `url` to find the JobManager through YARN.
     pub yarn: Option<YarnKeys>,
-    /// The Flink Kubernetes Operator runs the job.
+    /// Set this if the Flink Kubernetes Operator runs the job.
     pub kubernetes: Option<KubernetesKeys>,
-    /// How long a cluster that is made for the job may take to come up. Default: 5m.
+    /// How long a cluster that is created for the job may take to start. Default: 5m.
     pub start_timeout: Option<Scalar<Duration>>,
 }
 
@@ -103,73 +114,87 @@ pub struct BasicAuth {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Savepoints {
-    /// A directory as the cluster sees it. Each run gets a subdirectory. Default: the cluster's.
+#[schemars(rename = "Savepoints")]
+pub struct SavepointKeys {
+    /// The directory for savepoints, as a path that the cluster can use. Each run gets its own
+    /// subdirectory. Default: the cluster's savepoint directory.
     pub dir: Option<Scalar<String>>,
-    /// Default: canonical, or native for a job on ForSt, which has no other.
+    /// The savepoint format. Default: canonical, or native for a job that uses ForSt, which
+    /// supports only native savepoints.
     pub format: Option<Scalar<SavepointFormat>>,
-    /// How long to wait for a savepoint. Default: a minute beyond the job's checkpoint timeout.
+    /// How long to wait for a savepoint. Default: the job's checkpoint timeout plus one minute.
     pub timeout: Option<Scalar<Duration>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "Build")]
 pub struct Build {
-    /// A path from the runbook's folder, or a URL: https or an object store. With `launch` or `kubernetes` it is optional, and feeds the checks.
+    /// The job's jar: a path, which may be relative to the runbook's folder, an https URL or a URL
+    /// in an object store. With `launch` or `kubernetes` the jar is optional, and flinkup reads it
+    /// for the checks.
     pub jar: Option<Scalar<Template>>,
-    /// The jar's SHA-256. Any other content is refused.
+    /// The jar's SHA-256 hash. flinkup refuses a jar with a different hash.
     pub sha256: Option<Scalar<String>>,
-    /// Default: the one in the jar's manifest.
+    /// The class whose main() builds the job. Default: the class that the jar's manifest names.
     pub entry_class: Option<Scalar<String>>,
-    /// The arguments of main(), exactly as typed.
+    /// The arguments of main(). They are passed exactly as typed.
     pub args: Option<Vec<Scalar<Template>>>,
     /// Flink options for this job.
     pub config: Option<BTreeMap<String, Scalar<Template>>>,
-    /// Default: the running job's, never the cluster's.
+    /// The job's parallelism. Default: the running job's parallelism. The cluster's default
+    /// parallelism is never used.
     pub parallelism: Option<Scalar<NonZeroU32>>,
-    /// Default: no-claim. `claim` gives up the way back, so `accept` has to name rollback-ready.
+    /// Flink's claim mode for the savepoint. With `claim`, the new job may delete the savepoint
+    /// that a rollback needs, so `accept` has to list `rollback-ready`. Default: no-claim.
     pub claim_mode: Option<Scalar<ClaimMode>>,
-    /// Only in `to`: moves the job to this cluster, which may run a later Flink.
+    /// Moves the job to this cluster, which may run a newer Flink version. This key is allowed only
+    /// in `to`.
     pub cluster: Option<Cluster>,
-    /// Uids or ids of operators that this build lacks, and whose state is abandoned on purpose.
+    /// The uids or ids of operators that this build does not have, and whose state you want to
+    /// drop.
     pub drop_state: Option<Vec<Scalar<String>>>,
-    /// Application mode: the program that starts the job's cluster, and its arguments.
+    /// For application mode: the program that starts the job's cluster, followed by its arguments.
     pub launch: Option<Vec<Scalar<Template>>>,
-    /// Where a cluster is made for the job: this build's Flink. Default: the runbook's `flink-home`.
+    /// The Flink distribution for this build, if a cluster is created for the job. Default: the
+    /// runbook's top-level `flink-home`.
     pub flink_home: Option<Scalar<String>>,
-    /// Kubernetes: `spec.image`.
+    /// For the Kubernetes operator: the value of `spec.image`.
     pub image: Option<Scalar<String>>,
-    /// Kubernetes: `spec.job.jarURI`.
+    /// For the Kubernetes operator: the value of `spec.job.jarURI`.
     pub jar_uri: Option<Scalar<String>>,
-    /// Kubernetes: `spec.flinkVersion`, like `v1_20`.
+    /// For the Kubernetes operator: the value of `spec.flinkVersion`, such as `v1_20`.
     pub flink_version: Option<Scalar<String>>,
-    /// Kubernetes: a merge patch, with the one key `spec`.
+    /// For the Kubernetes operator: a merge patch for the resource. Its only top-level key has to
+    /// be `spec`.
     pub patch: Option<Map<String, Value>>,
-    /// Kubernetes: a YAML file with the whole resource, of which `spec` is used.
+    /// For the Kubernetes operator: a YAML file with the complete resource. flinkup uses only its
+    /// `spec`.
     pub manifest: Option<Scalar<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Hooks {
-    /// A failure refuses the upgrade.
-    pub before_stop: Option<Vec<Command>>,
-    /// Once the new job's tasks run. A failure fails validation.
-    pub after_start: Option<Vec<Command>>,
-    /// A failure only warns.
-    pub on_success: Option<Vec<Command>>,
-    /// A failure only warns.
-    pub on_rollback: Option<Vec<Command>>,
+    /// Commands to run before the old job is stopped. If one fails, flinkup refuses the upgrade.
+    pub before_stop: Option<Vec<CommandKeys>>,
+    /// Commands to run once all tasks of the new job are running. If one fails, validation fails.
+    pub after_start: Option<Vec<CommandKeys>>,
+    /// Commands to run after a run has succeeded. A failure causes only a warning.
+    pub on_success: Option<Vec<CommandKeys>>,
+    /// Commands to run after a rollback. A failure causes only a warning.
+    pub on_rollback: Option<Vec<CommandKeys>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Command {
-    /// Shown in the findings.
+#[schemars(rename = "Command")]
+pub struct CommandKeys {
+    /// The name under which the command appears in the findings.
     pub name: Scalar<String>,
-    /// The program and its arguments. No shell reads them.
+    /// The program, followed by its arguments. They are passed directly, without a shell.
     pub run: Vec<Scalar<Template>>,
-    /// Default: 5m.
+    /// How long the command may run before it is killed. Default: 5m.
     pub timeout: Option<Scalar<Duration>>,
 }
 

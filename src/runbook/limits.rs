@@ -1,4 +1,4 @@
-//! `validate`: what a job that has been started has to show.
+//! The runbook's `validate` section: the conditions that a job has to meet after it has started.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Runbook;
-use super::file::Command;
+use super::file::CommandKeys;
 use super::scalar::{Kind, Scalar};
 use crate::base::{Problem, Result, words};
 
@@ -17,54 +17,63 @@ use crate::base::{Problem, Result, words};
 pub struct Validate {
     /// How many checkpoints the new job has to complete. Default: 1.
     pub checkpoints: Option<Scalar<NonZeroU32>>,
-    /// How long it has to stay healthy. Default: 30s.
+    /// How long the new job has to stay healthy. Default: 30s.
     pub observe: Option<Scalar<Duration>>,
-    /// Default: 0. A restart after a lost TaskManager or JobManager does not count.
+    /// How many times the new job may restart. A restart after the loss of a TaskManager or
+    /// JobManager does not count. Default: 0.
     pub max_restarts: Option<Scalar<u32>>,
-    /// Default: scaled to the state's size and the time that the savepoint took.
+    /// The time limit for validation. Commands have their own limits. By default, flinkup
+    /// calculates it from `observe`, the state's size and the time that the savepoint took.
     pub timeout: Option<Scalar<Duration>>,
-    /// Records that Kafka sources may be behind by. Above it, their lag has to fall.
+    /// How many records the Kafka sources may be behind. A higher lag passes only if it is falling.
     pub max_lag: Option<Scalar<u64>>,
-    /// How far the watermark at the sinks may be behind the clock.
+    /// How far the watermark at the sinks may be behind the current time.
     pub max_watermark_lag: Option<Scalar<Duration>>,
-    /// How long that watermark may stand still.
+    /// How long the watermark at the sinks may stay unchanged.
     pub max_watermark_stall: Option<Scalar<Duration>>,
-    /// How long the sinks may go without a record.
+    /// The longest time in which the sinks may receive no record.
     pub max_output_age: Option<Scalar<Duration>>,
-    /// By an operator's uid or a state's name: how large it may be in the new job's checkpoint.
+    /// Limits on the size of state in the new job's checkpoint. Each key is an operator's uid or a
+    /// state's name.
     pub state_sizes: Option<BTreeMap<String, Sizes>>,
-    /// Limits on the new job, each a figure or a multiple of the old job's, like `1.5x`.
+    /// Limits on the new job's performance. Each limit is an absolute value, or a multiple of the
+    /// old job's value, such as `1.5x`.
     pub performance: Option<Performance>,
-    /// Business checks of the new build. Exit status 0 passes.
-    pub commands: Option<Vec<Command>>,
+    /// Your own commands that check the new build's results. A command passes if it exits with
+    /// status 0.
+    pub commands: Option<Vec<CommandKeys>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sizes {
-    /// A size like `1GiB`, or a multiple of the old one like `0.9x`.
+    /// The smallest allowed size. This is a size such as `1GiB`, or a multiple of the old job's
+    /// size, such as `0.9x`.
     min: Option<Scalar<String>>,
+    /// The largest allowed size, written in the same way as `min`.
     max: Option<Scalar<String>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Performance {
-    /// Records a second that the sources emit.
+    /// The minimum number of records per second that the sources have to emit.
     min_throughput: Option<Scalar<String>>,
-    /// How far the watermark at the sinks is behind the clock.
+    /// How far the watermark at the sinks may be behind the current time.
     max_latency: Option<Scalar<String>>,
-    /// Records that the sources are behind by.
+    /// How many records the sources may be behind.
     max_backlog: Option<Scalar<String>>,
-    /// The busiest task's share of the time, like `80%`.
+    /// The largest share of its time that the busiest task may be busy, such as `80%`.
     max_busy: Option<Scalar<String>>,
-    /// The load of the busiest TaskManager.
+    /// The highest allowed CPU load of the busiest TaskManager, such as `80%`.
     max_cpu: Option<Scalar<String>>,
+    /// The largest allowed size of the last checkpoint, such as `1GiB`.
     max_state_size: Option<Scalar<String>>,
+    /// The longest allowed median duration of a checkpoint, such as `30s`.
     max_checkpoint_time: Option<Scalar<String>>,
 }
 
-/// What a started job has to show.
+/// The conditions that a job has to meet after it has started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Limits {
     pub checkpoints: u32,
@@ -73,7 +82,7 @@ pub struct Limits {
     pub max_restarts: u32,
     #[serde(with = "humantime_serde")]
     pub timeout: Option<Duration>,
-    /// In records.
+    /// A number of records.
     pub max_lag: Option<u64>,
     #[serde(with = "humantime_serde")]
     pub max_watermark_lag: Option<Duration>,
@@ -81,7 +90,7 @@ pub struct Limits {
     pub max_watermark_stall: Option<Duration>,
     #[serde(with = "humantime_serde")]
     pub max_output_age: Option<Duration>,
-    /// The least and the most.
+    /// The minimum and the maximum, by an operator's uid or a state's name.
     pub state_sizes: BTreeMap<String, [Option<Limit>; 2]>,
     pub performance: BTreeMap<Measure, Limit>,
 }
@@ -120,9 +129,9 @@ pub enum Measure {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Limit {
-    /// In the measure's unit.
+    /// An absolute value, in the unit of the measure.
     Figure(f64),
-    /// Of the old job's figure.
+    /// A multiple of the old job's value.
     Times(f64),
 }
 
@@ -240,10 +249,14 @@ impl Runbook {
         figure.filter(|figure| figure.is_finite() && *figure >= 0.0).map(kind).map(Some).ok_or_else(
             || {
                 let hint = format!(
-                    "write `{}`, or a multiple of the old job's figure: `1.5x`",
+                    "write a value such as `{}`, or a multiple of the old job's value \
+                     such as `1.5x`",
                     unit.example()
                 );
-                self.at(scalar, Problem::new(format!("`{text}` is not such a limit")).hint(hint))
+                self.at(
+                    scalar,
+                    Problem::new(format!("`{text}` is not a valid limit for this key")).hint(hint),
+                )
             },
         )
     }

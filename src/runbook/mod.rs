@@ -1,7 +1,7 @@
-//! YAML in, validated plain values out.
+//! Reads a runbook's YAML into validated values.
 //!
-//! The keys are checked when the runbook is loaded. Each value is read when a command asks for it,
-//! so that a variable which only `to` needs cannot stand in the way of a rollback.
+//! The keys are checked when the runbook is loaded, but each value is read only when a command asks
+//! for it. That way, an unset variable that only `to` uses cannot prevent a rollback.
 
 mod address;
 mod beside;
@@ -31,7 +31,7 @@ pub use self::beside::{Colour, Promote, RehearsalSpec, Switchover};
 pub use self::brokers::Brokers;
 pub use self::comparison::{Comparison, FileFormat};
 pub use self::edit::Edit;
-use self::file::File;
+use self::file::RunbookKeys;
 pub use self::limits::{Limit, Limits, Measure, Unit};
 pub use self::place::{Kubernetes, Place, ResourceKind, Yarn};
 use self::scalar::{Kind, Scalar};
@@ -46,16 +46,16 @@ pub const MAIN_TIMEOUT: Duration = Duration::from_secs(180);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Runbook {
-    /// As the user typed it.
+    /// The path as the user typed it.
     path: PathBuf,
     folder: PathBuf,
-    file: File,
+    file: RunbookKeys,
     variables: Rc<Variables>,
 }
 
 /// The runbook's JSON Schema.
 pub fn schema() -> String {
-    format!("{:#}\n", schemars::schema_for!(File).as_value())
+    format!("{:#}\n", schemars::schema_for!(RunbookKeys).as_value())
 }
 
 impl Runbook {
@@ -64,7 +64,8 @@ impl Runbook {
     }
 
     fn parse(path: &Path, text: &str, variables: Rc<Variables>) -> Result<Self> {
-        // Even a secret in a key that this command ignores can come back in the job's errors.
+        // Every secret is masked, even one in a key that this command ignores, because it can still
+        // appear in the job's errors.
         for rest in text.split("${secret:").skip(1) {
             variables.secret(rest.split('}').next().unwrap_or_default());
         }
@@ -73,7 +74,7 @@ impl Runbook {
         folder.pop();
         let runbook = Self { path: path.to_owned(), folder, file, variables };
         if runbook.read(&runbook.file.version)?.get() != 1 {
-            let problem = Problem::new("this flinkup reads only `version: 1`");
+            let problem = Problem::new("this flinkup supports only `version: 1`");
             return Err(runbook.at(&runbook.file.version, problem));
         }
         Ok(runbook)
@@ -83,7 +84,7 @@ impl Runbook {
         &self.path
     }
 
-    /// Where its relative paths start.
+    /// The folder from which the runbook's relative paths are resolved.
     pub fn folder(&self) -> &Path {
         &self.folder
     }
@@ -92,7 +93,9 @@ impl Runbook {
         match self.file.name.as_ref().or(self.file.job.as_ref()) {
             Some(name) => self.read(name),
             None => Err(self.whole(match self.selector() {
-                Ok(_) => Problem::new("`job-pattern` needs `name`, which keys the journal"),
+                Ok(_) => Problem::new(
+                    "`job-pattern` also needs the key `name`, which identifies the job's journal",
+                ),
                 Err(problem) => return Err(problem),
             })),
         }
@@ -133,8 +136,9 @@ impl Runbook {
                 Ok(Location::parse(&self.read(scalar)?))
             }
             Some(_) => {
-                let problem =
-                    Problem::new("`state` is a folder, or starts with s3://, gs:// or az://");
+                let problem = Problem::new(
+                    "`state` has to be a folder, or a URL that starts with s3://, gs:// or az://",
+                );
                 Err(self.at(scalar, problem))
             }
         }
@@ -195,7 +199,7 @@ impl Runbook {
         Ok(commands)
     }
 
-    fn command(&self, keys: &file::Command, when: Hook) -> Result<Command> {
+    fn command(&self, keys: &file::CommandKeys, when: Hook) -> Result<Command> {
         let Some((program, args)) = keys.run.split_first() else {
             return Err(self.at(&keys.name, Problem::new("this command's `run` is empty")));
         };
@@ -219,7 +223,9 @@ impl Runbook {
             return Err(Problem::new("this has to be a local path, and not a URL"));
         }
         if path.starts_with("~/") {
-            return Err(Problem::new("only a shell expands `~`").hint("write `${HOME}`"));
+            return Err(
+                Problem::new("`~` is not expanded in a runbook").hint("write `${HOME}` instead")
+            );
         }
         Ok(self.folder.join(path))
     }
@@ -247,10 +253,12 @@ impl Runbook {
         map.iter().flatten().map(|(key, scalar)| Ok((key.clone(), self.read(scalar)?))).collect()
     }
 
+    /// Adds the file name, and the line and column of `scalar`, to a problem.
     fn at<T>(&self, scalar: &Scalar<T>, problem: Problem) -> Problem {
         locate(problem, &self.path, Some(scalar.location()))
     }
 
+    /// Adds only the file name to a problem that has no single line.
     fn whole(&self, problem: Problem) -> Problem {
         locate(problem, &self.path, None)
     }
@@ -263,7 +271,10 @@ fn read_text(path: &Path) -> Result<String> {
         .map_err(Problem::io("read", path))?;
     let refuse = |message: String| locate(Problem::new(message), path, None);
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(refuse(format!("this file can have at most {}", words::size(MAX_BYTES))));
+        return Err(refuse(format!(
+            "this file is larger than the limit of {}",
+            words::size(MAX_BYTES)
+        )));
     }
     String::from_utf8(bytes)
         .map_err(|_| refuse("this is not UTF-8 text".into()).hint("save it as UTF-8"))

@@ -1,4 +1,5 @@
-//! What runs a job's cluster: `cluster.yarn`, `cluster.kubernetes`, or a `launch` command.
+//! How a job's cluster is run: as a session cluster, by YARN (`cluster.yarn`), by the Kubernetes
+//! operator (`cluster.kubernetes`), or by a `launch` command.
 
 use std::fmt::{self, Display};
 
@@ -12,44 +13,47 @@ use crate::base::{Problem, Result};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct YarnKeys {
-    /// Its web address. With several, put commas between.
+    /// The web address of the ResourceManager. Separate several addresses with commas.
     resource_manager: Scalar<String>,
-    /// The application's id, name or tag.
+    /// The id, the name or a tag of the YARN application.
     application: Scalar<String>,
-    /// Default: session.
-    mode: Option<Scalar<Mode>>,
-    /// Whether the JobManager speaks TLS. Default: false.
+    /// Whether the YARN application is a session cluster or runs in application mode. Default:
+    /// session.
+    mode: Option<Scalar<YarnMode>>,
+    /// Whether the JobManager uses HTTPS. Default: false.
     https: Option<Scalar<bool>>,
-    /// Prints the `Authorization` header for one request to the ResourceManager.
+    /// A program, followed by its arguments, that prints the value of the `Authorization` header
+    /// for one request to the ResourceManager.
     auth_command: Option<Vec<Scalar<Template>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct KubernetesKeys {
-    /// `flinkdeployment/NAME`, `flinksessionjob/NAME` or `flinkbluegreendeployment/NAME`.
+    /// The job's resource: `flinkdeployment/NAME`, `flinksessionjob/NAME` or
+    /// `flinkbluegreendeployment/NAME`.
     resource: Scalar<String>,
-    /// Default: the context's.
+    /// The resource's namespace. Default: the namespace of the kubeconfig context.
     namespace: Option<Scalar<String>>,
-    /// Default: the kubeconfig's current one.
+    /// The kubeconfig context to use. Default: the current context.
     context: Option<Scalar<String>>,
 }
 
 #[derive(Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "kebab-case")]
-enum Mode {
+enum YarnMode {
     Session,
     Application,
 }
 
-impl Choice for Mode {}
+impl Choice for YarnMode {}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Place {
     #[default]
     Session,
-    /// Each build's own command starts a cluster at the address.
+    /// Each build's `launch` command starts a cluster at the address.
     Launched,
     Yarn(Yarn),
     Kubernetes(Kubernetes),
@@ -61,7 +65,7 @@ pub struct Yarn {
     pub application: String,
     pub is_session: bool,
     pub has_tls: bool,
-    /// Each person has their own, and it may hold a password.
+    /// This is not recorded, because it differs from person to person and may contain a password.
     #[serde(skip)]
     pub auth_command: Vec<Template>,
 }
@@ -83,7 +87,7 @@ pub enum ResourceKind {
 }
 
 impl ResourceKind {
-    /// As kubectl takes it.
+    /// The name of the kind, as kubectl accepts it.
     pub fn singular(self) -> &'static str {
         match self {
             Self::Deployment => "flinkdeployment",
@@ -111,7 +115,8 @@ impl Display for Kubernetes {
 }
 
 impl Place {
-    /// What tells one cluster from another, where no URL does. A context's name is one machine's own.
+    /// Identifies a cluster that is not identified by its URL. The kubeconfig context is left out,
+    /// because its name can differ between machines.
     pub(super) fn identity(&self) -> Option<String> {
         match self {
             Self::Session | Self::Launched => None,
@@ -120,7 +125,7 @@ impl Place {
         }
     }
 
-    /// Whether a job starts from a jar that is uploaded to it.
+    /// Whether a job is started by uploading its jar to the cluster.
     pub fn takes_jars(&self) -> bool {
         matches!(self, Self::Session | Self::Yarn(Yarn { is_session: true, .. }))
     }
@@ -128,23 +133,27 @@ impl Place {
 
 impl Runbook {
     pub(super) fn place(&self, keys: &file::Cluster, is_launched: bool) -> Result<Place> {
-        let clash = |other| Problem::new(format!("this does not go together with `{other}`"));
+        let clash = |other| Problem::new(format!("this cannot be used together with `{other}`"));
         match (&keys.yarn, &keys.kubernetes) {
             (Some(yarn), Some(_)) => Err(self.at(&yarn.application, clash("kubernetes"))),
             (Some(yarn), _) if keys.url.is_some() => Err(self.at(&yarn.application, clash("url"))),
             (Some(yarn), _) if is_launched => Err(self.at(&yarn.application, clash("launch"))),
-            (_, Some(own)) if is_launched => Err(self.at(&own.resource, clash("launch"))),
+            (_, Some(kubernetes)) if is_launched => {
+                Err(self.at(&kubernetes.resource, clash("launch")))
+            }
             (Some(yarn), _) => self.yarn(yarn).map(Place::Yarn),
-            (_, Some(own)) => self.kubernetes(own, keys.url.is_some()).map(Place::Kubernetes),
+            (_, Some(kubernetes)) => {
+                self.kubernetes(kubernetes, keys.url.is_some()).map(Place::Kubernetes)
+            }
             _ => Ok(if is_launched { Place::Launched } else { Place::Session }),
         }
     }
 
     fn yarn(&self, keys: &YarnKeys) -> Result<Yarn> {
         let checked = |text: &str| match rest_url(text.trim())? {
-            url if url.password().is_some() => {
-                Err(Problem::new("put credentials in `auth-command`"))
-            }
+            url if url.password().is_some() => Err(Problem::new(
+                "this URL cannot contain a password, so use `auth-command` for credentials",
+            )),
             url => Ok(url.to_string()),
         };
         let managers: Result<Vec<_>> =
@@ -153,7 +162,7 @@ impl Runbook {
             resource_managers: managers
                 .map_err(|it| self.at(&keys.resource_manager, Problem::new(it.message)))?,
             application: self.read(&keys.application)?,
-            is_session: self.optional(&keys.mode)? != Some(Mode::Application),
+            is_session: self.optional(&keys.mode)? != Some(YarnMode::Application),
             has_tls: self.optional(&keys.https)?.unwrap_or_default(),
             auth_command: self.listed(&keys.auth_command)?,
         })
@@ -165,22 +174,33 @@ impl Runbook {
             .trim()
             .split_once('/')
             .and_then(|(kind, name)| Some((ResourceKind::parse(kind)?, name)));
-        let Some((kind, name)) = parts.filter(|(_, name)| is_name(name)) else {
-            let hint = "write `flinkdeployment/NAME`, `flinksessionjob/NAME` or `flinkbluegreendeployment/NAME`";
+        let Some((kind, name)) = parts.filter(|(_, name)| is_kubernetes_name(name)) else {
+            let hint = "write `flinkdeployment/NAME`, `flinksessionjob/NAME` or \
+                        `flinkbluegreendeployment/NAME`";
             return Err(self.at(
                 &keys.resource,
-                Problem::new(format!("`{text}` is no such resource")).hint(hint),
+                Problem::new(format!(
+                    "`{text}` does not name a resource of the Flink Kubernetes Operator"
+                ))
+                .hint(hint),
             ));
         };
         if kind == ResourceKind::BlueGreen && has_url {
-            return Err(self
-                .at(&keys.resource, Problem::new("one `url` cannot reach both of its clusters")));
+            return Err(self.at(
+                &keys.resource,
+                Problem::new(
+                    "`url` cannot be used with a FlinkBlueGreenDeployment, \
+                     because it has two clusters",
+                ),
+            ));
         }
         let namespace = self.optional(&keys.namespace)?;
-        if let Some(scalar) =
-            keys.namespace.as_ref().filter(|_| !namespace.as_deref().is_some_and(is_name))
+        if let Some(scalar) = keys
+            .namespace
+            .as_ref()
+            .filter(|_| !namespace.as_deref().is_some_and(is_kubernetes_name))
         {
-            return Err(self.at(scalar, Problem::new("this is not the name of a namespace")));
+            return Err(self.at(scalar, Problem::new("this is not a valid namespace name")));
         }
         Ok(Kubernetes {
             kind,
@@ -191,7 +211,7 @@ impl Runbook {
     }
 }
 
-fn is_name(text: &str) -> bool {
+fn is_kubernetes_name(text: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     text.starts_with(is_plain) && text.chars().all(|c| is_plain(c) || "-.".contains(c))
 }

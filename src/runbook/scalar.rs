@@ -1,7 +1,8 @@
-//! A value as it was typed.
+//! A single value of the runbook, kept as the text that the user typed.
 //!
-//! YAML's own types are never used: they would turn `1.10` into `1.1`, and could not hold
-//! `${PARALLELISM}`. Each scalar is read as text, and gets its type once its variables are expanded.
+//! YAML's own types are never used, because they would turn `1.10` into `1.1`, and a number could
+//! not be written as `${PARALLELISM}`. Each scalar is read as text, and is converted to its type
+//! after its variables are expanded.
 
 use std::borrow::Cow;
 use std::marker::PhantomData;
@@ -18,7 +19,7 @@ use super::Template;
 use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
 use crate::base::{Problem, Result, Variables, words};
 
-const LONGEST_WAIT: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_DURATION: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// Text that will be read as a `T`.
 pub struct Scalar<T> {
@@ -64,8 +65,8 @@ pub trait Kind: Sized {
 
     fn from_template(template: Template) -> Result<Self> {
         Self::from_text(template.as_text().ok_or_else(|| {
-            Problem::new("`${secret:...}` and `${run:...}` cannot stand here")
-                .hint("they belong in arguments and in config values")
+            Problem::new("`${secret:...}` and `${run:...}` are not allowed in this key")
+                .hint("they can be used in arguments and in `config` values")
         })?)
     }
 
@@ -96,7 +97,7 @@ impl Kind for String {
 impl Kind for Pattern {
     fn from_text(text: &str) -> Result<Self> {
         String::from_text(text)?.try_into().map_err(|error: regex::Error| {
-            // The lines before the last draw the pattern.
+            // Only the last line has the cause. The earlier lines show the pattern.
             let text = error.to_string();
             let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
             Problem::new(format!("this is not a regular expression: {cause}"))
@@ -115,7 +116,7 @@ impl Kind for bool {
 
 impl Kind for u32 {
     fn from_text(text: &str) -> Result<Self> {
-        whole(text)
+        parse_integer(text)
     }
 
     fn schema() -> Schema {
@@ -125,7 +126,7 @@ impl Kind for u32 {
 
 impl Kind for u64 {
     fn from_text(text: &str) -> Result<Self> {
-        whole(text)
+        parse_integer(text)
     }
 
     fn schema() -> Schema {
@@ -133,7 +134,7 @@ impl Kind for u64 {
     }
 }
 
-fn whole<T: std::str::FromStr>(text: &str) -> Result<T> {
+fn parse_integer<T: std::str::FromStr>(text: &str) -> Result<T> {
     text.trim().parse().map_err(|_| Problem::new(format!("`{text}` is not a whole number")))
 }
 
@@ -153,9 +154,9 @@ impl Kind for Duration {
             Problem::new(format!("`{text}` is not a duration"))
                 .hint("write a number and a unit: `500ms`, `30s`, `10 min`, `2h`")
         })?;
-        if duration > LONGEST_WAIT {
+        if duration > MAX_DURATION {
             return Err(Problem::new(format!("`{text}` is longer than the limit of 30 days"))
-                .hint("`m` is minutes, and `M` is months"));
+                .hint("`m` means minutes, and `M` means months"));
         }
         Ok(duration)
     }
@@ -165,7 +166,7 @@ impl Kind for Duration {
     }
 }
 
-/// An enum whose variants are typed by name.
+/// An enum whose variants are written by name in the runbook.
 pub trait Choice: DeserializeOwned + JsonSchema {
     fn names() -> Vec<String> {
         let names = schemars::schema_for!(Self).get("enum").cloned().unwrap_or(Value::Null);

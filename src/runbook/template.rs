@@ -1,7 +1,7 @@
-//! `${...}` in a value.
+//! Expands `${...}` in a runbook's values.
 //!
-//! Variables expand when the runbook is read. Secrets and run values stay as holes until the text
-//! is used, so a template can be recorded and shown as it is.
+//! Plain variables are expanded when the runbook is read. Secrets and run values stay as
+//! placeholders until the text is used, so a template is safe to record and to show.
 
 use std::fmt::{self, Display};
 
@@ -11,12 +11,12 @@ use super::{ClaimMode, Colour};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Stored", into = "Stored")]
-pub struct Template(Vec<Part>);
+#[serde(from = "StoredTemplate", into = "StoredTemplate")]
+pub struct Template(Vec<TemplatePart>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
-enum Part {
+enum TemplatePart {
     Text(String),
     Secret { secret: String },
     Run { run: RunValue },
@@ -33,20 +33,20 @@ enum RunValue {
     ClaimMode,
 }
 
-/// What `${run:...}` stands for. A value that does not exist yet is empty.
+/// The values of `${run:...}`. A value that does not exist yet expands to empty text.
 #[derive(Clone, Copy, Default)]
 pub struct RunValues<'a> {
     pub id: Option<&'a RunId>,
     pub job: Option<&'a JobId>,
     pub savepoint: Option<&'a str>,
     pub colour: Colour,
-    /// Only a launch has this, and the claim mode.
+    /// `jar` and `claim_mode` are set only for a `launch` command.
     pub jar: Option<&'a str>,
     pub claim_mode: ClaimMode,
 }
 
 impl<'a> RunValues<'a> {
-    /// A build's own colour is filled in where it is started.
+    /// The colour is left at its default. It is set later, when the build is started.
     pub fn new(id: &'a RunId, job: &'a JobId, savepoint: Option<&'a str>) -> Self {
         Self { id: Some(id), job: Some(job), savepoint, ..Self::default() }
     }
@@ -67,8 +67,8 @@ impl Template {
             })?;
             template.push_text(before);
             match resolve(reference, variables)? {
-                Part::Text(text) => template.push_text(&text),
-                hole => template.0.push(hole),
+                TemplatePart::Text(text) => template.push_text(&text),
+                placeholder => template.0.push(placeholder),
             }
             rest = after;
         }
@@ -78,17 +78,17 @@ impl Template {
 
     fn push_text(&mut self, text: &str) {
         match self.0.last_mut() {
-            Some(Part::Text(last)) => last.push_str(text),
+            Some(TemplatePart::Text(last)) => last.push_str(text),
             _ if text.is_empty() => {}
-            _ => self.0.push(Part::Text(text.to_owned())),
+            _ => self.0.push(TemplatePart::Text(text.to_owned())),
         }
     }
 
-    /// The text, if it has no holes.
+    /// Returns the text, if it has no placeholders.
     pub fn as_text(&self) -> Option<&str> {
         match &self.0[..] {
             [] => Some(""),
-            [Part::Text(text)] => Some(text),
+            [TemplatePart::Text(text)] => Some(text),
             _ => None,
         }
     }
@@ -99,26 +99,33 @@ impl Template {
 
     pub fn secret_names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|part| match part {
-            Part::Secret { secret } => Some(secret.as_str()),
+            TemplatePart::Secret { secret } => Some(secret.as_str()),
             _ => None,
         })
     }
 
-    /// The text as the job or the command gets it. It may hold secrets: never show or record it.
+    /// Returns the text that the job or the command receives. It may contain secrets, so never show
+    /// or record it.
     pub fn fill(&self, variables: &Variables, values: RunValues) -> Result<String> {
         let text = |value: Option<&dyn Display>| value.map(ToString::to_string).unwrap_or_default();
         (self.0.iter())
             .map(|part| match part {
-                Part::Text(text) => Ok(text.clone()),
-                Part::Secret { secret } => secret_value(secret, variables).map(str::to_owned),
-                Part::Run { run: RunValue::Id } => Ok(text(values.id.map(|id| id as _))),
-                Part::Run { run: RunValue::JobId } => Ok(text(values.job.map(|job| job as _))),
-                Part::Run { run: RunValue::Colour } => Ok(words::name_of(values.colour)),
-                Part::Run { run: RunValue::Jar } => Ok(values.jar.unwrap_or_default().to_owned()),
-                Part::Run { run: RunValue::ClaimMode } => {
+                TemplatePart::Text(text) => Ok(text.clone()),
+                TemplatePart::Secret { secret } => {
+                    secret_value(secret, variables).map(str::to_owned)
+                }
+                TemplatePart::Run { run: RunValue::Id } => Ok(text(values.id.map(|id| id as _))),
+                TemplatePart::Run { run: RunValue::JobId } => {
+                    Ok(text(values.job.map(|job| job as _)))
+                }
+                TemplatePart::Run { run: RunValue::Colour } => Ok(words::name_of(values.colour)),
+                TemplatePart::Run { run: RunValue::Jar } => {
+                    Ok(values.jar.unwrap_or_default().to_owned())
+                }
+                TemplatePart::Run { run: RunValue::ClaimMode } => {
                     Ok(values.claim_mode.in_flink().to_owned())
                 }
-                Part::Run { run: RunValue::Savepoint } => {
+                TemplatePart::Run { run: RunValue::Savepoint } => {
                     Ok(values.savepoint.unwrap_or_default().to_owned())
                 }
             })
@@ -126,36 +133,37 @@ impl Template {
     }
 }
 
-fn resolve(reference: &str, variables: &Variables) -> Result<Part> {
+fn resolve(reference: &str, variables: &Variables) -> Result<TemplatePart> {
     if let Some((name, default)) = reference.split_once(":-") {
         if name.starts_with("secret:") {
             return Err(Problem::new("a secret cannot have a default"));
         }
         if default.contains("${") {
-            return Err(Problem::new("a default cannot hold another `${...}`"));
+            return Err(Problem::new("a default cannot contain another `${...}`"));
         }
         // As in a shell, the default also replaces an empty value.
-        let value = variables.get(checked(name)?).filter(|value| !value.is_empty());
-        Ok(Part::Text(value.unwrap_or(default).to_owned()))
+        let value = variables.get(checked_name(name)?).filter(|value| !value.is_empty());
+        Ok(TemplatePart::Text(value.unwrap_or(default).to_owned()))
     } else if let Some(name) = reference.strip_prefix("secret:") {
-        secret_value(checked(name)?, variables)?;
-        Ok(Part::Secret { secret: name.to_owned() })
+        secret_value(checked_name(name)?, variables)?;
+        Ok(TemplatePart::Secret { secret: name.to_owned() })
     } else if let Some(name) = reference.strip_prefix("run:") {
-        serde_plain::from_str(name).map(|run| Part::Run { run }).map_err(|_| {
+        serde_plain::from_str(name).map(|run| TemplatePart::Run { run }).map_err(|_| {
             Problem::new(format!("there is no `${{run:{name}}}`")).hint(
-                "after `run:` comes `id`, `job-id`, `savepoint`, `colour`, `jar` or `claim-mode`",
+                "`run:` has to be followed by `id`, `job-id`, `savepoint`, `colour`, `jar` \
+                 or `claim-mode`",
             )
         })
     } else {
-        let value = variables.get(checked(reference)?).ok_or_else(|| {
+        let value = variables.get(checked_name(reference)?).ok_or_else(|| {
             Problem::new(format!("the variable {reference} is not set"))
                 .hint(format!("set it, or give it a default: `${{{reference}:-value}}`"))
         })?;
-        Ok(Part::Text(value.to_owned()))
+        Ok(TemplatePart::Text(value.to_owned()))
     }
 }
 
-fn checked(name: &str) -> Result<&str> {
+fn checked_name(name: &str) -> Result<&str> {
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         return Err(Problem::new(format!("`{name}` is not the name of a variable"))
             .hint("write `$${` for a literal `${`"));
@@ -166,16 +174,16 @@ fn checked(name: &str) -> Result<&str> {
 fn secret_value<'a>(name: &str, variables: &'a Variables) -> Result<&'a str> {
     variables.secret(name).ok_or_else(|| {
         Problem::new(format!("the secret {name} is not set"))
-            .hint(format!("set the variable {name}: flinkup never records its value"))
+            .hint(format!("set the environment variable {name}; flinkup never records its value"))
     })
 }
 
 impl Display for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|part| match part {
-            Part::Text(text) => f.write_str(text),
-            Part::Secret { secret } => write!(f, "${{secret:{secret}}}"),
-            Part::Run { run } => write!(f, "${{run:{}}}", words::name_of(run)),
+            TemplatePart::Text(text) => f.write_str(text),
+            TemplatePart::Secret { secret } => write!(f, "${{secret:{secret}}}"),
+            TemplatePart::Run { run } => write!(f, "${{run:{}}}", words::name_of(run)),
         })
     }
 }
@@ -188,24 +196,24 @@ impl From<&str> for Template {
     }
 }
 
-/// Text with no holes is stored as a string, which is never expanded again.
+/// Text with no placeholders is stored as a string, which is never expanded again.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-enum Stored {
+enum StoredTemplate {
     Text(String),
-    Parts(Vec<Part>),
+    Parts(Vec<TemplatePart>),
 }
 
-impl From<Stored> for Template {
-    fn from(stored: Stored) -> Self {
+impl From<StoredTemplate> for Template {
+    fn from(stored: StoredTemplate) -> Self {
         match stored {
-            Stored::Text(text) => text.as_str().into(),
-            Stored::Parts(parts) => Self(parts),
+            StoredTemplate::Text(text) => text.as_str().into(),
+            StoredTemplate::Parts(parts) => Self(parts),
         }
     }
 }
 
-impl From<Template> for Stored {
+impl From<Template> for StoredTemplate {
     fn from(template: Template) -> Self {
         match template.as_text() {
             Some(text) => Self::Text(text.to_owned()),
@@ -255,7 +263,7 @@ mod tests {
             ("${NONE}", "the variable NONE is not set"),
             ("${secret:NONE}", "the secret NONE is not set"),
             ("${secret:TOKEN:-x}", "a secret cannot have a default"),
-            ("${NONE:-${ENV}}", "a default cannot hold another `${...}`"),
+            ("${NONE:-${ENV}}", "a default cannot contain another `${...}`"),
             ("${ENV", "`${` has no closing `}`"),
             ("${table.name}", "`table.name` is not the name of a variable"),
             ("${run:color}", "there is no `${run:color}`"),

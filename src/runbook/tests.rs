@@ -40,7 +40,7 @@ fn values_stay_as_typed() {
 }
 
 #[test]
-fn a_file_as_people_save_it_reads_as_a_clean_one() {
+fn differences_in_formatting_do_not_change_the_values() {
     let clean = format!(
         "{HEAD}from: {{jar: a.jar, args: [x], parallelism: 4}}\n\
          to: {{jar: b.jar, args: [x], parallelism: 4, claim-mode: no-claim}}\n\
@@ -156,7 +156,7 @@ fn an_unset_variable_matters_only_where_it_is_used() {
 }
 
 #[test]
-fn a_secret_in_an_unused_key_is_masked_all_the_same() {
+fn a_secret_in_an_unused_key_is_still_masked() {
     let runbook = parse(&format!("{HEAD}to: {{jar: a.jar, args: ['${{secret:TOKEN}}']}}")).unwrap();
     assert_eq!(runbook.variables.mask("bad hunter2"), "bad ***");
 }
@@ -164,7 +164,8 @@ fn a_secret_in_an_unused_key_is_masked_all_the_same() {
 #[test]
 fn a_patch_keeps_its_types_and_gets_its_variables() {
     let head = HEAD.replace("{url", "{kubernetes: {resource: FlinkDeployments/a}, url");
-    let to = "to: {flink-version: 1.20, patch: {spec: {ingress: null, image: 'a:${N}', job: {parallelism: 2}}}}";
+    let to = "to: {flink-version: 1.20, patch: {spec: {ingress: null, image: 'a:${N}', \
+              job: {parallelism: 2}}}}";
     let edit = parse(&format!("{head}{to}")).unwrap().to().unwrap().edit.unwrap();
     assert_eq!(
         edit.patch,
@@ -188,7 +189,9 @@ fn a_file_past_the_limit_or_in_another_encoding_is_refused() {
         fs::write(&file, bytes).unwrap();
         Runbook::load(file.path(), Rc::default()).err().unwrap().message
     };
-    assert!(message(&vec![b'#'; MAX_BYTES as usize + 1]).ends_with("at most 1.0 MiB"));
+    assert!(
+        message(&vec![b'#'; MAX_BYTES as usize + 1]).ends_with("larger than the limit of 1.0 MiB")
+    );
     assert!(message(b"\xff\xfev\0e\0").ends_with("not UTF-8 text"));
 }
 
@@ -220,12 +223,12 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn any_quoted_argument_comes_through(arg in r"[^$\p{Cc}\u{fffe}\u{ffff}]{0,20}") {
+    fn any_quoted_argument_is_read_unchanged(arg in r"[^$\p{Cc}\u{fffe}\u{ffff}]{0,20}") {
         prop_assert_eq!(args(&serde_json::json!([arg]).to_string()), [arg]);
     }
 
     #[test]
-    fn a_damaged_runbook_is_read_or_refused_by_name(
+    fn an_error_in_a_damaged_runbook_names_the_file(
         at in 0..HEAD.len(),
         junk in r"[\[\]{}:&*!|>'\x22#%$\-\t\n a1]{1,6}",
     ) {

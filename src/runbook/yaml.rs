@@ -1,17 +1,18 @@
-//! YAML text to keys, and the parser's errors in a runbook's terms.
+//! Parses YAML text into the runbook's keys, and rewords the parser's errors for the runbook's
+//! author.
 
 use serde_saphyr::{Error, Location, UserMessageFormatter};
 
-use super::file::File;
+use super::file::RunbookKeys;
 use crate::base::{Problem, words};
 
-pub fn parse(text: &str) -> Result<File, (Problem, Option<Location>)> {
+pub fn parse(text: &str) -> Result<RunbookKeys, (Problem, Option<Location>)> {
     let options = serde_saphyr::options! {
-        // `null` and `~` are arguments like any other.
+        // `null` and `~` stay text, because they can be a job's arguments.
         null_as_string: true,
-        // An unquoted `!x` would otherwise vanish from an argument list.
+        // Without this, an unquoted `!x` would silently disappear from a list of arguments.
         reject_unsupported_tags: true,
-        // A quoted line could hold a password.
+        // Errors do not quote the line, because it could contain a password.
         with_snippet: false,
     };
     serde_saphyr::from_str_with_options(text, options)
@@ -23,7 +24,8 @@ fn explain(error: &Error) -> Problem {
         Error::SerdeUnknownField { field, expected, .. } => {
             let hint = match words::nearest(field, expected.iter().copied()) {
                 Some(key) => format!("did you mean `{key}`?"),
-                None => "check its indentation: `flinkup schema` lists every key".to_owned(),
+                None => "check the key's indentation, or run `flinkup schema` to list every key"
+                    .to_owned(),
             };
             Problem::new(format!("unknown key `{field}`")).hint(hint)
         }
@@ -34,19 +36,20 @@ fn explain(error: &Error) -> Problem {
             Problem::new(format!("the key `{field}` is missing"))
         }
         Error::Unexpected { expected, .. } if expected.contains("sequence") => {
-            Problem::new("a list is expected here")
-                .hint("write each item on its own, as in `[--topic, orders]`: no shell splits them")
+            Problem::new("a list is expected here").hint(
+                "write each item separately, as in `[--topic, orders]`, because flinkup does \
+                 not split text at spaces",
+            )
         }
         Error::Unexpected { expected, .. } if expected.contains("mapping") => {
             Problem::new("keys and values are expected here")
         }
         Error::Unexpected { .. } => Problem::new("a single value is expected here")
-            .hint("put quotes around text that holds `: ` or starts with `{` or `[`"),
-        Error::UnsupportedTag { .. } => Problem::new("YAML takes this for a tag")
+            .hint("put quotes around text that contains `: ` or starts with `{` or `[`"),
+        Error::UnsupportedTag { .. } => Problem::new("YAML reads this as a tag")
             .hint("put quotes around text that starts with `!`"),
-        Error::MultipleDocuments { .. } => {
-            Problem::new("a second document starts here").hint("give each job a runbook of its own")
-        }
+        Error::MultipleDocuments { .. } => Problem::new("a second YAML document starts here")
+            .hint("give each job a runbook of its own"),
         Error::Eof { .. } => Problem::new("the runbook is empty"),
         other => {
             use serde_saphyr::MessageFormatter;
