@@ -1,4 +1,5 @@
-//! What every HTTP client here has in common. Proxies come from `HTTPS_PROXY` and its kin.
+//! Settings and helpers that all of flinkup's HTTP clients share. Proxies are read from
+//! `HTTPS_PROXY` and the related environment variables.
 
 use std::path::Path;
 use std::time::Duration;
@@ -17,12 +18,15 @@ pub fn certificates(path: &Path) -> Result<Vec<Certificate>> {
     let bytes = std::fs::read(path).map_err(Problem::io("read", path))?;
     let found = Certificate::from_pem_bundle(&bytes).ok().filter(|found| !found.is_empty());
     found.ok_or_else(|| {
-        Problem::new(format!("{} holds no PEM certificate", path.display()))
-            .hint("to get one from a Java trust store: keytool -exportcert -rfc -keystore FILE -alias NAME")
+        Problem::new(format!("{} holds no PEM certificate", path.display())).hint(
+            "to export a certificate from a Java trust store: \
+             keytool -exportcert -rfc -keystore FILE -alias NAME",
+        )
     })
 }
 
-/// The outer layers of an HTTP error only say "error sending request".
+/// Returns the innermost cause, because the outer layers of an HTTP error only say "error sending
+/// request".
 pub fn cause(error: reqwest::Error) -> String {
     innermost(&error.without_url())
 }

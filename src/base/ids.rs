@@ -1,4 +1,7 @@
-//! Ids. flinkup chooses them before it acts, so that it can ask later what became of the act.
+//! The ids of jobs, savepoint requests and runs.
+//!
+//! flinkup chooses each id before it sends a request, so that it can ask for the result later even
+//! if the reply is lost.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
@@ -17,12 +20,13 @@ impl JobId {
         Self(random_hex::<16>())
     }
 
-    /// The same for everyone who has this seed, so that Flink admits only one of their jobs.
+    /// Derives the id from a seed. Processes that use the same seed get the same id, so Flink
+    /// accepts only one of their jobs.
     pub fn derived(seed: &str) -> Self {
         Self(digest(seed))
     }
 
-    /// The one to try once this one is used up.
+    /// The id to try next, once Flink no longer accepts a job with this id.
     pub fn next(&self) -> Self {
         Self::derived(&self.0)
     }
@@ -32,7 +36,7 @@ impl JobId {
         &self.0[..8]
     }
 
-    /// How Flink begins the folder name of each of this job's savepoints.
+    /// The prefix that Flink gives to the folder name of each of this job's savepoints.
     pub fn savepoint_prefix(&self) -> String {
         format!("savepoint-{}-", &self.0[..6])
     }
@@ -60,7 +64,8 @@ impl FromStr for JobId {
 pub struct TriggerId(String);
 
 impl TriggerId {
-    /// The same for everyone who sets out to stop this job, so that Flink stops it only once.
+    /// Every process that tries to stop this job gets the same id for the same attempt, so Flink
+    /// stops the job only once.
     pub fn for_stop(job: &JobId, attempt: u32) -> Self {
         Self(digest(&format!("stop {job} {attempt}")))
     }
@@ -81,7 +86,7 @@ impl RunId {
         Self(format!("{}-{}", now.strftime(Self::TIME), random_hex::<3>()))
     }
 
-    /// The time in the id with which this text begins.
+    /// Reads the time from the run id at the start of `text`.
     pub fn time_in(text: &str) -> Option<Timestamp> {
         let time = jiff::civil::DateTime::strptime(Self::TIME, text.get(..15)?).ok()?;
         jiff::tz::Offset::UTC.to_timestamp(time).ok()

@@ -1,4 +1,4 @@
-//! The user's own programs. No shell reads their arguments.
+//! Runs the user's own programs. Their arguments are passed directly, without a shell.
 
 use std::fs::File;
 use std::io;
@@ -14,14 +14,16 @@ use super::{Variables, words};
 const TAIL_BYTES: u64 = 16 << 10;
 const TAIL_LINES: usize = 3;
 
-/// It has a process group of its own, and outlives this value.
+/// A child process in its own process group. Dropping this value does not end the process.
 pub struct Process {
     pub child: Child,
-    /// A file and not a pipe, which a process that it leaves behind would hold open.
+    /// The output goes to a file. A pipe would stay open if the program left a background process
+    /// running.
     output: File,
 }
 
-/// A program with a `/` is found from `folder`, and any other on `PATH`.
+/// A program name that contains `/` is resolved from `folder`. Any other name is looked up on
+/// `PATH`.
 pub fn command(program: &str, folder: &Path) -> Command {
     let mut command =
         Command::new(if program.contains('/') { folder.join(program) } else { program.into() });
@@ -40,15 +42,17 @@ impl Process {
         Ok(Self { child, output })
     }
 
-    /// Ends it and its children, unless it has been seen to end.
+    /// Kills the process and its children. Does nothing if the process is already known to have
+    /// ended.
     pub fn kill(&self) {
         if let Some(leader) = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            // An error means that they have all ended.
+            // An error means that all processes in the group have already ended.
             let _ = kill_process_group(leader, Signal::KILL);
         }
     }
 
-    /// Its last whole lines. A cut one could begin in the middle of a secret, where no mask finds it.
+    /// Returns the last complete lines of the output, with secrets masked. A partial line is left
+    /// out because it could begin in the middle of a secret, which masking would not recognise.
     pub fn tail(&self, variables: &Variables) -> io::Result<String> {
         let length = self.output.metadata()?.len();
         let start = length.saturating_sub(TAIL_BYTES);
@@ -63,9 +67,9 @@ impl Process {
     }
 }
 
-/// How a process ended, and the last that it said.
-pub fn account(status: ExitStatus, said: &str) -> String {
-    let lines: Vec<_> = said.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+/// Describes how a process ended: its exit status and the last lines of its output.
+pub fn account(status: ExitStatus, output: &str) -> String {
+    let lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = lines[lines.len().saturating_sub(TAIL_LINES)..].join(" | ");
     let ending =
         status.code().map_or_else(|| status.to_string(), |code| format!("exit status {code}"));

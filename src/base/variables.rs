@@ -1,7 +1,8 @@
-//! The environment's variables, and which of their values are secret.
+//! The environment variables, and which of their values are secret.
 //!
-//! Text from outside (Flink's errors, a command's output) is masked where it comes in. Masking on
-//! the way out would also rewrite a savepoint path that happens to contain a short secret.
+//! Text from outside, such as Flink's errors or a command's output, is masked when flinkup receives
+//! it. Masking all of flinkup's output instead would also change a savepoint path that happens to
+//! contain a short secret.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -34,12 +35,13 @@ impl Variables {
         pairs.filter(move |(name, _)| name.starts_with(prefix))
     }
 
-    /// A variable's value, which is masked from now on.
+    /// Returns a variable's value, and masks that value from now on.
     pub fn secret(&self, name: &str) -> Option<&str> {
         self.get(name).inspect(|value| self.hide(value))
     }
 
-    /// Masks `value` from now on, also as a server would echo it: escaped, or a line at a time.
+    /// Masks `value` from now on. This includes the forms in which a server could repeat it:
+    /// escaped, or one line at a time.
     pub fn hide(&self, value: &str) {
         let json = serde_json::Value::from(value).to_string();
         let escaped = [
@@ -52,7 +54,8 @@ impl Variables {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        // Marking first keeps one secret from breaking up another that overlaps it.
+        // All secrets are marked before any is replaced. Otherwise, replacing one secret would
+        // leave a part of an overlapping secret visible.
         let mut is_secret = vec![false; text.len()];
         for secret in self.hidden.borrow().iter() {
             for (at, _) in text.match_indices(secret.as_str()) {

@@ -1,6 +1,6 @@
-//! Jars, and the copies that the store keeps of them.
+//! Jars, and the copies of them that the store keeps.
 //!
-//! The next build overwrites `target/app.jar`, so the way back cannot depend on it.
+//! The next build overwrites `target/app.jar`, so a rollback cannot depend on the original file.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Store;
-use super::store::install;
+use super::store::write_atomically;
 use crate::base::{Problem, Result};
 use crate::storage::{Error, Location};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Jar {
-    /// Where the runbook had it.
+    /// The path that the runbook gave for the jar.
     pub path: PathBuf,
     pub sha256: String,
     pub bytes: u64,
@@ -46,7 +46,7 @@ impl Jar {
 }
 
 impl Store {
-    /// A file with exactly this jar's content: the kept copy, or else the original.
+    /// Finds a file with exactly this jar's content: the kept copy, or else the original.
     pub async fn find_jar(&self, jar: &Jar) -> Result<PathBuf> {
         let (kept, copy) = (self.jar_file(&jar.sha256), self.local_copy(jar)?);
         for path in [&copy, &jar.path] {
@@ -69,8 +69,8 @@ impl Store {
             .hint(format!("put the jar with SHA-256 {} at {kept}", jar.sha256)))
     }
 
-    /// Makes sure of a kept copy, and returns a file that will not change. Copies are named by
-    /// content, and shared by runs.
+    /// Makes sure that the store has a copy of the jar, and returns a local file that will not
+    /// change. Copies are named by their hash, and are shared between runs.
     pub async fn keep_jar(&self, jar: &Jar) -> Result<PathBuf> {
         let (source, path) = (self.find_jar(jar).await?, self.local_copy(jar)?);
         let kept = self.jar_file(&jar.sha256);
@@ -78,18 +78,22 @@ impl Store {
             let (target, expected) = (path.clone(), jar.sha256.clone());
             let fill = move |file: &mut File| match copy(&source, file)? {
                 (sha256, _) if sha256 == expected => Ok(()),
-                _ => Err(io::Error::other(format!("{} changed meanwhile", source.display()))),
+                _ => Err(io::Error::other(format!(
+                    "{} changed while it was being copied",
+                    source.display()
+                ))),
             };
             match kept.on_disk() {
-                Some(_) => off_thread(move || install(&target, fill)).await?,
-                // Only this process needs it, so it is not synced.
+                Some(_) => off_thread(move || write_atomically(&target, fill)).await?,
+                // Only this process needs the local copy, so it is not synced.
                 None => {
                     let written = off_thread(move || fill(&mut File::create(target)?)).await;
                     written.map_err(Problem::io("write", &path))?;
                 }
             }
         }
-        // Asked once only, since the next time may be while the job is down.
+        // The object store is checked only once, because the next call may come while the job is
+        // down.
         if kept.on_disk().is_none() && !self.kept.borrow().contains(&jar.sha256) {
             if !self.storage.stat(&kept).await.is_ok_and(|stat| stat.bytes == jar.bytes) {
                 self.storage.upload(&path, &kept).await.map_err(Error::of("write", &kept))?;
@@ -114,7 +118,8 @@ async fn hash(path: &Path) -> io::Result<(String, u64)> {
     off_thread(move || copy(&path, io::sink())).await
 }
 
-/// A large jar takes seconds, in which the lease has to be renewed.
+/// Runs blocking work on another thread. Hashing or copying a large jar takes seconds, and the
+/// lease has to be renewed during that time.
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work).await.expect("the work does not panic")
 }

@@ -1,7 +1,8 @@
-//! A lock in an object store: one small file, which only conditional writes change.
+//! A lock in an object store. It is one small file, which is changed only by conditional writes.
 //!
-//! No two machines' clocks are compared. An age is read off the store's own clock, and a silence is
-//! timed by whoever watches it.
+//! Taking or freeing the lock never compares the clocks of two machines. The age of a lease is
+//! measured with the store's clock. A process that watches for renewals measures the time with its
+//! own clock.
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -13,24 +14,25 @@ use tokio::time::Instant;
 
 use super::lock::{LockHolder, RENEWAL, json};
 use crate::base::{RunId, words};
-use crate::storage::{Condition, Error, Location, Result, Storage, Version};
+use crate::storage::{Condition, Error, Location, ObjectVersion, Result, Storage};
 
-/// With no renewal for this long, anyone may take it.
+/// If the lease is not renewed for this long, any process may take it.
 const EXPIRY: Duration = Duration::from_secs(60);
-/// With none for this long, a person may.
-const SILENCE: Duration = Duration::from_secs(10);
+/// If the lease is not renewed for this long, it may be freed at a person's request.
+const FORCED_EXPIRY: Duration = Duration::from_secs(10);
 
 pub struct Lease {
     storage: Rc<Storage>,
     file: Location,
-    seen: Mutex<Seen>,
+    seen: Mutex<ObservedLease>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Content {
+struct LeaseContent {
     holder: LockHolder,
     state: LeaseState,
-    /// A version is a hash of the content, so each write has to differ.
+    /// This counter makes each write different, because a store's version can be a hash of the
+    /// content.
     writes: u64,
 }
 
@@ -39,24 +41,25 @@ struct Content {
 enum LeaseState {
     Held,
     Released,
-    /// By someone who found the holder dead.
+    /// Another process has freed the lease, because the holder had stopped renewing it.
     Freed,
 }
 
-struct Seen {
-    content: Content,
-    version: Version,
+struct ObservedLease {
+    content: LeaseContent,
+    version: ObjectVersion,
     modified: Timestamp,
 }
 
 impl Lease {
-    /// Also returns the last owner, if that never let go. The inner error is who holds it.
+    /// Takes the lease. Also returns the id of the previous holder, if that holder never released
+    /// the lease. If someone else holds the lease, the inner error says who.
     pub async fn take(
         storage: &Rc<Storage>,
         file: &Location,
         holder: &LockHolder,
     ) -> Result<std::result::Result<(Self, Option<RunId>), LockHolder>> {
-        let (condition, predecessor) = match look(storage, file).await? {
+        let (condition, predecessor) = match read_lease(storage, file).await? {
             None => (Condition::Absent, None),
             Some(seen)
                 if seen.content.state == LeaseState::Held
@@ -64,22 +67,26 @@ impl Lease {
             {
                 return Ok(Err(seen.content.holder));
             }
-            Some(Seen { content: Content { holder, state, .. }, version, .. }) => {
+            Some(ObservedLease {
+                content: LeaseContent { holder, state, .. }, version, ..
+            }) => {
                 (Condition::Unchanged(version), holder.id.filter(|_| state != LeaseState::Released))
             }
         };
-        let content = Content { holder: holder.clone(), state: LeaseState::Held, writes: 0 };
+        let content = LeaseContent { holder: holder.clone(), state: LeaseState::Held, writes: 0 };
         match storage.put_if(file, json(&content), condition).await {
-            // The conflict may be with a repeat of this very write.
+            // The conflict may come from a retry of this same write, so the file is read back
+            // below.
             Ok(_) | Err(Error::Conflict) => {}
             Err(error) => return Err(error),
         }
-        let seen = look(storage, file).await?.ok_or(Error::Missing)?;
+        let seen = read_lease(storage, file).await?.ok_or(Error::Missing)?;
         if seen.content.holder != *holder {
             return Ok(Err(seen.content.holder));
         }
-        // Some S3 servers accept a condition and ignore it. Two runs could then both hold this.
-        let released = Content { state: LeaseState::Released, ..content };
+        // Some S3 servers accept a condition and ignore it, so two runs could both hold the lease.
+        // This write has to fail, because the file exists.
+        let released = LeaseContent { state: LeaseState::Released, ..content };
         if storage.put_if(file, json(&released), Condition::Absent).await.is_ok() {
             return Err(Error::Unreachable("this store ignores conditional writes".into()));
         }
@@ -89,7 +96,7 @@ impl Lease {
         )))
     }
 
-    /// Whether it is still ours.
+    /// Renews the lease, and returns whether this process still holds it.
     pub async fn renew(&self) -> Result<bool> {
         self.set(LeaseState::Held).await
     }
@@ -103,15 +110,16 @@ impl Lease {
         let attempt = async {
             loop {
                 let content =
-                    Content { state, writes: seen.content.writes + 1, ..seen.content.clone() };
+                    LeaseContent { state, writes: seen.content.writes + 1, ..seen.content.clone() };
                 let condition = Condition::Unchanged(seen.version.clone());
                 match self.storage.put_if(&self.file, json(&content), condition).await {
                     Ok(version) => {
                         (seen.content, seen.version) = (content, version);
                         return Ok(true);
                     }
-                    Err(Error::Conflict) => match look(&self.storage, &self.file).await? {
-                        // An own write has landed after all.
+                    Err(Error::Conflict) => match read_lease(&self.storage, &self.file).await? {
+                        // An earlier write of this process has succeeded, although its reply was
+                        // lost.
                         Some(now)
                             if now.content.holder == content.holder
                                 && now.content.state == LeaseState::Held =>
@@ -124,57 +132,61 @@ impl Lease {
                 }
             }
         };
-        // One request that hangs must not cost the lease.
-        let patience = 2 * RENEWAL;
-        let late = Error::Unreachable(format!("no answer in {}", words::duration(patience)));
-        tokio::time::timeout(patience, attempt).await.unwrap_or(Err(late))
+        // The time limit is short, so that one hanging request cannot make the lease expire.
+        let limit = 2 * RENEWAL;
+        let late = Error::Unreachable(format!("no answer in {}", words::duration(limit)));
+        tokio::time::timeout(limit, attempt).await.unwrap_or(Err(late))
     }
 }
 
-/// For someone who only looks, and may have no leave to write. It goes by this machine's clock.
+/// Returns who holds the lease. The caller may have no permission to write, so the lease's age is
+/// measured with this machine's clock.
 pub async fn holder(storage: &Storage, file: &Location) -> Result<Option<LockHolder>> {
-    let is_held = |seen: &Seen| {
+    let is_held = |seen: &ObservedLease| {
         seen.content.state == LeaseState::Held
             && words::between(seen.modified, Timestamp::now()) < EXPIRY
     };
-    Ok(look(storage, file).await?.filter(is_held).map(|seen| seen.content.holder))
+    Ok(read_lease(storage, file).await?.filter(is_held).map(|seen| seen.content.holder))
 }
 
-/// Returns false as soon as the lease changes.
-pub async fn free_if_silent(storage: &Storage, file: &Location) -> Result<bool> {
+/// Watches the lease, and frees it if it is not renewed. Returns false as soon as the lease
+/// changes.
+pub async fn free_if_not_renewed(storage: &Storage, file: &Location) -> Result<bool> {
     let Some(first) =
-        look(storage, file).await?.filter(|seen| seen.content.state == LeaseState::Held)
+        read_lease(storage, file).await?.filter(|seen| seen.content.state == LeaseState::Held)
     else {
         return Ok(false);
     };
     let began = Instant::now();
-    while began.elapsed() < SILENCE {
+    while began.elapsed() < FORCED_EXPIRY {
         tokio::time::sleep(RENEWAL / 4).await;
-        if look(storage, file).await?.is_none_or(|now| now.version != first.version) {
+        if read_lease(storage, file).await?.is_none_or(|now| now.version != first.version) {
             return Ok(false);
         }
     }
-    let content = Content { state: LeaseState::Freed, ..first.content };
+    let content = LeaseContent { state: LeaseState::Freed, ..first.content };
     match storage.put_if(file, json(&content), Condition::Unchanged(first.version)).await {
         Err(Error::Conflict) => Ok(false),
         put => put.map(|_| true),
     }
 }
 
-async fn has_expired(storage: &Storage, file: &Location, seen: &Seen) -> Result<bool> {
+async fn has_expired(storage: &Storage, file: &Location, seen: &ObservedLease) -> Result<bool> {
     let clock = file.parent().join("lock.clock");
-    storage.write(&clock, Vec::from("the time of this file is the store's")).await?;
+    storage.write(&clock, Vec::from("flinkup writes this file to read the store's clock")).await?;
     let now = storage.stat(&clock).await?.modified;
     Ok(now.is_some_and(|now| words::between(seen.modified, now) > EXPIRY))
 }
 
-async fn look(storage: &Storage, file: &Location) -> Result<Option<Seen>> {
+async fn read_lease(storage: &Storage, file: &Location) -> Result<Option<ObservedLease>> {
     let stored = match storage.get(file).await {
         Err(Error::Missing) => return Ok(None),
         stored => stored?,
     };
-    // As a folder that was copied from disk has it. It expires like any other.
-    let unknown = Content { holder: LockHolder::default(), state: LeaseState::Held, writes: 0 };
+    // A lock file that was copied from disk has a different content. It counts as held, and expires
+    // like any other lease.
+    let unknown =
+        LeaseContent { holder: LockHolder::default(), state: LeaseState::Held, writes: 0 };
     let content = serde_json::from_slice(&stored.bytes).unwrap_or(unknown);
-    Ok(Some(Seen { content, version: stored.version, modified: stored.modified }))
+    Ok(Some(ObservedLease { content, version: stored.version, modified: stored.modified }))
 }

@@ -1,8 +1,8 @@
-//! One run at a time on a job.
+//! The lock that allows only one run at a time on a job.
 //!
-//! On disk, the operating system holds the lock and frees it when its owner ends. In an object
-//! store it is a lease. Nobody takes it from a live owner: they ask, and the owner hands it over
-//! once the job is not in mid-air.
+//! On disk, the operating system holds the lock and frees it when the holder's process ends. In an
+//! object store, the lock is a lease. The lock is never taken away from a holder that is alive.
+//! Another process can ask for the lock, and the holder releases it once the job is not down.
 
 use std::fmt::{self, Display};
 use std::fs::{self, File, TryLockError};
@@ -18,12 +18,12 @@ use super::lease::{self, Lease};
 use crate::base::{Problem, Result, RunId, words};
 use crate::storage::{Error, Location};
 
-/// How often an owner renews its lease, and looks whether someone wants the lock.
+/// How often the holder renews its lease, and checks whether someone has asked for the lock.
 pub const RENEWAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LockHolder {
-    /// The id of the run that the process would begin. Missing where it is not known.
+    /// The id of the run that the process would begin, or `None` if it is not known.
     pub id: Option<RunId>,
     pub by: String,
     pub process: u32,
@@ -32,8 +32,8 @@ pub struct LockHolder {
 
 pub struct Lock {
     holder: LockHolder,
-    grip: LockHandle,
-    /// The last owner, if that ended without letting go.
+    handle: LockHandle,
+    /// The id of the previous holder, if that holder ended without releasing the lock.
     pub predecessor: Option<RunId>,
 }
 
@@ -44,12 +44,12 @@ enum LockHandle {
 
 pub enum LockStatus {
     Held,
-    /// By this person, for a rollback.
+    /// This person has asked for the lock, to run a rollback.
     Wanted(String),
     Lost,
 }
 
-/// Someone's request that a certain owner hand the lock over.
+/// A request that a specific holder releases the lock.
 #[derive(Serialize, Deserialize)]
 struct TakeOverRequest {
     of: Option<RunId>,
@@ -68,7 +68,7 @@ impl Store {
                 taken.map(|(lease, predecessor)| (LockHandle::Lease(lease.into()), predecessor))
             }
         };
-        Ok(taken.map(|(grip, predecessor)| Lock { holder: holder.clone(), grip, predecessor }))
+        Ok(taken.map(|(handle, predecessor)| Lock { holder: holder.clone(), handle, predecessor }))
     }
 
     /// Who holds the lock now.
@@ -78,16 +78,17 @@ impl Store {
             return lease::holder(&self.storage, &file).await.map_err(Error::of("read", &file));
         };
         let is_held = |file: &File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-        Ok(File::open(&path).ok().filter(is_held).map(|_| written_in(&path)))
+        Ok(File::open(&path).ok().filter(is_held).map(|_| holder_in_file(&path)))
     }
 
-    /// Watches the lock for a while. Returns true if its owner proved dead, and it is now free.
+    /// Watches the lock for a while. Returns true if the holder has stopped renewing it, and it is
+    /// now free.
     pub async fn free_if_dead(&self) -> Result<bool> {
         let file = self.lock_file();
         if file.on_disk().is_some() {
             return Ok(false);
         }
-        lease::free_if_silent(&self.storage, &file).await.map_err(Error::of("unlock", &file))
+        lease::free_if_not_renewed(&self.storage, &file).await.map_err(Error::of("unlock", &file))
     }
 
     pub async fn ask_for_lock(&self, holder: &LockHolder, by: &str) -> Result<()> {
@@ -98,7 +99,7 @@ impl Store {
 
     /// Renews a lease. An error means that it is unknown whether the lock is still ours.
     pub async fn renew(&self, lock: &Lock) -> Result<LockStatus> {
-        if let LockHandle::Lease(lease) = &lock.grip
+        if let LockHandle::Lease(lease) = &lock.handle
             && !lease.renew().await.map_err(Error::of("renew", &self.lock_file()))?
         {
             return Ok(LockStatus::Lost);
@@ -112,7 +113,7 @@ impl Store {
 
     pub async fn release(&self, lock: &Lock) -> Result<()> {
         let file = self.lock_file();
-        match &lock.grip {
+        match &lock.handle {
             LockHandle::File(held) => {
                 held.set_len(0).and_then(|()| held.unlock()).map_err(Error::from)
             }
@@ -136,13 +137,15 @@ async fn take_file(
 ) -> io::Result<Result<(LockHandle, Option<RunId>), LockHolder>> {
     fs::create_dir_all(path.parent().expect("a file in the store"))?;
     let mut file = File::options().append(true).create(true).open(path)?;
-    // `Store::holder` takes the lock for an instant, to see whether it is free.
+    // Several tries are needed, because `Store::holder` takes the lock briefly to see whether it is
+    // free.
     for _ in 0..10 {
         match file.try_lock() {
             Ok(()) => {
-                let predecessor = written_in(path).id;
+                let predecessor = holder_in_file(path).id;
                 file.set_len(0)?;
-                // Only a courtesy, which a full disk must not turn into a failure.
+                // The content only tells others who holds the lock, so a full disk must not make
+                // locking fail.
                 let _ = file.write_all(&json(holder));
                 return Ok(Ok((LockHandle::File(file), predecessor)));
             }
@@ -150,10 +153,10 @@ async fn take_file(
             Err(TryLockError::Error(error)) => return Err(error),
         }
     }
-    Ok(Err(written_in(path)))
+    Ok(Err(holder_in_file(path)))
 }
 
-fn written_in(path: &Path) -> LockHolder {
+fn holder_in_file(path: &Path) -> LockHolder {
     serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
 }
 

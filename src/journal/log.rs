@@ -1,7 +1,8 @@
-//! One run's file: a line of JSON for each record.
+//! The journal file of one run, with one line of JSON for each record.
 //!
-//! On disk, a record is appended and synced at once. An object store cannot append, so there the
-//! file is replaced on condition that it is unchanged, behind the run's back unless it calls `sync`.
+//! On disk, a record is appended and synced immediately. An object store cannot append, so there
+//! the file is replaced, on condition that it is unchanged. That write happens in the background,
+//! unless the run calls `sync` to wait for it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -17,28 +18,29 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Notify};
 
 use super::record::{Entry, FORMAT, Header};
-use super::store::install;
+use super::store::write_atomically;
 use super::{Record, Run};
 use crate::base::{Problem, Result};
-use crate::storage::{Condition, Error, Location, Storage, Version};
+use crate::storage::{Condition, Error, Location, ObjectVersion, Storage};
 
 const CONFLICT_TRIES: u32 = 5;
 
 /// A run that is open for writing.
 pub struct Journal {
     file: Location,
-    sink: Sink,
-    /// Records that are not stored yet. They go first, so the file never has a gap.
+    destination: JournalFile,
+    /// The records that are not stored yet. They are stored before any later record, so the file
+    /// never has a gap.
     backlog: RefCell<Vec<u8>>,
     has_grown: Notify,
     run: RefCell<Rc<Run>>,
 }
 
-enum Sink {
-    /// With the place where the last whole record ends.
+enum JournalFile {
+    /// The open file, and the offset at which its last complete record ends.
     Disk(File, Cell<u64>),
-    /// With the whole records as they were last seen there.
-    Object(Rc<Storage>, Mutex<(Vec<u8>, Version)>),
+    /// The store, and the complete records and the version that were last seen in it.
+    Object(Rc<Storage>, Mutex<(Vec<u8>, ObjectVersion)>),
 }
 
 impl Journal {
@@ -48,12 +50,12 @@ impl Journal {
         header: &Header,
     ) -> Result<Self> {
         match file.on_disk() {
-            Some(path) => install(&path, |file| file.write_all(&line(header)?))?,
+            Some(path) => write_atomically(&path, |file| file.write_all(&line(header)?))?,
             None => match storage
                 .put_if(&file, line(header).map_err(unwritable(&file))?, Condition::Absent)
                 .await
             {
-                // Nobody else has this id, so a conflict is with a repeat of the same write.
+                // No other run has this id, so a conflict comes from a retry of this same write.
                 Ok(_) | Err(Error::Conflict) => {}
                 Err(error) => return Err(Error::of("write", &file)(error)),
             },
@@ -61,33 +63,33 @@ impl Journal {
         Self::open(storage, file).await
     }
 
-    /// Cuts off a record that a crash tore.
+    /// Opens a run's file. An incomplete last record, which a crash can leave, is removed.
     pub(super) async fn open(storage: Rc<Storage>, file: Location) -> Result<Self> {
-        let (run, sink) = match file.on_disk() {
+        let (run, destination) = match file.on_disk() {
             Some(path) => {
                 let (run, length) =
                     parse(&std::fs::read(&path).map_err(Problem::io("read", &path))?, &file)?;
                 let disk = File::options().write(true).open(&path).map_err(unwritable(&file))?;
                 disk.set_len(length as u64).map_err(unwritable(&file))?;
-                (run, Sink::Disk(disk, Cell::new(length as u64)))
+                (run, JournalFile::Disk(disk, Cell::new(length as u64)))
             }
             None => {
                 let mut stored = storage.get(&file).await.map_err(Error::of("read", &file))?;
                 let (run, length) = parse(&stored.bytes, &file)?;
                 stored.bytes.truncate(length);
-                (run, Sink::Object(storage, Mutex::new((stored.bytes, stored.version))))
+                (run, JournalFile::Object(storage, Mutex::new((stored.bytes, stored.version))))
             }
         };
         let run = RefCell::new(Rc::new(run));
-        Ok(Self { file, sink, backlog: RefCell::default(), has_grown: Notify::new(), run })
+        Ok(Self { file, destination, backlog: RefCell::default(), has_grown: Notify::new(), run })
     }
 
     pub fn run(&self) -> Rc<Run> {
         self.run.borrow().clone()
     }
 
-    /// Never waits for a network. The run's state takes the record even if the store does not, so
-    /// that the caller can still bring a stopped job back.
+    /// Adds a record, and never waits for the network. The record is applied to the run's state
+    /// even if it cannot be stored, so that the caller can still restart a stopped job.
     pub fn write(&self, record: Record) -> Result<()> {
         let entry = Entry { at: Timestamp::now(), record };
         let line = line(&entry);
@@ -99,16 +101,17 @@ impl Journal {
 
     /// Returns once every record is stored.
     pub async fn sync(&self) -> Result<()> {
-        match &self.sink {
-            Sink::Disk(..) => self.append(),
-            Sink::Object(storage, stored) => {
+        match &self.destination {
+            JournalFile::Disk(..) => self.append(),
+            JournalFile::Object(storage, stored) => {
                 let pushed = self.push(storage, &mut *stored.lock().await).await;
                 pushed.map_err(Error::of("write", &self.file))
             }
         }
     }
 
-    /// Stores each record as soon as the store takes it, for as long as it is polled.
+    /// Stores new records in the background, and retries after an error, for as long as this future
+    /// is polled.
     pub async fn trail(&self) -> Infallible {
         loop {
             self.has_grown.notified().await;
@@ -120,7 +123,7 @@ impl Journal {
 
     fn append(&self) -> Result<()> {
         let mut backlog = self.backlog.borrow_mut();
-        if let (Sink::Disk(disk, length), false) = (&self.sink, backlog.is_empty()) {
+        if let (JournalFile::Disk(disk, length), false) = (&self.destination, backlog.is_empty()) {
             let written = disk.write_all_at(&backlog, length.get()).and_then(|()| disk.sync_data());
             written.map_err(unwritable(&self.file))?;
             length.set(length.get() + backlog.len() as u64);
@@ -129,9 +132,14 @@ impl Journal {
         Ok(())
     }
 
-    /// A conflict is with an own write whose reply was lost, or with a run that has taken over.
-    /// Either way, what is stored stays, and gets the records that it lacks.
-    async fn push(&self, storage: &Storage, stored: &mut (Vec<u8>, Version)) -> Result<(), Error> {
+    /// Writes the backlog to the object store. A conflict comes from an earlier write whose reply
+    /// was lost, or from a run that has taken over. In both cases the stored records stay, and the
+    /// missing records are added.
+    async fn push(
+        &self,
+        storage: &Storage,
+        stored: &mut (Vec<u8>, ObjectVersion),
+    ) -> Result<(), Error> {
         for _ in 0..CONFLICT_TRIES {
             let batch = self.backlog.borrow().clone();
             if batch.is_empty() {
@@ -174,20 +182,20 @@ fn line(value: &impl Serialize) -> std::io::Result<Vec<u8>> {
     Ok(line)
 }
 
-/// The run, and the length of its whole records. A last line with no end was torn by a crash, and
-/// so was never acted on.
+/// Returns the run, and the length in bytes of its complete records. A last line with no newline
+/// was cut off by a crash, so flinkup never acted on it.
 pub(super) fn parse(bytes: &[u8], file: &Location) -> Result<(Run, usize)> {
     parse_each(bytes, file, |_, _| {})
 }
 
-/// `visit` gets each record, with its line's number.
+/// Like `parse`, and calls `visit` with each record and its line number.
 pub(super) fn parse_each(
     bytes: &[u8],
     file: &Location,
     mut visit: impl FnMut(usize, &Entry),
 ) -> Result<(Run, usize)> {
     #[derive(Deserialize)]
-    struct Version {
+    struct FormatField {
         format: u32,
     }
     let length = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
@@ -196,15 +204,18 @@ pub(super) fn parse_each(
             Problem::new(format!("{file}:{number}: this journal is damaged"))
                 .detail(error.to_string())
                 .hint(
-                    "mend it, or move it away: `flinkup rollback --savepoint PATH` needs no record",
+                    "repair the file or move it away; `flinkup rollback --savepoint PATH` works \
+                     without a journal",
                 )
         }
     };
     let mut lines = (1..).zip(lines(&bytes[..length]));
     let (_, first) = lines.next().unwrap_or_default();
-    let Version { format } = serde_json::from_slice(first).map_err(damaged(1))?;
+    let FormatField { format } = serde_json::from_slice(first).map_err(damaged(1))?;
     if format > FORMAT {
-        let message = format!("{file} has format {format}, and this flinkup reads up to {FORMAT}");
+        let message = format!(
+            "{file} has format {format}, but this flinkup reads only formats up to {FORMAT}"
+        );
         return Err(Problem::new(message).hint("use a newer flinkup"));
     }
     let mut run = Run::new(serde_json::from_slice(first).map_err(damaged(1))?);

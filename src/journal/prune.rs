@@ -1,4 +1,4 @@
-//! Removing old runs, and the jars that only they need. Savepoints are never touched.
+//! Removes old runs, and the jars that only those runs need. Savepoints are never touched.
 
 use std::collections::HashSet;
 
@@ -13,8 +13,9 @@ pub struct Prunable<'a> {
 }
 
 impl History {
-    /// The runs before the last `keep`, and before any that `rollback` or `resume` would now read.
-    fn is_surplus(&self, keep: usize) -> impl Fn(&Run) -> bool {
+    /// Selects the runs that can be removed. They are older than the last `keep` runs, and older
+    /// than every run that `rollback` or `resume` would read now.
+    fn is_prunable(&self, keep: usize) -> impl Fn(&Run) -> bool {
         let undone = self.unfinished().and_then(|run| run.plan.as_ref()?.undoes.as_ref());
         let needed = [
             self.newest_first().take(keep.max(1)).last(),
@@ -29,7 +30,8 @@ impl History {
             undone.and_then(|id| self.get(&id.to_string())),
         ];
         let first = needed.iter().flatten().map(|run| run.sequence).min().unwrap_or(0);
-        // It is why the job is looked for on another cluster than the runbook's.
+        // The last move to another cluster is always kept. Without it, flinkup would look for the
+        // job on the runbook's cluster.
         let last_move = self.newest_first().find(|run| run.has_moved()).map(|run| run.sequence);
         move |run| run.sequence < first && Some(run.sequence) != last_move
     }
@@ -37,8 +39,8 @@ impl History {
 
 impl Store {
     pub async fn surplus<'a>(&self, history: &'a History, keep: usize) -> Result<Prunable<'a>> {
-        let is_surplus = history.is_surplus(keep);
-        let (runs, kept): (Vec<_>, Vec<_>) = history.runs.iter().partition(|run| is_surplus(run));
+        let is_prunable = history.is_prunable(keep);
+        let (runs, kept): (Vec<_>, Vec<_>) = history.runs.iter().partition(|run| is_prunable(run));
         let attempts = kept.iter().flat_map(|run| run.attempts());
         let builds =
             attempts.flat_map(|attempt| [attempt.old_build(), attempt.new_build()]).flatten();
@@ -52,7 +54,8 @@ impl Store {
         Ok(Prunable { runs, jars: jars.collect() })
     }
 
-    /// In an order that leaves a whole history wherever it is cut short.
+    /// Removes the oldest runs first and the jars last, so that the history stays consistent if
+    /// this is interrupted.
     pub async fn remove(&self, surplus: &Prunable<'_>) -> Result<()> {
         let runs = surplus.runs.iter().map(|run| self.run_file(&run.id));
         for file in runs.chain(surplus.jars.iter().cloned()) {

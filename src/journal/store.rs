@@ -1,4 +1,5 @@
-//! One job's folder, on disk or in an object store: `runs/`, `jars/` and `lock`.
+//! The folder that flinkup keeps for one job, on disk or in an object store. It contains `runs/`,
+//! `jars/` and `lock`.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -21,11 +22,11 @@ const READS_AT_ONCE: usize = 16;
 pub struct Store {
     pub(super) root: Location,
     pub(super) storage: Rc<Storage>,
-    /// The jars that this process has seen to be in the object store, by SHA-256.
+    /// The SHA-256 of each jar that this process has confirmed to be in the object store.
     pub(super) kept: RefCell<HashSet<String>>,
 }
 
-/// A run, with each of its records and the line that it is on.
+/// A run, with each of its records and that record's line number.
 pub struct Transcript {
     pub run: Run,
     pub file: String,
@@ -33,7 +34,7 @@ pub struct Transcript {
 }
 
 impl Store {
-    /// Touches nothing yet.
+    /// This does not read or create any file yet.
     pub fn new(storage: Rc<Storage>, state: &Location, name: &str) -> Self {
         let root = state.join(&folder_name(name));
         Self { root, storage, kept: RefCell::default() }
@@ -46,7 +47,7 @@ impl Store {
     pub async fn history(&self) -> Result<History> {
         let folder = self.root.join("runs");
         let mut names = self.storage.list(&folder).await.map_err(Error::of("read", &folder))?;
-        // An archive made on macOS adds a hidden `._` twin to each file.
+        // An archive made on macOS adds a hidden `._` file for each file.
         names.retain(|name| name.ends_with(".jsonl") && !name.starts_with('.'));
         let read = async |name: String| {
             let file = folder.join(&name);
@@ -95,27 +96,31 @@ impl Store {
     }
 }
 
-/// Makes a file appear whole and synced, or not at all.
-pub(super) fn install(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+/// Writes a file atomically: it appears complete and synced, or not at all.
+pub(super) fn write_atomically(
+    path: &Path,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<()> {
     use std::os::unix::fs::PermissionsExt;
     let folder = path.parent().expect("a file in the store");
     let write = || {
         fs::create_dir_all(folder)?;
-        // The umask decides, since whoever rolls back may be another user.
+        // The umask decides the permissions, because a different user may run the rollback.
         let mut builder = tempfile::Builder::new();
         let mut file =
             builder.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(folder)?;
         fill(file.as_file_mut())?;
         file.as_file().sync_all()?;
         file.persist(path)?;
-        // The file's folder and the job's may both be new.
+        // The parent folders are synced too, because the file's folder and the job's folder may
+        // both be new.
         folder.ancestors().take(3).try_for_each(|folder| File::open(folder)?.sync_all())
     };
     write().map_err(Problem::io("write", path))
 }
 
-/// A job's name can hold anything. Any but a plain one gets a hash, which keeps names apart on file
-/// systems that ignore case too.
+/// A job's name can contain any character. A name that is not a plain lower-case file name gets a
+/// hash as a suffix, which also keeps names apart on file systems that ignore case.
 pub(super) fn folder_name(name: &str) -> String {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_.".contains(c);
     let slug: String =

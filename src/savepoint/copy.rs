@@ -1,7 +1,8 @@
-//! A savepoint without its sinks' state.
+//! Copies a savepoint without the state of its sinks.
 //!
-//! That state belongs to the live job. A sink that restored it would abort that job's transactions
-//! and write on in its files, whatever its own prefix and folder are.
+//! That state belongs to the running job. A sink that restored it would abort the running job's
+//! transactions and continue to write to that job's files, even if the sink has a different prefix
+//! and folder.
 
 use super::format::{copy, metadata};
 use super::paths::{METADATA, metadata_file};
@@ -10,7 +11,8 @@ use super::{OperatorId, ReadDepth, read};
 use crate::base::{Problem, Result};
 use crate::storage::{Error, Location, Storage};
 
-/// What only a sink keeps. SQL's file sink and Iceberg's are plain operators in a graph.
+/// The names of states that only a sink keeps. They are needed because the SQL file sink and the
+/// Iceberg sink appear as plain operators in a job graph.
 const SINK_STATES: [&str; 5] = [
     "writer_raw_states",
     "streaming_committer_raw_states",
@@ -19,7 +21,8 @@ const SINK_STATES: [&str; 5] = [
     "commit_user_state",
 ];
 
-/// Writes one file in `target`, which refers to the original's. Returns the operators left out.
+/// Writes only a `_metadata` file in `target`, which refers to the original savepoint's files.
+/// Returns the operators that were left out.
 pub async fn copy_without_sinks(
     storage: &Storage,
     path: &str,

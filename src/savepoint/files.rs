@@ -1,4 +1,5 @@
-//! Whether each file that a snapshot names exists, and is as long as the snapshot records.
+//! Checks that each file that a snapshot refers to exists, and is at least as long as the snapshot
+//! says.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,10 +14,11 @@ use crate::storage::{Error, Location, Storage};
 
 const CHECKPOINT_TRIES: usize = 10;
 
-/// The probe gives the same, for a snapshot that only the cluster can reach.
+/// The result of the check. The probe returns the same result for a snapshot that only the cluster
+/// can read.
 #[derive(Debug, Deserialize)]
 pub struct Inventory {
-    /// How many it names, apart from `_metadata`.
+    /// How many files the snapshot refers to, not counting `_metadata`.
     pub files: u64,
     pub damaged: Vec<Damage>,
 }
@@ -24,30 +26,33 @@ pub struct Inventory {
 #[derive(Debug, Deserialize)]
 pub struct Damage {
     pub file: String,
-    /// Unknown for `_metadata` itself.
+    /// The expected length in bytes. It is unknown for `_metadata` itself.
     pub expected: Option<u64>,
-    /// `None` if the file does not exist.
+    /// The actual length in bytes, or `None` if the file does not exist.
     pub found: Option<u64>,
 }
 
-/// An error says why this machine cannot tell.
+/// An error gives the reason why this machine cannot check the files.
 pub async fn inventory(storage: &Storage, path: &str) -> Result<Inventory, String> {
-    let (folder, own) = (folder(path), folder(path).join(METADATA));
-    let bytes = read_metadata(storage, &own).await.map_err(|problem| problem.message)?;
+    let (folder, metadata_file) = (folder(path), folder(path).join(METADATA));
+    let bytes = read_metadata(storage, &metadata_file).await.map_err(|problem| problem.message)?;
     let metadata = match metadata::parse(&bytes) {
         Err(Malformed::Truncated) => {
-            let damage =
-                Damage { file: own.to_string(), expected: None, found: Some(bytes.len() as u64) };
+            let damage = Damage {
+                file: metadata_file.to_string(),
+                expected: None,
+                found: Some(bytes.len() as u64),
+            };
             return Ok(Inventory { files: 0, damaged: vec![damage] });
         }
-        parsed => parsed.map_err(|error| format!("cannot read {own}: {error}"))?,
+        parsed => parsed.map_err(|error| format!("cannot read {metadata_file}: {error}"))?,
     };
     let mut files = BTreeMap::new();
     for file in metadata.operators.iter().flat_map(|operator| &operator.files) {
         let longest = files.entry((&file.path, file.is_relative)).or_insert(file);
         *longest = if file.end > longest.end { file } else { longest };
     }
-    let check = async |file: &metadata::File| {
+    let check = async |file: &metadata::StateFile| {
         let place =
             if file.is_relative { folder.join(&file.path) } else { Location::parse(&file.path) };
         let found = match storage.stat(&place).await {
@@ -55,16 +60,23 @@ pub async fn inventory(storage: &Storage, path: &str) -> Result<Inventory, Strin
             Err(Error::Missing) => None,
             Err(error) => return Err(format!("cannot read {place}: {error}")),
         };
-        let is_whole = found >= Some(file.end);
-        Ok((!is_whole).then(|| Damage { file: place.to_string(), expected: Some(file.end), found }))
+        let is_complete = found >= Some(file.end);
+        Ok((!is_complete).then(|| Damage {
+            file: place.to_string(),
+            expected: Some(file.end),
+            found,
+        }))
     };
     let checked = stream::iter(files.values().copied()).map(check).buffered(READS_AT_ONCE);
     let damaged = checked.try_filter_map(async |damage| Ok(damage)).try_collect().await?;
     Ok(Inventory { files: files.len() as u64, damaged })
 }
 
-/// For a running job, which deletes each checkpoint's files once the next has completed, in any order.
-/// So a file counts as damaged only if the checkpoint that is the latest afterwards still names it.
+/// Checks the latest checkpoint of a running job.
+///
+/// The job deletes a checkpoint's files, in any order, once the next checkpoint has completed. So a
+/// file counts as damaged only if a second check, of the checkpoint that is the latest by then,
+/// finds it damaged again.
 pub async fn inventory_of_latest(storage: &Storage, path: &str) -> Result<Inventory, String> {
     let mut cause = "each checkpoint was replaced before it could be checked".to_owned();
     let mut suspects = BTreeSet::new();

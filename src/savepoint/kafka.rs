@@ -1,4 +1,4 @@
-//! Finding Kafka's offsets and transactions in a snapshot's streams.
+//! Finds Kafka's offsets and transactions in a snapshot's streams.
 
 use std::io::Read;
 
@@ -6,23 +6,25 @@ use futures_util::{StreamExt, stream};
 
 use super::SavedOperator;
 use super::format::kafka::KafkaState;
-use super::format::metadata::{Elements, Operator};
-use super::read::{LARGEST_HEAD, READS_AT_ONCE, read_start};
+use super::format::metadata::{ConnectorElements, OperatorEntry};
+use super::read::{MAX_HEAD_BYTES, READS_AT_ONCE, read_start};
 use crate::storage::{Location, Storage};
 
-/// With snapshot compression, this stands once in a stream, and each element begins a frame.
+/// The header of Snappy's frame format. With snapshot compression, it appears once in a stream, and
+/// each element starts a new frame.
 const SNAPPY: &[u8] = b"\xff\x06\0\0sNaPpY";
 
 pub async fn add(
     storage: &Storage,
     folder: &Location,
-    listed: &[Operator<'_>],
+    listed: &[OperatorEntry<'_>],
     operators: &mut [SavedOperator],
 ) {
     let streams = (listed.iter().enumerate())
-        .flat_map(|(index, operator)| operator.connectors.iter().map(move |own| (index, own)))
-        // Kafka's state is a few dozen bytes a partition. A large one is another connector's.
-        .filter(|(_, elements)| elements.stream.size() <= LARGEST_HEAD);
+        .flat_map(|(index, operator)| operator.connectors.iter().map(move |it| (index, it)))
+        // Kafka's state is a few dozen bytes per partition, so a large stream belongs to another
+        // connector.
+        .filter(|(_, elements)| elements.stream.size() <= MAX_HEAD_BYTES);
     let mut reads = stream::iter(streams)
         .map(async |(index, elements)| {
             let stream = &elements.stream;
@@ -41,7 +43,7 @@ pub async fn add(
     }
 }
 
-fn decode(elements: &Elements, bytes: &[u8], state: &mut KafkaState) {
+fn decode(elements: &ConnectorElements, bytes: &[u8], state: &mut KafkaState) {
     let mut starts = elements.starts.clone();
     starts.sort_by_key(|(_, start)| *start);
     let ends = starts.iter().skip(1).map(|(_, start)| *start as usize).chain([bytes.len()]);
@@ -51,11 +53,11 @@ fn decode(elements: &Elements, bytes: &[u8], state: &mut KafkaState) {
         let mut plain = Vec::new();
         if is_compressed {
             let frames = snap::read::FrameDecoder::new(SNAPPY.chain(element));
-            // What is missing after an error shows when the element is decoded.
-            let _ = frames.take(LARGEST_HEAD).read_to_end(&mut plain);
+            // An error is ignored here, because the incomplete element then fails to decode below.
+            let _ = frames.take(MAX_HEAD_BYTES).read_to_end(&mut plain);
             element = &plain;
         }
-        // An error means that it is another connector's.
+        // An error means that the element belongs to another connector.
         let _ = state.add(list, element);
     }
 }

@@ -1,6 +1,7 @@
-//! Savepoints and retained checkpoints, read with no JVM.
+//! Reads savepoints and retained checkpoints without a JVM.
 //!
-//! A path goes to Flink exactly as it came. It is normalised only to be compared or read.
+//! A path is always passed to Flink unchanged. flinkup normalises a path only to compare it or to
+//! read its files.
 
 mod copy;
 mod files;

@@ -1,5 +1,5 @@
-//! From a snapshot's files to what it holds. Only `_metadata`, the heads of streams and the state
-//! of sources and sinks are read.
+//! Reads what a savepoint or a checkpoint contains. Only `_metadata`, the heads of the state
+//! streams, and the state of sources and sinks are read.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -9,26 +9,27 @@ use serde::Serialize;
 
 use super::format::head::{self, State};
 use super::format::kafka::{KafkaState, Position};
-use super::format::metadata::{self, Head, Kind, Layout, Stream};
+use super::format::metadata::{self, HeadLocation, Kind, Layout, Stream};
 use super::format::{OperatorId, Serializer};
 use super::kafka;
 use super::paths::{METADATA, folder};
 use crate::base::{Problem, Result, words};
 use crate::storage::{Error, Location, Storage};
 
-/// The JobManager holds all of it in memory too, so a real one stays far below this.
-const LARGEST_METADATA: u64 = 1 << 30;
-pub(super) const LARGEST_HEAD: u64 = 16 << 20;
+/// The JobManager also keeps the complete `_metadata` in memory, so a real file is far smaller than
+/// this.
+const MAX_METADATA_BYTES: u64 = 1 << 30;
+pub(super) const MAX_HEAD_BYTES: u64 = 16 << 20;
 pub(super) const READS_AT_ONCE: usize = 32;
 const CHECKPOINT_TRIES: usize = 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum ReadDepth {
-    /// `_metadata` alone: ids, parallelism and sizes.
+    /// Reads only `_metadata`, which has the operators' ids, parallelism and sizes.
     Operators,
-    /// Kafka's offsets and transactions too.
+    /// Also reads Kafka's offsets and transactions.
     Positions,
-    /// And each state's name and serializers.
+    /// Also reads each state's name and serializers.
     States,
 }
 
@@ -62,13 +63,13 @@ pub struct SavedOperator {
 }
 
 impl Snapshot {
-    /// `checkpoint 17`.
+    /// The name to use in messages, such as `checkpoint 17`.
     pub fn title(&self) -> String {
         let kind = if self.kind == Kind::Checkpoint { "checkpoint" } else { "savepoint" };
         format!("{kind} {}", self.checkpoint_id)
     }
 
-    /// The major version of the Flink that wrote it.
+    /// The major version of the Flink that wrote the snapshot.
     pub fn flink_major(&self) -> u32 {
         if self.format_version < 5 { 1 } else { 2 }
     }
@@ -86,7 +87,8 @@ impl Snapshot {
         self.kafka().flat_map(|(_, state)| &state.offsets)
     }
 
-    /// The job's parallelism is not saved. Most of its operators ran at it, as a rule.
+    /// The most common parallelism of the operators. A snapshot does not record the job's
+    /// parallelism, but most operators usually run with it.
     pub fn usual_parallelism(&self) -> Option<u32> {
         let mut all: Vec<_> = self.operators.iter().map(|operator| operator.parallelism).collect();
         all.sort_unstable();
@@ -95,7 +97,7 @@ impl Snapshot {
 }
 
 impl SavedOperator {
-    /// Flink lets any other operator vanish.
+    /// Flink allows a new job to leave out an operator for which this is false.
     pub fn has_state(&self) -> bool {
         self.has_coordinator || self.bytes > 0
     }
@@ -104,8 +106,8 @@ impl SavedOperator {
 pub(super) async fn read_metadata(storage: &Storage, file: &Location) -> Result<Vec<u8>> {
     let refuse = Error::of("read", file);
     match storage.stat(file).await {
-        Ok(stat) if stat.bytes > LARGEST_METADATA => {
-            let limit = words::size(LARGEST_METADATA);
+        Ok(stat) if stat.bytes > MAX_METADATA_BYTES => {
+            let limit = words::size(MAX_METADATA_BYTES);
             Err(refuse(Error::Unreachable(format!("it is over the limit of {limit}"))))
         }
         Ok(stat) if stat.bytes == 0 => Ok(Vec::new()),
@@ -122,7 +124,7 @@ pub async fn read(storage: &Storage, path: &str, depth: ReadDepth) -> Result<Sna
     let bytes = read_metadata(storage, &file).await?;
     let metadata = metadata::parse(&bytes)
         .map_err(|error| Problem::new(format!("cannot read {file}: {error}")))?;
-    let mut operators: Vec<_> = metadata.operators.iter().map(outline).collect();
+    let mut operators: Vec<_> = metadata.operators.iter().map(from_metadata).collect();
     if depth == ReadDepth::States {
         add_states(storage, &folder, &metadata.operators, &mut operators).await;
     }
@@ -139,8 +141,9 @@ pub async fn read(storage: &Storage, path: &str, depth: ReadDepth) -> Result<Sna
     })
 }
 
-/// Reads a running job's checkpoint, or the one that has replaced it. Flink's statistics are too
-/// slow to follow a job that checkpoints every second, so the folder is asked.
+/// Reads a running job's checkpoint, or a newer checkpoint if that one has been replaced. Newer
+/// checkpoints are found by listing the folder, because Flink's statistics are updated too slowly
+/// for a job that checkpoints every second.
 pub async fn read_latest(storage: &Storage, path: &str) -> Result<Snapshot> {
     let number = |name: &str| name.strip_prefix("chk-")?.parse::<u64>().ok();
     let (job_folder, mut tried) = (folder(path).parent(), number(folder(path).name()));
@@ -153,7 +156,7 @@ pub async fn read_latest(storage: &Storage, path: &str) -> Result<Snapshot> {
         let mut later: Vec<_> = names.iter().map(|name| number(name)).collect();
         later.retain(|id| *id > tried);
         later.sort_unstable();
-        // The newest may still be being written.
+        // The second newest is preferred, because Flink may still be writing the newest.
         let Some(next) = later.iter().rev().nth(1).or(later.last()).copied().flatten() else {
             break;
         };
@@ -164,7 +167,7 @@ pub async fn read_latest(storage: &Storage, path: &str) -> Result<Snapshot> {
     result
 }
 
-fn outline(operator: &metadata::Operator) -> SavedOperator {
+fn from_metadata(operator: &metadata::OperatorEntry) -> SavedOperator {
     SavedOperator {
         id: operator.id,
         name: operator.name.clone(),
@@ -183,11 +186,12 @@ fn outline(operator: &metadata::Operator) -> SavedOperator {
     }
 }
 
-/// Every subtask is read, since one that has had no record may not have registered every state.
+/// Reads every subtask, because a subtask that has received no record may not have registered every
+/// state.
 async fn add_states(
     storage: &Storage,
     folder: &Location,
-    listed: &[metadata::Operator<'_>],
+    listed: &[metadata::OperatorEntry<'_>],
     operators: &mut [SavedOperator],
 ) {
     let heads = (listed.iter().enumerate())
@@ -215,13 +219,14 @@ async fn add_states(
 async fn read_head(
     storage: &Storage,
     folder: &Location,
-    head: &Head<'_>,
-) -> Result<head::Head, String> {
+    head: &HeadLocation<'_>,
+) -> Result<head::StreamHead, String> {
     let (place, bytes) = read_start(storage, folder, &head.stream, head.length).await?;
     head::parse(&bytes, head.is_keyed).map_err(|error| format!("cannot read {place}: {error}"))
 }
 
-/// A stream's first bytes, and where they lie.
+/// Returns the name of a stream's location, for messages, and the first `length` bytes of the
+/// stream.
 pub(super) async fn read_start<'a>(
     storage: &Storage,
     folder: &Location,
@@ -236,10 +241,13 @@ pub(super) async fn read_start<'a>(
         Stream::File { path, start, size, .. } => (Location::parse(path), start, size),
     };
     let refuse = |cause: String| format!("cannot read {file}: {cause}");
-    if length > LARGEST_HEAD {
-        return Err(refuse(format!("its head is over the limit of {}", words::size(LARGEST_HEAD))));
+    if length > MAX_HEAD_BYTES {
+        return Err(refuse(format!(
+            "its list of states is over the limit of {}",
+            words::size(MAX_HEAD_BYTES)
+        )));
     }
-    // Neither number is above `i64::MAX`, so no sum of two overflows.
+    // `start`, `length` and `size` are each at most `i64::MAX`, so the sum of two cannot overflow.
     let part = storage.read(&file, *start..start + length).await;
     let part = part.map_err(|error| refuse(error.to_string()))?;
     if part.file_bytes < start + size {

@@ -1,4 +1,4 @@
-//! What needs no real savepoint. `tests/it/reader.rs` has those that do.
+//! Tests that need no real savepoint. The tests with real savepoints are in `tests/it/reader.rs`.
 
 use std::fs;
 use std::path::Path;
@@ -20,7 +20,7 @@ fn write(folder: &Path, bytes: &[u8]) -> String {
     folder.display().to_string()
 }
 
-/// A `_metadata` up to its number of operators.
+/// The start of a `_metadata` file, up to and including the number of operators.
 fn header(version: i32, checkpoint: u64, operators: i32) -> Vec<u8> {
     let (version, operators) = (version.to_be_bytes(), operators.to_be_bytes());
     [&MAGIC[..], &version, &checkpoint.to_be_bytes(), &[0; 4], &operators].concat()
@@ -48,7 +48,7 @@ fn spellings_of_one_path_are_the_same() {
 }
 
 #[tokio::test]
-async fn a_savepoint_is_missing_only_where_the_cluster_s_disk_is_in_sight() {
+async fn a_savepoint_counts_as_missing_only_if_this_machine_shares_the_clusters_disk() {
     let disk = tempfile::tempdir().unwrap();
     let path = format!("file:{}/gone", disk.path().display());
     assert_eq!(look(&storage(), &path, Some(disk.path())).await, SavepointPresence::Missing);
@@ -60,7 +60,7 @@ async fn a_savepoint_is_missing_only_where_the_cluster_s_disk_is_in_sight() {
 }
 
 #[tokio::test]
-async fn only_a_whole_savepoint_of_the_job_is_found() {
+async fn only_a_complete_savepoint_of_the_job_is_found() {
     let (disk, job) = (tempfile::tempdir().unwrap(), JobId::random());
     let directory = disk.path().to_str().unwrap();
     let own = |name| disk.path().join(format!("{}{name}", job.savepoint_prefix()));
@@ -69,8 +69,8 @@ async fn only_a_whole_savepoint_of_the_job_is_found() {
     assert_eq!(find(&storage(), directory, &job).await, None);
 
     write(&own("z-earlier"), &header(3, 7, 0));
-    let whole = write(&own("whole"), &header(3, 8, 0));
-    assert_eq!(find(&storage(), directory, &job).await, Some(whole));
+    let complete = write(&own("whole"), &header(3, 8, 0));
+    assert_eq!(find(&storage(), directory, &job).await, Some(complete));
 }
 
 #[tokio::test]
@@ -98,7 +98,7 @@ async fn each_kind_of_bad_file_is_named() {
 }
 
 #[tokio::test]
-async fn a_checkpoint_that_is_gone_gives_way_to_a_later_whole_one() {
+async fn a_later_complete_checkpoint_is_read_instead_of_a_deleted_one() {
     let disk = tempfile::tempdir().unwrap();
     write(&disk.path().join("chk-8"), &header(3, 8, 0));
     write(&disk.path().join("chk-10"), &header(3, 10, 0));

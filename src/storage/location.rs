@@ -1,4 +1,4 @@
-//! A path as Flink spells it. It is not a URL: nothing in it is percent-encoded.
+//! A path in the form that Flink uses. Unlike a URL, it is never percent-encoded.
 
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
@@ -24,12 +24,13 @@ impl Location {
             Some(rest) if !scheme.is_empty() => rest.split_once('/').unwrap_or((rest, "")),
             _ => ("", rest),
         };
-        // These pick one of Flink's plugins, and name the same object.
+        // These schemes select one of Flink's S3 plugins, but they all name the same object.
         let scheme = if matches!(scheme, "s3a" | "s3p") { "s3" } else { scheme };
         Self { scheme: scheme.into(), authority: authority.into(), segments: Vec::new() }.join(path)
     }
 
-    /// An absolute path of this machine. A `..` stays, since it may follow a link.
+    /// Converts an absolute path on this machine. A `..` is kept, because it may follow a symbolic
+    /// link.
     pub fn of_path(path: &Path) -> Self {
         let segments = path.iter().skip(1).map(|name| name.to_string_lossy().into()).collect();
         Self { scheme: String::new(), authority: String::new(), segments }
@@ -59,7 +60,8 @@ impl Location {
         self.segments.last().map_or("", String::as_str)
     }
 
-    /// Flink fills in the scheme and the authority that a path leaves out, so those match any.
+    /// Whether both locations name the same file. A missing scheme or authority matches any value,
+    /// because Flink fills it in from its defaults.
     pub fn is(&self, other: &Self) -> bool {
         let agree = |own: &str, theirs: &str| own == theirs || own.is_empty() || theirs.is_empty();
         self.segments == other.segments
@@ -67,7 +69,7 @@ impl Location {
             && agree(&self.authority, &other.authority)
     }
 
-    /// Whether one of the two lies in the other, or is it.
+    /// Whether the two locations are the same, or one is inside the other.
     pub fn overlaps(&self, other: &Self) -> bool {
         let depth = self.segments.len().min(other.segments.len());
         let cut = |own: &Self| Self { segments: own.segments[..depth].into(), ..own.clone() };

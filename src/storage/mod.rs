@@ -1,4 +1,4 @@
-//! Files on local disk, S3, GCS, Azure and HDFS, as this machine can reach them.
+//! Access from this machine to files on local disk, S3, GCS, Azure and HDFS.
 
 mod location;
 mod objects;
@@ -21,19 +21,20 @@ use object_store::{GetOptions, ObjectStore, ObjectStoreExt};
 use tempfile::TempDir;
 
 pub use self::location::Location;
-pub use self::objects::{Condition, Version};
+pub use self::objects::{Condition, ObjectVersion};
 pub use self::tree::Listed;
 use crate::base::{Problem, Variables, words};
 
-/// For one request with its retries. HDFS's client has no deadline of its own.
+/// The time limit for one request, including its retries. The HDFS client has no time limit of its
+/// own.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The store itself says so.
+    /// The store has confirmed that the file does not exist.
     #[error("it does not exist")]
     Missing,
-    /// A write's condition does not hold. It may be one's own earlier try that has broken it.
+    /// The condition of a write was not met. The cause can be an earlier try of the same write.
     #[error("someone else has changed it")]
     Conflict,
     #[error("{0}")]
@@ -44,7 +45,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 pub struct Storage {
     variables: Rc<Variables>,
-    /// By scheme and authority.
+    /// The clients that are already open, by scheme and authority.
     stores: RefCell<HashMap<[String; 2], Arc<dyn ObjectStore>>>,
     scratch: OnceCell<TempDir>,
 }
@@ -54,8 +55,9 @@ pub struct Stat {
     pub modified: Option<Timestamp>,
 }
 
-/// A range of a file, which is shorter than asked for where the file ends first.
-pub struct Part {
+/// The bytes of one range of a file. There are fewer than requested if the file ends before the
+/// range does.
+pub struct FileRange {
     pub bytes: Vec<u8>,
     pub file_bytes: u64,
 }
@@ -65,7 +67,7 @@ impl Storage {
         Self { variables, stores: RefCell::default(), scratch: OnceCell::new() }
     }
 
-    /// A folder for downloads, which is removed with this.
+    /// Returns a temporary folder for downloads, which is removed when the `Storage` is dropped.
     pub fn scratch(&self) -> crate::base::Result<&Path> {
         if self.scratch.get().is_none() {
             let folder = tempfile::Builder::new().prefix("flinkup-").tempdir();
@@ -86,26 +88,27 @@ impl Storage {
             let modified = file.modified().ok().and_then(|at| at.try_into().ok());
             return Ok(Stat { bytes: file.len(), modified });
         }
-        let object = self.ask(file, async |store, key| store.head(key).await).await?;
+        let object = self.request(file, async |store, key| store.head(key).await).await?;
         let modified = Timestamp::from_second(object.last_modified.timestamp()).ok();
         Ok(Stat { bytes: object.size, modified })
     }
 
-    pub async fn read(&self, file: &Location, range: Range<u64>) -> Result<Part> {
+    pub async fn read(&self, file: &Location, range: Range<u64>) -> Result<FileRange> {
         if let Some(path) = file.on_disk() {
             let (mut file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
             file.seek(SeekFrom::Start(range.start))?;
             (&file).take(range.end - range.start).read_to_end(&mut bytes)?;
-            return Ok(Part { bytes, file_bytes: file.metadata()?.len() });
+            return Ok(FileRange { bytes, file_bytes: file.metadata()?.len() });
         }
-        self.ask(file, async |store, key| {
+        self.request(file, async |store, key| {
             let reply = store.get_opts(key, GetOptions::new().with_range(Some(range))).await?;
-            Ok(Part { file_bytes: reply.meta.size, bytes: reply.bytes().await?.into() })
+            Ok(FileRange { file_bytes: reply.meta.size, bytes: reply.bytes().await?.into() })
         })
         .await
     }
 
-    /// The names of the files and the folders in a folder. One that does not exist has none.
+    /// Lists the names of the files and folders in a folder. A folder that does not exist counts as
+    /// empty.
     pub async fn list(&self, folder: &Location) -> Result<Vec<String>> {
         let names = async {
             if let Some(path) = folder.on_disk() {
@@ -117,7 +120,7 @@ impl Storage {
             let list = async |store: &dyn ObjectStore, key: &Key| {
                 store.list_with_delimiter(Some(key)).await
             };
-            let list = self.ask(folder, list).await?;
+            let list = self.request(folder, list).await?;
             let keys = list.common_prefixes.iter().chain(list.objects.iter().map(|o| &o.location));
             Ok(keys.filter_map(Key::filename).map(Into::into).collect())
         };
@@ -127,7 +130,7 @@ impl Storage {
         }
     }
 
-    async fn ask<T>(
+    async fn request<T>(
         &self,
         location: &Location,
         request: impl AsyncFnOnce(&dyn ObjectStore, &Key) -> object_store::Result<T>,
@@ -157,9 +160,9 @@ impl Storage {
         if let Some(store) = self.stores.borrow().get(&root) {
             return Ok(store.clone());
         }
-        // A client with no keys asks the cloud's metadata address, which no test may do.
+        // A client with no keys would contact the cloud's metadata address, which no test may do.
         if cfg!(test) {
-            panic!("a unit test has named {location}, outside `with_bucket`");
+            panic!("a unit test has used {location}, which was not set up by `with_bucket`");
         }
         let store = remote::open(location, &self.variables)?;
         self.stores.borrow_mut().insert(root, store.clone());

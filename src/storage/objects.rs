@@ -1,4 +1,5 @@
-//! Whole files, and writes. An object store writes a file whole or not at all.
+//! Reads, writes and deletes single files. In an object store a write is atomic: it stores either
+//! the complete file or nothing.
 
 use std::io::Write;
 use std::path::Path;
@@ -9,22 +10,23 @@ use tokio::io::AsyncReadExt;
 
 use super::{Error, Location, Result, Storage};
 
-/// Large files move in parts, so that neither memory nor a request's deadline depends on their size.
+/// Large files are transferred in parts, so that memory use and the time for one request do not
+/// grow with the file's size.
 const PART_BYTES: u64 = 8 << 20;
 
-/// Names one content of a file in an object store.
+/// Identifies one version of a file in an object store.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Version(UpdateVersion);
+pub struct ObjectVersion(UpdateVersion);
 
 pub enum Condition {
     Absent,
-    Unchanged(Version),
+    Unchanged(ObjectVersion),
 }
 
 pub struct Object {
     pub bytes: Vec<u8>,
-    pub version: Version,
-    /// By the store's clock.
+    pub version: ObjectVersion,
+    /// The time of the last write, by the store's clock.
     pub modified: Timestamp,
 }
 
@@ -43,28 +45,28 @@ impl Storage {
                 Ok(std::fs::write(path, bytes)?)
             }
             None => {
-                self.ask(file, async |store, key| store.put(key, bytes.into()).await.map(drop))
+                self.request(file, async |store, key| store.put(key, bytes.into()).await.map(drop))
                     .await
             }
         }
     }
 
-    /// One that is not there counts as deleted.
+    /// Succeeds if the file does not exist.
     pub async fn delete(&self, file: &Location) -> Result<()> {
         let deleted = match file.on_disk() {
             Some(path) => std::fs::remove_file(path).map_err(Error::from),
-            None => self.ask(file, async |store, key| store.delete(key).await).await,
+            None => self.request(file, async |store, key| store.delete(key).await).await,
         };
         deleted.or_else(|error| if matches!(error, Error::Missing) { Ok(()) } else { Err(error) })
     }
 
-    /// Only in an object store.
+    /// Reads a file and its version. This works only in an object store.
     pub async fn get(&self, file: &Location) -> Result<Object> {
-        self.ask(file, async |store, key| {
+        self.request(file, async |store, key| {
             let reply = store.get(key).await?;
             let (e_tag, version) = (reply.meta.e_tag.clone(), reply.meta.version.clone());
             let modified = Timestamp::from_second(reply.meta.last_modified.timestamp());
-            let version = Version(UpdateVersion { e_tag, version });
+            let version = ObjectVersion(UpdateVersion { e_tag, version });
             Ok(Object {
                 bytes: reply.bytes().await?.into(),
                 version,
@@ -74,20 +76,20 @@ impl Storage {
         .await
     }
 
-    /// Only in an object store.
+    /// Writes a file only if `condition` is met. This works only in an object store.
     pub async fn put_if(
         &self,
         file: &Location,
         bytes: Vec<u8>,
         condition: Condition,
-    ) -> Result<Version> {
+    ) -> Result<ObjectVersion> {
         let mode = match condition {
             Condition::Absent => PutMode::Create,
-            Condition::Unchanged(Version(version)) => PutMode::Update(version),
+            Condition::Unchanged(ObjectVersion(version)) => PutMode::Update(version),
         };
-        let put =
-            self.ask(file, async |store, key| store.put_opts(key, bytes.into(), mode.into()).await);
-        Ok(Version(put.await?.into()))
+        let put = self
+            .request(file, async |store, key| store.put_opts(key, bytes.into(), mode.into()).await);
+        Ok(ObjectVersion(put.await?.into()))
     }
 
     pub async fn upload(&self, source: &Path, file: &Location) -> Result<()> {
@@ -100,18 +102,20 @@ impl Storage {
         if (part.len() as u64) < PART_BYTES {
             return self.write(file, part).await;
         }
-        let mut upload = self.ask(file, async |store, key| store.put_multipart(key).await).await?;
+        let mut upload =
+            self.request(file, async |store, key| store.put_multipart(key).await).await?;
         let sent = async {
             while !part.is_empty() {
-                self.ask(file, async |_, _| upload.put_part(part.into()).await).await?;
+                self.request(file, async |_, _| upload.put_part(part.into()).await).await?;
                 part = next().await?;
             }
-            self.ask(file, async |_, _| upload.complete().await.map(drop)).await
+            self.request(file, async |_, _| upload.complete().await.map(drop)).await
         };
         let result = sent.await;
         if result.is_err() {
-            // Or the store would charge for the parts. The first error is the one to report.
-            let _ = self.ask(file, async |_, _| upload.abort().await).await;
+            // The store would charge for the uploaded parts if they stayed. An error from the abort
+            // is ignored, because the upload's error matters more.
+            let _ = self.request(file, async |_, _| upload.abort().await).await;
         }
         result
     }

@@ -1,4 +1,5 @@
-//! Object stores and HDFS, set up from the variables that their own tools read.
+//! Clients for object stores and HDFS, configured from the environment variables that each store's
+//! own tools read.
 
 use std::sync::Arc;
 
@@ -7,15 +8,16 @@ use object_store::ObjectStore;
 use super::{Error, Location, Result};
 use crate::base::Variables;
 
-/// Sends nothing yet.
+/// Creates the client for a location's store. It sends no request yet.
 #[cfg_attr(not(any(feature = "s3", feature = "gcs", feature = "azure")), expect(unused_variables))]
 pub fn open(location: &Location, variables: &Variables) -> Result<Arc<dyn ObjectStore>> {
-    // Each cloud's builder has the same methods, and no trait for them.
+    // This is a macro because the clouds' builders have the same methods but share no trait.
     #[allow(unused_macros)]
     macro_rules! cloud {
         ($builder:ty, $prefix:literal, $scheme:literal) => {{
             use std::time::Duration;
-            // Often the store is out of this machine's reach, and preflight has to go on without it.
+            // The timeouts are short, because this machine often cannot reach the store, and
+            // preflight then has to continue without it.
             let client = object_store::ClientOptions::new()
                 .with_connect_timeout(Duration::from_secs(3))
                 .with_allow_http(true);
@@ -67,13 +69,15 @@ fn feature_for(scheme: &str) -> Option<&'static str> {
     }
 }
 
-/// A store's errors can quote a request, with its signature or its token.
+/// Collects the cloud credentials to mask. A store's error can quote a request, including its
+/// signature or its token.
 pub fn credentials(variables: &Variables) -> Variables {
     let secrets = Variables::default();
     for prefix in ["AWS_", "GOOGLE_", "AZURE_"] {
         for (name, value) in variables.starting_with(prefix) {
             if ["SECRET", "KEY", "TOKEN"].iter().any(|word| name.contains(word)) {
-                // A shared access signature is a query, whose parts are encoded anew.
+                // An Azure shared access signature is a query string whose parts are encoded again
+                // in a request, so its `sig` part is also masked by itself.
                 let parts = url::form_urlencoded::parse(value.as_bytes());
                 parts.filter(|(key, _)| key == "sig").for_each(|(_, sig)| secrets.hide(&sig));
                 secrets.hide(value);

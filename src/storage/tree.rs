@@ -1,27 +1,28 @@
-//! Whole folders.
+//! Lists and deletes folders recursively.
 
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::{Error, Location, Result, Storage};
 
-/// Deeper than any sink's buckets, so only a link that leads back up gets here.
-const DEEPEST: usize = 40;
+/// No sink nests its buckets this deeply, so only a loop of symbolic links reaches this limit.
+const MAX_DEPTH: usize = 40;
 
 pub struct Listed {
     pub file: Location,
     pub bytes: u64,
-    /// In an object store: its version, or else its entity tag.
+    /// In an object store, this is the object's version, or its entity tag if it has no version.
     pub version: Option<String>,
 }
 
 impl Storage {
-    /// The file itself, or all those under the folder, in order. Names that start with `.` or `_`
-    /// are passed over, as Flink and Hadoop do: they are in progress, or markers.
+    /// Lists all files under the folder `root` in sorted order, or only `root` if it is a file.
+    /// Names that start with `.` or `_` are skipped, as in Flink and Hadoop, because such files are
+    /// unfinished or are markers.
     pub async fn tree(&self, root: &Location) -> Result<Vec<Listed>> {
         let mut files = Vec::new();
         if root.on_disk().is_some() {
-            on_disk(root.clone(), DEEPEST, &mut files)?;
+            list_on_disk(root.clone(), MAX_DEPTH, &mut files)?;
         } else {
             let listed = |object: ObjectMeta| {
                 let segments = object.location.as_ref().split('/').map(Into::into).collect();
@@ -31,12 +32,14 @@ impl Storage {
             let list = async |store: &dyn object_store::ObjectStore, key: &_| {
                 store.list(Some(key)).map_ok(listed).try_collect().await
             };
-            files = match self.ask(root, list).await {
+            files = match self.request(root, list).await {
                 Err(Error::Missing) => Vec::new(),
                 files => files?,
             };
             if files.is_empty() {
-                files.push(listed(self.ask(root, async |store, key| store.head(key).await).await?));
+                files.push(listed(
+                    self.request(root, async |store, key| store.head(key).await).await?,
+                ));
             }
             let depth = root.segments.len();
             files.retain(|listed| {
@@ -47,7 +50,7 @@ impl Storage {
         Ok(files)
     }
 
-    /// With all that is in it. One that is not there counts as deleted.
+    /// Deletes a folder and everything in it. Succeeds if the folder does not exist.
     pub async fn delete_folder(&self, folder: &Location) -> Result<()> {
         let delete = async |store: &dyn object_store::ObjectStore, key: &_| {
             let objects: Vec<ObjectMeta> = store.list(Some(key)).try_collect().await?;
@@ -56,24 +59,24 @@ impl Storage {
         };
         let deleted = match folder.on_disk() {
             Some(path) => std::fs::remove_dir_all(path).map_err(Error::from),
-            None => self.ask(folder, delete).await,
+            None => self.request(folder, delete).await,
         };
         deleted.or_else(|error| if matches!(error, Error::Missing) { Ok(()) } else { Err(error) })
     }
 }
 
-fn on_disk(file: Location, depth: usize, files: &mut Vec<Listed>) -> Result<()> {
+fn list_on_disk(file: Location, depth: usize, files: &mut Vec<Listed>) -> Result<()> {
     let path = file.on_disk().expect("a local path");
     let refuse = |cause| Err(Error::Unreachable(format!("{file} {cause}")));
     match std::fs::metadata(&path)? {
         found if found.is_file() => files.push(Listed { file, bytes: found.len(), version: None }),
-        found if !found.is_dir() => return refuse("is not a plain file"),
-        _ if depth == 0 => return refuse("lies too deep"),
+        found if !found.is_dir() => return refuse("is not a regular file"),
+        _ if depth == 0 => return refuse("is nested in too many folders"),
         _ => {
             for entry in std::fs::read_dir(path)? {
                 let name = entry?.file_name().display().to_string();
                 if !is_hidden(&name) {
-                    on_disk(file.join(&name), depth - 1, files)?;
+                    list_on_disk(file.join(&name), depth - 1, files)?;
                 }
             }
         }

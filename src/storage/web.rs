@@ -1,4 +1,4 @@
-//! A file from a web server.
+//! Downloads a file from a web server.
 
 use std::io::Write;
 use std::time::Duration;
@@ -9,11 +9,11 @@ use url::Url;
 use super::{Error, Result, Storage};
 use crate::base::{http, words};
 
-/// A download has no deadline while it moves.
+/// A download fails only if no data arrives for this long. Its total time has no limit.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Storage {
-    /// `roots` are trusted as well as the machine's own.
+    /// The certificates in `roots` are trusted in addition to those that this machine trusts.
     pub async fn download_url(
         &self,
         url: Url,

@@ -1,10 +1,11 @@
-//! A `_metadata` with some operators left out, that can lie in another folder.
+//! Writes a copy of `_metadata` that leaves out some operators and can be stored in another folder.
 
 use super::OperatorId;
-use super::input::{Input, Malformed, Result};
+use super::input::{DataInput, Malformed, Result};
 use super::metadata::{FILE, Metadata};
 
-/// Every byte is the original's, except that a relative path becomes one under `folder`.
+/// The operators that are kept are copied unchanged, except that each relative path becomes an
+/// absolute path under `folder`.
 pub fn without(metadata: &Metadata, left_out: &[OperatorId], folder: &str) -> Result<Vec<u8>> {
     let kept = metadata.operators.iter().filter(|operator| !left_out.contains(&operator.id));
     let mut out = [metadata.head, &(kept.clone().count() as u32).to_be_bytes()].concat();
@@ -12,7 +13,7 @@ pub fn without(metadata: &Metadata, left_out: &[OperatorId], folder: &str) -> Re
         let (mut rest, end) = (operator.raw.0, operator.raw.0.len() - operator.raw.1);
         for &(handle, length) in &operator.relative {
             out.extend(&rest[..rest.len() - handle.len() - 1]);
-            let mut input = Input(handle);
+            let mut input = DataInput(handle);
             let path = format!("{folder}/{}", input.text()?);
             let path = cesu8::to_java_cesu8(&path);
             let size = u16::try_from(path.len())

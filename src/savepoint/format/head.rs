@@ -1,19 +1,20 @@
-//! The head of a state stream: each state's name, kind and serializers.
+//! Parses the head of a state stream, which has each state's name, kind and serializers.
 //!
-//! A serializer's snapshot has no length, and only its own class knows where it ends. So the head
-//! is cut at the fixed bytes that begin each state and each serializer, and a custom serializer
-//! hides nothing but its own settings. Compression begins after the head.
+//! A serializer's snapshot has no length field, and only its Java class knows where it ends. So the
+//! parser splits the head at the fixed bytes that begin each state and each serializer. With a
+//! custom serializer, only that serializer's own settings stay unread. The head is never
+//! compressed.
 
 use serde::Serialize;
 
 use super::Serializer;
-use super::input::{Input, Malformed, Result};
+use super::input::{DataInput, Malformed, Result};
 
 const PRIORITY_QUEUE: i32 = 3;
-/// The version that stands before each snapshot.
+/// The version number that comes before each serializer snapshot.
 const SNAPSHOT: [u8; 4] = 2_i32.to_be_bytes();
 
-pub struct Head {
+pub struct StreamHead {
     /// The serializer of a keyed operator's key.
     pub key: Option<Serializer>,
     pub states: Vec<State>,
@@ -26,10 +27,10 @@ pub struct State {
     /// and `broadcast` are not.
     pub kind: String,
     pub serializer: Serializer,
-    /// Of a map whose keys have a serializer of their own.
+    /// The serializer of a map's keys, if they have a separate serializer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub map_key: Option<Serializer>,
-    /// Of a window.
+    /// The serializer of the namespace, which is the window in a window operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<Serializer>,
 }
@@ -43,14 +44,14 @@ impl State {
         !matches!(&*self.kind, "split" | "union" | "broadcast")
     }
 
-    /// Flink registers timers itself, whether or not any is set.
+    /// Flink registers the timer states itself, even if no timer is set.
     pub fn is_timers(&self) -> bool {
         self.kind == "timers"
     }
 }
 
-pub fn parse(bytes: &[u8], is_keyed: bool) -> Result<Head> {
-    let mut input = Input(bytes);
+pub fn parse(bytes: &[u8], is_keyed: bool) -> Result<StreamHead> {
+    let mut input = DataInput(bytes);
     match input.int()? {
         version @ ..5 => return Err(Malformed::Older(version)),
         version @ 7.. => return Err(Malformed::Newer(version)),
@@ -63,33 +64,35 @@ pub fn parse(bytes: &[u8], is_keyed: bool) -> Result<Head> {
         (serializers, next) = until(&mut input, state_header);
         states.push(state(name, kind, serializers)?);
     }
-    // The preamble ends with the number of states. Broadcast states have a number of their own.
+    // The preamble ends with the number of states. That number is checked only for keyed state,
+    // because broadcast states are counted separately.
     let stated = preamble.last_chunk().map(|count| usize::from(u16::from_be_bytes(*count)));
-    let is_whole = match is_keyed {
+    let is_complete = match is_keyed {
         true => stated == Some(states.len()),
         false => !states.is_empty(),
     };
-    if !is_whole {
+    if !is_complete {
         return Err(Malformed::Corrupt("its list of states is incomplete".into()));
     }
     let key = is_keyed.then(|| {
-        let mut input = Input(preamble);
+        let mut input = DataInput(preamble);
         let (_is_compressed, _version) = (input.byte()?, input.int()?);
         Serializer::parse(input.0)
     });
-    Ok(Head { key: key.transpose()?, states })
+    Ok(StreamHead { key: key.transpose()?, states })
 }
 
-/// The bytes up to the next header, and that header. With none, all that is left.
+/// Returns the bytes before the next header, and that header. If there is no further header,
+/// returns all remaining bytes.
 fn until<'a, T>(
-    input: &mut Input<'a>,
-    header: fn(&mut Input<'a>) -> Option<T>,
+    input: &mut DataInput<'a>,
+    header: fn(&mut DataInput<'a>) -> Option<T>,
 ) -> (&'a [u8], Option<T>) {
     input.seek(header).map_or((input.0, None), |(before, found)| (before, Some(found)))
 }
 
-/// A state's name and kind. It leaves the input at the state's first serializer.
-fn state_header(input: &mut Input) -> Option<(String, String)> {
+/// Reads a state's name and kind, and leaves the input at the state's first serializer.
+fn state_header(input: &mut DataInput) -> Option<(String, String)> {
     let mut name = *input;
     input.short_frame().ok()?;
     let mut kind = match input.int().ok()? {
@@ -106,30 +109,31 @@ fn state_header(input: &mut Input) -> Option<(String, String)> {
     }
     input.int().ok().filter(|serializers| (1..=4).contains(serializers))?;
     role(&mut input.clone())?;
-    // Java writes no NUL in a name. One here is the true length, behind a chance one.
+    // Java never writes a NUL byte in a name. A NUL here means that earlier bytes only looked like
+    // a length, and that the NUL is part of the real length.
     let name = name.text().ok().filter(|name| !name.contains('\0'))?;
     Some((name.into_owned(), kind))
 }
 
 #[derive(Clone, Copy)]
-enum Role {
+enum SerializerRole {
     Value,
     MapKey,
     Namespace,
 }
 
-fn role(input: &mut Input) -> Option<Role> {
+fn role(input: &mut DataInput) -> Option<SerializerRole> {
     let role = match input.short_frame().ok()? {
-        b"VALUE_SERIALIZER" => Role::Value,
-        b"KEY_SERIALIZER" | b"USER_KEY_SERIALIZER" => Role::MapKey,
-        b"NAMESPACE_SERIALIZER" => Role::Namespace,
+        b"VALUE_SERIALIZER" => SerializerRole::Value,
+        b"KEY_SERIALIZER" | b"USER_KEY_SERIALIZER" => SerializerRole::MapKey,
+        b"NAMESPACE_SERIALIZER" => SerializerRole::Namespace,
         _ => return None,
     };
     input.eat(&SNAPSHOT).then_some(role)
 }
 
 fn state(name: String, kind: String, serializers: &[u8]) -> Result<State> {
-    let mut input = Input(serializers);
+    let mut input = DataInput(serializers);
     let mut found = [None, None, None];
     let mut next = role(&mut input);
     while let Some(current) = next {

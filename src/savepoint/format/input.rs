@@ -1,4 +1,4 @@
-//! Java's `DataInput`, over bytes in memory.
+//! Reads bytes in memory in the way that Java's `DataInput` does.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ pub enum Malformed {
     #[error("it is corrupt: {0}")]
     Corrupt(String),
     #[error("it is not a savepoint's `_metadata`")]
-    Foreign,
+    OtherFormat,
     #[error("it has format version {0}, which is newer than this flinkup")]
     Newer(i32),
     #[error("it has format version {0}, which is older than any that flinkup reads")]
@@ -20,9 +20,9 @@ pub type Result<T> = std::result::Result<T, Malformed>;
 
 /// The bytes that are still unread.
 #[derive(Clone, Copy)]
-pub struct Input<'a>(pub &'a [u8]);
+pub struct DataInput<'a>(pub &'a [u8]);
 
-impl<'a> Input<'a> {
+impl<'a> DataInput<'a> {
     pub fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.0.split_off(..length).ok_or(Malformed::Truncated)
     }
@@ -39,25 +39,25 @@ impl<'a> Input<'a> {
         self.array().map(i32::from_be_bytes)
     }
 
-    /// An int that cannot be negative.
+    /// Reads an int that must not be negative.
     pub fn count(&mut self) -> Result<u32> {
         let count = self.int()?;
         count.try_into().map_err(|_| Malformed::Corrupt(format!("a count is {count}")))
     }
 
-    /// A long that cannot be negative.
+    /// Reads a long that must not be negative.
     pub fn size(&mut self) -> Result<u64> {
         let size = self.array().map(i64::from_be_bytes)?;
         size.try_into().map_err(|_| Malformed::Corrupt(format!("a size is {size}")))
     }
 
-    /// Bytes behind their length as an int.
+    /// Reads a length as an int, and then that many bytes.
     pub fn frame(&mut self) -> Result<&'a [u8]> {
         let length = self.count()?;
         self.take(length as usize)
     }
 
-    /// Bytes behind their length as a short.
+    /// Reads a length as a short, and then that many bytes.
     pub fn short_frame(&mut self) -> Result<&'a [u8]> {
         let length = self.array().map(u16::from_be_bytes)?;
         self.take(length.into())
@@ -68,17 +68,19 @@ impl<'a> Input<'a> {
             .map_err(|_| Malformed::Corrupt("a name is not text".into()))
     }
 
-    /// Calls `item` as often as the next int says. It has to read at least a byte.
+    /// Reads a count as an int, and calls `item` that many times. Each call has to read at least
+    /// one byte.
     pub fn each(&mut self, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
         (0..self.count()?).try_for_each(|_| item(self))
     }
 
-    /// Reads these bytes if they come next.
+    /// Consumes `bytes` if they come next, and returns whether they did.
     pub fn eat(&mut self, bytes: &[u8]) -> bool {
         self.0.strip_prefix(bytes).map(|rest| self.0 = rest).is_some()
     }
 
-    /// Skips to the first place from which `attempt` succeeds, and returns the bytes before it.
+    /// Finds the first position at which `attempt` succeeds. Returns the bytes before that
+    /// position, and the result of `attempt`.
     pub fn seek<T>(
         &mut self,
         mut attempt: impl FnMut(&mut Self) -> Option<T>,

@@ -1,11 +1,12 @@
-//! The state of Flink's Kafka source and sink.
+//! Parses the state of Flink's Kafka source and sink.
 //!
-//! Every source and sink keeps its state under the same three names, and nothing says "Kafka". So
-//! an element counts only if it has exactly the connector's layout, to its last byte.
+//! All sources and sinks keep their state under the same three names, and nothing marks a state as
+//! Kafka's. So an element counts as Kafka's only if it matches the connector's format exactly, up
+//! to its last byte.
 
 use serde::{Deserialize, Serialize};
 
-use super::input::{Input, Malformed, Result};
+use super::input::{DataInput, Malformed, Result};
 
 const COMMITTER_MAGIC: [u8; 4] = [0xb9, 0x1f, 0x25, 0x2c];
 
@@ -19,11 +20,12 @@ pub enum List {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct KafkaState {
     pub offsets: Vec<Position>,
-    /// A sink of connector 3 saves its prefix even if it is not exactly-once.
+    /// The sinks' transactional id prefixes. In version 3 of the connector, a sink saves its prefix
+    /// even if it is not exactly-once.
     pub prefixes: Vec<String>,
-    /// The sink names its transactions by the strategy `POOLING`.
+    /// Whether the sink uses the transaction naming strategy `POOLING`.
     pub pools_transactions: bool,
-    /// The transactions that every restore commits, or commits again.
+    /// The ids of the transactions that every restore commits, even if they were already committed.
     pub pending: Vec<String>,
 }
 
@@ -31,12 +33,12 @@ pub struct KafkaState {
 pub struct Position {
     pub topic: String,
     pub partition: i32,
-    /// Of the next record, or a placeholder.
+    /// The offset of the next record to read, or a negative placeholder.
     pub offset: i64,
 }
 
 impl Position {
-    /// Where a partition starts from which the job has not read a record yet.
+    /// Where the job will start to read, if it has not read a record from this partition yet.
     pub fn placeholder(&self) -> Option<&'static str> {
         match self.offset {
             -1 => Some("latest"),
@@ -59,23 +61,24 @@ impl List {
 }
 
 impl KafkaState {
-    /// `bytes` begin with one element of the list. An error means that it is another connector's.
+    /// Adds the list element at the start of `bytes`. An error means that the element belongs to
+    /// another connector.
     pub fn add(&mut self, list: List, bytes: &[u8]) -> Result<()> {
-        let (version, payload) = whole(Input(bytes).frame()?, versioned)?;
+        let (version, payload) = parse_exactly(DataInput(bytes).frame()?, versioned)?;
         match (list, version) {
-            (List::Splits, 0) => self.offsets.push(whole(payload, split)?),
+            (List::Splits, 0) => self.offsets.push(parse_exactly(payload, split)?),
             (List::Writers, 1 | 2) => {
-                let (prefix, is_pooling) = whole(payload, |input| writer(input, version))?;
+                let (prefix, is_pooling) = parse_exactly(payload, |input| writer(input, version))?;
                 self.prefixes.push(prefix);
                 self.pools_transactions |= is_pooling;
             }
-            (List::Committables, 2) => self.pending.extend(whole(payload, committer)?),
-            _ => return Err(Malformed::Foreign),
+            (List::Committables, 2) => self.pending.extend(parse_exactly(payload, committer)?),
+            _ => return Err(Malformed::OtherFormat),
         }
         Ok(())
     }
 
-    /// In order, with no repeats. `None` if there is nothing.
+    /// Sorts the lists and removes repeated names. Returns `None` if the state is empty.
     pub fn tidied(mut self) -> Option<Self> {
         self.offsets.sort();
         for names in [&mut self.prefixes, &mut self.pending] {
@@ -86,32 +89,39 @@ impl KafkaState {
     }
 }
 
-fn whole<'a, T>(bytes: &'a [u8], parse: impl FnOnce(&mut Input<'a>) -> Result<T>) -> Result<T> {
-    let mut input = Input(bytes);
+fn parse_exactly<'a, T>(
+    bytes: &'a [u8],
+    parse: impl FnOnce(&mut DataInput<'a>) -> Result<T>,
+) -> Result<T> {
+    let mut input = DataInput(bytes);
     parse(&mut input)
-        .and_then(|value| input.0.is_empty().then_some(value).ok_or(Malformed::Foreign))
+        .and_then(|value| input.0.is_empty().then_some(value).ok_or(Malformed::OtherFormat))
 }
 
-fn versioned<'a>(input: &mut Input<'a>) -> Result<(i32, &'a [u8])> {
+fn versioned<'a>(input: &mut DataInput<'a>) -> Result<(i32, &'a [u8])> {
     Ok((input.int()?, input.frame()?))
 }
 
-/// A version, and then items of that version.
-fn items(input: &mut Input, mut item: impl FnMut(&mut Input, i32) -> Result<()>) -> Result<()> {
+/// Reads a version number, and then a list of items that have that version.
+fn items(
+    input: &mut DataInput,
+    mut item: impl FnMut(&mut DataInput, i32) -> Result<()>,
+) -> Result<()> {
     let version = input.int()?;
-    input.each(|input| item(&mut Input(input.frame()?), version))
+    input.each(|input| item(&mut DataInput(input.frame()?), version))
 }
 
-fn split(input: &mut Input) -> Result<Position> {
+fn split(input: &mut DataInput) -> Result<Position> {
     let (topic, partition) = (input.text()?.into_owned(), input.count()? as i32);
     let (offset, _stopping) = (input.array().map(i64::from_be_bytes)?, input.take(8)?);
     let is_topic = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    let is_kafkas = !topic.is_empty() && topic.chars().all(is_topic) && offset >= -3;
-    is_kafkas.then_some(Position { topic, partition, offset }).ok_or(Malformed::Foreign)
+    let is_kafka_split = !topic.is_empty() && topic.chars().all(is_topic) && offset >= -3;
+    is_kafka_split.then_some(Position { topic, partition, offset }).ok_or(Malformed::OtherFormat)
 }
 
-/// The prefix, and whether the writer lists its own transactions, as only a pooling one does.
-fn writer(input: &mut Input, version: i32) -> Result<(String, bool)> {
+/// Returns the prefix, and whether the writer lists its own transactions, which only a writer with
+/// the strategy `POOLING` does.
+fn writer(input: &mut DataInput, version: i32) -> Result<(String, bool)> {
     let prefix = input.text()?.into_owned();
     if version < 2 {
         return Ok((prefix, false));
@@ -121,10 +131,11 @@ fn writer(input: &mut Input, version: i32) -> Result<(String, bool)> {
     Ok((prefix, ownership == 1))
 }
 
-/// Checkpoints hold subtasks, which hold requests.
-fn committer(input: &mut Input) -> Result<Vec<String>> {
+/// Returns the ids of the pending transactions. The state is a list of checkpoints. Each checkpoint
+/// has a list of subtasks, and each subtask has a list of commit requests.
+fn committer(input: &mut DataInput) -> Result<Vec<String>> {
     if !input.eat(&COMMITTER_MAGIC) {
-        return Err(Malformed::Foreign);
+        return Err(Malformed::OtherFormat);
     }
     let mut ids = Vec::new();
     items(input, |checkpoint, version| {
@@ -132,8 +143,10 @@ fn committer(input: &mut Input) -> Result<Vec<String>> {
         items(checkpoint, |subtask, version| {
             let _index = subtask.take(if version == 0 { 0 } else { 4 })?;
             items(subtask, |request, _| {
-                let (1, committable) = versioned(request)? else { return Err(Malformed::Foreign) };
-                let id = whole(committable, |input| input.take(10).and(input.text()))?;
+                let (1, committable) = versioned(request)? else {
+                    return Err(Malformed::OtherFormat);
+                };
+                let id = parse_exactly(committable, |input| input.take(10).and(input.text()))?;
                 ids.push(id.into_owned());
                 Ok(())
             })

@@ -1,18 +1,19 @@
-//! `_metadata`: the list of operators, and where each subtask's state lies.
+//! Parses `_metadata`, which lists the operators and the location of each subtask's state.
 //!
-//! Flink 1.17 to 1.20 write version 4, which is version 3 and a trailer. Version 5 adds each
-//! operator's name and uid, and version 6 gives in-flight records a type.
+//! Flink 1.17 to 1.20 write version 4, which is version 3 followed by a trailer. Version 5 adds
+//! each operator's name and uid. Version 6 adds a type tag to in-flight records.
 
 use serde::Serialize;
 
 use super::OperatorId;
-use super::input::{Input, Malformed, Result};
+use super::input::{DataInput, Malformed, Result};
 use super::kafka::List;
 
 pub const MAGIC: [u8; 4] = [0x49, 0x60, 0x67, 0x2d];
 const MASTER_STATE_MAGIC: [u8; 4] = [0xc9, 0x6b, 0x16, 0x96];
 
-// Flink's tags for its handles. Where two stand for one handle, the later has more fields.
+// Flink's tags for the types of state handle. Where a type has two tags, the one that ends in `_2`
+// has more fields.
 const NONE: u8 = 0;
 const INLINE: u8 = 1;
 pub(super) const FILE: u8 = 2;
@@ -36,7 +37,7 @@ pub struct Metadata<'a> {
     pub version: i32,
     pub checkpoint_id: u64,
     pub kind: Kind,
-    pub operators: Vec<Operator<'a>>,
+    pub operators: Vec<OperatorEntry<'a>>,
     /// The bytes before the number of operators, and those after the last operator.
     pub head: &'a [u8],
     pub trailer: &'a [u8],
@@ -49,21 +50,21 @@ pub enum Kind {
     /// Taken after a drain, so its windows and event-time timers have all fired.
     DrainedSavepoint,
     Checkpoint,
-    /// Version 3 does not say, and nor does the State Processor API.
+    /// Version 3 does not record the kind, and neither does the State Processor API.
     Unknown,
 }
 
-/// Which backends can restore an operator's keyed state.
+/// The format of an operator's keyed state, which decides which state backends can restore it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Layout {
     Canonical,
     Heap,
-    /// Or ForSt, whose files look the same.
+    /// RocksDB or ForSt, whose files look the same.
     Rocksdb,
 }
 
-pub struct Operator<'a> {
+pub struct OperatorEntry<'a> {
     pub id: OperatorId,
     pub name: Option<String>,
     pub uid: Option<String>,
@@ -72,34 +73,39 @@ pub struct Operator<'a> {
     pub is_finished: bool,
     pub has_coordinator: bool,
     pub bytes: u64,
-    /// Records that an unaligned checkpoint caught between two operators.
+    /// The size of the in-flight records that an unaligned checkpoint has saved.
     pub in_flight_bytes: u64,
     pub layout: Option<Layout>,
-    pub heads: Vec<Head<'a>>,
-    pub connectors: Vec<Elements<'a>>,
-    /// Every file that its state lies in. Several handles can name the same one.
-    pub files: Vec<File>,
-    /// The rest of the file from where it begins, and its own length.
+    pub heads: Vec<HeadLocation<'a>>,
+    pub connectors: Vec<ConnectorElements<'a>>,
+    /// Every file that contains a part of the operator's state. Several handles can refer to the
+    /// same file.
+    pub files: Vec<StateFile>,
+    /// The bytes from the start of this operator's entry to the end of `_metadata`, and the length
+    /// of the entry.
     pub raw: (&'a [u8], usize),
-    /// Likewise, for what follows the tag of each handle that names a file by a relative path.
+    /// The same pair for each handle that refers to a file by a relative path. It starts after the
+    /// handle's tag.
     pub relative: Vec<(&'a [u8], usize)>,
 }
 
-pub struct File {
+pub struct StateFile {
     pub path: String,
     pub is_relative: bool,
-    /// Where the handle's part of the file ends. A merged file and a changelog go on after that.
+    /// The offset at which the handle's part of the file ends. A merged file or a changelog file
+    /// can continue after that offset.
     pub end: u64,
 }
 
-/// Where in a stream each element of a source's or a sink's state begins.
-pub struct Elements<'a> {
+/// The offset in a stream at which each element of a source's or a sink's state begins.
+pub struct ConnectorElements<'a> {
     pub stream: Stream<'a>,
     pub starts: Vec<(List, u64)>,
 }
 
-/// The start of a stream, which names its states and their serializers.
-pub struct Head<'a> {
+/// Where to find the head of a stream. The head is the first part, which lists the states and their
+/// serializers.
+pub struct HeadLocation<'a> {
     pub is_keyed: bool,
     pub stream: Stream<'a>,
     pub length: u64,
@@ -121,12 +127,12 @@ impl Stream<'_> {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Metadata<'_>> {
-    let input = &mut Input(bytes);
+    let input = &mut DataInput(bytes);
     if !input.eat(&MAGIC) {
         return Err(if MAGIC.starts_with(bytes) {
             Malformed::Truncated
         } else {
-            Malformed::Foreign
+            Malformed::OtherFormat
         });
     }
     let version = match input.int()? {
@@ -140,17 +146,20 @@ pub fn parse(bytes: &[u8]) -> Result<Metadata<'_>> {
         _ => Err(Malformed::Corrupt("a master state has no header".into())),
     })?;
     let (head, mut operators) = (&bytes[..bytes.len() - input.0.len()], Vec::new());
-    input.each(|input| Operator::parse(input, version).map(|operator| operators.push(operator)))?;
+    input.each(|input| {
+        OperatorEntry::parse(input, version).map(|operator| operators.push(operator))
+    })?;
     let kind = if version == 3 { Kind::Unknown } else { kind(input.0)? };
     Ok(Metadata { version, checkpoint_id, kind, operators, head, trailer: input.0 })
 }
 
-/// The trailer is a serialized Java object. Its last string, an enum constant, says enough.
+/// The trailer is a serialized Java object. Its last string is an enum constant, which is enough to
+/// tell the kind of snapshot.
 fn kind(trailer: &[u8]) -> Result<Kind> {
     const STREAM_MAGIC: &[u8] = b"\xac\xed\0\x05";
     const NULL: &[u8] = b"\x70";
     const STRING: &[u8] = b"\x74";
-    let mut input = Input(trailer);
+    let mut input = DataInput(trailer);
     if input.take(4)? != STREAM_MAGIC {
         return Err(Malformed::Corrupt("something else follows the last operator".into()));
     }
@@ -167,8 +176,8 @@ fn kind(trailer: &[u8]) -> Result<Kind> {
     found.map(|(_, kind)| kind).ok_or(Malformed::Truncated)
 }
 
-impl<'a> Operator<'a> {
-    fn parse(input: &mut Input<'a>, version: i32) -> Result<Self> {
+impl<'a> OperatorEntry<'a> {
+    fn parse(input: &mut DataInput<'a>, version: i32) -> Result<Self> {
         let start = input.0;
         let mut label = || match version {
             ..5 => Ok(None),
@@ -191,7 +200,7 @@ impl<'a> Operator<'a> {
             raw: (start, 0),
             relative: Vec::new(),
         };
-        operator.has_coordinator = operator.own_stream(input)?.is_some();
+        operator.has_coordinator = operator.counted_stream(input)?.is_some();
         let subtasks = input.int()?;
         operator.is_finished = subtasks < 0;
         for _ in 0..subtasks {
@@ -204,8 +213,9 @@ impl<'a> Operator<'a> {
         Ok(operator)
     }
 
-    /// Raw state is the operator's own bytes, with no head.
-    fn subtask(&mut self, input: &mut Input<'a>, version: i32) -> Result<()> {
+    /// Parses one subtask's managed and raw state. Raw state is in the operator's own format, and
+    /// has no head.
+    fn subtask(&mut self, input: &mut DataInput<'a>, version: i32) -> Result<()> {
         for is_managed in [true, false] {
             if input.int()? != 0 {
                 self.operator_state(input, is_managed)?;
@@ -218,7 +228,7 @@ impl<'a> Operator<'a> {
         input.each(|input| self.in_flight(input, version))
     }
 
-    fn operator_state(&mut self, input: &mut Input<'a>, is_managed: bool) -> Result<()> {
+    fn operator_state(&mut self, input: &mut DataInput<'a>, is_managed: bool) -> Result<()> {
         let tag = match input.byte()? {
             NONE => return Ok(()),
             tag @ (OPERATOR_STATE | MERGED_OPERATOR_STATE) => tag,
@@ -236,15 +246,15 @@ impl<'a> Operator<'a> {
             let (_own, _shared, _is_empty) =
                 (input.short_frame()?, input.short_frame()?, input.byte()?);
         }
-        let stream = self.own_stream(input)?.filter(|_| is_managed);
+        let stream = self.counted_stream(input)?.filter(|_| is_managed);
         if let Some(stream) = stream.as_ref().filter(|_| !starts.is_empty()) {
-            self.connectors.push(Elements { stream: stream.clone(), starts });
+            self.connectors.push(ConnectorElements { stream: stream.clone(), starts });
         }
         self.add_head(stream, false, first);
         Ok(())
     }
 
-    fn keyed_state(&mut self, input: &mut Input<'a>, is_managed: bool) -> Result<()> {
+    fn keyed_state(&mut self, input: &mut DataInput<'a>, is_managed: bool) -> Result<()> {
         match input.byte()? {
             tag @ (CHANGELOG | CHANGELOG_2) => {
                 let _key_groups_and_size = input.take(16)?;
@@ -259,22 +269,23 @@ impl<'a> Operator<'a> {
         }
     }
 
-    fn keyed_part(&mut self, tag: u8, input: &mut Input<'a>, is_managed: bool) -> Result<()> {
+    fn keyed_part(&mut self, tag: u8, input: &mut DataInput<'a>, is_managed: bool) -> Result<()> {
         let (layout, stream, first) = match tag {
             NONE => return Ok(()),
             KEY_GROUPS | KEY_GROUPS_2 | CANONICAL_KEY_GROUPS => {
                 let (_first_group, first) = (input.int()?, first_offset(input)?);
                 let is_canonical = tag == CANONICAL_KEY_GROUPS;
                 let layout = if is_canonical { Layout::Canonical } else { Layout::Heap };
-                (layout, self.own_stream(input)?, first)
+                (layout, self.counted_stream(input)?, first)
             }
             INCREMENTAL | INCREMENTAL_2 => {
                 let (_checkpoint, _backend) = (input.take(8)?, input.short_frame()?);
                 let _key_groups_and_size = input.take(if tag == INCREMENTAL { 8 } else { 16 })?;
-                let head = self.own_stream(input)?;
+                let head = self.counted_stream(input)?;
                 for _shared_then_private in 0..2 {
-                    input
-                        .each(|input| input.short_frame().and(self.own_stream(input)).map(drop))?;
+                    input.each(|input| {
+                        input.short_frame().and(self.counted_stream(input)).map(drop)
+                    })?;
                 }
                 (Layout::Rocksdb, head, u64::MAX)
             }
@@ -291,13 +302,14 @@ impl<'a> Operator<'a> {
         Ok(())
     }
 
-    fn changes(&mut self, tag: u8, input: &mut Input<'a>) -> Result<()> {
+    fn changes(&mut self, tag: u8, input: &mut DataInput<'a>) -> Result<()> {
         let _key_groups = input.take(8)?;
         if tag == INLINE_CHANGES {
             let _sequence_numbers = input.take(16)?;
             input.each(|input| input.int().and(input.frame()).map(|b| self.add(b.len() as u64)))?;
         } else {
-            // Many operators share each file, so the handle has a size of its own.
+            // Many operators share each file, so the size comes from the handle and not from the
+            // files.
             input.each(|input| input.size().and(self.stream(input)).map(drop))?;
             self.add(input.size()?);
             let _checkpointed_size = input.take(8)?;
@@ -309,11 +321,11 @@ impl<'a> Operator<'a> {
         Ok(())
     }
 
-    fn in_flight(&mut self, input: &mut Input<'a>, version: i32) -> Result<()> {
+    fn in_flight(&mut self, input: &mut DataInput<'a>, version: i32) -> Result<()> {
         let is_merged = match if version < 6 { 1 } else { input.byte()? } {
             1 | 2 => false,
             3 | 4 => true,
-            tag => return Err(unknown("in-flight records", tag)),
+            tag => return Err(unknown("in-flight record", tag)),
         };
         let _subtask = input.int()?;
         if !is_merged {
@@ -327,8 +339,8 @@ impl<'a> Operator<'a> {
         Ok(())
     }
 
-    /// A stream that counts towards this operator's size.
-    fn own_stream(&mut self, input: &mut Input<'a>) -> Result<Option<Stream<'a>>> {
+    /// Parses a stream handle, and adds the stream's size to this operator's size.
+    fn counted_stream(&mut self, input: &mut DataInput<'a>) -> Result<Option<Stream<'a>>> {
         Ok(self.stream(input)?.inspect(|stream| self.add(stream.size())))
     }
 
@@ -339,11 +351,15 @@ impl<'a> Operator<'a> {
     /// The head ends where the first data begins.
     fn add_head(&mut self, stream: Option<Stream<'a>>, is_keyed: bool, first_offset: u64) {
         if let Some(stream) = stream.filter(|stream| stream.size() > 0) {
-            self.heads.push(Head { is_keyed, length: first_offset.min(stream.size()), stream });
+            self.heads.push(HeadLocation {
+                is_keyed,
+                length: first_offset.min(stream.size()),
+                stream,
+            });
         }
     }
 
-    fn stream(&mut self, input: &mut Input<'a>) -> Result<Option<Stream<'a>>> {
+    fn stream(&mut self, input: &mut DataInput<'a>) -> Result<Option<Stream<'a>>> {
         let mut tag = input.byte()?;
         // An incremental checkpoint can hold a key groups handle in place of a plain stream.
         while tag == KEY_GROUPS {
@@ -367,14 +383,15 @@ impl<'a> Operator<'a> {
             tag => return Err(unknown("stream", tag)),
         };
         let (path, is_relative) = (path.into_owned(), tag == RELATIVE_FILE);
-        // Neither number is above `i64::MAX`, so their sum does not overflow.
-        self.files.push(File { path: path.clone(), is_relative, end: start + size });
+        // `start` and `size` are each at most `i64::MAX`, so their sum cannot overflow.
+        self.files.push(StateFile { path: path.clone(), is_relative, end: start + size });
         Ok(Some(Stream::File { path, is_relative, start, size }))
     }
 }
 
-/// The lowest of a list of offsets. An empty key group has 0, which is no offset.
-fn first_offset(input: &mut Input) -> Result<u64> {
+/// Reads a list of offsets and returns the lowest. The value 0 marks an empty key group, and is
+/// ignored.
+fn first_offset(input: &mut DataInput) -> Result<u64> {
     let mut first = u64::MAX;
     input
         .each(|input| input.size().map(|at| first = if at == 0 { first } else { first.min(at) }))?;
@@ -382,5 +399,7 @@ fn first_offset(input: &mut Input) -> Result<u64> {
 }
 
 fn unknown(what: &str, tag: u8) -> Malformed {
-    Malformed::Corrupt(format!("no {what} has the type {tag}, unless a newer Flink wrote it"))
+    Malformed::Corrupt(format!(
+        "the {what} type {tag} is unknown, though a newer Flink may have added it"
+    ))
 }

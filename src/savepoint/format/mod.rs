@@ -1,7 +1,8 @@
-//! Flink's snapshot formats: bytes in, plain values out.
+//! Parsers for Flink's snapshot formats.
 //!
-//! No input can make these parsers panic, and they allocate only for bytes that are there, never
-//! for a count. They import nothing from the rest of the crate, so the fuzzer builds them alone.
+//! No input can make these parsers panic. They allocate memory only for bytes that are present, and
+//! never based on a count in the input. They import nothing from the rest of the crate, so that the
+//! fuzzer can build them separately.
 
 pub mod copy;
 pub mod head;

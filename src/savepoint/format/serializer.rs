@@ -1,16 +1,16 @@
-//! A serializer's snapshot, as a tree.
+//! Parses a serializer's snapshot into a tree of serializers.
 
 use std::fmt::{self, Display};
 
 use serde::Serialize;
 
-use super::input::{Input, Malformed, Result};
+use super::input::{DataInput, Malformed, Result};
 
 const COMPOSITE: [u8; 4] = 911_108_i32.to_be_bytes();
-/// A magic number and a version, before the serializers inside another.
+/// The magic number and the version that come before a list of nested serializers.
 const NESTED: [u8; 8] = (1_333_245_i64 << 32 | 1).to_be_bytes();
 const MAP: [u8; 8] = 0x4f2_c69a_3d70_i64.to_be_bytes();
-const DEEPEST: u32 = 100;
+const MAX_DEPTH: u32 = 100;
 const LONGEST_CLASS_NAME: usize = 500;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -32,7 +32,7 @@ pub enum Serializer {
         class: String,
         constants: Vec<String>,
     },
-    /// Known only by its snapshot's class, and by the serializers that it wraps.
+    /// Any other serializer. Only its snapshot's class and the serializers that it wraps are known.
     Other {
         snapshot: String,
         nested: Vec<Serializer>,
@@ -46,12 +46,12 @@ pub struct Field {
 }
 
 impl Serializer {
-    /// Bytes may follow the snapshot.
+    /// Any bytes after the snapshot are ignored.
     pub fn parse(bytes: &[u8]) -> Result<Self> {
-        snapshot(&mut Input(bytes), 0)
+        snapshot(&mut DataInput(bytes), 0)
     }
 
-    /// `Long`, `List` or `Pojo`.
+    /// The short name of the serializer, such as `Long`, `List` or `Pojo`.
     pub fn family(&self) -> &str {
         match self {
             Self::Pojo { .. } => "Pojo",
@@ -67,7 +67,7 @@ impl Serializer {
         }
     }
 
-    /// The class that a restore has to load for it.
+    /// The class that Flink has to load to restore this serializer.
     pub fn class(&self) -> &str {
         match self {
             Self::Pojo { class, .. }
@@ -88,12 +88,12 @@ impl Serializer {
         }
     }
 
-    /// Itself and all that is inside it.
+    /// This serializer, and all serializers that are nested in it at any depth.
     pub fn all(&self) -> Vec<&Self> {
         [self].into_iter().chain(self.children().into_iter().flat_map(Self::all)).collect()
     }
 
-    /// The classes inside it that go through Kryo.
+    /// The classes that are serialized with Kryo, at any depth.
     pub fn kryo_classes(&self) -> impl Iterator<Item = &str> {
         self.all().into_iter().filter(|inner| matches!(inner, Self::Kryo { .. })).map(Self::class)
     }
@@ -113,24 +113,25 @@ impl Display for Serializer {
     }
 }
 
-fn snapshot(input: &mut Input, depth: u32) -> Result<Serializer> {
-    if depth > DEEPEST {
-        return Err(Malformed::Corrupt(format!("its serializers nest deeper than {DEEPEST}")));
+fn snapshot(input: &mut DataInput, depth: u32) -> Result<Serializer> {
+    if depth > MAX_DEPTH {
+        return Err(Malformed::Corrupt(format!("its serializers nest deeper than {MAX_DEPTH}")));
     }
     let (name, version) = (input.text()?, input.int()?);
-    let flinks = name.strip_prefix("org.apache.flink.").unwrap_or_default();
-    Ok(match flinks.rsplit(['.', '$']).next().unwrap_or_default() {
+    let flink_class = name.strip_prefix("org.apache.flink.").unwrap_or_default();
+    Ok(match flink_class.rsplit(['.', '$']).next().unwrap_or_default() {
         "PojoSerializerSnapshot" => {
             let class = input.text()?.into();
             let mut read = || {
                 let entries = map(input)?.into_iter();
                 (entries.map(|(name, value)| {
-                    Ok(Field { name, serializer: snapshot(&mut Input(value), depth + 1)? })
+                    Ok(Field { name, serializer: snapshot(&mut DataInput(value), depth + 1)? })
                 }))
                 .collect::<Result<Vec<_>>>()
             };
-            let (fields, registered, met) = (read()?, read()?, read()?);
-            let subclasses = registered.into_iter().chain(met).map(|sub| sub.serializer).collect();
+            let (fields, registered, unregistered) = (read()?, read()?, read()?);
+            let subclasses =
+                registered.into_iter().chain(unregistered).map(|sub| sub.serializer).collect();
             Serializer::Pojo { class, fields, subclasses }
         }
         "KryoSerializerSnapshot" => {
@@ -160,8 +161,9 @@ fn snapshot(input: &mut Input, depth: u32) -> Result<Serializer> {
     })
 }
 
-/// Settings of unknown length can stand before the list, and after each serializer in it.
-fn nested(input: &mut Input, depth: u32) -> Result<Vec<Serializer>> {
+/// Reads a list of nested serializers. Settings of unknown length can come before the list, and
+/// after each serializer in it.
+fn nested(input: &mut DataInput, depth: u32) -> Result<Vec<Serializer>> {
     input.seek(|input| input.eat(&NESTED).then_some(())).ok_or(Malformed::Truncated)?;
     let mut nested = Vec::new();
     input.each(|input| {
@@ -172,14 +174,15 @@ fn nested(input: &mut Input, depth: u32) -> Result<Vec<Serializer>> {
 }
 
 /// Whether a class's name and a small version come next.
-fn is_snapshot(mut input: Input) -> bool {
+fn is_snapshot(mut input: DataInput) -> bool {
     let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._$".contains(byte);
     let (Ok(name), Ok(1..256)) = (input.short_frame(), input.int()) else { return false };
     name.len() <= LONGEST_CLASS_NAME && name.contains(&b'.') && name.iter().all(is_in_name)
 }
 
-/// Flink's `LinkedOptionalMap`: the name and the value of each entry that has one.
-fn map<'a>(input: &mut Input<'a>) -> Result<Vec<(String, &'a [u8])>> {
+/// Reads Flink's `LinkedOptionalMap`. Returns the name and the value of each entry that has a
+/// value.
+fn map<'a>(input: &mut DataInput<'a>) -> Result<Vec<(String, &'a [u8])>> {
     if input.array()? != MAP {
         return Err(Malformed::Corrupt("a serializer's map has no header".into()));
     }
@@ -195,7 +198,7 @@ fn map<'a>(input: &mut Input<'a>) -> Result<Vec<(String, &'a [u8])>> {
 }
 
 /// Flink's `StringValue`: the length plus one, then each UTF-16 unit, all as varints.
-fn long_text(input: &mut Input) -> Result<String> {
+fn long_text(input: &mut DataInput) -> Result<String> {
     let mut varint = || {
         let mut value = 0_u64;
         for shift in (0..35).step_by(7) {
