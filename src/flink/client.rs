@@ -1,4 +1,4 @@
-//! One request, and what its reply proves.
+//! Sends a request to Flink, retries it where that is safe, and classifies the reply.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -17,15 +17,16 @@ use crate::runbook::Address;
 
 const MAX_REPLY_BYTES: usize = 32 << 20;
 pub(super) const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
-/// Rides out a blip. Longer outages are for the caller, who has a deadline.
+/// The delays between retries, which cover only a brief outage. The caller has a deadline, and
+/// handles longer outages.
 const RETRY_DELAYS_MS: [u64; 4] = [100, 400, 1000, 2000];
-/// A failure that lasts this long is no blip.
-const BLIP: Duration = Duration::from_secs(10);
+/// A failure that lasts this long no longer counts as a brief outage.
+const BRIEF_OUTAGE: Duration = Duration::from_secs(10);
 
 pub struct Client {
-    wire: Rc<dyn Transport>,
+    transport: Rc<dyn Transport>,
     base: Url,
-    /// Shown in place of a URL that the wire replaces.
+    /// The name to show instead of `base`, if the transport replaces that URL.
     name: Option<String>,
     variables: Rc<Variables>,
     denied_since: Cell<Option<Instant>>,
@@ -37,23 +38,24 @@ impl Client {
         Ok(Self::over(Rc::new(http), base, variables.clone()))
     }
 
-    pub fn over(wire: Rc<dyn Transport>, base: Url, variables: Rc<Variables>) -> Self {
-        Self { wire, base, name: None, variables, denied_since: Cell::default() }
+    pub fn over(transport: Rc<dyn Transport>, base: Url, variables: Rc<Variables>) -> Self {
+        Self { transport, base, name: None, variables, denied_since: Cell::default() }
     }
 
-    /// For a wire that finds the JobManager by itself.
-    pub fn named(wire: Rc<dyn Transport>, name: String, variables: Rc<Variables>) -> Self {
+    /// Creates a client for a transport that finds the JobManager by itself.
+    pub fn named(transport: Rc<dyn Transport>, name: String, variables: Rc<Variables>) -> Self {
         let base = "http://jobmanager.invalid".parse().expect("a valid URL");
-        Self { name: Some(name), ..Self::over(wire, base, variables) }
+        Self { name: Some(name), ..Self::over(transport, base, variables) }
     }
 
     pub fn location(&self) -> Option<Url> {
-        self.wire.location()
+        self.transport.location()
     }
 
-    /// For a request that was not one to Flink.
-    pub fn missed(&self, miss: TransportError) -> Error {
-        match miss {
+    /// Converts a transport's error. It is public for requests that go to a server other than
+    /// Flink.
+    pub fn missed(&self, error: TransportError) -> Error {
+        match error {
             TransportError::Silence(cause) => self.no_answer(&cause),
             TransportError::Absent(cause) => {
                 Error::Absent { url: self.address(), cause: self.mask(&cause) }
@@ -62,7 +64,7 @@ impl Client {
         }
     }
 
-    /// The cluster's address, fit to show.
+    /// The cluster's address without credentials, so that it is safe to show.
     pub fn address(&self) -> String {
         let path = self.base.path().trim_end_matches('/');
         let url = || format!("{}{path}", self.base.origin().ascii_serialization());
@@ -74,7 +76,8 @@ impl Client {
     }
 
     pub fn root_cause(&self, trace: &str) -> String {
-        // Masked before it is clipped, or half a secret could be left.
+        // The trace is masked before it is shortened. Otherwise a part of a secret could stay
+        // visible.
         trace::root_cause(&self.mask(trace))
     }
 
@@ -93,15 +96,15 @@ impl Client {
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
-        self.wire.http().request(method, url)
+        self.transport.http().request(method, url)
     }
 
-    /// For a request that is safe to repeat.
-    pub(super) async fn persist<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    /// Retries `attempt` if there is no answer. Use this only for a request that is safe to repeat.
+    pub(super) async fn with_retries<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
         let (began, mut delays) = (Instant::now(), RETRY_DELAYS_MS.into_iter());
         loop {
             match (attempt().await, delays.next()) {
-                (Err(Error::NoAnswer { .. }), Some(ms)) if began.elapsed() < BLIP => {
+                (Err(Error::NoAnswer { .. }), Some(ms)) if began.elapsed() < BRIEF_OUTAGE => {
                     tokio::time::sleep(Duration::from_millis(ms)).await;
                 }
                 (reply, _) => return reply,
@@ -109,18 +112,19 @@ impl Client {
         }
     }
 
-    /// Asks twice before it believes that there is no such thing, since a standby JobManager behind
-    /// the same address says that of everything.
+    /// Repeats the request once after "not found", because a standby JobManager behind the same
+    /// address gives that answer to every request.
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
         let attempt =
             async || self.send(self.request(Method::GET, path).timeout(REPLY_TIMEOUT)).await;
-        match self.persist(attempt).await {
-            Err(error) if error.is_not_found() => self.persist(attempt).await,
+        match self.with_retries(attempt).await {
+            Err(error) if error.is_not_found() => self.with_retries(attempt).await,
             reply => reply,
         }
     }
 
-    /// `None` only where Flink itself says that there is no such thing.
+    /// Returns `None` only if Flink itself says that the resource does not exist, or the cluster is
+    /// gone.
     pub(super) async fn find<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>> {
         match self.get(path).await {
             Err(error) if error.is_not_found() => Ok(None),
@@ -148,30 +152,31 @@ impl Client {
     async fn exchange<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let broken = |error| self.no_answer(&http::cause(error));
         let request = request.build().map_err(|error| Error::Local(http::cause(error)))?;
-        let mut response = self.wire.carry(request).await.map_err(|miss| self.missed(miss))?;
+        let mut response =
+            self.transport.carry(request).await.map_err(|error| self.missed(error))?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {
                 let limit = words::size(MAX_REPLY_BYTES as u64);
-                return Err(self.strange(format!("it is larger than the limit of {limit}")));
+                return Err(
+                    self.unexpected_reply(format!("it is larger than the limit of {limit}"))
+                );
             }
             body.extend_from_slice(&chunk);
         }
         if !response.status().is_success() {
-            return Err(self.refusal(response.status(), &body));
+            return Err(self.error_for_status(response.status(), &body));
         }
         serde_json::from_slice(&body).map_err(|error| {
             if body.trim_ascii_start().starts_with(b"<") {
-                self.denied(
-                    "a web page came in place of JSON, which is probably a login page".into(),
-                )
+                self.denied("the reply is a web page instead of JSON, probably a login page".into())
             } else {
-                self.strange(format!("this is not Flink's REST API ({error})"))
+                self.unexpected_reply(format!("this is not Flink's REST API ({error})"))
             }
         })
     }
 
-    fn refusal(&self, status: StatusCode, body: &[u8]) -> Error {
+    fn error_for_status(&self, status: StatusCode, body: &[u8]) -> Error {
         #[derive(serde::Deserialize)]
         struct Errors {
             errors: Vec<String>,
@@ -180,20 +185,23 @@ impl Client {
         let from_flink = serde_json::from_slice(body).ok().and_then(|mut b: Errors| b.errors.pop());
         match (status.as_u16(), from_flink) {
             (401 | 403 | 407, _) => self.denied(reply),
-            (300..=399, _) => {
-                self.denied(format!("{reply}, a redirect as to a login page or to https"))
-            }
+            (300..=399, _) => self.denied(format!(
+                "{reply}, a redirect that probably leads to a login page or to https"
+            )),
             (408 | 429 | 502..=504, _) => self.no_answer(&reply),
             (status, Some(trace)) => {
                 let cause = self.root_cause(trace.trim_start_matches("<Exception on server side:"));
-                // The JobManager gave up waiting for one of its own parts, which may still act.
+                // The JobManager timed out while it waited for one of its own components, which may
+                // still carry out the request.
                 if cause.starts_with("AskTimeoutException") {
                     return self.no_answer(&cause);
                 }
                 Error::Flink { status, cause }
             }
-            (413, None) => self.strange(format!("{reply}: a gateway limits the size of a request")),
-            (_, None) => self.strange(format!("{reply}, and not from Flink")),
+            (413, None) => {
+                self.unexpected_reply(format!("{reply}: a gateway limits the size of a request"))
+            }
+            (_, None) => self.unexpected_reply(format!("{reply}, which did not come from Flink")),
         }
     }
 
@@ -204,10 +212,10 @@ impl Client {
     fn denied(&self, reply: String) -> Error {
         let since = self.denied_since.get().unwrap_or_else(Instant::now);
         self.denied_since.set(Some(since));
-        Error::Denied { url: self.address(), reply, is_lasting: since.elapsed() >= BLIP }
+        Error::Denied { url: self.address(), reply, is_lasting: since.elapsed() >= BRIEF_OUTAGE }
     }
 
-    fn strange(&self, reply: String) -> Error {
-        Error::Strange { url: self.address(), reply: self.mask(&reply) }
+    fn unexpected_reply(&self, reply: String) -> Error {
+        Error::UnexpectedReply { url: self.address(), reply: self.mask(&reply) }
     }
 }

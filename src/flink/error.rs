@@ -1,4 +1,5 @@
-//! The ways in which a request goes wrong. They differ in what they prove.
+//! The ways in which a request to Flink can fail. They are kept apart because each one proves
+//! something different about whether the request took effect.
 
 use crate::base::{Outage, Problem};
 
@@ -7,16 +8,16 @@ pub enum Error {
     /// The request may or may not have been carried out.
     #[error("no answer from {url}: {cause}")]
     NoAnswer { url: String, cause: String },
-    /// The cluster lives only as long as its job, and is not there.
+    /// The cluster exists only while its job runs, and it does not exist now.
     #[error("no cluster is at {url}: {cause}")]
     Absent { url: String, cause: String },
-    /// Something in front of Flink wants credentials. This says nothing about the job.
+    /// A proxy or gateway in front of Flink requires credentials. This says nothing about the job.
     #[error("authentication failed at {url}: {reply}")]
     Denied { url: String, reply: String, is_lasting: bool },
-    /// Something answered, but not as Flink does.
+    /// A server answered, but the reply is not one that Flink would send.
     #[error("unexpected reply from {url}: {reply}")]
-    Strange { url: String, reply: String },
-    /// Flink itself said no.
+    UnexpectedReply { url: String, reply: String },
+    /// Flink itself answered with an error.
     #[error("{cause}")]
     Flink { status: u16, cause: String },
     /// The request was never sent.
@@ -24,16 +25,16 @@ pub enum Error {
     Local(String),
 }
 
-/// What TLS says, and what to do about it.
+/// Fragments of TLS error messages, each with the hint to show for it.
 const TLS_HINTS: [(&str, &str); 6] = [
-    ("UnknownIssuer", "name the certificate of the cluster's CA in `cluster.ca-file`"),
-    ("CaUsedAsEndEntity", "give the cluster a certificate that is not marked as a CA's"),
+    ("UnknownIssuer", "set `cluster.ca-file` to the certificate of the cluster's CA"),
+    ("CaUsedAsEndEntity", "give the cluster a certificate that is not marked as a CA certificate"),
     ("not valid for name", "use a host name that the certificate lists"),
     ("CertificateRequired", "set `cluster.client-cert`"),
     (
         "fatal alert",
-        "check `cluster.client-cert`, and that `security.ssl.algorithms` has a suite with ECDHE and \
-         GCM, which older Flinks lack by default",
+        "check `cluster.client-cert`, and that `security.ssl.algorithms` has a cipher suite with \
+         ECDHE and GCM, which older Flink versions lack by default",
     ),
     ("corrupt message", "this port does not speak TLS: use http://"),
 ];
@@ -42,10 +43,12 @@ impl Error {
     pub(super) fn is_not_found(&self) -> bool {
         // `/status` answers 500 for a job that it does not know.
         matches!(self, Self::Absent { .. })
-            || matches!(self, Self::Flink { status, cause } if *status == 404 || cause.starts_with("FlinkJobNotFoundException"))
+            || matches!(self, Self::Flink { status, cause }
+                if *status == 404 || cause.starts_with("FlinkJobNotFoundException"))
     }
 
-    /// Whether waiting will not help: credentials do not come back by themselves.
+    /// Whether a retry is pointless. Credentials that keep being rejected do not become valid by
+    /// waiting.
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Denied { is_lasting: true, .. })
     }
@@ -64,7 +67,7 @@ impl From<Error> for Problem {
             Error::Denied { .. } => problem.hint("check or renew the credentials in `cluster`"),
             Error::Flink { .. } => problem.under("Flink answered with an error"),
             Error::Absent { .. } => Problem { outage: Some(Outage::Gone), ..problem },
-            Error::Strange { .. } | Error::Local(_) => problem,
+            Error::UnexpectedReply { .. } | Error::Local(_) => problem,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A job's graph, as far as REST shows it: chains of operators, called vertices.
+//! A job's graph as the REST API shows it. Its nodes are chains of operators, called vertices.
 
 use std::sync::LazyLock;
 
@@ -15,7 +15,7 @@ pub struct VertexGraph {
     pub sinks: Vec<String>,
 }
 
-/// A plan has no max parallelism and no group. A running job has them all.
+/// Only a running job reports `max_parallelism` and `slot_group`. The plan of a jar has neither.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Vertex {
@@ -26,28 +26,28 @@ pub struct Vertex {
     pub operators: Vec<String>,
     pub parallelism: u32,
     pub max_parallelism: Option<u32>,
-    /// Missing before 1.19.
+    /// Flink reports this from 1.19 on.
     #[serde(rename = "slotSharingGroupId")]
     pub slot_group: Option<String>,
 }
 
-/// A job that failed before it had a graph has an empty one.
+/// The plan is empty for a job that failed before it had a graph.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Plan {
+pub(super) struct RestPlan {
     name: String,
-    nodes: Vec<Node>,
+    nodes: Vec<PlanNode>,
 }
 
 #[derive(Deserialize)]
-struct Node {
+struct PlanNode {
     id: String,
     parallelism: i64,
     description: String,
 }
 
 impl VertexGraph {
-    /// From each chain and its description, which names its operators.
+    /// Builds the graph from each chain and its description, which names the chain's operators.
     pub fn new(job_name: String, chains: impl Iterator<Item = (Vertex, String)>) -> Self {
         let mut graph = Self { job_name, ..Self::default() };
         for (vertex, description) in chains {
@@ -64,9 +64,9 @@ impl VertexGraph {
 }
 
 impl Client {
-    pub(super) fn graph(&self, plan: Plan) -> VertexGraph {
+    pub(super) fn graph(&self, plan: RestPlan) -> VertexGraph {
         let chains = plan.nodes.into_iter().map(|node| {
-            // -1 leaves it to the scheduler.
+            // A parallelism of -1 means that the scheduler decides.
             let parallelism = node.parallelism.try_into().unwrap_or(1);
             let description = node.description.replace("<br/>", "\n");
             let description = self.mask(&html_escape::decode_html_entities(&description));
@@ -76,20 +76,22 @@ impl Client {
     }
 }
 
-/// SQL numbers its operators from a counter in the JVM, so one query never has the same twice.
+/// Removes the numbers that Flink SQL adds to operator names. They come from a counter in the JVM,
+/// so the same query gets different numbers each time.
 pub fn without_numbers(text: &str) -> String {
     static NUMBER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\[[0-9]+\]:|(?m)\[[0-9]+\]$").expect("a valid pattern"));
     NUMBER
         .replace_all(text, |found: &regex::Captures| {
-            // `[3]:Calc(...)` leads with it, and `out[3]: Writer` has it inside.
+            // The number is at the start in `[3]:Calc(...)`, and in the middle in `out[3]: Writer`.
             let rest = &text[found.get_match().end()..];
             if rest.starts_with(' ') { ":" } else { "" }
         })
         .into()
 }
 
-/// A description draws the chain as a tree, one operator a line, or with arrows on one line.
+/// A description shows the chain either as a tree with one operator per line, or on one line with
+/// arrows.
 fn operators(description: &str) -> Vec<&str> {
     (description.lines().flat_map(|line| line.split(" -> ")))
         .map(|line| line.trim_start_matches([' ', ':', '+', '-']))
@@ -97,7 +99,8 @@ fn operators(description: &str) -> Vec<&str> {
         .collect()
 }
 
-/// Sink V2, a `SinkFunction` and a SQL sink each mark their operator in their own way.
+/// Returns the sink's name if the operator is a sink. Sink V2, a `SinkFunction` and a SQL sink each
+/// name their operator differently.
 pub fn sink_name(operator: &str) -> Option<&str> {
     let table = || operator.split_once("Sink(table=[")?.1.split(']').next();
     operator.strip_suffix(": Writer").or_else(|| operator.strip_prefix("Sink: ")).or_else(table)

@@ -1,4 +1,4 @@
-//! Jars: upload, plan, run, remove.
+//! Uploads, plans, runs and removes jars on a cluster.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -15,14 +15,15 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::io::{InspectReader, ReaderStream};
 
-use super::graph::Plan;
+use super::graph::RestPlan;
 use super::{Client, Error, Result, VertexGraph};
 use crate::base::{JobId, words};
 use crate::runbook::{ClaimMode, MAIN_TIMEOUT};
 
-/// For what follows `main()`: the launcher's wait for a second job, and Flink's own work.
+/// Extra time for the work after `main()`: the launcher waits to see whether there is a second job,
+/// and Flink does its own work.
 const AFTER_MAIN: Duration = Duration::from_secs(60);
-/// An upload has no deadline while it moves.
+/// An upload fails only if it makes no progress for this long. Its total time has no limit.
 const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const REMOVE_TIMEOUT: Duration = Duration::from_secs(5);
 const UPLOAD_PREFIX: &str = "flinkup-";
@@ -43,7 +44,7 @@ pub struct Launch {
     pub program: Program,
 }
 
-/// How `main()` is called. It holds secrets in the clear, so it has no `Debug`.
+/// How `main()` is called. This type contains secrets in plain text, so it has no `Debug`.
 #[derive(Clone)]
 pub struct Program {
     pub entry_class: Option<String>,
@@ -58,15 +59,17 @@ pub struct Program {
 pub struct Restore<'a> {
     pub path: &'a str,
     pub claim_mode: ClaimMode,
-    /// Lets Flink skip the state of every operator that the graph lacks.
+    /// Allows non-restored state: Flink skips the state of every operator that is not in the new
+    /// graph.
     pub drops_state: bool,
 }
 
-/// Flink's own answer to a submit. An `Error` is no answer: the job may still appear.
+/// Flink's answer to a submit. If the submit returns an `Error` instead, the result is unknown and
+/// the job may still appear.
 #[derive(Debug)]
 pub enum Submission {
     Accepted,
-    /// A job with this id exists, or did.
+    /// A job with this id exists, or existed earlier.
     Duplicate,
     /// The JobManager has restarted, and lost the upload.
     JarGone,
@@ -74,9 +77,10 @@ pub enum Submission {
 }
 
 impl Client {
-    /// Streams the file, so memory does not depend on its size. `progress` gets the bytes sent.
+    /// Streams the file, so memory use does not depend on its size. `progress` is called with the
+    /// number of bytes sent so far.
     pub async fn upload(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> Result<JarId> {
-        self.persist(async || self.upload_once(file, name, progress).await).await
+        self.with_retries(async || self.upload_once(file, name, progress).await).await
     }
 
     async fn upload_once(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> Result<JarId> {
@@ -117,29 +121,31 @@ impl Client {
         Ok(JarId(filename.rsplit(['/', '\\']).next().unwrap_or_default().to_owned()))
     }
 
-    /// One that is not there counts as removed.
+    /// Succeeds if the jar does not exist.
     pub async fn remove(&self, jar: &JarId) -> Result<()> {
         let request = || self.request(Method::DELETE, &["jars", &jar.0]).timeout(REMOVE_TIMEOUT);
-        match self.persist(async || self.send::<IgnoredAny>(request()).await).await {
+        match self.with_retries(async || self.send::<IgnoredAny>(request()).await).await {
             Err(Error::Flink { cause, .. }) if cause.contains("does not exist") => Ok(()),
             reply => reply.map(drop),
         }
     }
 
-    /// Those that any flinkup has made, each with the name that it gave.
+    /// Lists the jars that any flinkup process has uploaded, each with the name that flinkup gave
+    /// it.
     pub async fn uploads(&self) -> Result<Vec<(JarId, String)>> {
         #[derive(Deserialize)]
-        struct List {
-            files: Vec<File>,
+        struct JarListReply {
+            files: Vec<ListedJar>,
         }
         #[derive(Deserialize)]
-        struct File {
+        struct ListedJar {
             id: String,
             name: String,
         }
-        let List { files } = self.get(&["jars"]).await?;
-        let own =
-            |File { id, name }| Some((JarId(id), name.strip_prefix(UPLOAD_PREFIX)?.to_owned()));
+        let JarListReply { files } = self.get(&["jars"]).await?;
+        let own = |ListedJar { id, name }| {
+            Some((JarId(id), name.strip_prefix(UPLOAD_PREFIX)?.to_owned()))
+        };
         Ok(files.into_iter().filter_map(own).collect())
     }
 
@@ -147,17 +153,18 @@ impl Client {
     pub async fn plan(&self, launch: &Launch) -> Result<VertexGraph> {
         #[derive(Deserialize)]
         struct Planned {
-            plan: Plan,
+            plan: RestPlan,
         }
         let path = ["jars", &launch.jar.0, "plan"];
         let (body, timeout) = (launch.program.body(), launch.program.reply_timeout());
         let attempt = async || match self.post(&path, &body, timeout).await {
-            // It is another JobManager, which says nothing about the jar.
+            // The request reached a different JobManager, so the error does not mean that the jar
+            // is faulty.
             Err(Error::Flink { cause, .. }) if is_jar_gone(&cause) => Err(self.no_answer(&cause)),
             Err(error) if error.is_not_found() => Err(self.no_answer(&error.to_string())),
             reply => reply,
         };
-        let Planned { plan } = self.persist(attempt).await?;
+        let Planned { plan } = self.with_retries(attempt).await?;
         Ok(self.graph(plan))
     }
 
@@ -169,11 +176,11 @@ impl Client {
     ) -> Result<Submission> {
         let mut body = launch.program.body();
         body["jobId"] = json!(job);
-        // Always sent, so that no default of the cluster can drop state.
+        // This is always sent, so that a default in the cluster's configuration cannot drop state.
         body["allowNonRestoredState"] = json!(restore.as_ref().is_some_and(|r| r.drops_state));
         if let Some(Restore { path, claim_mode, .. }) = restore {
             body["savepointPath"] = json!(path);
-            // Its newer name, `claimMode`, is a 400 on 1.17.
+            // Flink 1.17 answers 400 to this field's newer name, `claimMode`.
             body["restoreMode"] = json!(claim_mode.in_flink());
         }
         #[derive(Deserialize)]
@@ -184,7 +191,7 @@ impl Client {
         let path = ["jars", &launch.jar.0, "run"];
         match self.post::<Started>(&path, &body, launch.program.reply_timeout()).await {
             Ok(_) => Ok(Submission::Accepted),
-            // Only a JobManager that does not lead says that here.
+            // Only a JobManager that is not the leader answers 404 to this request.
             Err(error @ Error::Flink { status: 404, .. }) => Err(error),
             Err(Error::Flink { cause, .. }) => Ok(rejection(cause)),
             Err(error) => Err(error),
@@ -205,8 +212,9 @@ impl Program {
         self.timeout.saturating_add(AFTER_MAIN)
     }
 
-    /// The variable that a JVM needs to read and write this program's text unchanged. Under the C
-    /// locale, which a CI runner often has, Java turns everything outside ASCII into `?`.
+    /// The environment variable that a JVM needs to read and write this program's text unchanged.
+    /// Under the C locale, which a CI runner often has, Java turns everything outside ASCII into
+    /// `?`.
     pub fn locale(&self) -> Option<(&'static str, &'static str)> {
         let is_ascii = self.args.iter().chain(self.config.values()).all(|text| text.is_ascii());
         (!is_ascii).then_some(("LC_ALL", "C.UTF-8"))
@@ -223,7 +231,7 @@ impl Program {
 }
 
 fn rejection(cause: String) -> Submission {
-    // The second is 2.3's name for it.
+    // Flink 2.3 uses the second name.
     let duplicates = ["DuplicateJobSubmissionException", "DuplicateApplicationSubmissionException"];
     if duplicates.iter().any(|class| cause.starts_with(class)) {
         Submission::Duplicate
@@ -238,7 +246,7 @@ fn is_jar_gone(cause: &str) -> bool {
     cause.contains("Jar file ") && cause.ends_with(" does not exist")
 }
 
-/// Flink makes the name part of a file name and of a URL, and insists on `.jar`.
+/// Flink uses the name in a file name and in a URL, and requires it to end in `.jar`.
 fn upload_name(name: &str) -> String {
     let is_plain = |c: &char| c.is_ascii_alphanumeric() || "-_.".contains(*c);
     let stem: String = name.trim_end_matches(".jar").chars().filter(is_plain).take(120).collect();

@@ -1,4 +1,4 @@
-//! Jobs: their list, state, shape and failures.
+//! Lists and cancels jobs, and reads their state, graph and failures.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::{self, Display};
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::client::REPLY_TIMEOUT;
-use super::graph::Plan;
+use super::graph::RestPlan;
 use super::{Client, Error, Result, Vertex, VertexGraph, trace};
 use crate::base::{JobId, words};
 
@@ -28,13 +28,13 @@ pub enum JobState {
     Restarting,
     Suspended,
     Reconciling,
-    /// One that a later Flink adds. It counts as alive, which is the safe side.
+    /// A state that a later Flink version adds. To be safe, such a job counts as not ended.
     #[serde(other)]
     Unknown,
 }
 
 impl JobState {
-    /// SUSPENDED is not an end: the next leader recovers the job.
+    /// A SUSPENDED job has not ended, because the next leading JobManager recovers it.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Finished | Self::Canceled | Self::Failed)
     }
@@ -46,7 +46,7 @@ impl Display for JobState {
     }
 }
 
-/// A line of the cluster's job list. Unlike the job's own page, that list is never cached.
+/// An entry in the cluster's job list. Flink caches a job's details, but never this list.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct JobSummary {
@@ -55,7 +55,7 @@ pub struct JobSummary {
     pub name: String,
     pub state: JobState,
     pub tasks: Tasks,
-    /// Milliseconds on the JobManager's clock, as are the other two.
+    /// This field and the next two are in milliseconds, by the JobManager's clock.
     pub start_time: i64,
     pub duration: i64,
     pub last_modification: i64,
@@ -69,7 +69,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// Those that run, or have finished their bounded input.
+    /// The number of tasks that are running, or have finished their bounded input.
     pub fn up(self) -> u32 {
         self.running + self.finished
     }
@@ -86,25 +86,30 @@ impl JobSummary {
             && self.tasks.up() == self.tasks.total
     }
 
-    /// A JobManager that finishes another's clean-up lists the job with no tasks, and knows nothing
-    /// of what it did or what came after it. Up to Flink 2.2 it does not know the name either,
-    /// which is all that tells it from a job that failed before it had a task.
+    /// Whether this entry may come from a JobManager that only finished the clean-up of the job
+    /// after a failover.
+    ///
+    /// Such a JobManager lists the job with no tasks. It does not know what the job did, or which
+    /// jobs were submitted later. Up to Flink 2.2 it does not know the job's name either, and that
+    /// is the only difference from a job that failed before it had any task.
     pub fn may_be_second_hand(&self) -> bool {
         let was_refused = self.state == JobState::Failed && self.name != "unknown";
         !self.is_live() && self.tasks.total == 0 && !was_refused
     }
 
-    /// Whether the cluster would list any job that was submitted after `job` had ended.
+    /// Whether this entry is `job`, and so proves that the cluster would also list any job that was
+    /// submitted after `job` ended.
     pub fn is_witness(&self, job: &JobId) -> bool {
         self.id == *job && !self.may_be_second_hand()
     }
 
-    /// The JobManager's clock at the time of this reply, if the job is live. Ours may be skewed.
+    /// The JobManager's time when it sent this reply, if the job has not ended. This machine's
+    /// clock may differ.
     pub fn now(&self) -> i64 {
         self.start_time.saturating_add(self.duration)
     }
 
-    /// How long before this reply a time on the JobManager's clock lay.
+    /// The time from `time`, by the JobManager's clock, until this reply.
     pub fn since(&self, time: i64) -> Duration {
         Duration::from_millis(self.now().saturating_sub(time).try_into().unwrap_or(0))
     }
@@ -113,7 +118,7 @@ impl JobSummary {
 #[derive(Clone, Debug, Default)]
 pub struct JobDetails {
     pub graph: VertexGraph,
-    /// What its operators get unless they set their own.
+    /// The default parallelism, for operators that do not set their own.
     pub parallelism: u32,
 }
 
@@ -130,34 +135,35 @@ impl Client {
     /// Newest first.
     pub async fn jobs(&self) -> Result<Vec<JobSummary>> {
         #[derive(Deserialize)]
-        struct Overview {
+        struct JobsOverviewReply {
             jobs: Vec<JobSummary>,
         }
         let mut jobs = match self.get(&["jobs", "overview"]).await {
             Err(Error::Absent { .. }) => Vec::new(),
-            reply => reply.map(|Overview { jobs }| jobs)?,
+            reply => reply.map(|JobsOverviewReply { jobs }| jobs)?,
         };
         jobs.sort_by_key(|job| std::cmp::Reverse(job.start_time));
         Ok(jobs)
     }
 
-    /// Never cached. `None` if the cluster does not know the job.
+    /// Flink never caches this reply. Returns `None` if the cluster does not know the job.
     pub async fn job_state(&self, job: &JobId) -> Result<Option<JobState>> {
         #[derive(Deserialize)]
-        struct Status {
+        struct JobStatusReply {
             status: JobState,
         }
-        let reply: Option<Status> = self.find(&["jobs", &job.to_string(), "status"]).await?;
+        let reply: Option<JobStatusReply> =
+            self.find(&["jobs", &job.to_string(), "status"]).await?;
         Ok(reply.map(|reply| reply.status))
     }
 
     pub async fn job_details(&self, job: &JobId) -> Result<JobDetails> {
         #[derive(Deserialize)]
-        struct Details {
+        struct JobDetailsReply {
             vertices: Vec<Vertex>,
-            plan: Option<Plan>,
+            plan: Option<RestPlan>,
         }
-        let details: Details = self.get(&["jobs", &job.to_string()]).await?;
+        let details: JobDetailsReply = self.get(&["jobs", &job.to_string()]).await?;
         let config: Value = self.get(&["jobs", &job.to_string(), "config"]).await?;
         let mut graph = self.graph(details.plan.unwrap_or_default());
         let mut described: HashMap<_, _> =
@@ -179,19 +185,19 @@ impl Client {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
         struct Exceptions {
-            exception_history: History,
+            exception_history: ExceptionHistory,
         }
         #[derive(Deserialize)]
-        struct History {
-            entries: Vec<Entry>,
+        struct ExceptionHistory {
+            entries: Vec<ExceptionEntry>,
         }
         #[derive(Deserialize)]
-        struct Entry {
+        struct ExceptionEntry {
             timestamp: i64,
             stacktrace: String,
         }
         let reply: Exceptions = self.get(&["jobs", &job.to_string(), "exceptions"]).await?;
-        let failure = |entry: Entry| Failure {
+        let failure = |entry: ExceptionEntry| Failure {
             time: entry.timestamp,
             cause: self.root_cause(&entry.stacktrace),
             blames_the_cluster: trace::blames_the_cluster(&entry.stacktrace),
@@ -199,14 +205,16 @@ impl Client {
         Ok(reply.exception_history.entries.into_iter().map(failure).collect())
     }
 
-    /// Why a FAILED job failed. Under the adaptive scheduler its exception history can be empty.
+    /// Why a FAILED job failed. This reads the job's result, because with the adaptive scheduler
+    /// the exception history can be empty.
     pub async fn cause_of_end(&self, job: &JobId) -> Result<Option<String>> {
         let reply: Value = self.get(&["jobs", &job.to_string(), "execution-result"]).await?;
         let trace = reply["job-execution-result"]["failure-cause"]["stack-trace"].as_str();
         Ok(trace.map(|trace| self.root_cause(trace)))
     }
 
-    /// Its accumulators that are whole numbers. They can be as old as `ClusterFacts::staleness`.
+    /// The job's accumulators whose values are integers. They can be as old as
+    /// `ClusterFacts::cache_time`.
     pub async fn counters(&self, job: &JobId) -> Result<BTreeMap<String, u64>> {
         let reply: Value = self.get(&["jobs", &job.to_string(), "accumulators"]).await?;
         let counter = |entry: &Value| {

@@ -1,6 +1,8 @@
-//! Flink's REST API, 1.17 to 2.x. Differences between versions end here.
+//! A client for Flink's REST API, versions 1.17 to 2.x. This module hides the differences between
+//! Flink versions from the rest of flinkup.
 //!
-//! Everything returned is plain evidence, with secrets masked and stack traces cut to their cause.
+//! It returns what Flink reports, without judging it. Secrets are masked, and stack traces are
+//! shortened to their root cause.
 
 mod client;
 mod cluster;

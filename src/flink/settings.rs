@@ -1,4 +1,4 @@
-//! How a job checkpoints. A running job and the probe give it in the same words.
+//! A job's checkpoint settings. Flink's REST API and the probe report them in the same format.
 
 use std::fmt::{self, Display};
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::runbook::SavepointFormat;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Settings {
-    /// `None` where checkpointing is off.
+    /// This is `None` if checkpointing is off.
     #[serde(deserialize_with = "interval")]
     pub interval: Option<Duration>,
     #[serde(deserialize_with = "milliseconds")]
@@ -29,7 +29,7 @@ pub struct Settings {
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct Externalization {
     pub enabled: bool,
-    /// Only a running job shows it.
+    /// Only a running job reports this.
     #[serde(default)]
     pub delete_on_cancellation: bool,
 }
@@ -41,11 +41,11 @@ pub enum Backend {
     Heap,
     RocksDb,
     ForSt,
-    /// A factory's class, or a wrapper's.
+    /// The class name of another backend's factory, or of a wrapper.
     Other(String),
 }
 
-/// From an option's value or a class's name.
+/// Recognises the backend from an option's value or a class name.
 impl From<String> for Backend {
     fn from(name: String) -> Self {
         let has = |part| name.to_lowercase().contains(part);
@@ -63,8 +63,9 @@ impl From<String> for Backend {
 }
 
 impl Settings {
-    /// The format that is asked for, unless this job's backend can write only the other one. With a
-    /// changelog, a native savepoint fails on older Flinks and breaks the next job's checkpoints on newer.
+    /// Returns `wanted`, unless the job's state backend works only with the other format. ForSt
+    /// writes only native savepoints. With the changelog backend, a native savepoint fails on older
+    /// Flink versions, and breaks the next job's checkpoints on newer versions.
     pub fn savepoint_format(&self, wanted: SavepointFormat) -> SavepointFormat {
         match self.state_backend {
             Backend::ForSt => SavepointFormat::Native,
@@ -95,7 +96,7 @@ fn milliseconds<'de, D: Deserializer<'de>>(input: D) -> std::result::Result<Dura
     u64::deserialize(input).map(Duration::from_millis)
 }
 
-/// A graph says "never" with -1, and a running job with the largest number.
+/// If checkpointing is off, a job graph has the interval -1, and a running job reports `i64::MAX`.
 fn interval<'de, D: Deserializer<'de>>(
     input: D,
 ) -> std::result::Result<Option<Duration>, D::Error> {

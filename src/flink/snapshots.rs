@@ -1,4 +1,4 @@
-//! Checkpoints and savepoints.
+//! Reads a job's checkpoint statistics, and requests checkpoints and savepoints.
 
 use std::collections::HashMap;
 
@@ -11,26 +11,27 @@ use super::{Client, Result, VertexGraph, trace};
 use crate::base::{JobId, TriggerId, words};
 use crate::runbook::SavepointFormat;
 
-/// A file system that no cluster has.
+/// A file system scheme that no cluster has, so a savepoint to it always fails.
 const WITHDRAWN: &str = "flinkup-withdrawn";
 
-/// A job's checkpoint statistics. They can be as old as `ClusterFacts::staleness`.
+/// A job's checkpoint statistics. They can be as old as `ClusterFacts::cache_time`.
 #[derive(Clone, Debug, Default)]
 pub struct Checkpoints {
-    /// Savepoints count too. A new JobManager begins again at 0: see `completed_by`.
+    /// The number of completed checkpoints and savepoints. A new JobManager counts from 0 again,
+    /// which `completed_by` allows for.
     pub completed: u32,
     pub in_progress: u32,
-    /// When the oldest of those was triggered, on the JobManager's clock.
+    /// When the oldest checkpoint in progress was triggered, by the JobManager's clock.
     pub in_progress_since: Option<i64>,
-    /// Once at the start, and once more for each restart.
+    /// The number of restores. Flink counts one at the start, and one more for each restart.
     pub restores: u32,
     pub latest: Option<Checkpoint>,
     pub latest_savepoint: Option<Checkpoint>,
-    /// The last few that completed, newest first, with no savepoint among them.
+    /// The last few completed checkpoints, newest first. Savepoints are left out.
     pub history: Vec<Checkpoint>,
-    /// Why the newest attempt failed, if none has completed since.
+    /// Why the latest failed checkpoint failed, if no checkpoint has completed since.
     pub failing: Option<String>,
-    /// A restart overwrites this.
+    /// The snapshot that the job last restored. A restart overwrites this.
     pub restored: Option<Restored>,
 }
 
@@ -45,11 +46,11 @@ pub struct Checkpoint {
     pub external_path: Option<String>,
 }
 
-/// Of a checkpoint, or of one vertex in it.
+/// The size of a checkpoint, or of one vertex in a checkpoint.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct Size {
     state_size: u64,
-    /// The records that an unaligned checkpoint has caught between two tasks.
+    /// The size of the in-flight records that an unaligned checkpoint has saved.
     #[serde(default, rename = "persisted_data", deserialize_with = "at_least_zero")]
     pub in_flight: u64,
 }
@@ -57,21 +58,23 @@ pub struct Size {
 #[derive(Clone, Debug, Deserialize)]
 pub struct Restored {
     pub external_path: Option<String>,
-    /// This tells the claim mode, and not the kind of snapshot: Flink calls whatever it has claimed
-    /// a checkpoint, and whatever it has not claimed a savepoint.
+    /// Despite its name in the REST API, this field gives the claim mode and not the kind of
+    /// snapshot. Flink calls any snapshot that it has claimed a checkpoint, and any other a
+    /// savepoint.
     #[serde(rename = "is_savepoint")]
     pub is_unclaimed: Option<bool>,
 }
 
 impl Size {
-    /// The full size of the state, also of an incremental checkpoint.
+    /// The full size of the state, even if the checkpoint is incremental.
     pub fn state(self) -> u64 {
         self.state_size.saturating_sub(self.in_flight)
     }
 }
 
 impl Checkpoints {
-    /// How many the job has completed at least. After a failover, only its restore shows one.
+    /// The minimum number of checkpoints that the job has completed. After a JobManager failover
+    /// the count is 0, but a restore from the job's own checkpoint proves that there was one.
     pub fn completed_by(&self, job: &JobId) -> u32 {
         let has_restored_own = self.restored.as_ref().is_some_and(|it| it.is_checkpoint_of(job));
         self.completed.max(has_restored_own.into())
@@ -94,17 +97,19 @@ impl Restored {
     }
 }
 
-/// Flink says -1 where no task had anything to acknowledge.
+/// Flink reports -1 if no task had anything to acknowledge.
 fn at_least_zero<'de, D: serde::Deserializer<'de>>(from: D) -> std::result::Result<u64, D::Error> {
     Ok(i64::deserialize(from)?.try_into().unwrap_or(0))
 }
 
-/// A checkpoint in the JobManager's memory has `<checkpoint-not-externally-addressable>`.
+/// A checkpoint in the JobManager's memory has no path. Flink reports
+/// `<checkpoint-not-externally-addressable>` for it.
 fn on_storage(path: Option<&str>) -> Option<&str> {
     path.filter(|path| !path.starts_with('<'))
 }
 
-/// The size of one checkpoint. A run records it, to compare the next job's with.
+/// The size of one checkpoint. A run records it, to compare it with the size of the new job's
+/// checkpoint.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct StateSize {
     pub bytes: u64,
@@ -118,13 +123,14 @@ pub struct VertexSize {
     pub bytes: u64,
 }
 
-/// What becomes of a job after its savepoint.
+/// What happens to a job after its savepoint.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SavepointMode {
     KeepRunning,
     Stop,
-    /// Fires every event-time timer and window first. No job should go on from such a savepoint.
+    /// Fires every event-time timer and window, and then stops the job. No job should be restored
+    /// from such a savepoint.
     Drain,
 }
 
@@ -137,10 +143,10 @@ pub struct SavepointRequest {
     pub mode: SavepointMode,
 }
 
-/// What Flink says of a request for a savepoint.
+/// The status that Flink reports for a savepoint request.
 #[derive(Debug, PartialEq)]
 pub enum Operation {
-    /// It never arrived, or its result has expired, or the JobManager has changed.
+    /// The request never arrived, its result has expired, or another JobManager has taken over.
     Unknown,
     InProgress,
     Written(String),
@@ -161,7 +167,7 @@ struct OperationReply {
 #[serde(rename_all = "kebab-case")]
 struct OperationResult {
     location: Option<String>,
-    /// A failed operation is COMPLETED as well, so the status says nothing.
+    /// A failed operation also has the status COMPLETED, so only this field shows a failure.
     #[serde(alias = "failureCause")]
     failure_cause: Option<FailureCause>,
 }
@@ -176,14 +182,14 @@ impl Client {
     pub async fn checkpoints(&self, job: &JobId) -> Result<Checkpoints> {
         #[derive(Deserialize)]
         struct Statistics {
-            counts: Counts,
+            counts: CheckpointCounts,
             latest: Latest,
             #[serde(default)]
-            // One that is under way has -1 for its figures.
+            // The entries stay untyped, because a checkpoint in progress has -1 for its numbers.
             history: Vec<Value>,
         }
         #[derive(Deserialize)]
-        struct Counts {
+        struct CheckpointCounts {
             completed: u32,
             in_progress: u32,
             restored: u32,
@@ -201,7 +207,7 @@ impl Client {
             is_savepoint: bool,
             failure_message: Option<String>,
         }
-        // A job with no graph yet, or with no checkpoint coordinator, answers 404.
+        // Flink answers 404 for a job that has no graph yet, or no checkpoint coordinator.
         let Some(Statistics { counts, latest, history }) =
             self.find(&["jobs", &job.to_string(), "checkpoints"]).await?
         else {
@@ -230,7 +236,7 @@ impl Client {
         })
     }
 
-    /// Has no vertices if the checkpoint has already left Flink's history.
+    /// The result has no vertices if the checkpoint is no longer in Flink's history.
     pub async fn state_size(
         &self,
         job: &JobId,
@@ -238,11 +244,15 @@ impl Client {
         graph: &VertexGraph,
     ) -> Result<StateSize> {
         #[derive(Deserialize)]
-        struct Details {
+        struct CheckpointDetailsReply {
             tasks: HashMap<String, Size>,
         }
         let path = ["jobs", &job.to_string(), "checkpoints", "details", &checkpoint.id.to_string()];
-        let tasks = self.find(&path).await?.map(|Details { tasks }| tasks).unwrap_or_default();
+        let tasks = self
+            .find(&path)
+            .await?
+            .map(|CheckpointDetailsReply { tasks }| tasks)
+            .unwrap_or_default();
         let vertices = graph.vertices.iter().filter_map(|vertex| {
             let bytes = tasks.get(&vertex.id)?.state();
             Some(VertexSize { id: vertex.id.clone(), name: vertex.name.clone(), bytes })
@@ -257,7 +267,8 @@ impl Client {
             .map(drop)
     }
 
-    /// `None` while it is under way, then why it failed, if it did.
+    /// Returns `None` while the checkpoint is in progress. After that, the inner error says why it
+    /// failed.
     pub async fn checkpoint_result(
         &self,
         job: &JobId,
@@ -270,7 +281,7 @@ impl Client {
         }))
     }
 
-    /// Safe to repeat while Flink remembers the trigger.
+    /// This is safe to repeat for as long as Flink remembers the trigger id.
     pub async fn request_savepoint(&self, request: &SavepointRequest) -> Result<()> {
         let SavepointRequest { job, trigger, directory, format, mode } = request;
         let (endpoint, mut body) = match mode {
@@ -286,8 +297,9 @@ impl Client {
         self.post::<IgnoredAny>(&path, &body, REPLY_TIMEOUT).await.map(drop)
     }
 
-    /// Uses up the request's trigger id on one that has to fail, so that the request cannot take
-    /// effect if it arrives later. The result then shows which of the two came first.
+    /// Blocks a savepoint request that may still arrive late. It sends a second request with the
+    /// same trigger id that is certain to fail, and Flink acts only on the first request that it
+    /// receives. The result then shows which of the two came first.
     pub async fn withdraw_savepoint(&self, request: &SavepointRequest) -> Result<()> {
         let (directory, mode) = (format!("{WITHDRAWN}:///"), SavepointMode::KeepRunning);
         self.request_savepoint(&SavepointRequest { directory, mode, ..request.clone() }).await

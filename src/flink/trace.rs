@@ -1,15 +1,17 @@
-//! From a Java stack trace to the one line that matters.
+//! Shortens a Java stack trace to one line with its root cause.
 
 use crate::base::words;
 
-/// Flink advises a flag of its own client here, which would drop state in silence.
+/// Flink's message continues here with advice to use a flag of Flink's own client. That advice is
+/// cut off, because the flag would silently drop state.
 const HARMFUL_ADVICE: &str = " If you want to allow to skip this";
 
 /// How the launcher begins the message of an exception that carries the program's output.
 const PRINTED: &str = "java.lang.Exception: main() printed: ";
 
-/// The innermost exception, without its package. If its message is missing or a single word, such
-/// as a path, the one that wraps it too. What a failed `main()` has printed comes last.
+/// Returns the innermost exception, without its package. If its message is missing or is a single
+/// word, such as a path, the exception that wraps it is added. The output of a failed `main()`
+/// comes last.
 pub fn root_cause(trace: &str) -> String {
     let mut chain = exceptions(trace);
     let printed: Vec<_> = chain.extract_if(.., |it| it.starts_with(PRINTED)).collect();
@@ -31,13 +33,15 @@ pub fn root_cause(trace: &str) -> String {
     }
 }
 
-/// The savepoint that a stop wrote, although the job then failed while it was stopping.
+/// The path of the savepoint that a stop request wrote, if the job then failed while it was
+/// stopping.
 pub fn savepoint_despite_failure(trace: &str) -> Option<&str> {
     let (_, rest) = trace.split_once("A savepoint has been created at: ")?;
     Some(rest.split_once(", but the corresponding job")?.0)
 }
 
-/// Whether the job failed for a lost TaskManager or JobManager, and so through no fault of its own.
+/// Whether the job failed because a TaskManager or JobManager was lost, which is not the job's
+/// fault.
 pub fn blames_the_cluster(trace: &str) -> bool {
     const SIGNS: [&str; 7] = [
         "TaskManager with id ",
@@ -51,8 +55,8 @@ pub fn blames_the_cluster(trace: &str) -> bool {
     SIGNS.iter().any(|sign| trace.contains(sign))
 }
 
-/// Whether a checkpoint has failed because a task could not be reached or was being restarted.
-/// Flink needs a while to notice a lost TaskManager, and until then every checkpoint fails so.
+/// Whether a checkpoint failed because a task could not be reached or was being restarted. Flink
+/// needs some time to notice a lost TaskManager, and until then every checkpoint fails in this way.
 pub fn blames_a_missing_task(cause: &str) -> bool {
     const SIGNS: [&str; 4] = [
         "RecipientUnreachableException",
@@ -98,7 +102,8 @@ mod tests {
     fn the_innermost_cause_wins_over_suppressed_ones() {
         let trace = "a.Outer: wrapped\n\tat a.B.c(B.java:1)\nCaused by: java.io.IOException: disk\n\
                      is full\n\tat a.B.d(B.java:2)\n\tSuppressed: a.Noise: no\n\t\tat a.B.e\n\
-                     \tCaused by: a.MoreNoise: no\n\t... 3 more\n\nEnd of exception on server side>";
+                     \tCaused by: a.MoreNoise: no\n\t... 3 more\n\n\
+                     End of exception on server side>";
         assert_eq!(root_cause(trace), "IOException: disk is full");
     }
 
@@ -111,7 +116,7 @@ mod tests {
     }
 
     #[test]
-    fn a_plain_sentence_is_left_whole() {
+    fn a_plain_sentence_is_left_unchanged() {
         assert_eq!(root_cause("Not found: /v1.2/jobs"), "Not found: /v1.2/jobs");
         assert_eq!(root_cause("Unavailable."), "Unavailable.");
         assert_eq!(root_cause(""), "Flink gave no cause");

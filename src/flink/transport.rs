@@ -13,15 +13,16 @@ use url::Url;
 use crate::base::{Problem, Result, Variables, http};
 use crate::runbook::{self, Address, RunValues, Template};
 
-/// Finds the JobManager for each request. The engine's tests put a model of the cluster here.
+/// Finds the JobManager and sends each request to it. The engine's tests implement this trait with
+/// a model of the cluster.
 #[async_trait(?Send)]
 pub trait Transport {
-    /// Builds the requests.
+    /// The client with which requests are built.
     fn http(&self) -> &reqwest::Client;
 
     async fn carry(&self, request: Request) -> Result<Response, TransportError>;
 
-    /// Where it has last found the JobManager, if that can change.
+    /// The address at which the JobManager was last found, if that address can change.
     fn location(&self) -> Option<Url> {
         None
     }
@@ -32,7 +33,7 @@ pub enum TransportError {
     Silence(String),
     /// There is no cluster, and so no job.
     Absent(String),
-    /// Whatever finds the JobManager wants credentials.
+    /// The service through which the JobManager is found requires credentials.
     Denied(String),
 }
 
@@ -47,7 +48,7 @@ impl Transport for reqwest::Client {
     }
 }
 
-/// To a cluster that lives only as long as its job.
+/// The transport to a cluster that exists only while its job runs.
 pub struct ShortLivedTransport(pub reqwest::Client);
 
 #[async_trait(?Send)]
@@ -59,7 +60,8 @@ impl Transport for ShortLivedTransport {
     async fn carry(&self, request: Request) -> Result<Response, TransportError> {
         self.0.execute(request).await.map_err(|error| {
             let cause = format!("{error:?}");
-            // A container's name goes with the container.
+            // A DNS error also counts, because a container's host name is removed with the
+            // container.
             let is_absent = error.is_connect()
                 && (cause.contains("ConnectionRefused") || cause.contains("dns error"));
             (if is_absent { TransportError::Absent } else { TransportError::Silence })(http::cause(
@@ -69,11 +71,13 @@ impl Transport for ShortLivedTransport {
     }
 }
 
-/// Sends nothing yet. Every credential is masked from now on, in case a server echoes it.
+/// Creates the HTTP client, and sends no request yet. Every credential is masked from now on, in
+/// case a server repeats it in a reply.
 pub fn connect(address: &Address, variables: &Variables) -> Result<(reqwest::Client, Url)> {
     let fill = |template: &Template| template.fill(variables, RunValues::default());
     let mut url = runbook::rest_url(&fill(&address.url)?)?;
-    // Flink never redirects. A gateway that does is sending us to its login page.
+    // Redirects are not followed. Flink never redirects, so a redirect comes from a gateway and
+    // leads to its login page.
     let mut builder = http::builder().redirect(reqwest::redirect::Policy::none());
     if let Some(path) = &address.ca_file {
         builder = builder.tls_certs_only(http::certificates(path)?);
@@ -101,7 +105,7 @@ pub fn connect(address: &Address, variables: &Variables) -> Result<(reqwest::Cli
         headers.extend([runbook::header(name, &fill(value)?)?]);
     }
     for (_, value) in headers.iter().filter(|(name, _)| runbook::is_credential(name.as_str())) {
-        // Without the `Bearer` or the `Basic`.
+        // Only the token is masked, without the `Bearer` or `Basic` before it.
         variables
             .hide(String::from_utf8_lossy(value.as_bytes()).rsplit(' ').next().unwrap_or_default());
     }
@@ -119,7 +123,10 @@ fn identity(certificate: &Path, key: Option<&Path>) -> Result<Identity> {
         Problem::new(
             "`client-cert` and `client-key` are not a PEM certificate and an unencrypted PEM key",
         )
-        .hint("from a PKCS#12 key store: openssl pkcs12 -in FILE -noenc -out client.pem")
-        .hint("from JKS, first: keytool -importkeystore -srckeystore FILE -destkeystore FILE.p12")
+        .hint("to convert a PKCS#12 key store: openssl pkcs12 -in FILE -noenc -out client.pem")
+        .hint(
+            "to convert a JKS key store to PKCS#12 first: \
+             keytool -importkeystore -srckeystore FILE -destkeystore FILE.p12",
+        )
     })
 }

@@ -1,4 +1,4 @@
-//! A Flink version, as a cluster or a vendor spells it.
+//! A Flink version, in the form that a cluster or a vendor reports.
 
 use std::fmt::{self, Display};
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct Version(String);
 
 impl Version {
-    /// The major and the minor number, which decide what restores where.
+    /// The major and the minor version number, which decide which versions can restore a savepoint.
     pub fn line(&self) -> Option<(u32, u32)> {
         let mut numbers = self.0.split(|c: char| !c.is_ascii_digit()).map(str::parse);
         numbers.next()?.ok().zip(numbers.next()?.ok())

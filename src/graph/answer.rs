@@ -1,4 +1,4 @@
-//! The probe's answers, with their secrets masked.
+//! Parses the probe's answers, and masks the secrets in them.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -10,7 +10,7 @@ use crate::flink::{self, VertexGraph};
 /// The answer to a `GraphRequest`.
 pub enum Answer {
     Graph(Box<JobGraph>),
-    /// `main()` has built a graph, but the probe could not look into its operators.
+    /// `main()` has built a graph, but the probe could not inspect its operators.
     Outline(PartialGraph),
     Refused(ProbeFailure),
 }
@@ -21,7 +21,7 @@ pub struct PartialGraph {
     pub cause: String,
 }
 
-/// Each holds a root cause.
+/// Each variant contains the root cause.
 pub enum ProbeFailure {
     /// What the probe was asked to do has failed: `main()` has thrown, or a file cannot be read.
     Failed(String),
@@ -29,41 +29,43 @@ pub enum ProbeFailure {
     Unprobed(String),
 }
 
-/// In bytes. A JVM with no limit gives no such answer.
+/// The JVM's metaspace, in bytes. A JVM with no metaspace limit does not report this.
 #[derive(Clone, Copy, Deserialize)]
 pub struct Metaspace {
     pub used: u64,
     pub limit: u64,
 }
 
-/// What would be changed on its way to a YARN application.
+/// The arguments and options that Flink would change when it passes them to a YARN application.
 #[derive(Default, Deserialize)]
 pub struct Undelivered {
-    /// Positions in the list, from 0.
+    /// The positions of the arguments in their list, counted from 0.
     pub args: Vec<usize>,
     pub config: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Status {
+struct ProbeStatus {
     pending: bool,
     error: Option<String>,
     probe_error: Option<String>,
 }
 
-/// Whether the probe is still at work, so that the question has to be repeated.
+/// Whether the probe is still working, so that the request has to be repeated.
 pub fn is_pending(text: &str) -> bool {
-    serde_json::from_str(text).is_ok_and(|status: Status| status.pending)
+    serde_json::from_str(text).is_ok_and(|status: ProbeStatus| status.pending)
 }
 
 pub fn read<T: DeserializeOwned>(text: &str, variables: &Variables) -> Result<T, ProbeFailure> {
     let cause = |trace: String| flink::root_cause(&variables.mask(&trace));
     match serde_json::from_str(text).unwrap_or_default() {
-        Status { error: Some(trace), .. } => Err(ProbeFailure::Failed(cause(trace))),
-        Status { probe_error: Some(trace), .. } => Err(ProbeFailure::Unprobed(cause(trace))),
+        ProbeStatus { error: Some(trace), .. } => Err(ProbeFailure::Failed(cause(trace))),
+        ProbeStatus { probe_error: Some(trace), .. } => Err(ProbeFailure::Unprobed(cause(trace))),
         _ => serde_json::from_str(text).map_err(|error| {
-            ProbeFailure::Unprobed(variables.mask(&format!("its answer is garbled: {error}")))
+            ProbeFailure::Unprobed(
+                variables.mask(&format!("the probe's answer cannot be parsed: {error}")),
+            )
         }),
     }
 }
@@ -71,7 +73,7 @@ pub fn read<T: DeserializeOwned>(text: &str, variables: &Variables) -> Result<T,
 impl Answer {
     pub fn parse(text: &str, variables: &Variables) -> Self {
         #[derive(Deserialize)]
-        struct Partial {
+        struct ChainsOnly {
             name: String,
             chains: Vec<Chain>,
             main: MainRun,
@@ -83,7 +85,8 @@ impl Answer {
                 Self::Graph(job_graph.into())
             }
             Err(ProbeFailure::Unprobed(cause))
-                if let Ok(Partial { name, mut chains, mut main }) = serde_json::from_str(text) =>
+                if let Ok(ChainsOnly { name, mut chains, mut main }) =
+                    serde_json::from_str(text) =>
             {
                 chains.iter_mut().for_each(|chain| chain.description = mask(&chain.description));
                 main.jobs.iter_mut().for_each(|job| *job = mask(job));

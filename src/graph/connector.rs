@@ -1,4 +1,4 @@
-//! Where an operator reads or writes, as far as the probe can see into it.
+//! Where an operator reads or writes, as far as the probe can find out.
 
 use std::time::Duration;
 
@@ -10,17 +10,17 @@ pub struct Connector {
     pub is_sink: bool,
     pub kafka_source: Option<KafkaSource>,
     pub kafka_sink: Option<KafkaSink>,
-    /// A file sink's.
+    /// The folder that a file sink writes to.
     pub folder: Option<String>,
     /// The Debezium connector that a CDC source function runs.
     pub debezium_class: Option<String>,
-    /// `None` for a source function, which can emit them from its own code.
+    /// This is `None` for a source function, which can emit watermarks from its own code.
     pub emits_watermarks: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KafkaSource {
-    /// Empty where it goes by a pattern, or by a subscriber of its own.
+    /// This is empty if the source subscribes by a pattern, or with a custom subscriber.
     pub topics: Vec<String>,
     pub pattern: Option<String>,
     pub group: Option<String>,
@@ -41,18 +41,19 @@ pub enum Start {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KafkaSink {
-    /// Empty where it chooses one for each record.
+    /// This is empty if the sink chooses a topic for each record.
     pub topics: Vec<String>,
     pub guarantee: String,
     pub prefix: Option<String>,
-    /// `INCREMENTING` or `POOLING`. Connector 3 has only the first, and no name for it.
+    /// The transaction naming strategy: `INCREMENTING` or `POOLING`. Version 3 of the connector
+    /// always behaves as `INCREMENTING`, and has no such setting.
     pub naming: Option<String>,
-    /// As the job's properties spell it.
+    /// The transaction timeout, as the text that the job's properties have.
     pub timeout_ms: Option<String>,
 }
 
 impl KafkaSource {
-    /// `None` if it cannot be told.
+    /// Returns `None` if flinkup cannot tell.
     pub fn subscribes_to(&self, topic: &str) -> Option<bool> {
         match &self.pattern {
             Some(pattern) => {

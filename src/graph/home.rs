@@ -1,4 +1,4 @@
-//! Running the probe on this machine, against a Flink home.
+//! Runs the probe on this machine, with a local Flink distribution.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -14,10 +14,10 @@ use super::{Answer, GraphRequest, ProbeFailure, Undelivered, read};
 use crate::base::{Problem, Result, Variables, words};
 use crate::flink::{Program, Version};
 
-/// What Flink's own scripts open on Java 17. Java 8 ignores them.
+/// The packages that Flink's own scripts open on Java 17. Java 8 ignores these options.
 const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.nio.ch sun.net.util \
-                     java.text java.time java.util java.util.concurrent java.util.concurrent.atomic \
-                     java.util.concurrent.locks";
+                     java.text java.time java.util java.util.concurrent \
+                     java.util.concurrent.atomic java.util.concurrent.locks";
 
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct FlinkHome {
@@ -40,14 +40,16 @@ impl FlinkHome {
         Ok(Self { folder, version })
     }
 
-    /// A JVM of a private cluster. Its next argument is the class to run.
+    /// The command that starts a JVM of a private cluster. The caller adds the class to run as the
+    /// next argument.
     pub fn node(&self, scratch: &Path, variables: &Variables) -> Result<Command> {
         let mut java = self.java(node_jar, scratch, variables)?;
         java.arg("flinkup.Node");
         Ok(java)
     }
 
-    /// A JVM with this Flink and `jar` on its class path. It keeps its files in `scratch`.
+    /// The command that starts a JVM with this Flink and `jar` on its class path. The JVM keeps its
+    /// temporary files in `scratch`.
     fn java(&self, jar: fn() -> Vec<u8>, scratch: &Path, variables: &Variables) -> Result<Command> {
         let java = variables.get("JAVA_HOME").filter(|home| !home.is_empty());
         let java = java.map_or("java".into(), |home| Path::new(home).join("bin/java"));
@@ -55,13 +57,16 @@ impl FlinkHome {
         if !probe.exists() {
             fs::write(&probe, jar()).map_err(Problem::io("write", &probe))?;
         }
-        let class_path = std::env::join_paths([probe, self.folder.join("lib/*")])
-            .map_err(|_| Problem::new("Java takes no `:` in the path of `flink-home`"))?;
+        let class_path =
+            std::env::join_paths([probe, self.folder.join("lib/*")]).map_err(|_| {
+                Problem::new("the path of `flink-home` contains `:`, which Java does not allow")
+            })?;
         let mut command = Command::new(java);
         command
             .args(["-XX:+IgnoreUnrecognizedVMOptions", "-Xshare:auto"])
             .args(OPENS.split(' ').map(|name| format!("--add-opens=java.base/{name}=ALL-UNNAMED")))
-            // Flink unpacks its planner there, and a halted JVM removes nothing.
+            // Flink unpacks its table planner into the temporary directory, and a JVM that is
+            // halted does not remove those files.
             .arg(format!("-Djava.io.tmpdir={}", scratch.display()))
             .arg("-cp")
             .arg(class_path)
@@ -70,7 +75,8 @@ impl FlinkHome {
         Ok(command)
     }
 
-    /// `defaults` are the cluster's options. Without them, the home's `conf` folder is read.
+    /// `defaults` are the cluster's options. Without them, the probe reads the distribution's
+    /// `conf` folder.
     pub async fn describe(
         &self,
         jar: &Path,
@@ -84,7 +90,8 @@ impl FlinkHome {
         Ok(answer.map_or_else(Answer::Refused, |text| Answer::parse(&text, variables)))
     }
 
-    /// Asks this Flink which of the arguments and options it would change on their way to YARN.
+    /// Asks this Flink which of the arguments and options it would change when it passes them to
+    /// YARN.
     pub async fn undelivered(
         &self,
         program: &Program,
@@ -94,7 +101,8 @@ impl FlinkHome {
         let answer = self.ask(input, true, program, variables).await?;
         answer.and_then(|text| read(&text, variables)).map_err(
             |(ProbeFailure::Failed(cause) | ProbeFailure::Unprobed(cause))| {
-                Problem::new("cannot try the arguments under `flink-home`").detail(cause)
+                Problem::new("cannot test the arguments with the Flink in `flink-home`")
+                    .detail(cause)
             },
         )
     }
@@ -119,8 +127,9 @@ impl FlinkHome {
             .stderr(Stdio::piped())
             .spawn()
             .map_err(cannot_run)?;
-        // Not an argument, which any user of this machine could read. If Java has already ended,
-        // its own words say more than a broken pipe.
+        // The input goes to stdin, because any user of this machine could read a command-line
+        // argument. A write error is ignored: if Java has already ended, its own output explains
+        // more than "broken pipe".
         let mut stdin = child.stdin.take().expect("stdin is piped");
         let run = async move {
             let _ = stdin.write_all(input.to_string().as_bytes()).await;
@@ -129,13 +138,14 @@ impl FlinkHome {
         };
         let Ok(output) = tokio::time::timeout(program.reply_timeout(), run).await else {
             let limit = words::duration(program.reply_timeout());
-            return Ok(Err(ProbeFailure::Unprobed(format!("Java has not ended in {limit}"))));
+            return Ok(Err(ProbeFailure::Unprobed(format!("Java did not finish within {limit}"))));
         };
         let output = output.map_err(cannot_run)?;
         Ok(fs::read_to_string(answer).map_err(|_| {
-            let said = variables.mask(&String::from_utf8_lossy(&output.stderr));
-            let trace = said.split_once("Exception in thread \"main\" ").map(|(_, rest)| rest);
-            let cause = crate::flink::root_cause(trace.unwrap_or(&said));
+            let stderr_text = variables.mask(&String::from_utf8_lossy(&output.stderr));
+            let trace =
+                stderr_text.split_once("Exception in thread \"main\" ").map(|(_, rest)| rest);
+            let cause = crate::flink::root_cause(trace.unwrap_or(&stderr_text));
             ProbeFailure::Unprobed(format!("Java ended with {}: {cause}", output.status))
         }))
     }
@@ -143,5 +153,5 @@ impl FlinkHome {
 
 pub fn cannot_run(error: std::io::Error) -> Problem {
     Problem::new(format!("cannot run Java: {error}"))
-        .hint("`flink-home` needs it, on PATH or in JAVA_HOME")
+        .hint("`flink-home` needs Java, so put `java` on PATH or set JAVA_HOME")
 }

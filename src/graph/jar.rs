@@ -1,10 +1,13 @@
-//! The probe's jar, from the classes that `probe/build` has compiled.
+//! Builds the probe's jar from the classes that `probe/build` has compiled.
 
 use std::io::{Cursor, Write};
 
 macro_rules! classes {
     ($($name:literal)*) => {&[$(
-        (concat!("flinkup/", $name, ".class"), include_bytes!(concat!("probe/flinkup/", $name, ".class")))
+        (
+            concat!("flinkup/", $name, ".class"),
+            include_bytes!(concat!("probe/flinkup/", $name, ".class")),
+        )
     ),*]};
 }
 
@@ -15,13 +18,14 @@ const CLASSES: &[(&str, &[u8])] = classes! {
     "Verdicts"
 };
 
-/// The same bytes every time.
+/// Returns the same bytes on every call.
 pub fn probe_jar() -> Vec<u8> {
     jar_of(CLASSES)
 }
 
-/// For the class path of a private cluster. Any other class of the probe would be shared there by
-/// all runs of a `main()`, which each need their own.
+/// The jar for the class path of a private cluster. It has only the class `Node`. Any other probe
+/// class on that class path would be shared by all calls of a `main()`, but each call needs its own
+/// copy.
 pub fn node_jar() -> Vec<u8> {
     jar_of(CLASSES.iter().filter(|(name, _)| name.ends_with("/Node.class")))
 }
@@ -37,7 +41,7 @@ fn jar_of(classes: impl IntoIterator<Item = &'static (&'static str, &'static [u8
         }
         jar.finish()
     };
-    write().expect("memory takes any write").into_inner()
+    write().expect("a write to memory cannot fail").into_inner()
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
-//! A jar's job graph, seen without running the job, and the launcher that starts that job.
+//! The probe, which reads a jar's job graph without running the job, and the launcher, which starts
+//! the job.
 //!
-//! Both are a small Java program, with its source in `probe/`. It runs the jar's `main()` inside
-//! Flink, where that `main()` can neither end nor block the JVM. On a cluster, the JobManager is
-//! asked to plan the probe, which answers in the only free text that a plan has: the job's name.
+//! Both are in one small Java program, whose source is in `probe/`. It runs the jar's `main()`
+//! inside Flink, in such a way that `main()` can neither end nor block the JVM. On a cluster,
+//! flinkup asks the JobManager for the plan of the probe's jar. The probe returns its answer as the
+//! job's name, which is the only free text in a plan.
 
 mod answer;
 mod connector;

@@ -1,4 +1,5 @@
-//! What the probe's jar can be asked to do, each as the call of one of its `main()` methods.
+//! The requests that the probe's jar accepts. Each request is a call of one of its `main()`
+//! methods.
 
 use std::collections::BTreeSet;
 
@@ -10,9 +11,10 @@ use crate::flink::{JarId, Program};
 /// A request to describe a build's job.
 pub struct GraphRequest<'a> {
     pub program: &'a Program,
-    /// The path that `main()` finds in its options, if the job is to restore a snapshot.
+    /// The savepoint path that `main()` finds in its options, if the job will restore a snapshot.
     pub savepoint: Option<&'a str>,
-    /// Classes that saved state names, to learn what this jar makes of them.
+    /// The classes that the saved state refers to. The probe reports how this jar defines each of
+    /// them.
     pub classes: &'a BTreeSet<String>,
 }
 
@@ -26,60 +28,62 @@ pub enum FileAction {
 }
 
 impl GraphRequest<'_> {
-    /// `jar` is an upload's name, or a path on this machine.
+    /// `jar` is the name of an uploaded jar, or a path on this machine.
     pub(super) fn about(&self, jar: &str) -> Value {
-        let mut question = calling(jar, self.program);
+        let mut question = main_call(jar, self.program);
         question["savepoint"] = json!(self.savepoint);
         question["classes"] = json!(self.classes);
         question
     }
 
-    /// For a jar that lies on the same JobManager. `cluster_keys` are the options that this sets.
+    /// The request for a jar that was uploaded to the same JobManager as the probe. `cluster_keys`
+    /// are the options that the cluster's configuration sets.
     pub fn on_cluster(&self, upload: &JarId, cluster_keys: &[String]) -> Program {
         let mut question = self.about(&upload.to_string());
         question["cluster_keys"] = json!(cluster_keys);
-        Program { timeout: self.program.timeout, ..asking(question) }
+        Program { timeout: self.program.timeout, ..probe_request(question) }
     }
 }
 
-/// Starts the job of an upload that lies on the same JobManager. The build's options travel inside
-/// the argument, since they can name classes that only the build's own jar has.
+/// Starts the job of a jar that was uploaded to the same JobManager. The build's options are passed
+/// inside the argument, because they can name classes that only the build's jar has.
 pub fn launching(upload: &JarId, program: &Program, cluster_keys: &[String]) -> Program {
-    let mut request = calling(&upload.to_string(), program);
+    let mut request = main_call(&upload.to_string(), program);
     request["cluster_keys"] = json!(cluster_keys);
     let entry_class = Some("flinkup.Launcher".into());
     Program { entry_class, timeout: program.timeout, ..with_argument(&request) }
 }
 
 pub fn touching(file: &str, action: FileAction) -> Program {
-    asking(json!({"marker": file, "action": action}))
+    probe_request(json!({"marker": file, "action": action}))
 }
 
-/// Checks the files that this `_metadata` names. With `is_latest`, it is a running job's
-/// checkpoint, and the one that has replaced it is checked instead.
+/// Checks the files that this `_metadata` refers to. `is_latest` means that it is a running job's
+/// checkpoint, so a newer checkpoint that has replaced it is checked instead.
 pub fn verifying(metadata: &str, is_latest: bool) -> Program {
-    asking(json!({"snapshot": metadata, "is_latest": is_latest}))
+    probe_request(json!({"snapshot": metadata, "is_latest": is_latest}))
 }
 
 pub fn measuring_metaspace() -> Program {
-    asking(json!({"metaspace": true}))
+    probe_request(json!({"metaspace": true}))
 }
 
-/// A job that does nothing, under this name.
+/// A job with this name that does nothing.
 pub fn idling(name: &str) -> Program {
     with_argument(&json!({"name": name}))
 }
 
 /// The batch job that compares two outputs.
 pub fn comparing(task: &Value, parallelism: u32) -> Program {
-    // A file that cannot be read will not get better, whatever the cluster's own strategy is.
+    // This overrides the cluster's restart strategy, because more restarts do not help if a file
+    // cannot be read.
     let config =
         [("restart-strategy.type", "fixed-delay"), ("restart-strategy.fixed-delay.attempts", "1")];
     let config = config.map(|(key, value)| (key.into(), value.into())).into();
     Program { entry_class: Some("flinkup.Diff".into()), config, parallelism, ..with_argument(task) }
 }
 
-fn calling(jar: &str, program: &Program) -> Value {
+fn main_call(jar: &str, program: &Program) -> Value {
     json!({
         "jar": jar,
         "entry_class": program.entry_class,
@@ -90,8 +94,9 @@ fn calling(jar: &str, program: &Program) -> Value {
     })
 }
 
-/// The probe knows a repeat of a question by its id, and goes on with the work that it has begun.
-fn asking(mut question: Value) -> Program {
+/// Adds a random id. The probe uses the id to recognise a repeated request, and then continues the
+/// work that it has begun.
+fn probe_request(mut question: Value) -> Program {
     question["id"] = json!(TriggerId::random());
     with_argument(&question)
 }

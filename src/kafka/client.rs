@@ -1,4 +1,4 @@
-//! Which broker to ask, and what its answer means.
+//! Sends each request to the right broker, and interprets the reply.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -22,13 +22,15 @@ use kafka_protocol::protocol::Request;
 use tokio_rustls::TlsConnector;
 
 use super::connection::{self, Connection, check};
-use super::{Batch, Broker, Extent, Partition, Policies, Result, Topics, Transaction, records};
+use super::{
+    Broker, Extent, FetchedMessages, Partition, Policies, Result, Topics, Transaction, records,
+};
 use crate::base::{Variables, words};
 use crate::runbook::Brokers;
 
-/// For one call, with its second try.
+/// The time limit for one call, including its retry.
 const DEADLINE: Duration = Duration::from_secs(10);
-const SECOND_TRY_AFTER: Duration = Duration::from_millis(500);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
 const FETCH_BYTES: i32 = 1 << 20;
 const READ_COMMITTED: i8 = 1;
 const EARLIEST: i64 = -2;
@@ -38,48 +40,52 @@ const BROKER: i8 = 4;
 
 type Server = (String, u16);
 
-pub struct Client {
+pub struct KafkaClient {
     brokers: Brokers,
     tls: Option<TlsConnector>,
     variables: Rc<Variables>,
-    /// One that is in use, or that a call has left half read, is not here.
+    /// The connections that are ready for a request. A connection is removed while it is in use,
+    /// and is not put back if its reply was only partly read.
     idle: RefCell<HashMap<Server, Connection>>,
     leaders: RefCell<BTreeMap<Partition, Server>>,
 }
 
-struct Layout {
+struct KafkaTopology {
     nodes: BTreeMap<i32, Server>,
     leaders: BTreeMap<Partition, Server>,
-    /// It has no extents yet.
+    /// The topics that are missing or have an error. `extents` is still empty.
     faults: Topics,
 }
 
-impl Client {
+impl KafkaClient {
     pub fn new(brokers: Brokers, variables: Rc<Variables>) -> Result<Self> {
         let tls = connection::tls(&brokers)?;
         Ok(Self { brokers, tls, variables, idle: RefCell::default(), leaders: RefCell::default() })
     }
 
-    /// Tries twice, since a leader moves and an idle connection is closed.
-    async fn in_time<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+    /// Runs `attempt` within the deadline. It tries twice, because a partition's leader can change
+    /// and a broker can close an idle connection.
+    async fn with_retry<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
         let twice = async {
             if let Ok(answer) = attempt().await {
                 return Ok(answer);
             }
             drop((self.idle.take(), self.leaders.take()));
-            tokio::time::sleep(SECOND_TRY_AFTER).await;
+            tokio::time::sleep(RETRY_DELAY).await;
             attempt().await
         };
         let late = |_| {
             let (host, port) = &self.brokers.servers[0];
             let limit = words::duration(DEADLINE);
-            Err(format!("no answer in {limit} from {host}:{port}, or from a broker that it names"))
+            Err(format!(
+                "no answer in {limit} from {host}:{port}, or from another broker of its cluster"
+            ))
         };
         let answer = tokio::time::timeout(DEADLINE, twice).await.unwrap_or_else(late);
         answer.map_err(|cause| self.variables.mask(&cause))
     }
 
-    async fn ask<R: Request>(
+    async fn send<R: Request>(
         &self,
         server: &Server,
         request: &R,
@@ -91,19 +97,19 @@ impl Client {
                 Some(connection) => connection,
                 None => Connection::open(server, self.tls.as_ref(), &self.brokers).await?,
             };
-            let reply = connection.ask(request, versions).await?;
+            let reply = connection.send(request, versions).await?;
             self.idle.borrow_mut().insert(server.clone(), connection);
             Result::Ok(reply)
         };
         exchange.await.map_err(|cause| format!("{}:{}: {cause}", server.0, server.1))
     }
 
-    async fn layout(&self, topics: &BTreeSet<String>) -> Result<Layout> {
+    async fn topology(&self, topics: &BTreeSet<String>) -> Result<KafkaTopology> {
         let topic = |topic: &String| MetadataRequestTopic::default().with_name(Some(name(topic)));
         let request = MetadataRequest::default()
             .with_topics(Some(topics.iter().map(topic).collect()))
             .with_allow_auto_topic_creation(false);
-        let asks = self.brokers.servers.iter().map(|at| Box::pin(self.ask(at, &request, 4..=9)));
+        let asks = self.brokers.servers.iter().map(|at| Box::pin(self.send(at, &request, 4..=9)));
         let (reply, _) = select_ok(asks).await?;
         let nodes: BTreeMap<_, _> = (reply.brokers.iter())
             .map(|node| (node.node_id.0, (node.host.to_string(), node.port as u16)))
@@ -126,19 +132,22 @@ impl Client {
             }
         }
         self.leaders.borrow_mut().extend(leaders.clone());
-        Ok(Layout { nodes, leaders, faults })
+        Ok(KafkaTopology { nodes, leaders, faults })
     }
 
-    async fn survey(&self, topics: &BTreeSet<String>) -> Result<Topics> {
-        let layout = self.layout(topics).await?;
-        // In this order, since each only grows and none passes the next.
-        let starts = self.offsets(&layout, (EARLIEST, 0)).await;
-        let stables = self.offsets(&layout, (LATEST, READ_COMMITTED)).await;
-        let ends = self.offsets(&layout, (LATEST, 0)).await;
-        let mut found = layout.faults;
-        for partition in layout.leaders.into_keys() {
+    async fn read_extents(&self, topics: &BTreeSet<String>) -> Result<Topics> {
+        let topology = self.topology(topics).await?;
+        // The order matters. Offsets only grow, so reading them in this order ensures that start <=
+        // stable <= end.
+        let starts = self.offsets(&topology, (EARLIEST, 0)).await;
+        let stables = self.offsets(&topology, (LATEST, READ_COMMITTED)).await;
+        let ends = self.offsets(&topology, (LATEST, 0)).await;
+        let mut found = topology.faults;
+        for partition in topology.leaders.into_keys() {
             let of = |all: &BTreeMap<_, Result<i64>>| {
-                all.get(&partition).cloned().unwrap_or(Err("the broker has left it out".into()))
+                all.get(&partition)
+                    .cloned()
+                    .unwrap_or(Err("the broker's reply does not include this partition".into()))
             };
             let extent =
                 || Ok(Extent { start: of(&starts)?, stable: of(&stables)?, end: of(&ends)? });
@@ -154,11 +163,11 @@ impl Client {
 
     async fn offsets(
         &self,
-        layout: &Layout,
+        topology: &KafkaTopology,
         (timestamp, isolation): (i64, i8),
     ) -> BTreeMap<Partition, Result<i64>> {
         let mut wanted: BTreeMap<_, BTreeMap<_, Vec<_>>> = BTreeMap::new();
-        for (Partition { topic, number }, leader) in &layout.leaders {
+        for (Partition { topic, number }, leader) in &topology.leaders {
             let entry = ListOffsetsPartition::default().with_partition_index(*number);
             let topics = wanted.entry(leader).or_default();
             topics.entry(topic).or_default().push(entry.with_timestamp(timestamp));
@@ -172,9 +181,9 @@ impl Client {
                 .with_replica_id((-1).into())
                 .with_isolation_level(isolation)
                 .with_topics(topics.collect());
-            let reply = self.ask(leader, &request, 2..=7).await;
+            let reply = self.send(leader, &request, 2..=7).await;
             if let Err(cause) = &reply {
-                let led = layout.leaders.iter().filter(|(_, own)| *own == leader);
+                let led = topology.leaders.iter().filter(|(_, own)| *own == leader);
                 offsets.extend(led.map(|(partition, _)| (partition.clone(), Err(cause.clone()))));
             }
             for topic in reply.into_iter().flat_map(|reply| reply.topics) {
@@ -190,24 +199,28 @@ impl Client {
 }
 
 #[async_trait(?Send)]
-impl Broker for Client {
+impl Broker for KafkaClient {
     async fn topics(&self, topics: &BTreeSet<String>) -> Result<Topics> {
-        self.in_time(async || {
-            let found = self.survey(topics).await?;
+        self.with_retry(async || {
+            let found = self.read_extents(topics).await?;
             if found.unanswered.is_empty() {
                 return Ok(found);
             }
-            // A leader may just be moving.
-            tokio::time::sleep(SECOND_TRY_AFTER).await;
-            self.survey(topics).await
+            // A partition's leader may be changing right now.
+            tokio::time::sleep(RETRY_DELAY).await;
+            self.read_extents(topics).await
         })
         .await
     }
 
     async fn policies(&self, topics: &BTreeSet<String>) -> Result<Policies> {
-        self.in_time(async || {
-            let (id, node) =
-                self.layout(&BTreeSet::new()).await?.nodes.pop_first().ok_or("no brokers")?;
+        self.with_retry(async || {
+            let (id, node) = self
+                .topology(&BTreeSet::new())
+                .await?
+                .nodes
+                .pop_first()
+                .ok_or("the Kafka cluster lists no brokers")?;
             let resources = topics.iter().map(|topic| (TOPIC, topic.clone()));
             let resources = resources.chain([(BROKER, id.to_string())]).map(|(kind, name)| {
                 let resource = DescribeConfigsResource::default().with_configuration_keys(None);
@@ -215,11 +228,11 @@ impl Broker for Client {
             });
             let request = DescribeConfigsRequest::default().with_resources(resources.collect());
             let mut policies = Policies::default();
-            for result in self.ask(&node, &request, 1..=4).await?.results {
+            for result in self.send(&node, &request, 1..=4).await?.results {
                 let option = |key: &str| {
                     result.configs.iter().find(|option| &*option.name == key)?.value.as_deref()
                 };
-                // "For ever" is -1.
+                // Kafka uses -1 for "no limit", which becomes `None` here.
                 let time = |key| option(key)?.parse().ok().map(Duration::from_millis);
                 if result.resource_type == BROKER {
                     policies.id_expiry = time("transactional.id.expiration.ms");
@@ -235,18 +248,18 @@ impl Broker for Client {
     }
 
     async fn open_transactions(&self) -> Result<Vec<Transaction>> {
-        self.in_time(async || {
+        self.with_retry(async || {
             let mut open = Vec::new();
-            // Each broker lists those that it coordinates.
-            for node in self.layout(&BTreeSet::new()).await?.nodes.values() {
+            // Each broker lists only the transactions that it coordinates.
+            for node in self.topology(&BTreeSet::new()).await?.nodes.values() {
                 let list =
                     ListTransactionsRequest::default().with_state_filters(vec!["Ongoing".into()]);
-                let listed = self.ask(node, &list, 0..=0).await?;
+                let listed = self.send(node, &list, 0..=0).await?;
                 check(listed.error_code)?;
                 let ids = listed.transaction_states.into_iter().map(|one| one.transactional_id);
                 let describe =
                     DescribeTransactionsRequest::default().with_transactional_ids(ids.collect());
-                let described = self.ask(node, &describe, 0..=0).await?.transaction_states;
+                let described = self.send(node, &describe, 0..=0).await?.transaction_states;
                 open.extend(described.into_iter().filter_map(|one| {
                     let began = Some(one.transaction_start_time_ms).filter(|at| *at > 0)?;
                     let expires = began.checked_add(one.transaction_timeout_ms.into())?;
@@ -268,10 +281,10 @@ impl Broker for Client {
         .await
     }
 
-    async fn fetch(&self, partition: &Partition, offset: i64) -> Result<Batch> {
-        self.in_time(async || {
+    async fn fetch(&self, partition: &Partition, offset: i64) -> Result<FetchedMessages> {
+        self.with_retry(async || {
             if !self.leaders.borrow().contains_key(partition) {
-                self.layout(&[partition.topic.clone()].into()).await?;
+                self.topology(&[partition.topic.clone()].into()).await?;
             }
             let leader = self.leaders.borrow().get(partition).cloned();
             let leader = leader.ok_or_else(|| format!("there is no partition {partition}"))?;
@@ -283,8 +296,8 @@ impl Broker for Client {
             let request = FetchRequest::default()
                 .with_isolation_level(READ_COMMITTED)
                 .with_topics(vec![topic.with_partitions(vec![wanted])]);
-            // Later versions name a topic by its id.
-            let reply = self.ask(&leader, &request, 4..=12).await?;
+            // Versions after 12 identify a topic by its id instead of its name.
+            let reply = self.send(&leader, &request, 4..=12).await?;
             check(reply.error_code)?;
             let data = reply.responses.into_iter().flat_map(|topic| topic.partitions).next();
             let data = data.ok_or("the broker's reply is empty")?;

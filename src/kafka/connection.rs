@@ -1,4 +1,4 @@
-//! One connection to one broker: TLS, SASL, and a request at a time.
+//! A connection to one broker, with TLS and SASL. It sends one request at a time.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -27,12 +27,12 @@ use crate::runbook::Brokers;
 
 const MAX_REPLY_BYTES: usize = 128 << 20;
 
-trait Stream: AsyncRead + AsyncWrite + Unpin {}
-impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+trait BrokerStream: AsyncRead + AsyncWrite + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Unpin> BrokerStream for S {}
 
 pub struct Connection {
-    stream: Box<dyn Stream>,
-    /// By API key.
+    stream: Box<dyn BrokerStream>,
+    /// The versions that the broker supports, by API key.
     versions: HashMap<i16, RangeInclusive<i16>>,
 }
 
@@ -73,7 +73,7 @@ impl Connection {
         brokers: &Brokers,
     ) -> Result<Self> {
         let plain = TcpStream::connect((host.as_str(), *port)).await.map_err(text)?;
-        let stream: Box<dyn Stream> = match tls {
+        let stream: Box<dyn BrokerStream> = match tls {
             Some(tls) => {
                 let name = host.clone().try_into().map_err(text)?;
                 Box::new(tls.connect(name, plain).await.map_err(|error| format!("TLS: {error}"))?)
@@ -94,7 +94,7 @@ impl Connection {
 
     async fn log_in(&mut self, mechanism: &str, config: Arc<SASLConfig>) -> Result<()> {
         let hello = SaslHandshakeRequest::default().with_mechanism(mechanism.to_owned().into());
-        let reply = self.ask(&hello, 1..=1).await?;
+        let reply = self.send(&hello, 1..=1).await?;
         check(reply.error_code).map_err(|error| {
             let offered: Vec<_> = reply.mechanisms.iter().map(StrBytes::as_str).collect();
             format!("{error}. The listener offers: [{}]", offered.join(", "))
@@ -107,7 +107,7 @@ impl Connection {
             let state = session.step(challenge.as_deref(), &mut answer).map_err(text)?;
             if state.has_sent_message() {
                 let request = SaslAuthenticateRequest::default().with_auth_bytes(answer.into());
-                let reply = self.ask(&request, 0..=2).await?;
+                let reply = self.send(&request, 0..=2).await?;
                 check(reply.error_code)
                     .map_err(|error| reply.error_message.map_or(error, |m| m.to_string()))?;
                 challenge = Some(reply.auth_bytes);
@@ -118,8 +118,8 @@ impl Connection {
         }
     }
 
-    /// In the highest of these versions that the broker speaks.
-    pub async fn ask<R: Request>(
+    /// Sends the request in the highest of `versions` that the broker supports.
+    pub async fn send<R: Request>(
         &mut self,
         request: &R,
         versions: RangeInclusive<i16>,
@@ -127,7 +127,11 @@ impl Connection {
         let offered = self.versions.get(&R::KEY);
         let version = versions.rev().find(|own| offered.is_some_and(|range| range.contains(own)));
         let api = ApiKey::try_from(R::KEY).expect("a known request");
-        self.exchange(request, version.ok_or(format!("this broker does not offer {api:?}"))?).await
+        self.exchange(
+            request,
+            version.ok_or(format!("this broker does not support the request {api:?}"))?,
+        )
+        .await
     }
 
     async fn exchange<R: Request>(&mut self, request: &R, version: i16) -> Result<R::Response> {
@@ -143,11 +147,12 @@ impl Connection {
         frame[..4].copy_from_slice(&length.to_be_bytes());
         self.stream.write_all(&frame).await.and(self.stream.flush().await).map_err(text)?;
 
-        // A listener that wants TLS or SASL says so by hanging up, or in bytes that are no frame.
+        // A listener that requires TLS or SASL either closes the connection, or sends bytes that
+        // are not a Kafka frame.
         let mismatch = |cause| format!("{cause}: check `security.protocol`");
         let length = self.stream.read_u32().await.map_err(|error| mismatch(text(error)))? as usize;
         if length > MAX_REPLY_BYTES {
-            return Err(mismatch("the reply is not Kafka's".into()));
+            return Err(mismatch("the reply is not in Kafka's protocol".into()));
         }
         let mut reply = vec![0; length];
         self.stream.read_exact(&mut reply).await.map_err(text)?;

@@ -1,7 +1,8 @@
-//! A Kafka cluster, as a bystander sees it.
+//! Read-only access to a Kafka cluster.
 //!
-//! No request here writes, commits or joins a group, and none lets a broker create a topic. The
-//! protocol is spoken directly, since no client library for Rust can ask when a transaction expires.
+//! No request here writes, commits offsets or joins a consumer group, and no request lets a broker
+//! create a topic. flinkup uses the Kafka protocol directly, because no client library for Rust can
+//! ask when a transaction expires.
 
 #[cfg(feature = "kafka")]
 mod client;
@@ -23,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::Variables;
 use crate::runbook::Brokers;
 
-/// The error is its cause, in a line.
+/// The error is one line of text that gives the cause.
 pub type Result<T> = std::result::Result<T, String>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,39 +34,43 @@ pub struct Partition {
     pub number: i32,
 }
 
-/// The next record to read, in each partition.
+/// The offset of the next record to read in each partition.
 pub type Offsets = BTreeMap<Partition, i64>;
 
 pub type Extents = BTreeMap<Partition, Extent>;
 
-/// What the brokers show of some topics. A fault in one topic says nothing about the others.
+/// What the brokers report about some topics. An error in one topic does not affect the results for
+/// the other topics.
 #[derive(Clone, Debug, Default)]
 pub struct Topics {
     pub extents: Extents,
-    /// The broker says that these do not exist.
+    /// The topics that do not exist, according to the broker.
     pub missing: BTreeSet<String>,
-    /// These have partitions that `extents` lacks, each with the cause.
+    /// The topics that have partitions which are missing from `extents`, each with the cause.
     pub unanswered: BTreeMap<String, String>,
 }
 
+/// The range of offsets in one partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Extent {
     pub start: i64,
-    /// Where a `read_committed` consumer has to stop: at the oldest open transaction.
+    /// The last stable offset. A `read_committed` consumer has to stop here, at the oldest open
+    /// transaction.
     pub stable: i64,
     pub end: i64,
 }
 
-/// What a cluster says of its own limits. It may not let everyone see them.
+/// The time limits that a Kafka cluster is configured with. Some can be missing, because not every
+/// user may read them.
 #[derive(Clone, Debug, Default)]
 pub struct Policies {
-    /// By topic. `None` where it removes no record by age.
+    /// The retention time of each topic. It is `None` if the topic does not delete records by age.
     pub retention: BTreeMap<String, Option<Duration>>,
     pub id_expiry: Option<Duration>,
     pub longest_transaction: Option<Duration>,
 }
 
-/// One that is open.
+/// An open transaction.
 #[derive(Clone, Debug)]
 pub struct Transaction {
     pub id: String,
@@ -80,30 +85,32 @@ pub struct Message {
     pub value: Option<Bytes>,
 }
 
-/// Committed messages, and the offset from which to go on. Either can skip many offsets.
-pub struct Batch {
+/// Committed messages, and the offset at which to fetch next. There can be large gaps between the
+/// messages' offsets, and before `next`.
+pub struct FetchedMessages {
     pub messages: Vec<Message>,
     pub next: i64,
 }
 
-/// Each call has a deadline. The seam lets flinkup be built without Kafka.
+/// Each call has a time limit. This is a trait so that flinkup can be built without the `kafka`
+/// feature.
 #[async_trait(?Send)]
 pub trait Broker {
-    /// An error is about the whole cluster.
+    /// An error concerns the entire cluster. Errors in single topics are reported in `Topics`.
     async fn topics(&self, topics: &BTreeSet<String>) -> Result<Topics>;
 
     async fn policies(&self, topics: &BTreeSet<String>) -> Result<Policies>;
 
     async fn open_transactions(&self) -> Result<Vec<Transaction>>;
 
-    /// As a `read_committed` consumer would get them.
-    async fn fetch(&self, partition: &Partition, offset: i64) -> Result<Batch>;
+    /// Fetches the messages that a `read_committed` consumer would get.
+    async fn fetch(&self, partition: &Partition, offset: i64) -> Result<FetchedMessages>;
 }
 
-/// Sends nothing yet.
+/// Creates a client. It sends no request yet.
 #[cfg(feature = "kafka")]
 pub fn connect(brokers: Brokers, variables: &Rc<Variables>) -> Result<Box<dyn Broker>> {
-    Ok(Box::new(client::Client::new(brokers, variables.clone())?))
+    Ok(Box::new(client::KafkaClient::new(brokers, variables.clone())?))
 }
 
 #[cfg(not(feature = "kafka"))]
@@ -112,13 +119,14 @@ pub fn connect(_: Brokers, _: &Rc<Variables>) -> Result<Box<dyn Broker>> {
 }
 
 impl Topics {
-    /// Each topic that is not shown whole, with a sentence that says why.
+    /// Each topic that is missing or could not be read completely, with a sentence that says why.
     pub fn faults(&self) -> impl Iterator<Item = (&String, String)> {
         let missing = self.missing.iter().map(|it| (it, format!("topic `{it}` does not exist")));
         missing.chain(self.unanswered.iter().map(|(it, why)| (it, format!("topic `{it}`: {why}"))))
     }
 
-    /// Whether `extents` is the truth about this partition, be it there or not.
+    /// Whether it is known if this partition exists. If this is true and `extents` lacks the
+    /// partition, the partition does not exist.
     pub fn speaks_for(&self, partition: &Partition) -> bool {
         self.extents.contains_key(partition) || !self.unanswered.contains_key(&partition.topic)
     }

@@ -1,4 +1,5 @@
-//! A broker sends aborted records too, with a list by which the reader leaves them out.
+//! Selects the committed records from a fetch reply. A broker also sends aborted records, with a
+//! list of the aborted transactions that the reader has to leave out.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -7,13 +8,13 @@ use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::records::RecordBatchDecoder;
 
 use super::connection::text;
-use super::{Batch, Message, Result};
+use super::{FetchedMessages, Message, Result};
 
-pub fn committed(data: PartitionData, from: i64) -> Result<Batch> {
+pub fn committed(data: PartitionData, from: i64) -> Result<FetchedMessages> {
     let mut aborts = data.aborted_transactions.unwrap_or_default();
     aborts.sort_by_key(|abort| Reverse(abort.first_offset));
     let (mut bytes, mut aborting) = (data.records.unwrap_or_default(), HashSet::new());
-    let mut batch = Batch { messages: Vec::new(), next: from };
+    let mut batch = FetchedMessages { messages: Vec::new(), next: from };
     while let Some((length, end)) = frame(&bytes) {
         for record in RecordBatchDecoder::decode(&mut bytes.split_to(length)).map_err(text)?.records
         {
@@ -34,8 +35,9 @@ pub fn committed(data: PartitionData, from: i64) -> Result<Batch> {
     Ok(batch)
 }
 
-/// The first batch's length, if it is whole, and the offset after it. Compaction can have removed
-/// its last records, or all of them.
+/// Returns the first batch's length and the offset after the batch, or `None` if the batch is
+/// incomplete. The offset comes from the batch's header, because compaction can have removed its
+/// last records or all of them.
 fn frame(bytes: &[u8]) -> Option<(usize, i64)> {
     let int = |at: usize| Some(u32::from_be_bytes(*bytes.get(at..)?.first_chunk()?));
     let (first, length, last) = (i64::from_be_bytes(*bytes.first_chunk()?), int(8)?, int(23)?);

@@ -1,4 +1,4 @@
-//! Requests to the API server, as whoever kubectl would be.
+//! Sends requests to the Kubernetes API server, with the credentials that kubectl would use.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ impl Api {
         Self { place: place.clone(), client: OnceCell::new() }
     }
 
-    /// `group` is the path up to the namespace, and `rest` what follows it.
+    /// `group` is the part of the path before the namespace, and `rest` is the part after it.
     pub async fn send(
         &self,
         method: Method,
@@ -45,7 +45,8 @@ impl Api {
         };
         match tokio::time::timeout(REPLY_TIMEOUT, exchange).await {
             Ok(Ok(reply)) => Ok(reply),
-            // Its own words can hold what a credential plugin has printed.
+            // The error's text is left out, because it can contain what a credential plugin has
+            // printed.
             Ok(Err(kube::Error::Auth(_))) => {
                 Err(TransportError::Denied("the kubeconfig gives no credentials".into()))
             }
@@ -69,11 +70,11 @@ impl Api {
                     )
                 })?,
         };
-        // A 503 is an answer here: the service has no JobManager.
+        // A 503 is not retried, because here it means that the service has no JobManager.
         config.default_retry = false;
         Client::try_from(config).map_err(|error| match error {
             kube::Error::Auth(_) => {
-                "the kubeconfig gives no credentials: see what kubectl says".into()
+                "the kubeconfig gives no credentials; run kubectl to see the cause".into()
             }
             error => format!("cannot use the kubeconfig: {}", innermost(&error)),
         })

@@ -1,4 +1,5 @@
-//! The API server, and the Flink Kubernetes Operator's resources, 1.10 to 1.16.
+//! Access to the Kubernetes API server, and to the resources of the Flink Kubernetes Operator,
+//! versions 1.10 to 1.16.
 
 #[cfg_attr(not(feature = "kubernetes"), path = "unbuilt.rs")]
 mod api;

@@ -1,4 +1,5 @@
-//! What a cluster asks of its namespace, and what a ResourceQuota has left.
+//! The resources that a Flink cluster needs in its namespace, and how much a ResourceQuota still
+//! allows.
 
 use serde_json::Value;
 
@@ -32,27 +33,29 @@ impl Quota {
     }
 }
 
-/// Of one JobManager or more, and the TaskManagers for the job's parallelism.
+/// How much of `resource` the JobManagers and the TaskManagers need together. The number of
+/// TaskManagers follows from the job's parallelism, unless the spec sets it.
 pub fn needs(spec: &Value, resource: &str) -> Option<f64> {
-    let own = spec::deployment(spec);
+    let deployment = spec::deployment(spec);
     let slots =
         spec::config(spec).get("taskmanager.numberOfTaskSlots").and_then(|it| it.parse().ok());
-    let workers = (own["job"]["parallelism"].as_f64().unwrap_or(1.0) / slots.unwrap_or(1.0)).ceil();
-    let of = |role: &str, usual: f64| {
-        let asked = &own[role]["resource"];
+    let task_managers =
+        (deployment["job"]["parallelism"].as_f64().unwrap_or(1.0) / slots.unwrap_or(1.0)).ceil();
+    let of = |role: &str, default_replicas: f64| {
+        let asked = &deployment[role]["resource"];
         let each = match resource {
             "pods" => 1.0,
             "cpu" => asked["cpu"].as_f64().unwrap_or(1.0),
-            // Flink's `m` is a mebibyte, and Kubernetes' a thousandth.
+            // The suffix `m` means mebibytes in Flink, but thousandths in Kubernetes.
             "memory" => quantity(
                 &(asked["memory"].as_str()?.to_uppercase().trim_end_matches(['B', 'I']).to_owned()
                     + "i"),
             )?,
             _ => return None,
         };
-        Some(each * own[role]["replicas"].as_f64().unwrap_or(usual))
+        Some(each * deployment[role]["replicas"].as_f64().unwrap_or(default_replicas))
     };
-    Some(of("jobManager", 1.0)? + of("taskManager", workers)?)
+    Some(of("jobManager", 1.0)? + of("taskManager", task_managers)?)
 }
 
 fn quantity(text: &str) -> Option<f64> {

@@ -1,4 +1,5 @@
-//! What a resource's status says. Each answer is about the generation that the caller names.
+//! Reads the status of a resource of the Kubernetes operator. The status can describe an earlier
+//! generation of the spec, so the caller names the generation that it means.
 
 use serde_json::Value;
 
@@ -9,10 +10,11 @@ use crate::flink::root_cause;
 #[derive(Clone, Debug, Default)]
 pub struct Resource(pub Value);
 
-/// A FlinkBlueGreenDeployment's children.
+/// The two FlinkDeployments that belong to a FlinkBlueGreenDeployment.
 #[derive(Clone, Debug, Default)]
 pub struct Colours {
-    /// The one that the operator counts as running the job. In a transition it is the outgoing one.
+    /// The deployment that the Kubernetes operator considers active. During a transition, this is
+    /// the one with the old job.
     pub active: Option<Resource>,
     pub other: Option<Resource>,
 }
@@ -38,12 +40,13 @@ impl Resource {
         self.0["metadata"]["generation"].as_u64().unwrap_or_default()
     }
 
-    /// It says so once the old job has stopped, and so before the new one is deployed.
+    /// The Kubernetes operator reports a generation as observed once the old job has stopped, which
+    /// is before the new job is deployed.
     pub fn has_observed(&self, generation: u64) -> bool {
         self.0["status"]["observedGeneration"].as_u64() >= Some(generation)
     }
 
-    /// Whether the operator has done all that the spec asks, as far as it can tell.
+    /// Whether the Kubernetes operator reports that it has deployed the current spec.
     pub fn is_deployed(&self) -> bool {
         self.has_observed(self.generation()) && self.reconciliation() == Some("DEPLOYED")
     }
@@ -60,7 +63,8 @@ impl Resource {
         self.text("/status/jobStatus/state").unwrap_or("unknown")
     }
 
-    /// The mode in which the operator has suspended the job, which can differ from the one asked for.
+    /// The upgrade mode in which the Kubernetes operator has suspended the job. It can differ from
+    /// the mode that was requested.
     pub fn suspended_with(&self) -> Option<String> {
         let last: Value =
             serde_json::from_str(self.text("/status/reconciliationStatus/lastReconciledSpec")?)
@@ -70,12 +74,14 @@ impl Resource {
         is_suspended.then(|| spec::upgrade_mode(&last["spec"]).to_owned())
     }
 
-    /// No record: the operator also puts checkpoints there, and leaves old ones.
+    /// This path does not prove that a savepoint was taken. The Kubernetes operator also puts
+    /// checkpoints in this field, and leaves old paths in it.
     pub fn upgrade_path(&self) -> Option<&str> {
         self.text("/status/jobStatus/upgradeSavepointPath")
     }
 
-    /// Its message and those of its causes. It can be left over from an earlier generation.
+    /// The message of the resource's error, followed by the messages of its causes. The error can
+    /// be left over from an earlier generation.
     pub fn error(&self) -> Option<String> {
         let text = self.text("/status/error")?;
         let Ok(error @ Value::Object(_)) = serde_json::from_str(text) else {
@@ -84,7 +90,7 @@ impl Resource {
         let causes = error["throwableList"].as_array().into_iter().flatten();
         let messages: Vec<_> =
             [&error].into_iter().chain(causes).filter_map(|it| it["message"].as_str()).collect();
-        // Flink's own trace can stand inside one of them.
+        // One of the messages can contain a stack trace from Flink.
         Some(match messages.iter().rfind(|message| message.contains("Caused by: ")) {
             Some(trace) => root_cause(trace),
             None => messages
@@ -99,12 +105,13 @@ impl Resource {
         self.text("/status/blueGreenState").unwrap_or("unknown")
     }
 
-    /// Whether the deletion delay has begun. Up to 1.15, an abort does not reset that.
+    /// Whether the delay before the old deployment is deleted has begun. Up to version 1.15 of the
+    /// Kubernetes operator, an aborted transition does not reset this.
     pub fn is_counting_down(&self) -> bool {
         self.text("/status/deploymentReadyTimestamp").is_some_and(|at| !at.starts_with("1970-"))
     }
 
-    /// The colours of its active child, and of the other.
+    /// The colour of the active deployment, and then the colour of the other deployment.
     pub fn colours(&self) -> [&'static str; 2] {
         match self.blue_green_state() {
             "ACTIVE_GREEN" | "SAVEPOINTING_GREEN" | "TRANSITIONING_TO_BLUE" => ["green", "blue"],
@@ -112,7 +119,7 @@ impl Resource {
         }
     }
 
-    /// The tool that will put its own spec back.
+    /// The GitOps tool that manages this resource, and that would undo a change to the spec.
     pub fn manager(&self) -> Option<&'static str> {
         let metadata = &self.0["metadata"];
         let keys = ["labels", "annotations"]

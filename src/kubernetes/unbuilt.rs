@@ -1,4 +1,4 @@
-//! The API server, in a build without the feature `kubernetes`.
+//! Replaces `api.rs` in a build without the feature `kubernetes`. Every request fails.
 
 use http::{Method, Response};
 
