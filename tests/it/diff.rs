@@ -102,10 +102,16 @@ fn what_cannot_be_read_is_named_with_its_file_and_line() {
     let long = format!("{CLEAN}3,\"{}", "x".repeat(17 << 20));
     let latin = [CLEAN.as_bytes(), b"3,2026-03-02,caf\xe9,1\n"].concat();
     let texts = [
-        (format!("{CLEAN}3,2026-03-02,a\n"), "bad:5: it has 3 cells, for 4 columns"),
+        (
+            format!("{CLEAN}3,2026-03-02,a\n"),
+            "bad:5: the record has 3 cells, but the file has 4 columns",
+        ),
         (format!("{CLEAN}3,2026-03-02,\"a\"b,1\n"), "bad:5: text follows a closing quote"),
-        (format!("{CLEAN}3,03/02/2026,a,1\n"), "bad:5: `at` is \"03/02/2026\", which is no number"),
-        (format!("{CLEAN}3,\"open\n4,5\n"), "bad from line 5 on: a quote is never closed"),
+        (
+            format!("{CLEAN}3,03/02/2026,a,1\n"),
+            "bad:5: `at` is \"03/02/2026\", which is neither a number",
+        ),
+        (format!("{CLEAN}3,\"open\n4,5\n"), "bad from line 5 onwards: a quote is never closed"),
         (
             format!("{CLEAN}3,1772409600,a,1\n"),
             "`at` is a number in some records, and a time in others",
@@ -114,12 +120,12 @@ fn what_cannot_be_read_is_named_with_its_file_and_line() {
         (CLEAN.replace("note", "ID"), "two columns named `ID`"),
         (
             "\n{\"id\":1,\"at\":\"2026-03-02\"}\n{\"id\":2,".into(),
-            "bad:3: it is not one JSON object",
+            "bad:3: the record is not a valid JSON object",
         ),
         ("{\"id\":1,\"id\":2,\"at\":1}".into(), "bad:1: the field `id` is there twice"),
         ("{\"at\":1}".into(), "bad:1: it has no `id`"),
         (deep, "deeper than the limit of 64"),
-        (long, "from line 5 on: a record is over the limit of 16.0 MiB"),
+        (long, "from line 5 onwards: a record is over the limit of 16.0 MiB"),
     ];
     let bytes = [
         (latin, "bad:5: it is not UTF-8"),
@@ -168,7 +174,7 @@ fn the_interval_is_what_both_sides_cover() {
         assert_eq!(ran.counts()[0], matched, "{flags}");
         assert_eq!(ran.json["accounts"]["left"]["outside_interval"], 40 - matched);
     }
-    files.diff("error", "a b --key n --interval-field n --settle 5m").said("does not fit");
+    files.diff("error", "a b --key n --interval-field n --settle 5m").said("has the wrong type");
     files.diff("refused", "a b --key n --interval-field n --warm-up 99").said("no record");
     assert_eq!(files.diff("refused", "a none --key n --interval-field n").counts()[2], 40);
 }

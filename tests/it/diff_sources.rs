@@ -117,7 +117,7 @@ fn flink_counts_as_this_machine_does(version: &'static str) {
     agree("error").said("3 records could not be read");
 
     let refused = files.diff("error", &format!("{line} {flink} --last-by id --sum amount"));
-    refused.said("cannot honour `--last-by`, `--sum`");
+    refused.said("does not support `--last-by`, `--sum`");
     files.diff("error", &format!("{line} {flink} --ignore user.citi")).said("`user.city`?");
 }
 

@@ -23,7 +23,11 @@ fn named_state_is_dropped_and_the_entry_then_goes_stale() {
     assert_eq!(project.expect("refused", &["upgrade"]).keys("fail"), ["state-mapping/count"]);
     project.v2_with("");
     let upgrade = project.expect("done", &["upgrade"]);
-    upgrade.found("drop-state", "pass", "the savepoint itself has 1 operator to drop, all named");
+    upgrade.found(
+        "drop-state",
+        "pass",
+        "the savepoint has 1 operator to drop, and `drop-state` names",
+    );
     upgrade.said("leaving the state of `audit` behind");
 
     let again = project.expect("done", &["upgrade", "--force"]);
@@ -47,7 +51,11 @@ fn state_that_appears_after_preflight_is_not_dropped() {
     gate.open();
 
     let upgrade = upgrade.finish().expect("rolled-back");
-    upgrade.found("drop-state", "fail", "which `drop-state` does not name, so none is dropped");
+    upgrade.found(
+        "drop-state",
+        "fail",
+        "which `drop-state` does not name, so flinkup does not let",
+    );
     project.prove_exactly_once(&["v1"]);
 }
 

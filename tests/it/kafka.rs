@@ -16,12 +16,16 @@ fn upgrades_exactly_once(mut relay: Relay) {
     upgrade.found("transactional-prefix", "pass", &format!("keeps `{}`", relay.name));
     upgrade.found("transaction-timeout", "pass", "10 min").found("offsets-known", "pass", "2 part");
     upgrade.found("offsets-retained", "pass", "2 part").found("offsets-continue", "pass", "2 part");
-    upgrade.found("lag", "pass", "by the broker").found("output-visible", "pass", "have moved");
+    upgrade.found("lag", "pass", "according to the broker").found(
+        "output-visible",
+        "pass",
+        "have moved",
+    );
     upgrade.found("watermark", "pass", "behind the clock").found("output-fresh", "pass", "moved");
     upgrade.found("commits", "pass", "");
     assert_eq!(relay.prove("v2"), [] as [Value; 0]);
     let report = Ran::of(&mut relay.command(&["report", "--run", &upgrade.text("run")])).stdout;
-    assert!(report.contains(".in with no limit of age"), "{report}");
+    assert!(report.contains(".in with no time limit"), "{report}");
 
     // The savepoint's offsets are exactly those up to which the old build wrote.
     let inspect = ["inspect", &upgrade.text("savepoint"), "--output", "json"];
@@ -73,7 +77,11 @@ fn checks_of_the_jar_and_the_state_need_no_kafka_section() {
 
     relay.set(json!({"accept": {"transactional-prefix/totals": "it is shared with another job"}}));
     let upgrade = relay.expect("done", &["upgrade"]);
-    upgrade.found("lag", "pass", "by Flink's metrics").found("output-visible", "skipped", "");
+    upgrade.found("lag", "pass", "according to Flink's metrics").found(
+        "output-visible",
+        "skipped",
+        "",
+    );
     assert!(relay.prove("v2").is_empty());
 }
 
@@ -138,10 +146,14 @@ fn an_idle_topic_has_no_lag_and_a_missing_metric_means_unknown_lag() {
     // An aborted transaction leaves offsets at the end of the topic that no job will ever read.
     relay.kafka.transact(&relay.input, "abort", "none", "1\n2\n3");
     relay.set(json!({"validate": {"max-lag": 0}}));
-    relay.expect("done", &["upgrade"]).found("lag", "pass", "0 records behind, by the broker");
+    relay.expect("done", &["upgrade"]).found(
+        "lag",
+        "pass",
+        "0 records behind, according to the broker",
+    );
 
     relay.set(json!({"kafka": null, "validate": {"max-lag": null}}));
-    relay.expect("done", &["upgrade", "--force"]).found("lag", "warn", "it is unknown");
+    relay.expect("done", &["upgrade", "--force"]).found("lag", "warn", "the lag is unknown");
 }
 
 #[test]

@@ -103,7 +103,7 @@ fn an_expiring_rollback_point_gives_a_warning_and_its_restart_loop_is_explained(
         pending.iter().all(|(_, id)| !known.contains(&format!("'{}'", id.trim())))
     });
     let rollback = relay.expect("needs-attention", &["rollback"]);
-    rollback.found("rollback-point", "warn", "its sink cannot restore");
+    rollback.found("rollback-point", "warn", "the sink cannot restore");
     rollback.said("the broker has forgotten the savepoint's transactional ids");
 
     relay.kafka.cut(&relay.input);

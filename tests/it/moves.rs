@@ -150,7 +150,7 @@ fn a_downgrade_and_a_directory_that_the_second_cluster_lacks_are_refused() {
     this.project.set(json!({"savepoints": {"dir": "/proc/self/cwd/savepoints"}}));
     let plan = this.project.expect("refused", &["plan"]);
     assert_eq!(plan.keys("fail"), ["savepoint-access", "flink-version"]);
-    plan.said("from 1.20.5 to 1.17.2 is a downgrade").said("that is to restore cannot read");
+    plan.said("from 1.20.5 to 1.17.2 is a downgrade").said("the new job's cluster cannot read");
 }
 
 #[test]
@@ -159,7 +159,7 @@ fn a_move_to_flink_2_is_refused_for_kryo_and_for_a_removed_serializer() {
     let this = Move::new(FLINK_1_20, FLINK_2_3, "carts kryo scala");
     let plan = this.project.expect("refused", &["plan"]);
     assert_eq!(plan.keys("fail"), ["state-classes/carts", "kryo/carts"]);
-    plan.said("which `carts` has in state `cart` (carts.Cart)");
+    plan.said("`carts` uses Kryo for state `cart` (carts.Cart)");
     plan.said("state `unit` of `carts` needs org.apache.flink.api.scala");
 }
 

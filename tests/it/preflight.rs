@@ -40,7 +40,11 @@ fn the_slot_check_counts_the_slots_that_the_old_job_frees() {
     let mut project = Project::on(FLINK_1_20, &[QUICK, ("taskmanager.numberOfTaskSlots", "3")]);
     let job = project.start_by_hand(json!({}));
     project.set(json!({"to": {"parallelism": 4}}));
-    project.expect("refused", &["upgrade"]).found("slots", "fail", "needs 4 slots: 1 free, and 2");
+    project.expect("refused", &["upgrade"]).found(
+        "slots",
+        "fail",
+        "needs 4 slots, and the cluster has 1 free, plus 2",
+    );
     project.assert_untouched(&job);
 
     project.set(json!({"to": {"parallelism": 3}}));
@@ -58,7 +62,7 @@ fn parallelism_defaults_to_that_of_the_running_job_and_cannot_exceed_the_maximum
     refusal.found(
         "max-parallelism",
         "fail",
-        "`count` would run at 5, but its max parallelism is 4",
+        "`count` would run at parallelism 5, but its max parallelism is 4",
     );
     project.assert_untouched(&job);
 

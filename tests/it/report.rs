@@ -80,7 +80,7 @@ fn names_and_errors_are_escaped_in_every_format() {
         assert!(page.contains("&lt;script&gt;") && page.contains("&lt;b&gt;orders"), "{page}");
         assert!(["<script", "<b>", "<i>", "]]>"].iter().all(|tag| !page.contains(tag)), "{page}");
     }
-    assert!(junit.contains("<failure") && html.contains("Way back: start"));
+    assert!(junit.contains("<failure") && html.contains("Rollback: start"));
     assert!([markdown, html, junit].iter().all(|text| !text.contains('\x1b')));
 }
 

@@ -24,7 +24,7 @@ fn a_data_file(folder: &Path) -> PathBuf {
 fn assert_damage_is_refused(project: &Project, folder: &Path, lines: &[&[&str]]) {
     for (file, kept, words) in [
         (a_data_file(folder), None, "is missing"),
-        (a_data_file(folder), Some(100), "has 100 bytes, and not"),
+        (a_data_file(folder), Some(100), "has 100 bytes instead of"),
         (folder.join("_metadata"), Some(100), "_metadata is cut short"),
     ] {
         let whole = fs::read(&file).unwrap();

@@ -37,12 +37,12 @@ fn assert_no_job_appeared(project: &Project, job: &str) {
 fn each_broken_graph_is_refused(mut project: Project) {
     let job = start(&project, "audit");
     plan(&project, v2("audit uid-changed"), &["state-mapping/count"])
-        .found("state-mapping", "fail", "KiB, and the build has no operator with that id")
-        .found("state-mapping", "fail", "`count-2` is likely its new self")
+        .found("state-mapping", "fail", "KiB, but the build has no operator with that id")
+        .found("state-mapping", "fail", "`count-2` is probably the same operator")
         .said(r#"add `.setUidHash("b71731f1c0df9c3076c4a455334d0ad6")` to `count-2`"#)
         .said("add `count` to `to.drop-state`");
     plan(&project, v2(""), &["state-mapping/audit"]);
-    plan(&project, v2("audit-2"), &["state-mapping/audit"]).said("`audit-2` is likely");
+    plan(&project, v2("audit-2"), &["state-mapping/audit"]).said("`audit-2` is probably");
     plan(&project, v2("audit no-uid"), &["state-mapping/count"]).found("uids", "warn", "`count`");
     plan(&project, v2("audit key-changed"), &["key-type/count", "key-type/window"])
         .said("Long becomes String")
@@ -102,9 +102,9 @@ fn a_pojo_that_cannot_evolve_is_refused(project: Project) {
         .said("in state `cart` of `carts`, in field `total` of carts.Cart, Long becomes Double");
     edited("public long total", "long total", "state-schema/carts")
         .said("becomes Kryo(carts.Cart)");
-    edited("PAID", "SETTLED", "state-schema/carts").said("has lost `PAID`");
+    edited("PAID", "SETTLED", "state-schema/carts").said("no longer has the constant `PAID`");
     project.jar("v2.jar", v2("carts").editing("Status", "Stage"));
-    let words = "state `cart` of `carts` needs carts.Cart$Status, which the jar lacks";
+    let words = "state `cart` of `carts` needs carts.Cart$Status, which is not in the jar";
     project.expect("refused", &["plan"]).found("state-classes", "fail", words);
     let gains_kryo = v2("carts").editing("long total;", "long total; public Object extra;");
     plan(&project, gains_kryo, &[]).found("kryo", "warn", "state `cart` (java.lang.Object)");
@@ -176,7 +176,7 @@ fn a_job_with_no_checkpoint_takes_one_savepoint_for_the_checks() {
     lab::wait_until("Flink to show the savepoint", || {
         project.cluster.get(&format!("/jobs/{job}/checkpoints"))["latest"]["savepoint"].is_object()
     });
-    plan(&project, v2(""), &[]).found("state-mapping", "pass", "going by savepoint");
+    plan(&project, v2(""), &[]).found("state-mapping", "pass", "according to savepoint");
     assert_eq!(std::fs::read_dir(project.path("savepoints")).unwrap().count(), 1);
     project.assert_untouched(&job);
 }
@@ -188,7 +188,7 @@ fn a_checkpoint_that_is_replaced_meanwhile_is_read_again() {
     project.set_args(&["--checkpoint-ms", "300", "--state-bytes", "1000000"]);
     project.start_by_hand(json!({}));
     for _ in 0..3 {
-        plan(&project, v2(""), &[]).found("state-mapping", "pass", "going by checkpoint");
+        plan(&project, v2(""), &[]).found("state-mapping", "pass", "according to checkpoint");
     }
     assert_eq!(std::fs::read_dir(project.path("savepoints")).unwrap().count(), 0);
 }

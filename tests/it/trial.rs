@@ -27,12 +27,18 @@ fn a_savepoint_is_checked_with_a_flink_home_and_no_cluster(mut project: Project)
     project.v2_with("carts filter");
     let fine = project.expect("done", TRIAL);
     assert_eq!(fine.keys("warn"), ["max-parallelism-set"]);
-    fine.found("max-parallelism", "pass", "runs at 3").found("state-schema", "pass", "");
+    fine.found("max-parallelism", "pass", "the highest parallelism is 3").found(
+        "state-schema",
+        "pass",
+        "",
+    );
 
     let broken = Jar::named("v2").with("carts uid-changed").editing("long total", "double total");
     project.jar("v2.jar", broken);
     let refusal = project.expect("refused", TRIAL);
-    refusal.found("state-mapping", "fail", "b71731f1").said("`count-2` is likely its new self");
+    refusal
+        .found("state-mapping", "fail", "b71731f1")
+        .said("`count-2` is probably the same operator");
     refusal.found("state-schema", "fail", "Long becomes Double");
     assert!(!project.path(".flinkup").exists());
 }

@@ -65,7 +65,7 @@ fn state_that_is_gone_only_warns() {
     project.v2_with("state-cleared");
     project.set(json!({"validate": {"checkpoints": 3}}));
     let upgrade = project.expect("done", &["upgrade"]);
-    upgrade.found("state-size", "warn", "against 1.9 MiB").found(
+    upgrade.found("state-size", "warn", "the old job's had 1.9 MiB").found(
         "vertex-state",
         "warn",
         "`count` had 1.9 MiB",
@@ -78,8 +78,7 @@ fn the_warning_for_a_renamed_state_lists_the_old_names_too() {
     let (project, _) = Project::running();
     project.v2_with("state-renamed");
     let upgrade = project.expect("done", &["upgrade"]);
-    let words =
-        "`count` has the state `total`, which the savepoint lacked. It had `ballast`, `count`";
+    let words = "`count` uses the state `total`, which was not in the savepoint. The savepoint had `ballast`, `count`";
     upgrade.found("state-names", "warn", words).found("state-size", "pass", "");
 }
 

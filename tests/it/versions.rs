@@ -19,7 +19,11 @@ fn an_upgrade_loses_nothing(project: Project) {
     let upgrade = project.expect("done", &["upgrade"]);
     let (new, savepoint) = (upgrade.text("job_id"), upgrade.text("savepoint"));
     upgrade.found("restored", "pass", &savepoint).found("vertex-state", "pass", "");
-    upgrade.found("operator-state", "pass", "none near zero").found("state-names", "pass", "");
+    upgrade.found("operator-state", "pass", "none is nearly empty").found(
+        "state-names",
+        "pass",
+        "",
+    );
     upgrade.said(&format!("savepoint: {savepoint}"));
     assert_eq!(
         on_disk(&savepoint).parent().unwrap(),
