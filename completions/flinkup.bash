@@ -149,7 +149,7 @@ _flinkup() {
 
     case "${cmd}" in
         flinkup)
-            opts="-o -y -h -V --output --yes --help --version jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help"
+            opts="-o -y -v -h -V --output --yes --verbose --help --version jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -171,7 +171,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__completions)
-            opts="-o -y -h --output --yes --help bash elvish fish powershell zsh"
+            opts="-o -y -v -h --output --yes --verbose --help bash elvish fish powershell zsh"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -193,7 +193,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__deploy)
-            opts="-o -y -h --savepoint --empty --output --yes --help"
+            opts="-o -y -v -h --savepoint --empty --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -219,7 +219,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__diff)
-            opts="-o -y -h --key --ignore --tolerance --explain --last-by --last-by-offset --group-by --sum --differences --interval-field --from --until --warm-up --settle --format --columns --null --kafka-property --memory --engine --parallelism --header --ca-file --client-cert --client-key --url --output --yes --help"
+            opts="-o -y -v -h --key --ignore --tolerance --explain --last-by --last-by-offset --group-by --sum --differences --interval-field --from --until --warm-up --settle --format --columns --null --kafka-property --memory --engine --parallelism --header --ca-file --client-cert --client-key --url --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -649,7 +649,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__history)
-            opts="-o -y -h --output --yes --help"
+            opts="-o -y -v -h --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -671,7 +671,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__init)
-            opts="-o -y -h --url --header --ca-file --client-cert --client-key --job --job-id --output --yes --help"
+            opts="-o -y -v -h --url --header --ca-file --client-cert --client-key --job --job-id --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -721,7 +721,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__inspect)
-            opts="-o -y -h --output --yes --help"
+            opts="-o -y -v -h --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -743,7 +743,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__jobs)
-            opts="-o -y -h --url --header --ca-file --client-cert --client-key --output --yes --help"
+            opts="-o -y -v -h --url --header --ca-file --client-cert --client-key --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -785,7 +785,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__plan)
-            opts="-o -y -h --job-id --strict --rollback --savepoint --force --retry --from-checkpoint --run --accept-replay --cancel --keep-progress --drop-state --start-empty --output --yes --help"
+            opts="-o -y -v -h --job-id --strict --rollback --savepoint --force --retry --from-checkpoint --run --accept-replay --cancel --keep-progress --drop-state --start-empty --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -830,7 +830,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__promote)
-            opts="-o -y -h --output --yes --help"
+            opts="-o -y -v -h --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -852,7 +852,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__prune)
-            opts="-o -y -h --keep --output --yes --help"
+            opts="-o -y -v -h --keep --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -878,7 +878,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__rehearse)
-            opts="-o -y -h --job-id --savepoint --output --yes --help"
+            opts="-o -y -v -h --job-id --savepoint --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -908,7 +908,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__report)
-            opts="-o -y -h --run --format --output --yes --help"
+            opts="-o -y -v -h --run --format --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -938,7 +938,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__resume)
-            opts="-o -y -h --output --yes --help"
+            opts="-o -y -v -h --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -960,7 +960,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__retire)
-            opts="-o -y -h --job-id --output --yes --help"
+            opts="-o -y -v -h --job-id --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -986,7 +986,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__rollback)
-            opts="-o -y -h --job-id --savepoint --take-over --run --accept-replay --cancel --keep-progress --drop-state --start-empty --output --yes --help"
+            opts="-o -y -v -h --job-id --savepoint --take-over --run --accept-replay --cancel --keep-progress --drop-state --start-empty --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1028,7 +1028,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__savepoint)
-            opts="-o -y -h --job-id --output --yes --help"
+            opts="-o -y -v -h --job-id --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1054,7 +1054,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__schema)
-            opts="-o -y -h --output --yes --help"
+            opts="-o -y -v -h --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1076,7 +1076,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__status)
-            opts="-o -y -h --job-id --output --yes --help"
+            opts="-o -y -v -h --job-id --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1102,7 +1102,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__unlock)
-            opts="-o -y -h --output --yes --help"
+            opts="-o -y -v -h --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1124,7 +1124,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__upgrade)
-            opts="-o -y -h --job-id --force --retry --from-checkpoint --output --yes --help"
+            opts="-o -y -v -h --job-id --force --retry --from-checkpoint --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_flinkup_global_optspecs
-    string join \n o/output= y/yes h/help V/version
+    string join \n o/output= y/yes v/verbose h/help V/version
 end
 
 function __fish_flinkup_needs_command
@@ -24,28 +24,29 @@ function __fish_flinkup_using_subcommand
     contains -- $cmd[1] $argv
 end
 
-complete -c flinkup -n "__fish_flinkup_needs_command" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_needs_command" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_needs_command" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_needs_command" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_needs_command" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_needs_command" -s V -l version -d 'Print version'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "jobs" -d 'List a cluster\'s jobs'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "init" -d 'Print a runbook for a running job, with its operators, max parallelism and Kafka positions'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "plan" -d 'Run every preflight check and show the steps. The job is not touched'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rehearse" -d 'Try `to` beside the running job, cut off from its output, and remove it again'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "promote" -d 'Stop blue with a savepoint, for a green job that awaits it. `rollback` gives green up'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rehearse" -d 'Run `to` next to the live job, with separate outputs, and then remove it again'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "promote" -d 'Finish a blue/green upgrade: stop blue with a savepoint, and keep green. `rollback` cancels green instead'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rollback" -d 'Undo the latest upgrade, finished or not: start the old build from the savepoint that the upgrade took'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "deploy" -d 'Start `to` for the first time'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "savepoint" -d 'Take and record a savepoint. The job keeps running'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "retire" -d 'Drain the job and stop it permanently. Every open window and event-time timer fires'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "status" -d 'Show the live job and its last run'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "history" -d 'List every recorded run'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "report" -d 'Print a run\'s acceptance report, from the journal alone'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "unlock" -d 'Free the lock of a run that has died'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. Needs no JVM'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "prune" -d 'Remove old runs and their jars, except those that a rollback needs. No savepoint is removed'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. No JVM is needed'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "diff" -d 'Compare two outputs by business key: CSV, JSON Lines, Parquet or Kafka'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "completions" -d 'Print a shell\'s completions'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "schema" -d 'Print the runbook\'s JSON Schema'
@@ -54,179 +55,199 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l url -d 'The Job
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l header -d 'Send this with every request. `${secret:VARIABLE}` keeps a token off the command line' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l ca-file -d 'PEM certificates to trust, in place of the machine\'s own' -r -F
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l client-cert -d 'A PEM certificate chain, for a cluster that asks for one' -r -F
-complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l client-key -d 'Its PEM key, unencrypted' -r -F
-complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -l client-key -d 'The client certificate\'s private key, as unencrypted PEM' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand jobs" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l url -d 'The JobManager\'s REST address. It can hold `user:password@`' -r -f
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l header -d 'Send this with every request. `${secret:VARIABLE}` keeps a token off the command line' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l ca-file -d 'PEM certificates to trust, in place of the machine\'s own' -r -F
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l client-cert -d 'A PEM certificate chain, for a cluster that asks for one' -r -F
-complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l client-key -d 'Its PEM key, unencrypted' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l client-key -d 'The client certificate\'s private key, as unencrypted PEM' -r -F
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l job -d 'The running job\'s exact name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -l job-id -d 'Pick one of several running jobs with that name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Check `to` against this savepoint, with no job running. With --rollback: start `from` from it' -r -f -a "(__fish_complete_directories)"
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Check `to` against this savepoint, with no job running. With --rollback, plan to start `from` from it' -r -f -a "(__fish_complete_directories)"
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l drop-state -d 'Abandon the state of these operators, which the old jar lacks. Alone: of all such' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l start-empty -d 'Let these operators, which the running job lacks, start with no state. Alone: all such' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l drop-state -d 'Drop the state of these operators, which the old jar does not have. With no names, this applies to all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l start-empty -d 'Let these operators, which the running job does not have, start with no state. With no names, this applies to all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l strict -d 'Fail on any warning or inconclusive check'
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l rollback -d 'Plan the way back'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l rollback -d 'Plan a rollback instead of an upgrade'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l force -d 'Restart the job from a savepoint even if `to` already runs'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l retry -d 'Allow a build that was rolled back before'
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l from-checkpoint -d 'Cancel a job too sick to take a savepoint, and go on from its last retained checkpoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l from-checkpoint -d 'Cancel a job that is too unhealthy to take a savepoint, and start `to` from its last retained checkpoint'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l accept-replay -d 'Allow a savepoint that is over a day old'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l keep-progress -d 'Start the old jar from a fresh savepoint of the running job, so that nothing is read twice'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l force -d 'Restart the job from a savepoint even if `to` already runs'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l retry -d 'Allow a build that was rolled back before'
-complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l from-checkpoint -d 'Cancel a job too sick to take a savepoint, and go on from its last retained checkpoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l from-checkpoint -d 'Cancel a job that is too unhealthy to take a savepoint, and start `to` from its last retained checkpoint'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -l savepoint -d 'Start from this savepoint. With `rehearsal.flink-home`, no cluster is needed' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -d 'Start `from` from this savepoint. Needs no record' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -d 'Start `from` from this savepoint or checkpoint. This needs no journal. If the journal proves which build took the savepoint, that build is started instead' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l drop-state -d 'Abandon the state of these operators, which the old jar lacks. Alone: of all such' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l start-empty -d 'Let these operators, which the running job lacks, start with no state. Alone: all such' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l drop-state -d 'Drop the state of these operators, which the old jar does not have. With no names, this applies to all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l start-empty -d 'Let these operators, which the running job does not have, start with no state. With no names, this applies to all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l take-over -d 'Have a run that holds the lock stop, once it has finished any cut-over'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l take-over -d 'Stop the run that holds the lock. If its job is down, it first starts the next one'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l accept-replay -d 'Allow a savepoint that is over a day old'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l keep-progress -d 'Start the old jar from a fresh savepoint of the running job, so that nothing is read twice'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand resume" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -l savepoint -d 'Restore from this savepoint' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -l empty -d 'Start with no state'
 complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand deploy" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand savepoint" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand retire" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand status" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand status" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand status" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand status" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand status" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand status" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand history" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand report" -l run -d 'Default: the latest that started a job, or set out to' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand report" -l run -d 'The run to report. By default it is the latest run that was meant to start a job' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand report" -l format -d 'Markdown for a ticket, one HTML page, JSON, or JUnit for CI' -r -f -a "md\t''
 html\t''
 json\t''
 junit\t''"
-complete -c flinkup -n "__fish_flinkup_using_subcommand report" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand report" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand report" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand report" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand report" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand unlock" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand unlock" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand unlock" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand unlock" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand unlock" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -l keep -d 'Keep at least this many runs' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand prune" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand inspect" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l key -d 'The fields that identify a record. A dot leads into a nested object' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l key -d 'The fields that identify a record. Use a dot for a nested field, as in user.id' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l ignore -d 'Fields that are not compared' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l tolerance -d 'How far a number may differ: amount=0.01, or amount=0.1%' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l explain -d 'A difference that is intended. It is counted and shown, and does not fail' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l last-by -d 'Compare only each key\'s last version, by this number or time' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l group-by -d 'Also compare the number of records in each group' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l sum -d 'Also compare the totals of these fields, in each group' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l tolerance -d 'How much a numeric field may differ, such as amount=0.01 or amount=0.1%' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l explain -d 'A field that is meant to differ, and the reason. Its differences are counted and shown, but do not fail the comparison' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l last-by -d 'Compare only the last version of each key. This field, a number or a time, orders the versions' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l group-by -d 'Also group the records by these fields, and compare the number of records in each group' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l sum -d 'Also compare the sums of these fields in each group' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l differences -d 'Write every difference to this file, as JSON Lines' -r -F
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l interval-field -d 'Compare only what both sides cover of this time or number' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l from -d 'Its first value' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l until -d 'The first value that is left out' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l warm-up -d 'Leave out this much at the start: a duration, or a number' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l settle -d 'And this much at the end' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l format -d 'Of every file. Default: by its name, or its first bytes' -r -f -a "csv\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l interval-field -d 'A field that holds a time or a number. Only the range of its values that both outputs cover is compared' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l from -d 'The start of the interval. This value is included' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l until -d 'The end of the interval. This value is not included' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l warm-up -d 'Leave out this much at the start of the interval: a duration or a number' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l settle -d 'Leave out this much at the end of the interval: a duration or a number' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l format -d 'The format of all files. Default: detected from each file\'s name or first bytes' -r -f -a "csv\t''
 jsonl\t''
 parquet\t''"
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l columns -d 'The columns of CSV files that have no header' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l null -d 'The CSV cell that means null. Default: none does' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l kafka-property -d 'A security setting of the brokers. `${secret:VARIABLE}` keeps it off the command line' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l memory -d 'Spill to TMPDIR beyond this. Default: 1GiB' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l engine -d 'Where to compare. `flink` runs a batch job on the cluster at --url' -r -f -a "local\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l columns -d 'The column names for CSV files that have no header' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l null -d 'The text of a CSV cell that means null. Default: no cell is read as null' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l kafka-property -d 'A security setting for the Kafka brokers. Use `${secret:VARIABLE}` to keep a secret off the command line' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l memory -d 'How much memory to use before records are spilled to disk, in TMPDIR. Default: 1GiB' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l engine -d 'Where to run the comparison. `flink` runs a batch job on the cluster at --url' -r -f -a "local\t''
 flink\t''"
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l parallelism -d 'Of that job. Default: every free slot' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l parallelism -d 'The parallelism of the Flink batch job. Default: the number of free slots' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l header -d 'Send this with every request. `${secret:VARIABLE}` keeps a token off the command line' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l ca-file -d 'PEM certificates to trust, in place of the machine\'s own' -r -F
 complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l client-cert -d 'A PEM certificate chain, for a cluster that asks for one' -r -F
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l client-key -d 'Its PEM key, unencrypted' -r -F
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l client-key -d 'The client certificate\'s private key, as unencrypted PEM' -r -F
 complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l url -d 'The JobManager\'s REST address. It can hold `user:password@`' -r -f
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
-complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l last-by-offset -d 'The same, by Kafka offset. A tombstone removes its key'
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -l last-by-offset -d 'Compare only the last version of each key, by Kafka offset. A tombstone removes its key'
 complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand diff" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s o -l output -d 'What goes to stdout. Progress always goes to stderr' -r -f -a "text\t''
+complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
+complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators, max parallelism and Kafka positions'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. Leaves the job as it is'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. The job is not touched'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "rehearse" -d 'Try `to` beside the running job, cut off from its output, and remove it again'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "promote" -d 'Stop blue with a savepoint, for a green job that awaits it. `rollback` gives green up'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "rollback" -d 'Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "rehearse" -d 'Run `to` next to the live job, with separate outputs, and then remove it again'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "promote" -d 'Finish a blue/green upgrade: stop blue with a savepoint, and keep green. `rollback` cancels green instead'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "rollback" -d 'Undo the latest upgrade, finished or not: start the old build from the savepoint that the upgrade took'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job runs on'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "retire" -d 'Drain the job and stop it for good. Every open window and event-time timer fires'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job keeps running'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "retire" -d 'Drain the job and stop it permanently. Every open window and event-time timer fires'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "status" -d 'Show the live job and its last run'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "history" -d 'List every recorded run'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "report" -d 'Print a run\'s acceptance report, from the journal alone'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "unlock" -d 'Free the lock of a run that has died'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "prune" -d 'Remove old runs and their jars, but none that the way back needs, and no savepoint'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. Needs no JVM'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "prune" -d 'Remove old runs and their jars, except those that a rollback needs. No savepoint is removed'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. No JVM is needed'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "diff" -d 'Compare two outputs by business key: CSV, JSON Lines, Parquet or Kafka'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "completions" -d 'Print a shell\'s completions'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "schema" -d 'Print the runbook\'s JSON Schema'

@@ -68,7 +68,7 @@ impl Process {
 }
 
 /// Describes how a process ended: its exit status and the last lines of its output.
-pub fn account(status: ExitStatus, output: &str) -> String {
+pub fn describe_exit(status: ExitStatus, output: &str) -> String {
     let lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
     let last = lines[lines.len().saturating_sub(TAIL_LINES)..].join(" | ");
     let ending =

@@ -2,6 +2,7 @@
 
 use strum::VariantArray;
 
+use super::names::{self, OperatorNames};
 use super::{Check, Finding, Verdict};
 use crate::base::words;
 use crate::runbook::{Accepted, Sinks};
@@ -80,10 +81,16 @@ pub fn apply(accepted: &Accepted, finding: Finding) -> Finding {
 
 /// Warns about each entry of `accept` that matches none of these findings. Such an entry would hide
 /// a real finding later.
-pub fn unused(accepted: &Accepted, findings: &[Finding]) -> Vec<Finding> {
+pub fn unused(
+    accepted: &Accepted,
+    findings: &[Finding],
+    operators: &[OperatorNames],
+) -> Vec<Finding> {
     let ids: Vec<_> = Check::VARIANTS.iter().map(Check::to_string).collect();
     let is_used = |key: &str| {
-        findings.iter().any(|f| f.accepted.is_some() && (f.key() == key || f.id.to_string() == key))
+        let keys = [vec![key.to_owned()], names::other_keys(key, operators)].concat();
+        let mut applied = findings.iter().filter(|finding| finding.accepted.is_some());
+        applied.any(|finding| keys.contains(&finding.key()) || finding.id.to_string() == key)
     };
     let warning = |key: &String| {
         let id = key.split('/').next().unwrap_or_default();
@@ -144,7 +151,7 @@ mod tests {
     fn stale_and_misspelt_entries_are_named() {
         let accepted = accepting(&["job-healthy", "slots", "slot", "restored", "state-size"]);
         let findings = [Check::JobHealthy.fail("no"), Check::Slots.pass("enough")];
-        let unused = unused(&accepted, &findings.map(|finding| apply(&accepted, finding)));
+        let unused = unused(&accepted, &findings.map(|finding| apply(&accepted, finding)), &[]);
         let messages: Vec<_> = unused.iter().map(|finding| finding.message.as_str()).collect();
         let expected = [
             "a failure of `restored` cannot be accepted",

@@ -31,7 +31,7 @@ impl Written {
     pub fn by(job: &JobSummary, checkpoints: &Checkpoints, savepoint: Option<&str>) -> Self {
         let restored = checkpoints.restored.as_ref().and_then(|restored| restored.path());
         match checkpoints.completed_by(&job.id) {
-            0 if job.may_be_second_hand() => Self::Unknown,
+            0 if job.may_be_cleanup_only() => Self::Unknown,
             0 if job.tasks.total == 0 && !job.is_live() => Self::Nothing,
             0 if restored.zip(savepoint).is_some_and(|(a, b)| savepoint::same(a, b)) => {
                 Self::Uncommitted
@@ -44,7 +44,7 @@ impl Written {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Duplicates {
+pub enum DuplicateRisk {
     None,
     Possible,
     Certain,
@@ -52,7 +52,7 @@ pub enum Duplicates {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Replay {
-    pub duplicates: Duplicates,
+    pub duplicates: DuplicateRisk,
     pub reason: String,
     /// The Kafka input whose committed output is written again.
     pub ranges: Vec<Range>,
@@ -64,12 +64,12 @@ impl Replay {
     /// Output is certain to be written again only if its input is certain to be read again.
     pub fn given(self, input: Option<&InputReplay>) -> Self {
         let is_replayable = input.is_none_or(|it| it.verdict == Replayability::Possible);
-        if is_replayable || self.duplicates != Duplicates::Certain {
+        if is_replayable || self.duplicates != DuplicateRisk::Certain {
             return self;
         }
         let reason = format!("if the sources read their input again, {}", self.reason);
         let is_impossible = input.is_some_and(InputReplay::is_impossible);
-        let duplicates = if is_impossible { Duplicates::Possible } else { self.duplicates };
+        let duplicates = if is_impossible { DuplicateRisk::Possible } else { self.duplicates };
         Self { duplicates, reason, ..self }
     }
 }
@@ -82,23 +82,23 @@ pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
         !sinks.is_empty() && sinks.iter().all(is)
     };
     let (duplicates, reason) = match written {
-        Written::Nothing => (Duplicates::None, "no task has run since the savepoint".to_owned()),
+        Written::Nothing => (DuplicateRisk::None, "no task has run since the savepoint".to_owned()),
         _ if all_are(&[SinkKind::Idempotent]) => {
-            (Duplicates::None, "input is read again, but every sink is idempotent".to_owned())
+            (DuplicateRisk::None, "input is read again, but every sink is idempotent".to_owned())
         }
         Written::Committed(checkpoints) => (
-            Duplicates::Certain,
+            DuplicateRisk::Certain,
             format!(
                 "the output of at least {} is written again, even by an exactly-once sink",
                 words::count(checkpoints, "completed checkpoint"),
             ),
         ),
         Written::Unknown => (
-            Duplicates::Possible,
+            DuplicateRisk::Possible,
             "flinkup does not know what was written since the savepoint".to_owned(),
         ),
         Written::Uncommitted if all_are(&[SinkKind::Idempotent, SinkKind::Transactional]) => (
-            Duplicates::None,
+            DuplicateRisk::None,
             "no later checkpoint completed, and every sink is transactional or idempotent".into(),
         ),
         Written::Uncommitted => {
@@ -112,7 +112,7 @@ pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
                 "no later checkpoint completed, but `sinks` does not declare {unsafe_sinks} as \
                  transactional or idempotent"
             );
-            (Duplicates::Possible, reason)
+            (DuplicateRisk::Possible, reason)
         }
     };
     Replay { duplicates, reason, ranges: Vec::new(), ranges_are_whole: false }
@@ -173,9 +173,9 @@ mod tests {
 
     #[test]
     fn duplicates_are_ruled_out_only_if_every_sink_is_safe() {
-        use Duplicates::{Certain, None, Possible};
+        use DuplicateRisk::{Certain, None, Possible};
         use SinkKind::{AppendOnly, Idempotent, Transactional};
-        let cases: [(Written, &[SinkKind], Duplicates); 9] = [
+        let cases: [(Written, &[SinkKind], DuplicateRisk); 9] = [
             (Written::Nothing, &[], None),
             (Written::Uncommitted, &[Transactional, Idempotent], None),
             (Written::Uncommitted, &[Transactional], Possible),
@@ -210,6 +210,6 @@ mod tests {
     #[test]
     fn a_graph_with_no_visible_sink_proves_nothing() {
         let declared = [("a".to_owned(), SinkKind::Idempotent)].into();
-        assert_eq!(judge(Written::Uncommitted, &[], &declared).duplicates, Duplicates::Possible);
+        assert_eq!(judge(Written::Uncommitted, &[], &declared).duplicates, DuplicateRisk::Possible);
     }
 }

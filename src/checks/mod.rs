@@ -12,6 +12,7 @@ mod finding;
 pub mod flow;
 pub mod input;
 pub mod kafka;
+pub mod names;
 pub mod operator;
 pub mod performance;
 #[cfg(test)]

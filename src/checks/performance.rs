@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::flow::{Point, rate};
+use super::flow::{FlowPoint, rate};
 use super::{Check, Finding};
 use crate::base::words;
 use crate::flink::Checkpoint;
@@ -15,7 +15,7 @@ use crate::runbook::{Limit, Limits, Measure, Unit};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measurement {
     pub figures: BTreeMap<Measure, f64>,
-    pub points: Vec<Point>,
+    pub points: Vec<FlowPoint>,
     pub checkpoints: Vec<MeasuredCheckpoint>,
 }
 
@@ -38,7 +38,10 @@ pub struct OperatorSize {
 
 impl Measurement {
     /// `checkpoints` must be ordered oldest first.
-    pub fn of<'a>(points: Vec<Point>, checkpoints: impl Iterator<Item = &'a Checkpoint>) -> Self {
+    pub fn of<'a>(
+        points: Vec<FlowPoint>,
+        checkpoints: impl Iterator<Item = &'a Checkpoint>,
+    ) -> Self {
         let measured = |it: &Checkpoint| {
             let at = Timestamp::from_millisecond(it.trigger_timestamp).ok()?;
             Some(MeasuredCheckpoint {
@@ -49,8 +52,8 @@ impl Measurement {
         };
         let checkpoints: Vec<_> = checkpoints.filter_map(measured).collect();
         let counted = || points.iter().filter(|point| point.read.is_some());
-        let last = |of: fn(&Point) -> Option<f64>| points.iter().rev().find_map(of);
-        let latency = |point: &Point| {
+        let last = |of: fn(&FlowPoint) -> Option<f64>| points.iter().rev().find_map(of);
+        let latency = |point: &FlowPoint| {
             Some(
                 words::between(Timestamp::from_millisecond(point.watermark?).ok()?, point.at)
                     .as_secs_f64(),

@@ -22,7 +22,7 @@ pub fn job(name: &str, state: JobState) -> JobSummary {
 }
 
 pub fn failure(seconds_ago: i64) -> Failure {
-    Failure { time: NOW - seconds_ago * 1000, cause: "Boom".to_owned(), blames_the_cluster: false }
+    Failure { time: NOW - seconds_ago * 1000, cause: "Boom".to_owned(), is_cluster_fault: false }
 }
 
 /// Each vertex is given as its name, parallelism and slot sharing group. Its max parallelism is 8.

@@ -18,14 +18,14 @@ Exit codes:
   3  the new version failed, and the old one runs again
   4  needs attention: the job is not known to be healthy";
 
-/// Upgrades a stateful Apache Flink job from a runbook, and keeps a way back
+/// Upgrades a stateful Apache Flink job from a runbook, and keeps a rollback point
 #[derive(Parser)]
 #[command(name = "flinkup", version, after_help = EXIT_CODES, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: CliCommand,
 
-    /// What goes to stdout. Progress always goes to stderr
+    /// The format of the result on stdout. Progress always goes to stderr
     #[arg(long, short, global = true, value_name = "FORMAT", default_value = "text")]
     #[arg(help_heading = "Global options")]
     pub output: Format,
@@ -33,6 +33,10 @@ pub struct Cli {
     /// Do not ask before changing a job. Required where there is no terminal
     #[arg(long, short, global = true, help_heading = "Global options")]
     pub yes: bool,
+
+    /// List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short
+    #[arg(long, short, global = true, help_heading = "Global options")]
+    pub verbose: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -67,22 +71,22 @@ pub enum CliCommand {
         #[arg(long, value_name = "ID")]
         job_id: Option<JobId>,
     },
-    /// Run every preflight check and show the steps. Leaves the job as it is
+    /// Run every preflight check and show the steps. The job is not touched
     ///
     /// This runs each jar's main() up to execute(), on the JobManager or under `flink-home`.
     Plan(PlanArgs),
     /// Replace the running job with `to`, validate it, and roll back if it fails
     ///
-    /// Continues an unfinished run of the same change. Does nothing if `to` already runs.
+    /// This continues an unfinished run of the same change. It does nothing if `to` already runs.
     Upgrade {
         #[command(flatten)]
         target: JobArgs,
         #[command(flatten)]
         flags: UpgradeFlags,
     },
-    /// Try `to` beside the running job, cut off from its output, and remove it again
+    /// Run `to` next to the live job, with separate outputs, and then remove it again
     ///
-    /// Validates it, makes it fail and recover, and compares the outputs if the runbook has a `diff`.
+    /// This validates the job, makes it fail and recover, and compares the outputs if the runbook has a `diff`.
     Rehearse {
         #[command(flatten)]
         target: JobArgs,
@@ -90,16 +94,16 @@ pub enum CliCommand {
         #[arg(long, value_name = "PATH", value_parser = readable_path)]
         savepoint: Option<String>,
     },
-    /// Stop blue with a savepoint, for a green job that awaits it. `rollback` gives green up
+    /// Finish a blue/green upgrade: stop blue with a savepoint, and keep green. `rollback` cancels green instead
     Promote(RunbookArg),
-    /// Undo the latest upgrade attempt, finished or not, from its pre-upgrade savepoint
+    /// Undo the latest upgrade, finished or not: start the old build from the savepoint that the upgrade took
     Rollback {
         #[command(flatten)]
         target: JobArgs,
-        /// Start `from` from this savepoint. Needs no record
+        /// Start `from` from this savepoint or checkpoint. This needs no journal. If the journal proves which build took the savepoint, that build is started instead
         #[arg(long, value_name = "PATH", value_parser = savepoint_path, conflicts_with = "run")]
         savepoint: Option<String>,
-        /// Have a run that holds the lock stop, once it has finished any cut-over
+        /// Stop the run that holds the lock. If its job is down, it first starts the next one
         #[arg(long)]
         take_over: bool,
         #[command(flatten)]
@@ -114,9 +118,9 @@ pub enum CliCommand {
         #[command(flatten)]
         origin: DeployArgs,
     },
-    /// Take and record a savepoint. The job runs on
+    /// Take and record a savepoint. The job keeps running
     Savepoint(JobArgs),
-    /// Drain the job and stop it for good. Every open window and event-time timer fires
+    /// Drain the job and stop it permanently. Every open window and event-time timer fires
     Retire(JobArgs),
     /// Show the live job and its last run
     Status(JobsArgs),
@@ -126,7 +130,7 @@ pub enum CliCommand {
     Report {
         #[command(flatten)]
         runbook: RunbookArg,
-        /// Default: the latest that started a job, or set out to
+        /// The run to report. By default it is the latest run that was meant to start a job
         #[arg(long, value_name = "ID")]
         run: Option<String>,
         /// Markdown for a ticket, one HTML page, JSON, or JUnit for CI
@@ -135,7 +139,7 @@ pub enum CliCommand {
     },
     /// Free the lock of a run that has died
     Unlock(RunbookArg),
-    /// Remove old runs and their jars, but none that the way back needs, and no savepoint
+    /// Remove old runs and their jars, except those that a rollback needs. No savepoint is removed
     Prune {
         #[command(flatten)]
         runbook: RunbookArg,
@@ -143,7 +147,7 @@ pub enum CliCommand {
         #[arg(long, value_name = "RUNS", default_value = "20")]
         keep: usize,
     },
-    /// Show a savepoint's operators, states, serializers, sizes and Kafka positions. Needs no JVM
+    /// Show a savepoint's operators, states, serializers, sizes and Kafka positions. No JVM is needed
     Inspect {
         /// A savepoint or a retained checkpoint: a local path or a URI
         #[arg(value_parser = readable_path, value_hint = ValueHint::DirPath)]
@@ -171,7 +175,7 @@ pub struct ClusterArgs {
     /// A PEM certificate chain, for a cluster that asks for one
     #[arg(long, value_name = "FILE")]
     client_cert: Option<PathBuf>,
-    /// Its PEM key, unencrypted
+    /// The client certificate's private key, as unencrypted PEM
     #[arg(long, value_name = "FILE", requires = "client_cert")]
     client_key: Option<PathBuf>,
 }
@@ -194,7 +198,7 @@ pub struct JobArgs {
 
 #[derive(Args)]
 pub struct JobsArgs {
-    /// Several give one table, or one JSON object a line, and the highest exit code
+    /// With several runbooks, the output is one table or one JSON object per line, and the exit code is the highest
     #[arg(value_name = "RUNBOOK", required = true, value_hint = ValueHint::FilePath)]
     pub paths: Vec<PathBuf>,
     /// Pick one of several running jobs with the runbook's name
@@ -209,17 +213,17 @@ pub struct PlanArgs {
     /// Fail on any warning or inconclusive check
     #[arg(long)]
     pub strict: bool,
-    /// Plan the way back
+    /// Plan a rollback instead of an upgrade
     #[arg(long, conflicts_with = "UpgradeFlags")]
     pub rollback: bool,
-    /// Check `to` against this savepoint, with no job running. With --rollback: start `from` from it
+    /// Check `to` against this savepoint, with no job running. With --rollback, plan to start `from` from it
     #[arg(long, value_name = "PATH", value_parser = readable_path)]
     #[arg(conflicts_with_all = ["UpgradeFlags", "run"], value_hint = ValueHint::DirPath)]
     pub savepoint: Option<String>,
     #[command(flatten, next_help_heading = "For an upgrade")]
     pub upgrade: UpgradeFlags,
     #[command(flatten, next_help_heading = "With --rollback")]
-    pub way_back: RollbackFlags,
+    pub rollback_flags: RollbackFlags,
 }
 
 #[derive(Args)]
@@ -230,7 +234,7 @@ pub struct UpgradeFlags {
     /// Allow a build that was rolled back before
     #[arg(long)]
     retry: bool,
-    /// Cancel a job too sick to take a savepoint, and go on from its last retained checkpoint
+    /// Cancel a job that is too unhealthy to take a savepoint, and start `to` from its last retained checkpoint
     #[arg(long)]
     from_checkpoint: bool,
 }
@@ -249,10 +253,10 @@ pub struct RollbackFlags {
     /// Start the old jar from a fresh savepoint of the running job, so that nothing is read twice
     #[arg(long, conflicts_with_all = ["cancel", "savepoint", "accept_replay"])]
     keep_progress: bool,
-    /// Abandon the state of these operators, which the old jar lacks. Alone: of all such
+    /// Drop the state of these operators, which the old jar does not have. With no names, this applies to all such operators
     #[arg(long, value_name = "UID", num_args = 0.., requires = "keep_progress")]
     drop_state: Option<Vec<String>>,
-    /// Let these operators, which the running job lacks, start with no state. Alone: all such
+    /// Let these operators, which the running job does not have, start with no state. With no names, this applies to all such operators
     #[arg(long, value_name = "UID", num_args = 0.., requires = "keep_progress")]
     start_empty: Option<Vec<String>>,
 }
@@ -314,14 +318,14 @@ impl RollbackFlags {
     }
 }
 
-/// Flink takes an empty path, as from an unset shell variable, for "start empty". A relative one
-/// would start at the JobManager's working folder.
+/// An unset shell variable gives an empty path, with which Flink would start the job with no state.
+/// A relative path would be resolved in the JobManager's working folder.
 fn savepoint_path(path: &str) -> Result<String, &'static str> {
     (Location::is_absolute(path).then(|| path.to_owned()))
         .ok_or("give an absolute path or a URI, as the cluster sees it")
 }
 
-/// For a file that only this machine reads.
+/// A path that only this machine reads can be relative.
 pub fn readable_path(path: &str) -> std::io::Result<String> {
     match Location::is_absolute(path) {
         true => Ok(path.to_owned()),

@@ -1,13 +1,14 @@
-//! Arguments, prompts, output and exit codes. The only place that prints or reads the environment.
+//! Arguments, prompts, output and exit codes. No other module prints or reads the environment.
 
 mod args;
 mod diff;
+mod findings;
 #[cfg(test)]
 mod generated;
+mod init;
 mod progress;
 mod render;
 mod snapshot;
-mod starter;
 mod tables;
 mod text;
 
@@ -20,18 +21,20 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use clap::{CommandFactory, Parser};
+use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::args::{Cli, CliCommand, Format, PlanArgs, RollbackFlags};
+use self::init::InitResult;
 use self::progress::Progress;
 use self::text::{to_stderr, to_stdout};
 use crate::base::{Problem, RunId, Variables};
-use crate::diff::{Access, Rules};
-use crate::engine::{self, Context, Interrupt, RehearseOptions, Request, Summary};
-use crate::flink::Client;
+use crate::diff::{InputAccess, Report, Rules};
+use crate::engine::{self, Environment, Interrupt, RehearseOptions, Request, Summary};
 use crate::journal::Outcome;
 use crate::runbook::{self, Runbook};
 use crate::storage::Storage;
+use crate::target;
 
 /// Runs flinkup with this process's arguments and environment, and returns its exit code.
 pub fn main() -> ExitCode {
@@ -61,15 +64,15 @@ fn exit_code(outcome: Outcome) -> u8 {
     }
 }
 
-/// Even a bug keeps to the exit codes, and does not claim that nothing changed.
+/// Even after a panic flinkup keeps to its exit codes, and does not claim that nothing changed.
 fn crashed(format: Format) -> u8 {
     let problem = Problem::new("flinkup has a bug, and stopped where it was")
         .hint("`flinkup status` shows what runs, and which command comes next");
-    let summary = Summary::of(Outcome::NeedsAttention, problem);
+    let summary = Summary::of_problem(Outcome::NeedsAttention, problem);
     if format == Format::Json {
         to_stdout(&render::json(&summary, None));
     }
-    to_stderr(&render::error(&summary));
+    to_stderr(&render::error(&summary, false));
     exit_code(summary.outcome)
 }
 
@@ -89,7 +92,7 @@ fn usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
         let text = error.to_string();
         let first = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
         let message = first.split_whitespace().collect::<Vec<_>>().join(" ");
-        to_stdout(&render::json(&Summary::of(Outcome::Error, Problem::new(message)), None));
+        to_stdout(&render::json(&Summary::new(Outcome::Error, message), None));
     }
     exit_code(Outcome::Error).into()
 }
@@ -97,6 +100,7 @@ fn usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
 struct App {
     format: Format,
     can_confirm: bool,
+    is_verbose: bool,
     variables: Rc<Variables>,
     progress: Progress,
     interrupt: Interrupt,
@@ -113,7 +117,8 @@ impl App {
         Self {
             format: cli.output,
             can_confirm: cli.yes || is_terminal && io::stdin().is_terminal(),
-            progress: Progress::new(is_terminal && variables.get("TERM") != Some("dumb"), cli.yes),
+            is_verbose: cli.verbose,
+            progress: Progress::new(is_terminal && variables.get("TERM") != Some("dumb"), cli),
             variables: Rc::new(variables),
             interrupt: listen_for_signals(),
             may_have_changed: Cell::new(false),
@@ -121,31 +126,33 @@ impl App {
     }
 
     async fn run(&self, command: CliCommand) -> u8 {
+        let variables = &self.variables;
         match command {
             CliCommand::Jobs { cluster } => {
-                let jobs = async {
-                    engine::jobs(&cluster.address(&self.variables)?, &self.variables).await
-                };
-                self.look(jobs, tables::jobs).await
+                let jobs = async { engine::jobs(&cluster.address(variables)?, variables).await };
+                self.show(&self.read(jobs).await, None, tables::jobs)
             }
             CliCommand::Init { cluster, job, job_id } => {
-                let summary = async {
-                    let address = cluster.address(&self.variables)?;
+                let init = async {
+                    let address = cluster.address(variables)?;
                     let outline =
-                        engine::outline(&address, &job, job_id.as_ref(), &self.variables).await?;
-                    let yaml = Some(starter::runbook(&address, &job, &outline));
-                    let summary = Summary::of(Outcome::Done, Problem::new("wrote a runbook"));
-                    Ok(Summary { yaml, job_id: Some(outline.job), ..summary })
+                        engine::outline(&address, &job, job_id.as_ref(), variables).await?;
+                    let yaml = Some(init::runbook(&address, &job, &outline));
+                    let result = InitResult { job_id: Some(outline.job), yaml };
+                    Ok(Summary::new(Outcome::Done, "wrote a runbook").with(result))
                 };
-                self.look(summary, |summary| summary.yaml.clone().unwrap_or_default()).await
+                self.show(&self.read(init).await, None, |it| {
+                    it.result.yaml.clone().unwrap_or_default()
+                })
             }
-            CliCommand::Inspect { savepoint } => {
-                self.look(engine::inspect(&savepoint, &self.variables), snapshot::show).await
-            }
+            CliCommand::Inspect { savepoint } => self.show(
+                &self.read(engine::inspect(&savepoint, variables)).await,
+                None,
+                snapshot::show,
+            ),
             CliCommand::Diff(diff) => {
-                let summary =
-                    self.diff(*diff).await.unwrap_or_else(|it| Summary::of(Outcome::Error, it));
-                self.show(&summary, None, diff::show)
+                let summary = self.diff(*diff).await.unwrap_or_else(Summary::from);
+                self.show(&summary, None, |summary| diff::show(summary, summary.result.as_ref()))
             }
             CliCommand::Plan(plan) => self.plan(plan).await,
             CliCommand::Upgrade { target, flags } => {
@@ -168,19 +175,19 @@ impl App {
             CliCommand::Promote(runbook) => self.change(&runbook.path, true, engine::promote).await,
             CliCommand::Rehearse { target, savepoint } => {
                 let options = RehearseOptions { job: target.job_id, savepoint };
-                let rehearse = async |context: &Context| engine::rehearse(context, &options).await;
+                let rehearse = async |env: &Environment| engine::rehearse(env, &options).await;
                 self.change(&target.runbook.path, true, rehearse).await
             }
             CliCommand::Report { runbook, run, format } => {
-                let report =
-                    async |context: &Context| engine::report(context, run.as_deref()).await;
+                let report = async |env: &Environment| {
+                    engine::report(env, run.as_deref()).await.unwrap_or_else(Summary::from)
+                };
                 let summary = self.with(&runbook.path, report).await;
                 self.show(&summary, Some(&runbook.path), |summary| render::report(summary, format))
             }
             CliCommand::Status(targets) => {
-                let status = async |context: &Context| {
-                    engine::status(context, targets.job_id.as_ref()).await
-                };
+                let status =
+                    async |env: &Environment| engine::status(env, targets.job_id.as_ref()).await;
                 self.each(&targets.paths, status, render::status, tables::statuses).await
             }
             CliCommand::History(runbook) => {
@@ -190,84 +197,82 @@ impl App {
             CliCommand::Unlock(runbook) => {
                 self.may_have_changed.set(true);
                 let summary = self.with(&runbook.path, engine::unlock).await;
-                self.show(&summary, Some(&runbook.path), render::run)
+                self.show(&summary, Some(&runbook.path), render::if_successful)
             }
             CliCommand::Prune { runbook, keep } => {
-                self.change(&runbook.path, true, async |context| engine::prune(context, keep).await)
-                    .await
+                self.change(&runbook.path, true, async |env| engine::prune(env, keep).await).await
             }
             CliCommand::Completions { shell } => self.print(&completions(shell), 0),
             CliCommand::Schema => self.print(&runbook::schema(), 0),
         }
     }
 
-    /// For the commands that take no runbook.
-    async fn look(
+    /// Runs a command that takes no runbook and changes nothing.
+    async fn read<T: Default>(
         &self,
-        work: impl Future<Output = Result<Summary, Problem>>,
-        as_text: fn(&Summary) -> String,
-    ) -> u8 {
-        let result = self.interrupt.unless_raised(work).await;
-        self.show(
-            &result.unwrap_or_else(|problem| Summary::of(Outcome::Error, problem)),
-            None,
-            as_text,
-        )
+        work: impl Future<Output = Result<Summary<T>, Problem>>,
+    ) -> Summary<T> {
+        self.interrupt.unless_raised(work).await.unwrap_or_else(Summary::from)
     }
 
-    async fn diff(&self, diff: diff::DiffArgs) -> Result<Summary, Problem> {
+    async fn diff(&self, diff: diff::DiffArgs) -> Result<Summary<Option<Report>>, Problem> {
         let (comparison, kafka_properties, batch) = diff.read(&self.variables)?;
         let (storage, variables) = (&Storage::new(self.variables.clone()), &self.variables);
-        let access = Access { storage, variables, brokers: None, kafka_properties };
+        let access = InputAccess { storage, variables, brokers: None, kafka_properties };
         engine::diff(Rules::new(comparison)?, &access, batch, (&self.progress, &self.interrupt))
             .await
     }
 
-    async fn plan(
-        &self,
-        PlanArgs { targets, strict, rollback, savepoint, upgrade, way_back }: PlanArgs,
-    ) -> u8 {
-        if !rollback && way_back != RollbackFlags::default() {
+    async fn plan(&self, args: PlanArgs) -> u8 {
+        let PlanArgs { targets, strict, rollback, savepoint, upgrade, rollback_flags } = args;
+        let as_text = |summary: &_| render::plan(summary, self.is_verbose);
+        if !rollback && rollback_flags != RollbackFlags::default() {
             let problem =
                 Problem::new("`plan` takes the flags of a rollback only with `--rollback`");
-            return self.show(&Summary::of(Outcome::Error, problem), None, render::plan);
+            return self.show(&problem.into(), None, as_text);
         }
-        let (request, trial) = match rollback {
-            true => (way_back.request(targets.job_id, savepoint, false), None),
+        let (request, against) = match rollback {
+            true => (rollback_flags.request(targets.job_id, savepoint, false), None),
             false => (upgrade.request(targets.job_id), savepoint),
         };
-        let plan = async |context: &Context| match &trial {
-            Some(savepoint) => engine::plan_against(context, savepoint, strict).await,
-            None => engine::plan(context, &request, strict).await,
+        let plan = async |env: &Environment| match &against {
+            Some(savepoint) => engine::plan_against(env, savepoint, strict).await,
+            None => engine::plan(env, &request, strict).await,
         };
-        self.each(&targets.paths, plan, render::plan, tables::plans).await
+        self.each(&targets.paths, plan, as_text, tables::plans).await
     }
 
     async fn execute(&self, path: &Path, request: Request) -> u8 {
         let asks = !matches!(request, Request::Savepoint { .. });
-        self.change(path, asks, async |context| engine::execute(context, &request).await).await
+        self.change(path, asks, async |env| engine::execute(env, &request).await).await
     }
 
-    async fn change(&self, path: &Path, asks: bool, work: impl AsyncFn(&Context) -> Summary) -> u8 {
-        let confirmable = async |context: &Context| {
+    async fn change(
+        &self,
+        path: &Path,
+        asks: bool,
+        work: impl AsyncFn(&Environment) -> Summary,
+    ) -> u8 {
+        let confirmable = async |env: &Environment| {
             if asks && !self.can_confirm {
-                let problem = Problem::new("there is no terminal at which to confirm this")
-                    .hint("add `--yes`. `flinkup plan` shows what would be done");
-                return engine::could_not_start(context, problem).await;
+                let problem =
+                    Problem::new("this command needs a confirmation, but there is no terminal")
+                        .hint("add `--yes`. `flinkup plan` shows what would be done");
+                return engine::finish(env, Err(problem)).await;
             }
             self.may_have_changed.set(true);
-            work(context).await
+            work(env).await
         };
         self.show(&self.with(path, confirmable).await, Some(path), render::run)
     }
 
-    /// For the commands that take many runbooks.
-    async fn each(
+    /// Runs a command that takes many runbooks.
+    async fn each<T: Default + Serialize>(
         &self,
         paths: &[PathBuf],
-        work: impl AsyncFn(&Context) -> Summary,
-        one: fn(&Summary) -> String,
-        many: fn(&[(&Path, Summary)]) -> String,
+        work: impl AsyncFn(&Environment) -> Summary<T>,
+        one: impl FnOnce(&Summary<T>) -> String,
+        many: fn(&[(&Path, Summary<T>)]) -> String,
     ) -> u8 {
         if let [path] = paths {
             return self.show(&self.with(path, work).await, Some(path), one);
@@ -282,18 +287,22 @@ impl App {
         if self.format == Format::Text { self.print(&many(&rows), code) } else { code }
     }
 
-    async fn with(&self, path: &Path, work: impl AsyncFn(&Context) -> Summary) -> Summary {
+    async fn with<T: Default>(
+        &self,
+        path: &Path,
+        work: impl AsyncFn(&Environment) -> Summary<T>,
+    ) -> Summary<T> {
         let runbook = match Runbook::load(path, self.variables.clone()) {
             Ok(runbook) => runbook,
-            Err(problem) => return Summary::of(Outcome::Error, problem),
+            Err(problem) => return problem.into(),
         };
         let variable = |name| self.variables.get(name).filter(|value| !value.is_empty());
         let user = variable("USER").or(variable("LOGNAME")).unwrap_or("unknown");
-        let context = Context {
+        let env = Environment {
             runbook: &runbook,
             variables: self.variables.clone(),
             storage: Rc::new(Storage::new(self.variables.clone())),
-            connect: &|address| Client::connect(address, &self.variables),
+            open_target: &|address| target::open(address, &self.variables, runbook.folder()),
             run: RunId::new(jiff::Timestamp::now()),
             observer: &self.progress,
             interrupt: &self.interrupt,
@@ -305,11 +314,11 @@ impl App {
                 .filter_map(variable)
                 .any(|value| value != "0" && !value.eq_ignore_ascii_case("false")),
         };
-        work(&context).await
+        work(&env).await
     }
 
-    /// Returns the exit code. A lost result is an error, unless the command may have changed
-    /// something: a script takes exit 2 to mean that nothing has.
+    /// Returns the exit code. It is an error if the result cannot be written, unless the command may
+    /// have changed something, because a script takes exit 2 to mean that nothing has changed.
     fn print(&self, result: &str, code: u8) -> u8 {
         let is_written = to_stdout(result);
         if is_written || self.may_have_changed.get() {
@@ -319,12 +328,12 @@ impl App {
         }
     }
 
-    /// The result goes to stdout. What went wrong goes to stderr, last, where the eye falls.
-    fn show(
+    /// The result goes to stdout. An error goes to stderr, and comes last so that it is not missed.
+    fn show<T: Serialize>(
         &self,
-        summary: &Summary,
+        summary: &Summary<T>,
         runbook: Option<&Path>,
-        as_text: impl FnOnce(&Summary) -> String,
+        as_text: impl FnOnce(&Summary<T>) -> String,
     ) -> u8 {
         let result = match self.format {
             Format::Json => render::json(summary, runbook),
@@ -339,13 +348,13 @@ impl App {
             if !result.is_empty() || self.progress.has_printed() {
                 to_stderr("\n");
             }
-            to_stderr(&render::error(summary));
+            to_stderr(&render::error(summary, self.is_verbose));
         }
         code
     }
 }
 
-/// A closed terminal is an interrupt like the others: it must not strand a stopped job.
+/// A closed terminal counts as an interrupt, so that it does not leave the job stopped.
 fn listen_for_signals() -> Interrupt {
     let interrupt = Interrupt::default();
     let kinds = [
@@ -353,14 +362,14 @@ fn listen_for_signals() -> Interrupt {
         (SignalKind::terminate(), true),
         (SignalKind::hangup(), false),
     ];
-    for (kind, can_insist) in kinds {
+    for (kind, counts_twice) in kinds {
         let mut signals = signal(kind).expect("these signals can be handled");
         let interrupt = interrupt.clone();
         tokio::spawn(async move {
-            // A shell passes a hangup on to its jobs, so it comes twice with nobody insisting.
+            // A shell passes a hangup on to its jobs, so one hangup can arrive twice.
             while signals.recv().await.is_some() {
                 interrupt.raise();
-                if !can_insist {
+                if !counts_twice {
                     break;
                 }
             }

@@ -6,18 +6,23 @@ use std::time::{Duration, Instant};
 use async_trait::async_trait;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::render;
+use super::args::Cli;
 use super::text::{OutputStream, to_stderr};
+use super::{findings, render};
 use crate::base::words::{self, inert};
+use crate::checks::Finding;
 use crate::engine::{Event, Observer};
 
-/// How often a log hears from a step that is waiting.
+/// How often a step that is waiting writes a line to a log.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub struct Progress {
     is_live: bool,
     assumes_yes: bool,
-    /// The innermost is the last, and the only one that is shown.
+    is_verbose: bool,
+    /// The latest findings, until a prompt has repeated those that need attention.
+    findings: RefCell<Vec<Finding>>,
+    /// The innermost step is the last one, and only that step is shown.
     steps: RefCell<Vec<ActiveStep>>,
     has_printed: Cell<bool>,
 }
@@ -30,8 +35,16 @@ struct ActiveStep {
 }
 
 impl Progress {
-    pub fn new(is_live: bool, assumes_yes: bool) -> Self {
-        Self { is_live, assumes_yes, steps: RefCell::default(), has_printed: Cell::default() }
+    pub fn new(is_live: bool, cli: &Cli) -> Self {
+        let (findings, steps, has_printed) = Default::default();
+        Self {
+            is_live,
+            assumes_yes: cli.yes,
+            is_verbose: cli.verbose,
+            findings,
+            steps,
+            has_printed,
+        }
     }
 
     pub fn has_printed(&self) -> bool {
@@ -43,7 +56,7 @@ impl Progress {
         self.print(&format!("{}\n", OutputStream::Err.style().bold().apply_to(inert(title))));
     }
 
-    /// An empty line, where it sets something apart on a terminal.
+    /// Prints an empty line on a terminal, unless nothing has been printed yet.
     pub fn gap(&self) {
         if self.is_live && self.has_printed() {
             self.print("\n");
@@ -141,10 +154,13 @@ impl Observer for Progress {
             ),
             Event::StepDone(result) => self.end(Some(result)),
             Event::StepFailed => self.end(None),
-            Event::Findings(findings) => self.print(&render::findings(OutputStream::Err, findings)),
+            Event::Findings(findings) => {
+                self.print(&findings::list(OutputStream::Err, findings, self.is_verbose));
+                self.findings.replace(findings.to_vec());
+            }
             Event::Preview(preview) => {
                 self.gap();
-                self.print(&render::preview(OutputStream::Err, preview));
+                self.print(&render::preview(OutputStream::Err, preview, self.is_verbose));
                 self.gap();
             }
             Event::Savepoint(path) => {
@@ -163,7 +179,8 @@ impl Observer for Progress {
         if self.assumes_yes {
             return true;
         }
-        // Keys pressed during preflight answer nothing: the plan was not on the screen yet.
+        to_stderr(&findings::doubts(OutputStream::Err, &self.findings.take()));
+        // Keys that were pressed during preflight are no answer, because the plan was not shown yet.
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
         to_stderr(&format!("{} [y/N] ", OutputStream::Err.style().bold().apply_to(question)));
         let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;

@@ -1,109 +1,113 @@
-//! Summaries, plans and findings as text, and a summary as JSON.
+//! Summaries and plans as text, and a summary as JSON.
 
 use std::path::Path;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::args::ReportFormat;
-use super::text::OutputStream;
+use super::findings;
+use super::text::{OutputStream, first_lines};
 use crate::base::words::{self, inert};
-use crate::checks::before::changes::{Change, Kind};
+use crate::checks::before::changes::{Change, ChangeKind};
 use crate::checks::input::Replayability;
 use crate::checks::kafka::replay::Range;
-use crate::checks::{Check, Finding, Verdict};
-use crate::engine::{BuildView, Preview, Summary};
+use crate::checks::{Check, Verdict};
+use crate::engine::{
+    BuildView, PlanResult, Preview, ReportResult, RunResult, StatusResult, Summary,
+};
 use crate::journal::Outcome;
 use crate::report;
 
-/// One object on one line.
-pub fn json(summary: &Summary, runbook: Option<&Path>) -> String {
-    #[derive(Serialize)]
-    struct JsonOutput<'a> {
-        #[serde(flatten)]
-        summary: &'a Summary,
-        runbook: Option<String>,
+/// One object on one line. Scripts can rely on the fields of a run being there for every command, so
+/// those that a command's own result lacks are added as `null` or as an empty list.
+pub fn json(summary: &Summary<impl Serialize>, runbook: Option<&Path>) -> String {
+    let mut output = json!(summary);
+    let fields = output.as_object_mut().expect("a summary is an object");
+    for (name, empty) in json!(RunResult::default()).as_object().into_iter().flatten() {
+        fields.entry(name).or_insert(empty.clone());
     }
-    let runbook = runbook.map(|path| path.display().to_string());
-    serde_json::to_string(&JsonOutput { summary, runbook }).expect("a summary is plain data") + "\n"
+    output["runbook"] = json!(runbook.map(|path| path.display().to_string()));
+    format!("{output}\n")
 }
 
 /// What happened, what state the job is in, and what to type.
-pub fn error(summary: &Summary) -> String {
-    let (stream, account) = (OutputStream::Err, &summary.account);
+pub fn error<T>(summary: &Summary<T>, is_verbose: bool) -> String {
+    let stream = OutputStream::Err;
     let label = stream.style().red().bold().apply_to("error:");
-    let mut text = stream.hang(&format!("{label} "), &account.message);
-    if !account.details.is_empty() {
+    let mut text = stream.hang(&format!("{label} "), &summary.message);
+    let details = first_lines(&summary.details, is_verbose, "reasons");
+    if !details.is_empty() {
         text += "\n";
-        text.extend(account.details.iter().map(|detail| stream.hang("  ", detail)));
+        text.extend(details.iter().map(|detail| stream.hang("  ", detail)));
     }
-    let ending = ending(stream, summary);
-    if !ending.is_empty() && !account.details.is_empty() {
+    let ending = ending(stream, summary, is_verbose);
+    if !ending.is_empty() && !details.is_empty() {
         text += "\n";
     }
     text + &ending
 }
 
-fn ending(stream: OutputStream, summary: &Summary) -> String {
+fn ending<T>(stream: OutputStream, summary: &Summary<T>, is_verbose: bool) -> String {
     let mut text: String = summary.state.iter().map(|state| stream.hang("", state)).collect();
-    if let Some(path) =
-        summary.savepoint.as_ref().filter(|_| summary.outcome == Outcome::NeedsAttention)
-    {
-        text += &format!("The savepoint is {}\n", inert(path));
-    }
-    // Never wrapped, since a hint ends in a command to paste.
+    text.extend(
+        summary.savepoint_to_note.iter().map(|it| format!("The savepoint is {}\n", inert(it))),
+    );
+    // A hint is never wrapped, because it ends in a command to paste.
     let label = stream.style().cyan().bold().apply_to("hint:");
-    text.extend(summary.account.hints.iter().map(|hint| format!("{label} {}\n", inert(hint))));
+    let hints = first_lines(&summary.hints, is_verbose, "hints");
+    text.extend(hints.iter().map(|hint| format!("{label} {}\n", inert(hint))));
     text
 }
 
 /// The result of a command that changes a job.
 pub fn run(summary: &Summary) -> String {
-    let duplicates = summary.duplicates.zip(summary.duplicates_reason.as_ref());
-    let is_whole = summary.replayed_is_whole == Some(true);
+    let result = &summary.result;
+    let duplicates = result.duplicates.zip(result.duplicates_reason.as_ref());
+    let is_whole = result.replayed_is_whole == Some(true);
     let what = [
-        ("job", summary.job_id.as_ref().map(ToString::to_string)),
-        ("savepoint", summary.savepoint.clone()),
-        ("downtime", summary.downtime_ms.map(milliseconds)),
+        ("job", result.job_id.as_ref().map(ToString::to_string)),
+        ("savepoint", result.savepoint.clone()),
+        ("downtime", result.downtime_ms.map(milliseconds)),
         ("duplicates", duplicates.map(|(kind, why)| format!("{}: {why}", words::name_of(kind)))),
-        input_replay(summary.input_replay, summary.input_replay_reason.as_deref()),
+        input_replay(result.input_replay, result.input_replay_reason.as_deref()),
     ];
     let overlap =
-        summary.overlap.as_ref().map(|it| words::duration(words::between(it.from, it.until)));
+        result.overlap.as_ref().map(|it| words::duration(words::between(it.from, it.until)));
     let trail = [
         ("overlap", overlap),
         (
             "recovery",
-            summary.recovery.as_ref().and_then(|drill| drill.recovery_ms).map(milliseconds),
+            result.recovery.as_ref().and_then(|drill| drill.recovery_ms).map(milliseconds),
         ),
-        ("rehearsal", summary.rehearsal.as_ref().map(ToString::to_string)),
-        ("abandoned", summary.abandoned_savepoint.clone()),
-        ("run", summary.run.as_ref().map(ToString::to_string)),
-        ("roll back", summary.rollback_command.clone()),
+        ("rehearsal", result.rehearsal.as_ref().map(ToString::to_string)),
+        ("abandoned", result.abandoned_savepoint.clone()),
+        ("run", result.run.as_ref().map(ToString::to_string)),
+        ("roll back", result.rollback_command.clone()),
     ];
-    let replayed = ranges("replayed", &summary.replayed, is_whole);
+    let replayed = ranges("replayed", &result.replayed, is_whole);
     let mut facts = facts(OutputStream::Out, what.into_iter().chain(replayed).chain(trail));
     if let Some(spec) =
-        summary.spec.as_ref().filter(|_| summary.checks.iter().any(|it| it.id == Check::Gitops))
+        result.spec.as_ref().filter(|_| result.checks.iter().any(|it| it.id == Check::Gitops))
     {
         facts += "\nCommit this, or the next sync undoes it:\n\nspec:\n";
         facts.extend(spec.lines().map(|line| format!("  {}\n", inert(line))));
     }
     match summary.outcome {
         Outcome::Done | Outcome::AwaitingPromotion => {
-            account(summary) + &facts + &ending(OutputStream::Out, summary)
+            message(summary) + &facts + &ending(OutputStream::Out, summary, true)
         }
-        Outcome::Unchanged => good_news(summary),
-        Outcome::Refused => super::diff::show(summary),
-        Outcome::RolledBack | Outcome::NeedsAttention if summary.run.is_some() => {
+        Outcome::Refused => super::diff::show(summary, result.diff.as_deref()),
+        Outcome::RolledBack | Outcome::NeedsAttention if result.run.is_some() => {
             headline(summary) + &facts
         }
-        _ => String::new(),
+        _ => if_successful(summary),
     }
 }
 
-pub fn report(summary: &Summary, format: ReportFormat) -> String {
-    let Some(document) = &summary.report else { return String::new() };
+pub fn report(summary: &Summary<ReportResult>, format: ReportFormat) -> String {
+    let Some(document) = &summary.result.report else { return String::new() };
     match format {
         ReportFormat::Md => report::markdown(document),
         ReportFormat::Html => report::html(document),
@@ -114,17 +118,19 @@ pub fn report(summary: &Summary, format: ReportFormat) -> String {
     }
 }
 
-pub fn plan(summary: &Summary) -> String {
+pub fn plan(summary: &Summary<PlanResult>, is_verbose: bool) -> String {
+    let (stream, PlanResult { run, plan }) = (OutputStream::Out, &summary.result);
     let parts = [
-        findings(OutputStream::Out, &summary.checks),
-        summary.plan.as_ref().map(|plan| preview(OutputStream::Out, plan)).unwrap_or_default(),
-        if is_good(summary) { good_news(summary) } else { String::new() },
+        findings::list(stream, &run.checks, is_verbose),
+        plan.iter().map(|plan| preview(stream, plan, is_verbose)).collect(),
+        if_successful(summary),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
-pub fn status(summary: &Summary) -> String {
-    let Some(jobs) = &summary.jobs else { return String::new() };
+pub fn status(summary: &Summary<StatusResult>) -> String {
+    let StatusResult { run: result, live, latest } = &summary.result;
+    let Some(jobs) = &live.jobs else { return String::new() };
     let mut rows = vec![("name", summary.name.clone())];
     for job in jobs {
         let tasks = format!("{} of {} tasks up", job.tasks_up, job.tasks);
@@ -135,56 +141,24 @@ pub fn status(summary: &Summary) -> String {
             Some(job.build.as_ref().map_or("not started by flinkup".into(), build)),
         ));
     }
-    let warnings = summary
+    let warnings = result
         .checks
         .iter()
-        .filter(|finding| matches!(finding.verdict, Verdict::Warn | Verdict::Inconclusive));
+        .filter(|it| matches!(it.verdict, Verdict::Warn | Verdict::Inconclusive));
     rows.extend(warnings.map(|finding| ("warning", Some(finding.message.clone()))));
-    for run in summary.runs.iter().flatten() {
+    for run in latest.runs.iter().flatten() {
         let outcome = super::tables::outcome(run);
         rows.push((
             "last run",
             Some(format!("{}: {} by {}, {outcome}", run.run, run.kind, run.by)),
         ));
     }
-    rows.push(("savepoint", summary.savepoint.clone()));
-    let hints = if is_good(summary) { ending(OutputStream::Out, summary) } else { String::new() };
-    headline(summary) + &facts(OutputStream::Out, rows) + &hints
+    rows.push(("savepoint", result.savepoint.clone()));
+    let hints = is_success(summary).then(|| ending(OutputStream::Out, summary, true));
+    headline(summary) + &facts(OutputStream::Out, rows) + &hints.unwrap_or_default()
 }
 
-pub fn findings(stream: OutputStream, findings: &[Finding]) -> String {
-    let width = |of: fn(&Finding) -> String| {
-        findings.iter().map(|f| of(f).chars().count()).max().unwrap_or(0)
-    };
-    let verdict_width = width(|finding| words::name_of(finding.verdict));
-    let key_width = width(Finding::key).min(24);
-    let line = |finding: &Finding| {
-        let style = match finding.verdict {
-            Verdict::Pass => stream.style().green(),
-            Verdict::Warn | Verdict::Inconclusive => stream.style().yellow(),
-            Verdict::Fail => stream.style().red().bold(),
-            Verdict::Skipped => stream.style().dim(),
-        };
-        let verdict = style.apply_to(words::name_of(finding.verdict));
-        let mut message = finding.message.clone();
-        message.extend(finding.accepted.iter().map(|reason| format!(" (accepted: {reason})")));
-        // A failure's hints come with the error.
-        message.extend(
-            finding
-                .hints
-                .iter()
-                .filter(|_| !finding.failed())
-                .map(|hint| format!(" (hint: {hint})")),
-        );
-        stream.hang(
-            &format!("  {verdict:verdict_width$}  {:key_width$}  ", inert(&finding.key())),
-            &message,
-        )
-    };
-    findings.iter().map(line).collect()
-}
-
-pub fn preview(stream: OutputStream, preview: &Preview) -> String {
+pub fn preview(stream: OutputStream, preview: &Preview, is_verbose: bool) -> String {
     let version = preview.flink_version.as_ref().map(|version| format!(" (Flink {version})"));
     let mut rows = vec![
         ("cluster", Some(format!("{}{}", preview.cluster, version.unwrap_or_default()))),
@@ -202,7 +176,9 @@ pub fn preview(stream: OutputStream, preview: &Preview) -> String {
         rows.extend(view.config.iter().map(|(key, value)| ("", Some(format!("{key}: {value}")))));
     }
     let labels = ["changes"].into_iter().chain(std::iter::repeat(""));
-    rows.extend(labels.zip(preview.changes.iter().map(change).map(Some)));
+    let changes =
+        first_lines(&Vec::from_iter(preview.changes.iter().map(change)), is_verbose, "changes");
+    rows.extend(labels.zip(changes.into_iter().map(Some)));
     let state = preview.state_bytes.map(|bytes| format!(", for {} of state", words::size(bytes)));
     let downtime = preview.estimated_downtime_ms.map(|ms| milliseconds(ms.next_multiple_of(100)));
     rows.push((
@@ -223,7 +199,7 @@ pub fn preview(stream: OutputStream, preview: &Preview) -> String {
     format!("{title}\n{}\n{}", facts(stream, rows), steps.collect::<String>())
 }
 
-/// A row only where a rollback cannot count on its input.
+/// There is such a row only if a rollback may be unable to read its input again.
 fn input_replay(
     verdict: Option<Replayability>,
     reason: Option<&str>,
@@ -243,27 +219,29 @@ pub fn milliseconds(ms: u64) -> String {
     words::duration(Duration::from_millis(ms))
 }
 
-fn is_good(summary: &Summary) -> bool {
+fn is_success<T>(summary: &Summary<T>) -> bool {
     matches!(summary.outcome, Outcome::Done | Outcome::Unchanged | Outcome::AwaitingPromotion)
 }
 
-/// A bad outcome's message comes with the error, so here it has only its name.
-pub fn headline(summary: &Summary) -> String {
+/// The message of a failure is printed with the error, so a failure shows only its outcome here.
+pub fn headline<T>(summary: &Summary<T>) -> String {
     let style = OutputStream::Out.style().bold();
-    if !is_good(summary) {
+    if !is_success(summary) {
         return format!("{}\n", style.yellow().apply_to(summary.outcome));
     }
     let label = style.green().apply_to(format!("{}:", summary.outcome));
-    OutputStream::Out.hang(&format!("{label} "), &summary.account.message)
+    OutputStream::Out.hang(&format!("{label} "), &summary.message)
 }
 
-fn account(summary: &Summary) -> String {
-    let details = summary.account.details.iter().map(|detail| OutputStream::Out.hang("  ", detail));
+fn message<T>(summary: &Summary<T>) -> String {
+    let details = summary.details.iter().map(|detail| OutputStream::Out.hang("  ", detail));
     headline(summary) + &details.collect::<String>()
 }
 
-fn good_news(summary: &Summary) -> String {
-    account(summary) + &ending(OutputStream::Out, summary)
+/// The whole summary of a command that has succeeded. A failure prints nothing to stdout.
+pub fn if_successful<T>(summary: &Summary<T>) -> String {
+    let text = || message(summary) + &ending(OutputStream::Out, summary, true);
+    is_success(summary).then(text).unwrap_or_default()
 }
 
 fn build(view: &BuildView) -> String {
@@ -273,7 +251,7 @@ fn build(view: &BuildView) -> String {
 
 fn change(Change { kind, subject, from, to }: &Change) -> String {
     let version =
-        |version| if *kind == Kind::Library { format!(" {version}") } else { String::new() };
+        |version| if *kind == ChangeKind::Library { format!(" {version}") } else { String::new() };
     match (from, to) {
         (Some(from), Some(to)) => format!("{subject}: {from} -> {to}"),
         (None, Some(to)) => format!("{subject}{} is added", version(to)),
@@ -282,7 +260,7 @@ fn change(Change { kind, subject, from, to }: &Change) -> String {
     }
 }
 
-/// Quoted only where its ends would otherwise not show.
+/// An argument is quoted only if its beginning and end would otherwise be unclear.
 fn argument(arg: &str) -> String {
     if arg.is_empty() || arg.contains(char::is_whitespace) {
         format!("{arg:?}")
@@ -297,7 +275,7 @@ pub fn facts<'a>(
 ) -> String {
     let row = |(label, value): (&str, Option<String>)| {
         let head = format!("  {:10}  ", stream.style().dim().apply_to(label));
-        // Wrapping would break what is there to be pasted.
+        // These are not wrapped, because someone will paste them.
         Some(match label {
             "roll back" | "savepoint" | "abandoned" => format!("{head}{}\n", inert(&value?)),
             _ => stream.hang(&head, &value?),

@@ -6,17 +6,17 @@ use super::render::facts;
 use super::tables::{or_dash, table};
 use super::text::OutputStream;
 use crate::base::words;
-use crate::engine::Summary;
+use crate::engine::{InspectResult, Summary};
 use crate::savepoint::{SavedOperator, Snapshot};
 
-pub fn show(summary: &Summary) -> String {
-    let Some(snapshot) = &summary.snapshot else { return String::new() };
+pub fn show(summary: &Summary<InspectResult>) -> String {
+    let Some(snapshot) = &summary.result.snapshot else { return String::new() };
     let layouts = snapshot.operators.iter().filter_map(|operator| operator.layout);
     let layouts = Vec::from_iter(layouts.map(words::name_of).collect::<BTreeSet<_>>()).join(", ");
     let in_flight =
         snapshot.operators.iter().map(|op| op.in_flight_bytes).fold(0, u64::saturating_add);
     let rows = [
-        ("savepoint", summary.savepoint.clone()),
+        ("savepoint", summary.result.savepoint.clone()),
         (
             "kind",
             Some(format!("{}, number {}", words::name_of(snapshot.kind), snapshot.checkpoint_id)),

@@ -8,10 +8,12 @@ use super::render::milliseconds;
 use super::text::OutputStream;
 use crate::base::words::{self, inert};
 use crate::checks::Verdict;
-use crate::engine::{BuildView, RunView, Summary};
+use crate::engine::{
+    BuildView, HistoryResult, JobsResult, PlanResult, RunView, StatusResult, Summary,
+};
 
-pub fn jobs(summary: &Summary) -> String {
-    let Some(jobs) = &summary.jobs else { return String::new() };
+pub fn jobs(summary: &Summary<JobsResult>) -> String {
+    let Some(jobs) = &summary.result.jobs else { return String::new() };
     let rows = jobs.iter().map(|job| {
         [
             job.id.to_string(),
@@ -24,8 +26,8 @@ pub fn jobs(summary: &Summary) -> String {
     table(["ID", "STATE", "TASKS", "STARTED", "NAME"], rows)
 }
 
-pub fn history(summary: &Summary) -> String {
-    let Some(runs) = &summary.runs else { return String::new() };
+pub fn history(summary: &Summary<HistoryResult>) -> String {
+    let Some(runs) = &summary.result.runs else { return String::new() };
     let jar = |build: &Option<BuildView>| or_dash(build.as_ref().map(|build| &build.jar));
     let rows = runs.iter().map(|run| {
         [
@@ -41,27 +43,39 @@ pub fn history(summary: &Summary) -> String {
     table(["RUN", "KIND", "OUTCOME", "FROM", "TO", "DOWNTIME", "SAVEPOINT"], rows)
 }
 
-pub fn plans(plans: &[(&Path, Summary)]) -> String {
+pub fn plans(plans: &[(&Path, Summary<PlanResult>)]) -> String {
     let rows = plans.iter().map(|(path, summary)| {
-        let plan = summary.plan.as_ref();
+        let plan = summary.result.plan.as_ref();
         let is_doubt = |verdict| matches!(verdict, Verdict::Warn | Verdict::Inconclusive);
         [
             path.display().to_string(),
             or_dash(summary.name.as_ref()),
             summary.outcome.to_string(),
-            summary.checks.iter().filter(|finding| is_doubt(finding.verdict)).count().to_string(),
+            summary
+                .result
+                .run
+                .checks
+                .iter()
+                .filter(|finding| is_doubt(finding.verdict))
+                .count()
+                .to_string(),
             or_dash(plan.and_then(|plan| plan.estimated_downtime_ms).map(milliseconds)),
-            summary.account.message.clone(),
+            summary.message.clone(),
         ]
     });
     table(["RUNBOOK", "NAME", "OUTCOME", "WARNINGS", "DOWNTIME", "MESSAGE"], rows)
 }
 
-pub fn statuses(statuses: &[(&Path, Summary)]) -> String {
+pub fn statuses(statuses: &[(&Path, Summary<StatusResult>)]) -> String {
     let rows = statuses.iter().map(|(path, summary)| {
-        let job =
-            summary.jobs.iter().flatten().find(|job| Some(&job.id) == summary.job_id.as_ref());
-        let run = summary.runs.iter().flatten().next();
+        let job = summary
+            .result
+            .live
+            .jobs
+            .iter()
+            .flatten()
+            .find(|job| Some(&job.id) == summary.result.run.job_id.as_ref());
+        let run = summary.result.latest.runs.iter().flatten().next();
         [
             path.display().to_string(),
             or_dash(summary.name.as_ref()),

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::read::{Access, CsvDialect, DiffSide, FileCompression, InputFile};
+use super::read::{CsvDialect, DiffSide, FileCompression, InputAccess, InputFile};
 use super::report::{DiffCounts, Report, SideRecordCounts};
 use super::results;
 use super::rules::Rules;
@@ -21,14 +21,14 @@ use crate::storage::{Location, Storage};
 /// read by a single task.
 const SPLIT_BYTES: u64 = 64 << 20;
 
-pub struct Task {
+pub struct DistributedDiff {
     rules: Rules,
     sides: [DiffSide; 2],
     pub argument: Value,
 }
 
-impl Task {
-    pub async fn new(mut rules: Rules, access: &Access<'_>) -> Result<Self> {
+impl DistributedDiff {
+    pub async fn new(mut rules: Rules, access: &InputAccess<'_>) -> Result<Self> {
         let options = &rules.options;
         let local_only = [
             ("interval-field", options.interval_field.is_some()),

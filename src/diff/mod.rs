@@ -35,8 +35,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use self::chunks::MemoryBudget;
-pub use self::read::Access;
 use self::read::DiffSide;
+pub use self::read::InputAccess;
 use self::report::InputSource;
 pub use self::report::{Conclusion, Report};
 pub use self::rules::Rules;
@@ -55,7 +55,7 @@ pub enum Stage {
 /// to 1.
 pub async fn compare(
     rules: Rules,
-    access: &Access<'_>,
+    access: &InputAccess<'_>,
     progress: &dyn Fn(Stage, f64),
 ) -> Result<Report> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -66,7 +66,7 @@ pub async fn compare(
 async fn compare_with_budget(
     mut rules: Rules,
     budget: MemoryBudget,
-    access: &Access<'_>,
+    access: &InputAccess<'_>,
     progress: &dyn Fn(Stage, f64),
 ) -> Result<Report> {
     let sides = open(&mut rules, access).await?;
@@ -135,7 +135,7 @@ fn check_output_is_not_an_input<'a>(
 }
 
 /// Opens both sides. The combination of their formats decides which types are inferred from text.
-async fn open(rules: &mut Rules, access: &Access<'_>) -> Result<[DiffSide; 2]> {
+async fn open(rules: &mut Rules, access: &InputAccess<'_>) -> Result<[DiffSide; 2]> {
     let [left, right] =
         rules.options.sides.each_ref().map(|it| DiffSide::open(it, rules.options.format, access));
     let sides = <[_; 2]>::from(tokio::try_join!(left, right)?);

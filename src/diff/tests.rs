@@ -85,7 +85,7 @@ fn write(path: &Path, rows: &[DiffTestRow], file_format: DiffTestFormat) -> Stri
 fn run(options: &Comparison, budget: MemoryBudget) -> (Report, String) {
     let (variables, kafka_properties) = (&Default::default(), BTreeMap::new());
     let storage = &Storage::new(Default::default());
-    let access = Access { storage, variables, brokers: None, kafka_properties };
+    let access = InputAccess { storage, variables, brokers: None, kafka_properties };
     let compared =
         compare_with_budget(Rules::new(options.clone()).unwrap(), budget, &access, &|_, _| {});
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();

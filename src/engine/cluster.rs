@@ -1,4 +1,4 @@
-//! One cluster, and what this process has uploaded to it.
+//! One cluster, and the jars that this process has uploaded to it.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
@@ -12,32 +12,35 @@ use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
 use super::poller::{CALM, Poller, URGENT};
-use super::{Context, Event};
+use super::{Environment, Event};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
+use crate::checks::Finding;
+use crate::checks::before::job_healthy;
 use crate::checks::before::savepoint::ProbeResult;
 use crate::flink::{
-    self, Checkpoints, Client, Failure, JarId, JobDetails, JobSummary, Launch, Operation, Program,
-    Restore, SavepointRequest, Settings, Submission,
+    self, Checkpoints, Client, ClusterFacts, Failure, JarId, JobDetails, JobSummary, Launch,
+    Program, Restore, SavepointRequest, SavepointStatus, Settings, Submission,
 };
 use crate::graph::{self, FileAction, ProbeFailure};
 use crate::journal::Jar;
 use crate::runbook::{Address, ClaimMode};
-use crate::target::{self, Target};
+use crate::target::{Capabilities, Target};
 
 const PROBE: &str = "probe";
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(60);
-/// No run still needs an upload of this age, and one that does sends it again.
+/// An upload of this age is removed. A run that still needs it uploads it again.
 const ABANDONED: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Cluster {
     variables: Rc<Variables>,
     pub address: Address,
     pub target: Box<dyn Target>,
-    /// By SHA-256, and the probe.
+    /// The key is the jar's SHA-256, or `PROBE`.
     uploads: RefCell<HashMap<String, JarId>>,
-    /// Begins each upload's name.
+    /// The name of each upload begins with this id.
     run: RunId,
     has_uploaded: Cell<bool>,
+    job_manager_tmp_dir: RefCell<Option<PathBuf>>,
     option_keys: OnceCell<Vec<String>>,
 }
 
@@ -54,10 +57,29 @@ impl ObservedJob {
     pub fn uses_changelog(&self) -> bool {
         self.settings.as_ref().is_some_and(|settings| settings.uses_changelog)
     }
+
+    pub fn has_unaligned_checkpoints(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.unaligned_checkpoints)
+    }
+
+    pub fn health(&self) -> Finding {
+        job_healthy::judge(&self.job, &self.failures, &self.checkpoints)
+    }
+
+    /// A rough guide: a second to stop and start, plus the time to write the state and to read it.
+    pub fn estimate_downtime(&self) -> Duration {
+        const BYTES_PER_MS_AND_SUBTASK: u64 = 50_000;
+        let transfer_ms = self.checkpoints.latest.as_ref().map_or(0, |checkpoint| {
+            let rate = BYTES_PER_MS_AND_SUBTASK * u64::from(self.details.parallelism.max(1));
+            let once = checkpoint.size.state() / rate;
+            once.max(checkpoint.end_to_end_duration) + once
+        });
+        Duration::from_millis(1000 + transfer_ms)
+    }
 }
 
-pub async fn examine(flink: &Client, job: &JobSummary) -> Result<ObservedJob> {
-    // These two come first, since a cluster that has gone reads as "none" to them, and fails the rest.
+pub async fn observe(flink: &Client, job: &JobSummary) -> Result<ObservedJob> {
+    // These two come first. If the cluster has exited they return "none", and the next two fail.
     let (checkpoints, settings) =
         tokio::try_join!(flink.checkpoints(&job.id), flink.settings(&job.id))?;
     let (details, failures) =
@@ -73,20 +95,16 @@ pub fn probe_file() -> flink::Result<NamedTempFile> {
 
 impl Cluster {
     /// Sends nothing yet.
-    pub fn open(context: &Context, address: &Address) -> Result<Self> {
-        let address = context.way_in(address);
+    pub fn open(env: &Environment, address: &Address) -> Result<Self> {
+        let address = env.current_address(address);
         Ok(Self {
-            variables: context.variables.clone(),
-            target: target::open(
-                &address,
-                context.connect,
-                &context.variables,
-                context.runbook.folder(),
-            )?,
+            variables: env.variables.clone(),
+            target: (env.open_target)(&address)?,
             address: address.recordable(),
             uploads: RefCell::default(),
-            run: context.run.clone(),
+            run: env.run.clone(),
             has_uploaded: Cell::default(),
+            job_manager_tmp_dir: RefCell::default(),
             option_keys: OnceCell::new(),
         })
     }
@@ -95,11 +113,25 @@ impl Cluster {
         self.target.flink()
     }
 
+    pub fn capabilities(&self) -> Capabilities {
+        self.target.capabilities()
+    }
+
+    /// A JobManager that has restarted has lost its uploads, so they are then sent again.
+    pub async fn facts(&self) -> flink::Result<ClusterFacts> {
+        let facts = self.flink().cluster().await?;
+        let before = self.job_manager_tmp_dir.replace(facts.job_manager_tmp_dir.clone());
+        if before.is_some() && before != facts.job_manager_tmp_dir {
+            self.forget_uploads();
+        }
+        Ok(facts)
+    }
+
     pub async fn listed(&self, job: &JobId) -> flink::Result<Option<JobSummary>> {
         Ok(self.flink().jobs().await?.into_iter().find(|listed| listed.id == *job))
     }
 
-    /// A savepoint with which the job runs on. The inner error is why there is none.
+    /// Takes a savepoint that is not recorded in a journal. The inner error says why it failed.
     pub async fn save(
         &self,
         request: &SavepointRequest,
@@ -109,21 +141,22 @@ impl Cluster {
         let poller = Poller::new(timeout, URGENT);
         while poller.wait().await {
             match self.target.savepoint_result(request).await? {
-                Operation::InProgress | Operation::Unknown => {}
-                Operation::Written(path) | Operation::WrittenThenFailed { path, .. } => {
+                SavepointStatus::InProgress | SavepointStatus::Unknown => {}
+                SavepointStatus::Written(path)
+                | SavepointStatus::WrittenThenFailed { path, .. } => {
                     return Ok(Ok(path));
                 }
-                Operation::Failed(cause) => return Ok(Err(cause)),
+                SavepointStatus::Failed(cause) => return Ok(Err(cause)),
             }
         }
         Ok(Err(format!("it did not complete in {}", words::duration(timeout))))
     }
 
-    /// For a job that is no production's. Returns once it has ended.
-    pub async fn discard(&self, job: &JobId) -> Result<()> {
+    /// This is only for a rehearsal's jobs.
+    pub async fn cancel_and_wait(&self, job: &JobId) -> Result<()> {
         let poller = Poller::new(DISCARD_TIMEOUT, CALM);
         while let Some(state) = self.flink().job_state(job).await?.filter(|it| !it.has_ended()) {
-            // It may have ended just now.
+            // The cancel fails if the job has ended just now.
             let _ = self.target.cancel(job).await;
             if !poller.wait().await {
                 return Err(Problem::new(format!("job {job} is still {state}")));
@@ -132,9 +165,11 @@ impl Cluster {
         Ok(())
     }
 
-    /// Has a job that fails before it has a task take this id, so that no submit under way can.
-    pub async fn use_up(&self, job: &JobId, run: &RunId) -> Result<Submission> {
-        let launch = self.probe(graph::idling(&format!("flinkup fence of run {run}"))).await?;
+    /// Submits a job under this id that fails before it has a task. Flink accepts an id only once,
+    /// so a submit that is still on its way can then no longer start a job.
+    pub async fn block_job_id(&self, job: &JobId, run: &RunId) -> Result<Submission> {
+        let launch =
+            self.probe(graph::idle_program(&format!("flinkup fence of run {run}"))).await?;
         let path = &format!("/flinkup-fence-{job}");
         let restore = Restore { path, claim_mode: ClaimMode::NoClaim, drops_state: false };
         let answer = self.flink().run(&launch, job, Some(restore)).await?;
@@ -142,10 +177,10 @@ impl Cluster {
         state.map(|_| answer).ok_or_else(|| Problem::new(format!("job {job} may still start")))
     }
 
-    /// Uploads the jar, once. `file` finds its content.
-    pub async fn stage(
+    /// Uploads the jar unless that has been done. `file` yields the path of its content.
+    pub async fn upload(
         &self,
-        context: &Context<'_>,
+        env: &Environment<'_>,
         jar: &Jar,
         file: impl Future<Output = Result<PathBuf>>,
     ) -> Result<JarId> {
@@ -153,8 +188,8 @@ impl Cluster {
             return Ok(id.clone());
         }
         let name = jar.name();
-        let step = context.step(format!("Upload {name}"));
-        let progress = |bytes| context.observer.event(Event::Uploaded { bytes, total: jar.bytes });
+        let step = env.step(format!("Upload {name}"));
+        let progress = |bytes| env.observer.event(Event::Uploaded { bytes, total: jar.bytes });
         let id = (self.send(&file.await?, &name, &progress).await).map_err(|error| {
             Problem::new(error.to_string()).under(format!("cannot upload {name}"))
         })?;
@@ -163,13 +198,14 @@ impl Cluster {
         Ok(id)
     }
 
-    /// The keys of its own configuration. Asked once, since the next time may be in the pause.
+    /// The keys of the cluster's configuration. They are cached, because the job may be down when
+    /// they are needed again.
     pub async fn option_keys(&self) -> flink::Result<&[String]> {
         let ask = async || Ok(self.flink().options().await?.into_keys().collect());
         self.option_keys.get_or_try_init(ask).await.map(Vec::as_slice)
     }
 
-    /// Uploads the probe, once.
+    /// Uploads the probe unless that has been done.
     pub async fn probe(&self, program: Program) -> flink::Result<Launch> {
         if let Some(jar) = self.uploads.borrow().get(PROBE).cloned() {
             return Ok(Launch { jar, program });
@@ -180,7 +216,7 @@ impl Cluster {
     }
 
     async fn send(&self, file: &Path, name: &str, progress: &dyn Fn(u64)) -> flink::Result<JarId> {
-        if self.target.starter().is_some() {
+        if !self.capabilities().takes_uploads {
             return Err(flink::Error::Local("this kind of cluster takes no jars".into()));
         }
         self.has_uploaded.set(true);
@@ -195,7 +231,7 @@ impl Cluster {
         })
     }
 
-    /// The probe's answer. Each request is a short one, so that the cluster can answer others too.
+    /// Polls for the probe's answer. One long request would block a thread of the REST server.
     pub async fn ask(&self, question: Program) -> flink::Result<String> {
         let timeout = question.reply_timeout();
         let (launch, poller) = (self.probe(question).await?, Poller::new(timeout, URGENT));
@@ -213,31 +249,31 @@ impl Cluster {
         }
     }
 
-    /// As `ask`. The outer error says why the probe could not run, and the inner one why it failed.
-    pub async fn inquire<T: DeserializeOwned>(&self, question: Program) -> ProbeResult<T> {
+    /// Also parses the answer. The outer error says why the probe could not run, and the inner one why it failed.
+    pub async fn ask_for<T: DeserializeOwned>(&self, question: Program) -> ProbeResult<T> {
         let answer = self.ask(question).await.map_err(|error| error.to_string())?;
         match graph::read(&answer, &self.variables) {
             Ok(answer) => Ok(Ok(answer)),
             Err(ProbeFailure::Failed(cause)) => Ok(Err(cause)),
-            Err(ProbeFailure::Unprobed(cause)) => Err(cause),
+            Err(ProbeFailure::ProbeBroken(cause)) => Err(cause),
         }
     }
 
-    /// Has the JobManager touch a file, which this machine may have no way to reach.
+    /// Has the JobManager write, read or delete a file, which this machine may be unable to reach.
     pub async fn touch(&self, file: &str, action: FileAction) -> ProbeResult {
-        Ok(self.inquire::<IgnoredAny>(graph::touching(file, action)).await?.map(drop))
+        Ok(self.ask_for::<IgnoredAny>(graph::file_access_program(file, action)).await?.map(drop))
     }
 
-    /// The cluster has lost its uploads, so `stage` has to send them again.
+    /// The cluster has lost its uploads, so `upload` has to send them again.
     pub fn forget_uploads(&self) {
         self.uploads.take();
     }
 
-    /// Removes this process's uploads, and those of a `dead` one. A running job has its own copy of
-    /// its jar. The cluster's list is what counts, since an upload can land with no reply.
-    pub async fn unstage(&self, context: &Context<'_>, dead: Option<&RunId>) {
+    /// Removes this process's uploads, and those of a `dead` process. A running job has its own copy
+    /// of its jar. The cluster is asked for the list, because an upload can arrive with no reply.
+    pub async fn remove_uploads(&self, env: &Environment<'_>, dead: Option<&RunId>) {
         self.forget_uploads();
-        if !self.has_uploaded.take() && (dead.is_none() || self.target.starter().is_some()) {
+        if !self.has_uploaded.take() && (dead.is_none() || !self.capabilities().takes_uploads) {
             return;
         }
         let is_stale = |name: &str| {
@@ -253,7 +289,7 @@ impl Cluster {
             flink::Result::Ok(())
         };
         if let Err(error) = removed.await {
-            context.warn(format!("an uploaded jar may be left on the cluster: {error}"));
+            env.warn(format!("an uploaded jar may be left on the cluster: {error}"));
         }
     }
 }

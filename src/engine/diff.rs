@@ -8,8 +8,8 @@ use super::events::StepProgress;
 use super::poller::{CALM, Poller};
 use super::{Event, Interrupt, Observer, Summary};
 use crate::base::{JobId, Problem, Result, RunId, Variables};
-use crate::diff::distributed::Task;
-use crate::diff::{self, Access, Conclusion, Report, Rules, Stage};
+use crate::diff::distributed::DistributedDiff;
+use crate::diff::{self, Conclusion, InputAccess, Report, Rules, Stage};
 use crate::flink::{Client, JobState, Launch, Submission};
 use crate::graph;
 use crate::journal::Outcome;
@@ -19,20 +19,20 @@ const LONGEST_JOB: Duration = Duration::from_secs(24 * 3600);
 
 pub struct BatchJob {
     pub cluster: Address,
-    /// Default: every free slot.
+    /// By default the job uses every free slot.
     pub parallelism: Option<u32>,
 }
 
 pub async fn diff(
     rules: Rules,
-    access: &Access<'_>,
+    access: &InputAccess<'_>,
     batch: Option<BatchJob>,
     (observer, interrupt): (&dyn Observer, &Interrupt),
-) -> Result<Summary> {
+) -> Result<Summary<Option<Report>>> {
     let report = match batch {
         None => interrupt.unless_raised(compare(rules, access, observer)).await?,
         Some(batch) => {
-            let task = interrupt.unless_raised(Task::new(rules, access)).await?;
+            let task = interrupt.unless_raised(DistributedDiff::new(rules, access)).await?;
             on_cluster(task, &batch, access.variables, (observer, interrupt)).await?
         }
     };
@@ -42,13 +42,13 @@ pub async fn diff(
         Conclusion::Different | Conclusion::Empty => Outcome::Refused,
         Conclusion::Unreadable => Outcome::Error,
     };
-    let account = Problem { details: report.unreadable.clone(), ..Problem::new(message) };
-    Ok(Summary { diff: Some(report.into()), ..Summary::of(outcome, account) })
+    let details = report.unreadable.clone();
+    Ok(Summary { details, ..Summary::new(outcome, message).with(Some(report)) })
 }
 
 pub(super) async fn compare(
     rules: Rules,
-    access: &Access<'_>,
+    access: &InputAccess<'_>,
     observer: &dyn Observer,
 ) -> Result<Report> {
     let step = StepProgress::begin(observer, "Compare the outputs");
@@ -62,7 +62,7 @@ pub(super) async fn compare(
 }
 
 async fn on_cluster(
-    task: Task,
+    task: DistributedDiff,
     batch: &BatchJob,
     variables: &Rc<Variables>,
     (observer, interrupt): (&dyn Observer, &Interrupt),
@@ -73,9 +73,9 @@ async fn on_cluster(
     let name = format!("{}-diff", RunId::new(jiff::Timestamp::now()));
     let jar = flink.upload(probe_file()?.path(), &name, &drop).await?;
     let parallelism = batch.parallelism.unwrap_or(facts.free_slots).max(1);
-    let launch = Launch { jar, program: graph::comparing(&task.argument, parallelism) };
+    let launch = Launch { jar, program: graph::diff_program(&task.argument, parallelism) };
     let submitted = flink.run(&launch, &job, None).await;
-    // A job has its own copy, and the next run removes one that is left.
+    // The job has its own copy of the jar. If this fails, a later run removes the upload.
     let _ = flink.remove(&launch.jar).await;
     let finished = interrupt.unless_raised(async {
         if let Submission::Rejected(cause) = submitted? {
@@ -87,7 +87,7 @@ async fn on_cluster(
     });
     let counters = finished.await;
     if counters.is_err() {
-        // An error means that it has already ended.
+        // The cancel fails if the job has already ended.
         let _ = flink.cancel(&job).await;
     }
     let report = task.report(&counters?)?;
@@ -104,7 +104,7 @@ async fn await_end(flink: &Client, job: &JobId, step: &StepProgress<'_>) -> Resu
         match listed.state {
             JobState::Finished => return Ok(()),
             state if state.has_ended() => {
-                let details = Vec::from_iter(flink.cause_of_end(job).await?);
+                let details = Vec::from_iter(flink.failure_cause(job).await?);
                 return Err(Problem { details, ..Problem::new(format!("job {job} is {state}")) });
             }
             _ => step.waiting(format!(

@@ -1,4 +1,4 @@
-//! What the engine tells whoever is watching. It prints nothing itself.
+//! The events that the engine sends to the display. The engine prints nothing itself.
 
 use async_trait::async_trait;
 
@@ -19,7 +19,7 @@ pub enum Event<'a> {
     StepFailed,
     Findings(&'a [Finding]),
     Preview(&'a Preview),
-    /// Sent before it is recorded: it is the one fact that must not be lost.
+    /// A savepoint's path is sent before it is recorded, because it must never be lost.
     Savepoint(&'a str),
     Warning(&'a str),
 }
@@ -31,7 +31,7 @@ pub trait Observer {
     async fn confirm(&self, question: &str) -> bool;
 }
 
-/// A step under way. One that is dropped before it is done has failed.
+/// The progress of a step. If it is dropped before `done` is called, the step has failed.
 pub(super) struct StepProgress<'a> {
     observer: &'a dyn Observer,
     is_done: bool,

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use serde::Serialize;
+
 use super::Summary;
 use super::cluster::{self, ObservedJob};
 use crate::base::{JobId, Problem, Result, Variables, words};
@@ -12,29 +14,34 @@ use crate::runbook::{Address, JobSelector};
 use crate::savepoint::{self, ReadDepth, Snapshot};
 use crate::storage::Storage;
 
-/// What a runbook for a running job can start from.
+/// What `init` knows about a running job.
 pub struct JobOutline {
     pub job: JobId,
     pub cluster: ClusterFacts,
     pub graph: VertexGraph,
     pub parallelism: u32,
     pub settings: Option<Settings>,
-    /// Or why there is none.
+    /// The job's latest state, or the reason why it could not be read.
     pub snapshot: Result<Snapshot, String>,
 }
 
-pub async fn inspect(path: &str, variables: &Rc<Variables>) -> Result<Summary> {
+#[derive(Default, Serialize)]
+pub struct InspectResult {
+    pub savepoint: Option<String>,
+    #[serde(flatten)]
+    pub snapshot: Option<Snapshot>,
+}
+
+pub async fn inspect(path: &str, variables: &Rc<Variables>) -> Result<Summary<InspectResult>> {
     let snapshot =
         savepoint::read(&Storage::new(variables.clone()), path, ReadDepth::States).await?;
     let summary = match snapshot.unread() {
-        Some(cause) => {
-            Summary::of(Outcome::Error, Problem::new("some state is unread").detail(cause))
-        }
+        Some(cause) => Problem::new("some of the state could not be read").detail(cause).into(),
         None => {
-            Summary::says(Outcome::Done, words::count(snapshot.operators.len() as u64, "operator"))
+            Summary::new(Outcome::Done, words::count(snapshot.operators.len() as u64, "operator"))
         }
     };
-    Ok(Summary { savepoint: Some(path.to_owned()), snapshot: Some(snapshot), ..summary })
+    Ok(summary.with(InspectResult { savepoint: Some(path.to_owned()), snapshot: Some(snapshot) }))
 }
 
 pub async fn outline(
@@ -48,7 +55,7 @@ pub async fn outline(
     let candidates: Vec<_> = all.iter().filter(|job| job.is_live() && job.name == name).collect();
     let (job, finding) = job::found(&JobSelector::Name(name.into()), &candidates, &all, wanted);
     let job = job.ok_or(Problem { hints: finding.hints, ..Problem::new(finding.message) })?;
-    let seen = cluster::examine(&flink, job).await?;
+    let seen = cluster::observe(&flink, job).await?;
     let snapshot = latest_state(&Storage::new(variables.clone()), &seen).await;
     let ObservedJob { details, settings, .. } = seen;
     Ok(JobOutline {
@@ -61,7 +68,8 @@ pub async fn outline(
     })
 }
 
-/// The job's latest checkpoint, or why it cannot be read. With none, a savepoint of it that can be.
+/// The job's latest checkpoint, or the reason why it cannot be read. If the job has no checkpoint,
+/// this is its latest savepoint, provided that can be read.
 pub(super) async fn latest_state(
     storage: &Storage,
     job: &ObservedJob,

@@ -1,17 +1,17 @@
-//! Reasons to stop early: Ctrl-C and its kin, counted, and the loss of the lock.
+//! The reasons to stop early: a signal such as Ctrl-C, or the loss of the lock.
 
 use tokio::sync::watch;
 
 use crate::base::{Problem, Result};
 
 #[derive(Clone, Default)]
-pub struct Interrupt(watch::Sender<Causes>);
+pub struct Interrupt(watch::Sender<InterruptCauses>);
 
 #[derive(Default)]
-struct Causes {
+struct InterruptCauses {
     signals: u32,
-    /// Why the lock is no longer this run's to keep.
-    ousted: Option<String>,
+    /// Why this run may no longer keep the lock.
+    lock_lost: Option<String>,
 }
 
 impl Interrupt {
@@ -19,26 +19,26 @@ impl Interrupt {
         self.0.send_modify(|causes| causes.signals += 1);
     }
 
-    pub(super) fn oust(&self, reason: String) {
-        self.0.send_modify(|causes| causes.ousted = Some(reason));
+    pub(super) fn revoke_lock(&self, reason: String) {
+        self.0.send_modify(|causes| causes.lock_lost = Some(reason));
     }
 
-    pub(super) fn is_ousted(&self) -> bool {
-        self.0.borrow().ousted.is_some()
+    pub(super) fn has_lost_lock(&self) -> bool {
+        self.0.borrow().lock_lost.is_some()
     }
 
     /// Resolves, with the reason, once the run should end at its next safe point.
     pub(super) async fn raised(&self) -> Problem {
-        self.until(|causes| causes.signals > 0 || causes.ousted.is_some()).await;
-        Problem::new(self.0.borrow().ousted.as_deref().unwrap_or("interrupted"))
+        self.until(|causes| causes.signals > 0 || causes.lock_lost.is_some()).await;
+        Problem::new(self.0.borrow().lock_lost.as_deref().unwrap_or("interrupted"))
     }
 
-    /// Resolves once a person wants it to end wherever it is.
-    pub(super) async fn insisted(&self) {
+    /// Resolves at the second signal, which ends the run even while the job is down.
+    pub(super) async fn raised_twice(&self) {
         self.until(|causes| causes.signals > 1).await;
     }
 
-    /// For work that is safe to leave at any point.
+    /// Runs work that is safe to abandon at any point.
     pub async fn unless_raised<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
             biased;
@@ -47,7 +47,7 @@ impl Interrupt {
         }
     }
 
-    async fn until(&self, condition: fn(&Causes) -> bool) {
+    async fn until(&self, condition: fn(&InterruptCauses) -> bool) {
         self.0.subscribe().wait_for(condition).await.expect("self is a sender");
     }
 }

@@ -1,122 +1,116 @@
-//! One job's surroundings: its clusters, its store and its history.
+//! What every command needs to know about one job: its clusters, its store and its history.
 
 use std::cell::{OnceCell, RefCell};
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use super::Environment;
 use super::cluster::Cluster;
-use super::events::StepProgress;
-use super::{Context, lock};
-use crate::base::{Problem, Result};
-use crate::flink::{self, JobSummary, Launch};
+use crate::base::{JobId, Problem, Result, RunId};
+use crate::flink::{self, JobSummary, Launch, Restore};
 use crate::graph::FlinkHome;
-use crate::journal::{Build, History, Jar, Journal, Lock, Run, RunKind, Store};
+use crate::journal::{Artifact, Build, History, Jar, Journal, Lock, Run, RunKind, Store};
 use crate::kafka::{self, Broker};
 use crate::runbook::{Address, JobSelector, RunValues};
+use crate::target::{LaunchRequest, PreparedArtifact};
 
 pub struct JobContext<'a> {
-    pub context: &'a Context<'a>,
-    /// Where the job runs, or last ran.
-    pub here: Rc<Cluster>,
-    /// Why another cluster, on which the job could be, gave no answer.
-    pub silence: Option<String>,
+    pub env: &'a Environment<'a>,
+    /// The cluster that the job runs on, or last ran on.
+    pub current: Rc<Cluster>,
+    /// The error from another cluster that the job could be on, and that gave no answer.
+    pub unreachable_cluster: Option<String>,
     pub store: Store,
     pub history: History,
-    /// Only its holder writes to the store.
+    /// Only the lock's holder writes to the store.
     pub lock: Option<&'a Lock>,
-    /// Every one that has been opened.
+    /// Every cluster that has been opened.
     clusters: RefCell<Vec<Rc<Cluster>>>,
-    /// The new run's, if preflight has begun it.
-    attempt: RefCell<Option<Journal>>,
+    /// The new run's journal, if preflight has begun it.
+    new_journal: RefCell<Option<Journal>>,
     broker: OnceCell<Option<kafka::Result<Box<dyn Broker>>>>,
 }
 
 impl<'a> JobContext<'a> {
     fn new(
-        context: &'a Context<'a>,
+        env: &'a Environment<'a>,
         lock: Option<&'a Lock>,
         (store, history): (Store, History),
-        here: Cluster,
+        current: Cluster,
     ) -> Self {
         let attempts = history.runs().iter().flat_map(Run::attempts);
         let builds =
             attempts.flat_map(|attempt| [attempt.old_build(), attempt.new_build()]).flatten();
-        builds.for_each(|build| build.hide_secrets(&context.variables));
-        let here = Rc::new(here);
-        let (clusters, attempt) = (RefCell::new(vec![here.clone()]), RefCell::default());
+        builds.for_each(|build| build.hide_secrets(&env.variables));
+        let current = Rc::new(current);
+        let (clusters, new_journal) = (RefCell::new(vec![current.clone()]), RefCell::default());
         Self {
-            context,
-            here,
-            silence: None,
+            env,
+            current,
+            unreachable_cluster: None,
             store,
             history,
             lock,
             clusters,
-            attempt,
+            new_journal,
             broker: OnceCell::new(),
         }
     }
 
     /// Finds the job, which a move may have taken from the runbook's cluster. The runbook can then
     /// stay as it is, or name the new cluster alone.
-    pub async fn locate(context: &'a Context<'a>, lock: Option<&'a Lock>) -> Result<Self> {
-        let (store, here) =
-            (context.store()?, Cluster::open(context, &context.runbook.cluster()?)?);
+    pub async fn locate(env: &'a Environment<'a>, lock: Option<&'a Lock>) -> Result<Self> {
+        let (store, current) = (env.store()?, Cluster::open(env, &env.runbook.cluster()?)?);
         let history = store.history().await?;
-        let mut site = Self::new(context, lock, (store, history), here);
-        let recorded = site.history.place().cloned();
+        let mut context = Self::new(env, lock, (store, history), current);
+        let recorded = context.history.current_cluster().cloned();
         // Only `upgrade` needs `to`, and it reports what is wrong there.
-        for address in recorded.iter().chain(&context.runbook.destination().ok().flatten()) {
-            site.cluster(address)?;
+        for address in recorded.iter().chain(&env.runbook.destination().ok().flatten()) {
+            context.cluster(address)?;
         }
-        let clusters = site.clusters.borrow().clone();
+        let clusters = context.clusters.borrow().clone();
         if clusters.len() == 1 {
-            return Ok(site);
+            return Ok(context);
         }
-        let selector = context.runbook.selector()?;
+        let selector = env.runbook.selector()?;
         for cluster in clusters {
             let is_recorded = recorded.as_ref() == Some(&cluster.address);
             match cluster.flink().jobs().await {
-                Ok(jobs) if !site.candidates(&selector, &jobs).is_empty() => {
-                    return Ok(Self { here: cluster, silence: None, ..site });
+                Ok(jobs) if !context.candidates(&selector, &jobs).is_empty() => {
+                    return Ok(Self { current: cluster, unreachable_cluster: None, ..context });
                 }
-                Ok(_) if is_recorded => site.here = cluster,
-                Err(error) if is_recorded => site.silence = Some(error.to_string()),
+                Ok(_) if is_recorded => context.current = cluster,
+                Err(error) if is_recorded => context.unreachable_cluster = Some(error.to_string()),
                 Ok(_) | Err(_) => {}
             }
         }
-        Ok(site)
+        Ok(context)
     }
 
-    /// For a rehearsal that needs no cluster but its own.
-    pub async fn at(context: &'a Context<'a>, lock: &'a Lock, address: &Address) -> Result<Self> {
-        let store = context.store()?;
+    /// This is for a rehearsal that needs no cluster but its own.
+    pub async fn at(env: &'a Environment<'a>, lock: &'a Lock, address: &Address) -> Result<Self> {
+        let store = env.store()?;
         let history = store.history().await?;
-        Ok(Self::new(context, Some(lock), (store, history), Cluster::open(context, address)?))
+        Ok(Self::new(env, Some(lock), (store, history), Cluster::open(env, address)?))
     }
 
-    /// On the cluster of the unfinished run, if there is one. The runbook's address is used if the
-    /// run's jobs are there, since a JobManager can move. Otherwise the recorded one is, since a
-    /// runbook can change.
-    pub async fn of_unfinished(context: &'a Context<'a>, lock: &'a Lock) -> Result<Option<Self>> {
-        let store = context.store()?;
+    /// Opens the cluster of the unfinished run, if there is one. The runbook's address is used if
+    /// the run's jobs are there, because a JobManager can move. Otherwise the recorded address is
+    /// used, because a runbook can change.
+    pub async fn of_unfinished(env: &'a Environment<'a>, lock: &'a Lock) -> Result<Option<Self>> {
+        let store = env.store()?;
         let history = store.history().await?;
         let Some(run) = history.unfinished() else { return Ok(None) };
         let mut address = run.plan.as_ref().expect("an unfinished run has a plan").cluster.clone();
-        if let Ok(current) = context.runbook.cluster()
+        if let Ok(current) = env.runbook.cluster()
             && current != address
         {
-            let jobs = Cluster::open(context, &current)?.flink().jobs().await.unwrap_or_default();
+            let jobs = Cluster::open(env, &current)?.flink().jobs().await.unwrap_or_default();
             if jobs.iter().any(|job| run.involves(&job.id)) {
                 address = current;
             }
         }
-        Ok(Some(Self::new(
-            context,
-            Some(lock),
-            (store, history),
-            Cluster::open(context, &address)?,
-        )))
+        Ok(Some(Self::new(env, Some(lock), (store, history), Cluster::open(env, &address)?)))
     }
 
     pub fn cluster(&self, address: &Address) -> Result<Rc<Cluster>> {
@@ -124,43 +118,38 @@ impl<'a> JobContext<'a> {
         if let Some(cluster) = clusters.iter().find(|cluster| cluster.address == *address) {
             return Ok(cluster.clone());
         }
-        let cluster = Rc::new(Cluster::open(self.context, address)?);
+        let cluster = Rc::new(Cluster::open(self.env, address)?);
         clusters.push(cluster.clone());
         Ok(cluster)
     }
 
-    /// Always the runbook's, since each machine has its own way in. What is wrong with that must not
-    /// stand in the way of a rollback, so here it is only a reason for having no answer.
+    /// The broker's settings always come from the runbook, because each machine has its own
+    /// credentials. A mistake in them must not block a rollback, so it is only an inner error.
     pub fn broker(&self) -> Option<kafka::Result<&dyn Broker>> {
         let connect = || {
-            let brokers = self.context.runbook.brokers().map_err(|problem| problem.message);
-            let connect = |brokers| kafka::connect(brokers, &self.context.variables);
+            let brokers = self.env.runbook.brokers().map_err(|problem| problem.message);
+            let connect = |brokers| kafka::connect(brokers, &self.env.variables);
             Some(brokers.transpose()?.and_then(connect))
         };
         Some(self.broker.get_or_init(connect).as_ref()?.as_deref().map_err(Clone::clone))
     }
 
-    /// Puts an upgrade on record before its checks. If it is killed in them, a `rollback` then has
-    /// this attempt to undo, and leaves the release before it alone.
+    /// Records an upgrade before its checks. If flinkup is killed during them, a `rollback` then
+    /// finds this upgrade to undo, and does not undo the release before it.
     pub async fn record_attempt(&self) -> Result<()> {
         if self.lock.is_some() {
             let journal = self.journal(RunKind::Upgrade).await?;
-            self.attempt.replace(Some(journal));
+            self.new_journal.replace(Some(journal));
         }
         Ok(())
     }
 
     /// The new run's journal.
     pub async fn journal(&self, kind: RunKind) -> Result<Journal> {
-        if let Some(journal) = self.attempt.take() {
+        if let Some(journal) = self.new_journal.take() {
             return Ok(journal);
         }
-        self.store.begin(self.context.run.clone(), kind, &self.context.by, &self.history).await
-    }
-
-    /// Makes sure that the lock is still this run's, and that nobody has asked for it.
-    pub async fn confirm_lock(&self) -> Result<()> {
-        lock::confirm(self.context, &self.store, self.lock.expect("only its holder acts")).await
+        self.store.begin(self.env.run.clone(), kind, &self.env.by, &self.history).await
     }
 
     /// The jobs of every cluster that has been opened, as far as they answer, and the first error.
@@ -180,14 +169,6 @@ impl<'a> JobContext<'a> {
         (all, failure)
     }
 
-    pub fn step(&self, title: impl AsRef<str>) -> StepProgress<'a> {
-        self.context.step(title)
-    }
-
-    pub fn warn(&self, message: impl AsRef<str>) {
-        self.context.warn(message);
-    }
-
     /// The live jobs that could be this one. A new build may have renamed it, so the journal's ids
     /// count as well as the name.
     pub fn candidates<'j>(
@@ -201,15 +182,15 @@ impl<'a> JobContext<'a> {
             .collect()
     }
 
-    /// Live jobs that someone has started behind this run's back.
-    pub fn strangers<'j>(&self, run: &Run, jobs: &'j [JobSummary]) -> Vec<&'j JobSummary> {
+    /// The live jobs that someone else has started while this run was unfinished.
+    pub fn unknown_jobs<'j>(&self, run: &Run, jobs: &'j [JobSummary]) -> Vec<&'j JobSummary> {
         let Some(plan) = &run.plan else { return Vec::new() };
         let mut candidates = self.candidates(&plan.selector, jobs);
         candidates.retain(|job| !run.involves(&job.id) && !plan.other_jobs.contains(&job.id));
         candidates
     }
 
-    /// A file with the jar's content. The lock's holder makes sure of a kept copy.
+    /// A file with the jar's content. The lock's holder also keeps a copy of it in the store.
     pub async fn file(&self, jar: &Jar) -> Result<PathBuf> {
         match self.lock {
             Some(_) => self.store.keep_jar(jar).await,
@@ -217,38 +198,58 @@ impl<'a> JobContext<'a> {
         }
     }
 
-    /// The same for a build, which may have no jar.
-    pub async fn keep(&self, build: &Build) -> Result<Option<PathBuf>> {
-        let Some(jar) = &build.jar else { return Ok(None) };
-        self.file(jar).await.map(Some)
-    }
-
-    pub async fn launch(
+    /// The request that starts this build on this cluster. The jar is uploaded if that is needed.
+    pub async fn launch_request<'r>(
         &self,
         cluster: &Cluster,
-        build: &Build,
-        values: RunValues<'_>,
-    ) -> Result<Launch> {
-        let program = self.context.program(build, values)?;
-        let jar =
-            build.jar.as_ref().ok_or(Problem::new("a session cluster needs the build's `jar`"))?;
-        Ok(Launch { jar: cluster.stage(self.context, jar, self.file(jar)).await?, program })
+        build: &'r Build,
+        (run, job): (&'r RunId, &'r JobId),
+        restore: Option<Restore<'r>>,
+    ) -> Result<LaunchRequest<'r>> {
+        let takes_uploads = cluster.capabilities().takes_uploads;
+        let file = match build.jar().filter(|_| !takes_uploads && build.spec().is_none()) {
+            Some(jar) => Some(self.file(jar).await?.display().to_string()),
+            None => None,
+        };
+        let mut values = RunValues::new(run, job, restore.map(|it| it.path));
+        if !takes_uploads {
+            values.claim_mode = restore.map(|it| it.claim_mode).unwrap_or_default();
+            (values.jar, values.colour) = (file.as_deref(), build.colour);
+        }
+        let program = self.env.program(build, values)?;
+        let artifact = match &build.artifact {
+            _ if takes_uploads => {
+                let jar =
+                    build.jar().ok_or(Problem::new("a session cluster needs the build's `jar`"))?;
+                let jar = cluster.upload(self.env, jar, self.file(jar)).await?;
+                PreparedArtifact::Uploaded(Launch { jar, program: program.clone() })
+            }
+            Artifact::Jar(_) => {
+                PreparedArtifact::Jar { file: file.unwrap_or_default(), home: self.home(build) }
+            }
+            Artifact::Command { words, .. } => {
+                let words = words.iter().map(|word| word.fill(&self.env.variables, values));
+                PreparedArtifact::Command { words: words.collect::<Result<_>>()?, jar: file }
+            }
+            Artifact::Resource { uid, spec, .. } => PreparedArtifact::Resource { uid, spec },
+        };
+        Ok(LaunchRequest { run, job, artifact, program, restore })
     }
 
     /// The build's own Flink, wherever this machine has it.
     pub fn home(&self, build: &Build) -> Option<FlinkHome> {
         let own = build.home.as_ref()?;
-        let folders = self.context.runbook.homes().into_iter().chain([own.folder.clone()]);
+        let folders = self.env.runbook.homes().into_iter().chain([own.folder.clone()]);
         folders
             .filter_map(|folder| FlinkHome::open(folder).ok())
             .find(|home| home.version == own.version)
     }
 
-    pub async fn unstage(&self) {
+    pub async fn remove_uploads(&self) {
         let clusters = self.clusters.borrow().clone();
         for cluster in clusters {
             cluster
-                .unstage(self.context, self.lock.and_then(|lock| lock.predecessor.as_ref()))
+                .remove_uploads(self.env, self.lock.and_then(|lock| lock.predecessor.as_ref()))
                 .await;
         }
     }

@@ -1,4 +1,4 @@
-//! How often to ask, and for how long.
+//! How often to poll, and for how long.
 
 use std::time::Duration;
 
@@ -21,7 +21,7 @@ impl Poller {
         Self { began: Instant::now(), timeout, shortest }
     }
 
-    /// Pauses before the next poll. False once the time is up.
+    /// Pauses before the next poll. Returns false once the time is up.
     pub async fn wait(&self) -> bool {
         let left = self.timeout.saturating_sub(self.elapsed());
         let pause = (self.elapsed() / 25).clamp(self.shortest, SLOWEST);

@@ -1,35 +1,35 @@
-//! A plan as a person or a script is shown it.
+//! A plan as it is shown to a person or a script. Its steps are those of the state machine.
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::job_context::JobContext;
-use super::propose::Draft;
-use super::walk::ResumeAction;
+use super::machine::{self, Next, RunCommand, Step};
+use super::preflight::Draft;
 use crate::base::{JobId, Variables, words};
 use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
 use crate::checks::input::{InputReplay, Replayability};
 use crate::flink::SavepointMode;
-use crate::journal::{
-    Build, Cutover, Plan, Purpose, Run, RunKind, SideBySide, StateSource, StopMethod, StopState,
-};
-use crate::runbook::{ClaimMode, Hook, OnFailure, Promote, Template};
+use crate::journal::{Attempt, Build, NewJob, Plan, Purpose, Run, RunKind, StateSource};
+use crate::journal::{OldJob, StopMethod};
+use crate::kubernetes::spec;
+use crate::runbook::{ClaimMode, Hook, Template};
 
 #[derive(Serialize)]
 pub struct Preview {
     pub title: String,
     pub cluster: String,
     pub flink_version: Option<String>,
-    /// Where the new job starts, if not on `cluster`.
+    /// The cluster that the new job starts on, if that is not `cluster`.
     pub to_cluster: Option<String>,
     pub old_job_id: Option<JobId>,
     pub from: Option<BuildView>,
     pub to: Option<BuildView>,
     pub estimated_downtime_ms: Option<u64>,
     pub state_bytes: Option<u64>,
-    /// As things stand. It is judged again once the job has ended.
+    /// The duplicates so far. They are judged again once the old job has ended.
     pub replay: Option<Replay>,
     /// Whether the sources can read their input again for a plain rollback.
     pub input_replay: Option<Replayability>,
@@ -38,7 +38,7 @@ pub struct Preview {
     pub steps: Vec<String>,
 }
 
-/// Secrets appear by name only.
+/// A build as it is shown. A secret appears only by its name.
 #[derive(Serialize)]
 pub struct BuildView {
     pub jar: String,
@@ -51,14 +51,14 @@ pub struct BuildView {
 }
 
 impl From<&Build> for BuildView {
-    fn from(build @ Build { jar, options, parallelism, .. }: &Build) -> Self {
+    fn from(build @ Build { options, parallelism, .. }: &Build) -> Self {
         let plain = Variables::default();
-        options.plain_secrets().iter().for_each(|(_, secret)| plain.hide(secret));
+        build.plain_secrets().iter().for_each(|(_, secret)| plain.hide(secret));
         let shown = |value: &Template| plain.mask(&value.to_string());
         Self {
             jar: build.name(),
-            sha256: jar.as_ref().map(|jar| jar.sha256.clone()),
-            launch: options.launch.iter().map(shown).collect(),
+            sha256: build.jar().map(|jar| jar.sha256.clone()),
+            launch: build.launch_command().iter().map(shown).collect(),
             entry_class: options.entry_class.clone(),
             args: options.args.iter().map(shown).collect(),
             config: options.config.iter().map(|(key, value)| (key.clone(), shown(value))).collect(),
@@ -68,19 +68,18 @@ impl From<&Build> for BuildView {
 }
 
 impl Preview {
-    pub(super) fn of(site: &JobContext, kind: RunKind, draft: &Draft) -> Option<Self> {
-        let route = draft.route.as_ref()?;
-        let name = site.context.runbook.name().ok()?;
-        let title = match &route.plan.undoes {
-            Some(run) => format!("{kind} of {name}, undoing run {run}"),
-            None => format!("{kind} of {name}"),
-        };
+    /// There is none if a failed check has left nothing to plan.
+    pub(super) fn of_draft(context: &JobContext, draft: &Draft) -> Option<Self> {
+        let name = context.env.runbook.name().ok().filter(|_| draft.is_complete())?;
+        let undoing = draft.plan.undoes.as_ref().map(|run| format!(", undoing run {run}"));
+        let title = format!("{} of {name}{}", draft.kind, undoing.unwrap_or_default());
+        let run = Run::unrecorded(draft.run.clone(), draft.kind, draft.planned());
         let mut preview = Self {
-            flink_version: route.flink_version.clone(),
-            estimated_downtime_ms: route.downtime.map(|downtime| downtime.as_millis() as u64),
-            replay: route.replay.clone(),
-            changes: route.changes.clone(),
-            ..Self::new(site, title, kind, &route.plan, &route.cutover)
+            flink_version: draft.flink_version(),
+            estimated_downtime_ms: draft.downtime().map(|time| time.as_millis() as u64),
+            replay: draft.replay.clone(),
+            changes: draft.changes.clone(),
+            ..Self::new(context, title, &run, RunCommand::Continue)
         };
         if draft.rehearses {
             preview.steps.insert(0, "Rehearse the new build, and go on only if it passes".into());
@@ -88,185 +87,162 @@ impl Preview {
         Some(preview)
     }
 
-    pub(super) fn of_unfinished(site: &JobContext, run: &Run, wish: ResumeAction) -> Self {
-        let kind = if run.is_rolling_back() { RunKind::Rollback } else { run.kind };
-        let title = format!("the rest of run {}, begun by {}", run.id, run.by);
-        let (plan, attempt) =
-            (run.plan.as_ref().expect("an unfinished run has a plan"), run.attempt());
-        let mut rest = attempt.cutover.clone();
-        if attempt.cutover.beside.is_some() {
-            let mut preview = Self::new(site, title, kind, plan, &rest);
-            if wish == ResumeAction::Abandon {
-                preview.steps = vec!["Cancel green, and leave blue alone".into()];
-            } else if attempt.job().is_some() {
-                preview.steps.drain(..2);
-                preview.steps.retain(|step| {
-                    wish != ResumeAction::Promote || !step.contains("`flinkup promote`")
-                });
-            }
-            return preview;
-        }
-        if let (StopState::Done, Some(new), Some(path)) =
-            (&attempt.stop, &mut rest.new, attempt.origin())
-        {
-            (rest.old, new.origin) = (None, StateSource::Savepoint(path.to_owned()));
-        }
-        let mut preview = Self::new(site, title, kind, plan, &rest);
-        if attempt.job().is_some() {
-            preview.steps.remove(0);
-        }
-        preview
+    pub(super) fn of_unfinished(context: &JobContext, run: &Run, command: RunCommand) -> Self {
+        let title = format!("the rest of run {}, which {} began", run.id, run.by);
+        Self::new(context, title, run, command)
     }
 
-    fn new(
-        site: &JobContext,
-        title: String,
-        kind: RunKind,
-        plan: &Plan,
-        cutover: &Cutover,
-    ) -> Self {
-        let (old, new) = (cutover.old.as_ref(), cutover.new.as_ref());
-        let address = |address| site.cluster(address).ok().map(|at| at.flink().address());
-        let (cluster_move, input) =
-            (cutover.cluster_move.as_ref(), new.and_then(|new| new.input.as_ref()));
+    fn new(context: &JobContext, title: String, run: &Run, command: RunCommand) -> Self {
+        let attempt = run.attempt();
+        let address = |address| context.cluster(address).ok().map(|it| it.flink().address());
+        let (cluster_move, input) = (attempt.cutover.cluster_move.as_ref(), attempt.input());
+        let size = attempt.cutover.new.as_ref().and_then(|new| new.expected_size.as_ref());
         Self {
             title,
-            cluster: cluster_move
-                .and_then(|c| address(&c.from))
-                .unwrap_or(site.here.flink().address()),
-            to_cluster: cluster_move.and_then(|cluster_move| address(&cluster_move.to)),
-            changes: Vec::new(),
+            cluster: (cluster_move.and_then(|it| address(&it.from)))
+                .unwrap_or(context.current.flink().address()),
             flink_version: None,
-            old_job_id: old
-                .map(|old| old.job.clone())
-                .or(cutover.beside.as_ref().and_then(|it| it.live.clone())),
-            from: old.and_then(|old| old.build.as_ref()).map(Into::into),
-            to: new.map(|new| (&new.build).into()),
+            to_cluster: cluster_move.and_then(|it| address(&it.to)),
+            old_job_id: attempt.old_job().or(attempt.live_job()).cloned(),
+            from: attempt.old_build().map(Into::into),
+            to: attempt.new_build().map(Into::into),
             estimated_downtime_ms: None,
-            state_bytes: new.and_then(|new| Some(new.expected_size.as_ref()?.bytes)),
+            state_bytes: size.map(|size| size.bytes),
             replay: None,
             input_replay: input.map(|input| input.verdict),
             input_replay_reason: input.map(|input| input.reason.clone()),
-            steps: steps(kind, plan, cutover),
-        }
-    }
-}
-
-fn steps(kind: RunKind, plan: &Plan, cutover: &Cutover) -> Vec<String> {
-    let commands = |when: Hook| {
-        let applies = (when == Hook::OnRollback) == (kind == RunKind::Rollback);
-        (plan.commands.iter().filter(move |command| applies && command.when == when))
-            .map(|command| format!("Run `{}` ({})", command.name, words::name_of(command.when)))
-    };
-    let mut steps = Vec::new();
-    if let Some(old) = &cutover.old {
-        steps.extend(commands(Hook::BeforeStop));
-        let (job, format) =
-            (old.job.short(), words::name_of(old.format.unwrap_or(plan.savepoints.format)));
-        steps.push(match &old.end {
-            StopMethod::Transition => {
-                format!("Have the operator start a job beside job {job}, and delete that one later")
-            }
-            StopMethod::Cancel => format!("Cancel job {job} if it still runs, with no savepoint"),
-            StopMethod::Savepoint { mode, directory } => match mode {
-                SavepointMode::KeepRunning => format!("Take a {format} savepoint in {directory}"),
-                SavepointMode::Stop => {
-                    format!("Stop job {job} with no drain, and a {format} savepoint in {directory}")
-                }
-                SavepointMode::Drain => format!(
-                    "Drain job {job}, which fires every open window and event-time timer, and stop \
-                     it for good, with a savepoint in {directory}"
-                ),
+            changes: Vec::new(),
+            steps: match machine::next(run, command) {
+                Next::Steps(steps) => steps.into_iter().flat_map(|it| describe(it, run)).collect(),
+                Next::NewRun | Next::Blocked => Vec::new(),
             },
-        });
-    }
-    // Beside a new job, the old one is stopped last.
-    let mut last = Vec::new();
-    if let Some(SideBySide { savepoint, purpose, .. }) = &cutover.beside {
-        last = [after_validation(purpose), std::mem::take(&mut steps)].concat();
-        let savepoint = savepoint.as_deref().unwrap_or("a new savepoint of the running job");
-        steps.push(format!("Copy {savepoint} without the sinks' state"));
-    }
-    if let Some(new) = &cutover.new {
-        let is_transition =
-            cutover.old.as_ref().is_some_and(|old| old.end == StopMethod::Transition);
-        let claim = new.claim_mode.in_flink();
-        let origin = match &new.origin {
-            StateSource::Stop if is_transition => {
-                "from a savepoint that the operator takes".to_owned()
-            }
-            StateSource::Stop => format!("from that savepoint, with {claim}"),
-            StateSource::LastCheckpoint => format!("from that job's last checkpoint, with {claim}"),
-            StateSource::Savepoint(path) => format!("from {path}, with {claim}"),
-            StateSource::Copy => format!("from that copy, with {claim}"),
-            StateSource::Empty => "with no state".to_owned(),
-        };
-        let place = if cutover.cluster_move.is_some() { " on the other cluster," } else { "" };
-        let mut start = format!("Start {}{place} {origin}", new.build.name());
-        if new.state_mapping.may_drop {
-            start += &format!(
-                ", leaving the state of {} behind",
-                words::quoted(&new.state_mapping.drops)
-            );
         }
-        let builds = [cutover.old.as_ref().and_then(|old| old.build.as_ref()), Some(&new.build)];
-        if let [Some(old), Some(new)] = builds.map(|build| build?.options.spec.as_ref()) {
-            let changed = crate::kubernetes::spec::differences(old, new);
-            start.extend(
-                (!changed.is_empty())
-                    .then(|| format!(". The spec changes in {}", words::quoted(changed))),
-            );
-        }
-        steps.push(start);
-        steps.extend(commands(Hook::AfterStart));
-        steps.push(format!(
-            "Validate: the restore, every task, {}, and {} with at most {}",
-            words::count(plan.limits.checkpoints, "checkpoint"),
-            words::duration(plan.limits.observe),
-            words::count(plan.limits.max_restarts, "restart"),
-        ));
-        if !new.streams.is_empty() {
-            steps.push("Check Kafka's offsets, lag and transactions".to_owned());
-        }
-        steps.extend(commands(Hook::Validate));
     }
-    steps.append(&mut last);
-    if kind == RunKind::Upgrade {
-        let can_return = cutover.old.as_ref().is_none_or(|old| old.build.is_some())
-            && cutover.new.as_ref().is_some_and(|new| new.claim_mode != ClaimMode::Claim);
-        let input = cutover.new.as_ref().and_then(|new| new.input.as_ref());
-        steps.push(match plan.on_failure {
-            OnFailure::Rollback if cutover.beside.is_some() => {
-                "If the new job fails, cancel it and leave the old one alone".to_owned()
-            }
-            OnFailure::Rollback if can_return && input.is_some_and(InputReplay::is_impossible) => {
-                "If that fails before the first checkpoint, roll back. After it, pause for a person"
-                    .to_owned()
-            }
-            OnFailure::Rollback if can_return => "If that fails, roll back".to_owned(),
-            _ => "If that fails, pause for a person".to_owned(),
-        });
-    }
-    steps.extend(commands(Hook::OnSuccess).chain(commands(Hook::OnRollback)));
-    steps
 }
 
-fn after_validation(purpose: &Purpose) -> Vec<String> {
-    let steps = match purpose {
-        Purpose::Green { switchover, .. } => [
-            Some("Wait for it to catch up".into()),
-            (!switchover.delay.is_zero())
-                .then(|| format!("Let both run for {}", words::duration(switchover.delay))),
-            (switchover.promote == Promote::Manual).then(|| "Wait for `flinkup promote`".into()),
-        ],
-        Purpose::Rehearsal { diff, private } => [
-            Some(match private {
-                Some(_) => "Kill its TaskManager, and time its recovery".into(),
-                None => "Cancel it, restore it from its checkpoint, and time that".into(),
-            }),
-            diff.as_ref().map(|diff| format!("Compare {} with {}", diff.sides[0], diff.sides[1])),
-            Some("Remove the job, and the files that were made for it".into()),
-        ],
+/// A step can take several lines of the plan, or none.
+fn describe(step: Step, run: &Run) -> Vec<String> {
+    let (plan, attempt) = (run.plan.as_ref().expect("a run with steps has a plan"), run.attempt());
+    let (old, new) = (attempt.cutover.old.as_ref(), attempt.cutover.new.as_ref());
+    let side_by_side = attempt.cutover.side_by_side.as_ref();
+    let stop = old.map(|old| describe_stop(old, plan));
+    let hooks = |when| {
+        let describe = move |name| format!("Run `{name}` ({})", words::name_of(when));
+        run.commands_at(when).map(move |command| describe(&command.name))
     };
-    steps.into_iter().flatten().collect()
+    let mut lines = Vec::new();
+    match (step, side_by_side.map(|it| &it.purpose)) {
+        (Step::BeforeStopHooks, _) => lines.extend(hooks(Hook::BeforeStop)),
+        (Step::StopOldJob, _) => lines.extend(stop),
+        (Step::CopySavepoint, _) => {
+            let given = side_by_side.and_then(|it| it.savepoint.as_deref());
+            let savepoint = given.unwrap_or("a new savepoint of the running job");
+            lines.push(format!("Copy {savepoint} without the sinks' state"));
+        }
+        (Step::StartNewJob, _) => {
+            lines.extend(stop.filter(|_| attempt.is_transition()));
+            lines.extend(new.map(|new| describe_start(new, attempt)));
+        }
+        (Step::Validate, _) => {
+            lines.extend(hooks(Hook::AfterStart));
+            lines.push(format!(
+                "Check that the job restores, runs every task, completes {}, and stays up for {} with at most {}",
+                words::count(plan.limits.checkpoints, "checkpoint"),
+                words::duration(plan.limits.observe),
+                words::count(plan.limits.max_restarts, "restart"),
+            ));
+            let uses_kafka = new.is_some_and(|new| !new.kafka.is_empty());
+            lines.extend(uses_kafka.then(|| "Check Kafka's offsets, lag and transactions".into()));
+            lines.extend(hooks(Hook::Validate));
+            if let Some(delay) = attempt.switchover().map(|it| it.delay) {
+                lines.push("Wait for green to catch up with blue".into());
+                let both_run = format!("Let both jobs run for {}", words::duration(delay));
+                lines.extend((!delay.is_zero()).then_some(both_run));
+            }
+        }
+        (Step::AwaitPromotion, _) => lines.push("Wait for `flinkup promote`".into()),
+        (Step::TestRecovery, Some(Purpose::Rehearsal { private, diff })) => {
+            lines.push(match private {
+                Some(_) => "Kill the job's TaskManager, and time the recovery".into(),
+                None => "Cancel the job, restore it from its checkpoint, and time that".into(),
+            });
+            lines.extend(
+                diff.iter().map(|it| format!("Compare {} with {}", it.sides[0], it.sides[1])),
+            );
+            lines.push("Remove the job, and the files that were made for it".into());
+        }
+        (Step::CancelGreen, _) => lines.push("Cancel green, and leave blue running".into()),
+        (Step::FinalHooks, _) => {
+            let is_upgrade = run.kind == RunKind::Upgrade && run.rollback.is_none();
+            lines.extend(is_upgrade.then(|| describe_failure(run).to_owned()));
+            lines.extend(hooks(Hook::OnSuccess).chain(hooks(Hook::OnRollback)));
+        }
+        _ => {}
+    }
+    lines
+}
+
+fn describe_stop(old: &OldJob, plan: &Plan) -> String {
+    let (job, format) =
+        (old.job.short(), words::name_of(old.format.unwrap_or(plan.savepoints.format)));
+    match &old.stop_method {
+        StopMethod::Transition => format!(
+            "Have the Kubernetes operator start a job next to job {job}, and delete job {job} later"
+        ),
+        StopMethod::Cancel => format!("Cancel job {job} if it still runs, with no savepoint"),
+        StopMethod::Savepoint { mode, directory } => match mode {
+            SavepointMode::KeepRunning => format!("Take a {format} savepoint in {directory}"),
+            SavepointMode::Stop => {
+                format!(
+                    "Stop job {job} without draining it, with a {format} savepoint in {directory}"
+                )
+            }
+            SavepointMode::Drain => format!(
+                "Drain job {job}, which fires every open window and event-time timer, and stop it \
+                 permanently, with a savepoint in {directory}"
+            ),
+        },
+    }
+}
+
+fn describe_start(new: &NewJob, attempt: &Attempt) -> String {
+    let claim = new.claim_mode.in_flink();
+    let origin = match (&new.origin, attempt.origin()) {
+        (StateSource::Empty, _) => "with no state".to_owned(),
+        (StateSource::Copy, _) => format!("from that copy, with {claim}"),
+        (_, Some(path)) => format!("from {path}, with {claim}"),
+        _ if attempt.is_transition() => "from a savepoint that the operator takes".to_owned(),
+        (StateSource::LastCheckpoint, _) => {
+            format!("from that job's last checkpoint, with {claim}")
+        }
+        _ => format!("from that savepoint, with {claim}"),
+    };
+    let place = if attempt.cutover.cluster_move.is_some() { " on the other cluster," } else { "" };
+    let mut line = format!("Start {}{place} {origin}", new.build.name());
+    if new.state_mapping.may_drop {
+        line +=
+            &format!(", leaving the state of {} behind", words::quoted(&new.state_mapping.drops));
+    }
+    let specs = attempt.old_build().and_then(Build::spec).zip(new.build.spec());
+    let changed = specs.map(|(old, new)| spec::differences(old, new)).unwrap_or_default();
+    if !changed.is_empty() {
+        line += &format!(". The spec changes in {}", words::quoted(changed));
+    }
+    line
+}
+
+fn describe_failure(run: &Run) -> &'static str {
+    let may_claim =
+        run.first.cutover.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::Claim);
+    let loses_input = run.first.input().is_some_and(InputReplay::is_impossible);
+    match machine::next(run, RunCommand::RecoverFromFailure) {
+        Next::Steps(steps) if steps == [Step::CancelGreen] => {
+            "If green fails, cancel it and leave blue running"
+        }
+        Next::Steps(_) if !may_claim && loses_input => {
+            "If the new job fails before its first checkpoint, roll back. After it, pause for a person"
+        }
+        Next::Steps(_) if !may_claim => "If the new job fails, roll back",
+        _ => "If the new job fails, pause for a person",
+    }
 }

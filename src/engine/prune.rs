@@ -1,35 +1,32 @@
-//! `prune`.
+//! `prune`: removes old runs and their jars from the store.
 
 use super::lock::locked;
-use super::{Context, Summary};
-use crate::base::{Problem, words};
-use crate::journal::Outcome;
+use super::{Environment, Summary};
+use crate::base::words;
+use crate::journal::{Attempt, Outcome};
 
-pub async fn prune(context: &Context<'_>, keep: usize) -> Summary {
-    locked(context, false, async |_| {
-        let store = context.store()?;
+pub async fn prune(env: &Environment<'_>, keep: usize) -> Summary {
+    locked(env, false, async |_| {
+        let store = env.store()?;
         let history = store.history().await?;
-        let surplus = store.surplus(&history, keep).await?;
-        if surplus.runs.is_empty() && surplus.jars.is_empty() {
-            return Ok(Summary::says(Outcome::Unchanged, "there is nothing to prune"));
+        let prunable = store.prunable(&history, keep).await?;
+        if prunable.runs.is_empty() && prunable.jars.is_empty() {
+            return Ok(Summary::new(Outcome::Unchanged, "there is nothing to prune").with_empty());
         }
-        let runs = words::count(surplus.runs.len() as u64, "run");
-        let what = format!("{runs} and {}", words::count(surplus.jars.len() as u64, "jar"));
-        if !context.confirm(&format!("Remove the oldest {what} from {}?", store.root())).await {
-            return Ok(Summary::says(Outcome::Refused, "pruning was not confirmed"));
+        let runs = words::count(prunable.runs.len() as u64, "run");
+        let what = format!("{runs} and {}", words::count(prunable.jars.len() as u64, "jar"));
+        if !env.confirm(&format!("Remove the oldest {what} from {}?", store.root())).await {
+            return Ok(Summary::new(Outcome::Refused, "pruning was not confirmed").with_empty());
         }
-        store.remove(&surplus).await?;
-        // Nothing else remembers these.
-        let savepoints = surplus
-            .runs
-            .iter()
-            .flat_map(|run| run.attempts())
-            .filter_map(|attempt| attempt.saved_path());
+        store.remove(&prunable).await?;
+        // They are listed, because no journal names these savepoints any more.
+        let savepoints =
+            prunable.runs.iter().flat_map(|run| run.attempts()).filter_map(Attempt::saved_path);
         let details = savepoints.map(|path| format!("left in place: {path}")).collect();
-        Ok(Summary::of(
-            Outcome::Done,
-            Problem { details, ..Problem::new(format!("removed {what}")) },
-        ))
+        Ok(Summary {
+            details,
+            ..Summary::new(Outcome::Done, format!("removed {what}")).with_empty()
+        })
     })
     .await
 }

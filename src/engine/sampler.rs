@@ -9,23 +9,23 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::cluster::ObservedJob;
 use crate::base::JobId;
-use crate::checks::flow::{Point, Sample, lag, visibility};
+use crate::checks::flow::{FlowPoint, Sample, lag, visibility};
 use crate::checks::kafka::KafkaOperators;
 use crate::checks::performance::Measurement;
 use crate::flink::{self, Client, Metrics, VertexGraph};
 use crate::kafka::{Broker, Extents, Offsets, Partition};
 use crate::runbook::Measure;
 
-/// For the JobManager to hear from its TaskManagers.
+/// How long the JobManager gets to collect metrics from its TaskManagers.
 const COLLECTION: Duration = Duration::from_millis(400);
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
-/// A backlog of more offsets than this is taken to hold records, with no look.
-const FEW: i64 = 1000;
+/// A backlog of more offsets than this is assumed to hold records, without fetching it.
+const SMALL_BACKLOG: i64 = 1000;
 
 pub struct Sampler<'a> {
     pub flink: &'a Client,
     pub job: &'a JobId,
-    /// The live job, where this one runs beside it.
+    /// The live job, if the two run side by side.
     pub peer: Option<(&'a Client, &'a JobId)>,
     pub broker: Option<Result<&'a dyn Broker, String>>,
     pub streams: &'a KafkaOperators,
@@ -45,7 +45,7 @@ impl Sampler<'_> {
                     *graph = flink.job_details(job).await.unwrap_or_default().graph;
                 }
             }
-            // Whoever watches the job reports a cluster that does not answer.
+            // The error is dropped, because the watch reports a cluster that does not answer.
             if let Ok(sample) = self.sample(&graph, &peers).await {
                 self.samples.borrow_mut().push(sample);
             }
@@ -53,7 +53,7 @@ impl Sampler<'_> {
         }
     }
 
-    /// Resolves once a rate can be told, or it is clear that none will come.
+    /// Resolves once there are enough samples for a rate, or it is clear that there will be none.
     pub async fn settled(&self) {
         let is_enough = |samples: &[Sample]| {
             samples.len() > 3 || samples.iter().filter(|it| it.point.read.is_some()).count() > 1
@@ -74,7 +74,7 @@ impl Sampler<'_> {
         };
         // The broker goes first, so that records which come in between do not count as lag.
         let topics = ask.await;
-        // The lag of some partitions would pass for that of all.
+        // If a topic is missing, the lag of the others would be taken for the total.
         let is_input = |topic: &String| {
             self.streams.sources.iter().any(|it| it.settings.subscribes_to(topic) != Some(false))
         };
@@ -84,7 +84,7 @@ impl Sampler<'_> {
         let at = Timestamp::now();
         let peer = async {
             let (flink, job) = self.peer?;
-            glance(flink, job, peers).await.ok()
+            read_point(flink, job, peers).await.ok()
         };
         let (peer, ()) = tokio::join!(peer, sleep(COLLECTION));
         let metrics = self.flink.metrics(self.job, graph).await?;
@@ -100,7 +100,7 @@ impl Sampler<'_> {
                 transactions = Some(broker.open_transactions().await);
             }
         }
-        let point = Point {
+        let point = FlowPoint {
             lag: lag.or(metrics.pending),
             lag_is_the_brokers: lag.is_some(),
             cpu: self.flink.cpu_load().await.unwrap_or_default(),
@@ -124,8 +124,8 @@ impl Sampler<'_> {
             let stands_still = before.as_ref().is_some_and(|before| at(before) == at(metrics));
             let behind = (end - position).max(0);
             if !(stands_still
-                && (1..FEW).contains(&behind)
-                && is_hollow(broker, &partition, position, end).await)
+                && (1..SMALL_BACKLOG).contains(&behind)
+                && holds_no_records(broker, &partition, position, end).await)
             {
                 lag += behind as u64;
             }
@@ -134,8 +134,12 @@ impl Sampler<'_> {
     }
 }
 
-/// One point of a job, from metrics that are as fresh as Flink will make them.
-pub async fn glance(flink: &Client, job: &JobId, graph: &VertexGraph) -> flink::Result<Point> {
+/// Measures a job once, from metrics that are as fresh as Flink will make them.
+pub async fn read_point(
+    flink: &Client,
+    job: &JobId,
+    graph: &VertexGraph,
+) -> flink::Result<FlowPoint> {
     flink.refresh_metrics().await?;
     let at = Timestamp::now();
     sleep(COLLECTION).await;
@@ -152,7 +156,8 @@ pub async fn backpressure(flink: &Client, old: &ObservedJob) -> Option<f64> {
     read().await.ok()?
 }
 
-/// The running job, for the new one to be set beside. Examining it has had its metrics collected.
+/// Measures the running job, for the new job to be compared with. Observing the job has already made
+/// the JobManager collect its metrics.
 pub async fn baseline(flink: &Client, old: &ObservedJob) -> Measurement {
     let read = async || flink.metrics(&old.job.id, &old.details.graph).await.unwrap_or_default();
     let mut metrics = read().await;
@@ -161,9 +166,9 @@ pub async fn baseline(flink: &Client, old: &ObservedJob) -> Measurement {
         metrics = read().await;
     }
     let cpu = flink.cpu_load().await.unwrap_or_default();
-    let points = vec![Point { cpu, ..point(Timestamp::now(), &metrics) }];
+    let points = vec![FlowPoint { cpu, ..point(Timestamp::now(), &metrics) }];
     let mut measurement = Measurement::of(points, old.checkpoints.history.iter().rev());
-    // Flink's rate is over a minute, of which a young job has not had all.
+    // Flink averages the rate over a minute, so it is too low for a job that is younger than that.
     let age = old.job.since(old.job.last_modification).as_secs_f64();
     let rate =
         if age > 65.0 { metrics.rate } else { metrics.read.map(|read| read as f64 / age.max(1.0)) };
@@ -171,13 +176,13 @@ pub async fn baseline(flink: &Client, old: &ObservedJob) -> Measurement {
     measurement
 }
 
-fn point(at: Timestamp, metrics: &Metrics) -> Point {
+fn point(at: Timestamp, metrics: &Metrics) -> FlowPoint {
     let Metrics { read, written, watermark, busy, pending: lag, .. } = *metrics;
-    Point { at, read, written, watermark, busy, lag, cpu: None, lag_is_the_brokers: false }
+    FlowPoint { at, read, written, watermark, busy, lag, cpu: None, lag_is_the_brokers: false }
 }
 
 /// Transaction markers and aborted records take offsets that no job ever reads.
-async fn is_hollow(broker: &dyn Broker, partition: &Partition, from: i64, end: i64) -> bool {
+async fn holds_no_records(broker: &dyn Broker, partition: &Partition, from: i64, end: i64) -> bool {
     let batch = broker.fetch(partition, from).await;
     batch.is_ok_and(|batch| batch.next >= end && batch.messages.iter().all(|m| m.offset >= end))
 }

@@ -1,22 +1,52 @@
-//! The commands that only look: `jobs`, `status`, `history` and `report`.
+//! The commands that only read: `jobs`, `status`, `history` and `report`.
 
 use std::rc::Rc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::cluster::examine;
+use super::cluster::observe;
 use super::job_context::JobContext;
-use super::{BuildView, Context, Summary, finish, outage};
+use super::{BuildView, Environment, RunResult, Summary, kafka, outage};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
-use crate::checks::before::{job, job_healthy};
-use crate::checks::duplicates::Duplicates;
+use crate::checks::before::job;
+use crate::checks::duplicates::DuplicateRisk;
 use crate::checks::kafka::replay::Range;
 use crate::checks::{Check, Finding};
 use crate::flink::{Client, JobState, JobSummary};
 use crate::journal::{History, Outcome, Run, RunKind};
-use crate::report::Document;
+use crate::report::AcceptanceReport;
 use crate::runbook::{Address, JobSelector};
+
+#[derive(Default, Serialize)]
+pub struct JobsResult {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<Vec<JobView>>,
+}
+
+#[derive(Default, Serialize)]
+pub struct HistoryResult {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs: Option<Vec<RunView>>,
+}
+
+#[derive(Default, Serialize)]
+pub struct ReportResult {
+    pub run: Option<RunId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report: Option<AcceptanceReport>,
+}
+
+/// The live jobs and the latest run.
+#[derive(Default, Serialize)]
+pub struct StatusResult {
+    #[serde(flatten)]
+    pub run: RunResult,
+    #[serde(flatten)]
+    pub live: JobsResult,
+    #[serde(flatten)]
+    pub latest: HistoryResult,
+}
 
 #[derive(Serialize)]
 pub struct JobView {
@@ -26,7 +56,7 @@ pub struct JobView {
     pub tasks_up: u32,
     pub tasks: u32,
     pub started: Option<Timestamp>,
-    /// Known only for a job that flinkup started.
+    /// The build is known only for a job that flinkup started.
     pub build: Option<BuildView>,
 }
 
@@ -36,7 +66,7 @@ pub struct RunView {
     pub kind: RunKind,
     pub began: Timestamp,
     pub by: String,
-    /// Missing for a run that has not ended.
+    /// This is missing for a run that has not ended.
     pub outcome: Option<Outcome>,
     pub message: Option<String>,
     pub from: Option<BuildView>,
@@ -45,7 +75,7 @@ pub struct RunView {
     pub savepoint: Option<String>,
     pub abandoned_savepoint: Option<String>,
     pub downtime_ms: Option<u64>,
-    pub duplicates: Option<Duplicates>,
+    pub duplicates: Option<DuplicateRisk>,
     pub replayed: Vec<Range>,
     pub undone_by: Option<RunId>,
 }
@@ -67,7 +97,7 @@ impl JobView {
 impl RunView {
     fn new(run: &Run, history: &History) -> Self {
         let undoing =
-            history.undoing(run).filter(|_| run.kind == RunKind::Upgrade && run.has_acted());
+            history.undone_by(run).filter(|_| run.kind == RunKind::Upgrade && run.has_acted());
         Self {
             run: run.id.clone(),
             kind: run.kind,
@@ -93,151 +123,167 @@ impl RunView {
     }
 }
 
-pub async fn jobs(address: &Address, variables: &Rc<Variables>) -> Result<Summary> {
-    let jobs = Client::connect(address, variables)?.jobs().await?;
-    let views = jobs.iter().map(|job| JobView::new(job, &History::default())).collect();
-    let message = words::count(jobs.len() as u64, "job");
-    Ok(Summary { jobs: Some(views), ..Summary::says(Outcome::Done, message) })
+pub async fn jobs(address: &Address, variables: &Rc<Variables>) -> Result<Summary<JobsResult>> {
+    let listed = Client::connect(address, variables)?.jobs().await?;
+    let jobs = Some(listed.iter().map(|job| JobView::new(job, &History::default())).collect());
+    Ok(Summary::new(Outcome::Done, words::count(listed.len() as u64, "job"))
+        .with(JobsResult { jobs }))
 }
 
 /// Reads only the journal.
-pub async fn history(context: &Context<'_>) -> Summary {
-    let result = async { context.store()?.history().await }.await.map(|history| {
+pub async fn history(env: &Environment<'_>) -> Summary<HistoryResult> {
+    let result = async { env.store()?.history().await }.await.map(|history| {
         let runs: Vec<_> = history.runs().iter().map(|run| RunView::new(run, &history)).collect();
         let message = words::count(runs.len() as u64, "run");
-        Summary { runs: Some(runs), ..Summary::says(Outcome::Done, message) }
+        Summary::new(Outcome::Done, message).with(HistoryResult { runs: Some(runs) })
     });
-    finish(context, result).await
+    env.complete(result.unwrap_or_else(Summary::from))
 }
 
-/// Reads only the journal. By default, the latest run that started a job or set out to.
-pub async fn report(context: &Context<'_>, run: Option<&str>) -> Summary {
-    let result = async {
-        let store = context.store()?;
-        let history = store.history().await?;
-        let run = match run {
-            Some(id) => history.get(id),
-            None => history.latest(|run| !matches!(run.kind, RunKind::Savepoint | RunKind::Retire)),
-        };
-        let run = run.ok_or_else(|| {
-            Problem::new(format!("there is no such run in {}", store.root()))
-                .hint(format!("to list the runs: {}", context.command("history", &[])))
-        })?;
-        let rehearsal = match run.rehearsal.as_ref().and_then(|id| history.get(&id.to_string())) {
-            Some(rehearsal) => Some(store.transcript(&rehearsal.id).await?),
-            None => None,
-        };
-        let document = Document::of(
-            &context.runbook.name()?,
-            &store.transcript(&run.id).await?,
-            rehearsal.as_ref(),
-        );
-        let summary = Summary::says(Outcome::Done, "wrote a report");
-        Ok(Summary { run: Some(run.id.clone()), report: Some(document.into()), ..summary })
+/// Reads only the journal. By default it reports the latest run that was meant to start a job.
+pub async fn report(env: &Environment<'_>, run: Option<&str>) -> Result<Summary<ReportResult>> {
+    let store = env.store()?;
+    let history = store.history().await?;
+    let run = match run {
+        Some(id) => history.get(id),
+        None => history.latest(|run| !matches!(run.kind, RunKind::Savepoint | RunKind::Retire)),
     };
-    // Not `finish`: this command has not been asked about the job as it is now.
-    result.await.unwrap_or_else(|problem| Summary::of(Outcome::Error, problem))
+    let run = run.ok_or_else(|| {
+        Problem::new(format!("there is no such run in {}", store.root()))
+            .hint(format!("to list the runs: {}", env.command("history", &[])))
+    })?;
+    let rehearsal = match run.rehearsal.as_ref().and_then(|id| history.get(&id.to_string())) {
+        Some(rehearsal) => Some(store.transcript(&rehearsal.id).await?),
+        None => None,
+    };
+    let (name, transcript) = (env.runbook.name()?, store.transcript(&run.id).await?);
+    let report = Some(AcceptanceReport::of(&name, &transcript, rehearsal.as_ref()));
+    let result = ReportResult { run: Some(run.id.clone()), report };
+    Ok(Summary::new(Outcome::Done, "wrote a report").with(result))
 }
 
-pub async fn status(context: &Context<'_>, wanted: Option<&JobId>) -> Summary {
-    let look = outage::despite_exit(async || look(context, wanted).await);
-    finish(context, context.interrupt.unless_raised(look).await).await
+pub async fn status(env: &Environment<'_>, wanted: Option<&JobId>) -> Summary<StatusResult> {
+    let read = outage::retry_after_exit(async || read_status(env, wanted).await);
+    match env.interrupt.unless_raised(read).await {
+        Ok(summary) => env.complete(summary),
+        Err(problem) => {
+            finish(env, Err(problem)).await.map(|run| StatusResult { run, ..Default::default() })
+        }
+    }
 }
 
-async fn look(context: &Context<'_>, wanted: Option<&JobId>) -> Result<Summary> {
-    let site = JobContext::locate(context, None).await?;
-    let (selector, all) = (context.runbook.selector()?, site.here.flink().jobs().await?);
-    let candidates = site.candidates(&selector, &all);
-    let green = site
-        .history
-        .unfinished()
-        .filter(|run| run.is_side_by_side())
-        .and_then(|run| run.attempt().job());
+async fn read_status(
+    env: &Environment<'_>,
+    wanted: Option<&JobId>,
+) -> Result<Summary<StatusResult>> {
+    let context = JobContext::locate(env, None).await?;
+    let (history, flink) = (&context.history, context.current.flink());
+    let (selector, all) = (env.runbook.selector()?, flink.jobs().await?);
+    let candidates = context.candidates(&selector, &all);
+    let green = history.unfinished().filter(|run| run.is_side_by_side());
+    let green = green.and_then(|run| run.attempt().job());
     let green = green.filter(|id| candidates.iter().any(|job| job.id == **id));
     let (job, found) = job::found(&selector, &candidates, &all, wanted.or(green));
     let mut checks = vec![found];
-    checks.extend(site.silence.as_deref().map(job::elsewhere));
+    checks.extend(context.unreachable_cluster.as_deref().map(job::other_cluster_unreachable));
     if let Some(job) = job {
-        let seen = examine(site.here.flink(), job).await?;
-        checks.push(job_healthy::judge(job, &seen.failures, &seen.checkpoints));
+        checks.push(observe(flink, job).await?.health());
     }
-    checks.extend(site.rollback_point().await);
-    checks.extend(site.history.uncleared().map(|run| {
-        let hint =
-            format!("unless it is under way, this removes it: {}", context.command("resume", &[]));
-        Check::Isolation
-            .warn(format!("rehearsal {} has not been removed", run.id))
+    checks.extend(kafka::check_rollback_point(&context).await);
+    checks.extend(history.uncleared().map(|run| {
+        let resume = env.command("resume", &[]);
+        (Check::Isolation.warn(format!("rehearsal {} has not been removed", run.id)))
             .about("leftover")
-            .hint(hint)
+            .hint(format!("unless it is still running, this removes it: {resume}"))
     }));
     let failures: Vec<_> = checks.iter().filter(|finding| finding.failed()).collect();
-    let last = site.history.latest(|_| true);
-    let awaiting =
-        site.history.unfinished().filter(|run| run.outcome() == Some(Outcome::AwaitingPromotion));
-    let summary = if let Some(run) = awaiting.filter(|_| green.is_some() && failures.is_empty()) {
-        let account = Problem::new("blue and green both run");
-        Summary::of_run(context, run, Outcome::AwaitingPromotion, account, true)
-    } else if site.history.unfinished().is_some() {
-        unfinished(&site).await
-    } else {
-        let (outcome, account) = if candidates.is_empty() && site.history.is_retired() {
-            (Outcome::Done, Problem::new("the job is retired"))
-        } else if failures.is_empty() {
-            (Outcome::Done, Problem::new("the job is running"))
-        } else {
-            let problem = Finding::problem("the job is not known to be healthy", failures);
-            (Outcome::NeedsAttention, problem)
-        };
-        Summary {
-            run: last.map(|run| run.id.clone()),
-            savepoint: (site.history.newest_first().filter(|run| run.kind != RunKind::Rehearsal))
-                .find_map(Run::savepoint)
-                .map(Into::into),
-            ..Summary::of(outcome, account)
+    let latest = history.latest(|_| true);
+    let summary = match history.unfinished() {
+        Some(run)
+            if run.outcome() == Some(Outcome::AwaitingPromotion)
+                && green.is_some()
+                && failures.is_empty() =>
+        {
+            let has_blue = candidates.iter().any(|job| Some(&job.id) == run.first.old_job());
+            let message = match has_blue || run.has_moved() {
+                true => "blue and green both run",
+                false => "green runs, and blue has ended",
+            };
+            Summary::new(Outcome::AwaitingPromotion, message).of_run(env, run, true)
+        }
+        Some(_) => unfinished(&context).await,
+        None => {
+            let summary = if candidates.is_empty() && history.is_retired() {
+                Summary::new(Outcome::Done, "the job is retired")
+            } else if failures.is_empty() {
+                Summary::new(Outcome::Done, "the job is running")
+            } else {
+                let problem = Finding::problem("the job is not known to be healthy", failures);
+                Summary::of_problem(Outcome::NeedsAttention, problem)
+            };
+            let mut runs = history.newest_first().filter(|run| run.kind != RunKind::Rehearsal);
+            let savepoint = runs.find_map(Run::savepoint).map(Into::into);
+            let run = latest.map(|run| run.id.clone());
+            summary.with(RunResult { run, savepoint, ..RunResult::default() })
         }
     };
-    Ok(Summary {
-        job_id: job.map(|job| job.id.clone()),
-        jobs: Some(candidates.iter().map(|job| JobView::new(job, &site.history)).collect()),
-        runs: Some(last.iter().map(|run| RunView::new(run, &site.history)).collect()),
-        checks,
-        ..summary
-    })
+    let jobs = Some(candidates.iter().map(|job| JobView::new(job, history)).collect());
+    let runs = Some(latest.iter().map(|run| RunView::new(run, history)).collect());
+    Ok(summary.map(|run| StatusResult {
+        run: RunResult { job_id: job.map(|job| job.id.clone()), checks, ..run },
+        live: JobsResult { jobs },
+        latest: HistoryResult { runs },
+    }))
 }
 
-/// The answer to a command that an unfinished run stands in the way of.
-pub(super) async fn unfinished(site: &JobContext<'_>) -> Summary {
-    let run = site.history.unfinished().expect("only called where there is one");
-    let mut problem = Problem::new(format!("the {} {} is unfinished", run.kind, run.id));
-    problem.details.extend(run.ending.iter().map(|(_, message)| message.clone()));
-    let mut summary = Summary::of_run(site.context, run, Outcome::NeedsAttention, problem, true);
-    // A command that holds the lock would find itself.
-    if site.lock.is_none()
-        && let Ok(Some(holder)) = site.store.holder().await
+/// The answer to a command that is blocked by the unfinished run.
+pub(super) async fn unfinished(context: &JobContext<'_>) -> Summary {
+    let run = context.history.unfinished().expect("there is an unfinished run");
+    let message = format!("the {} {} is unfinished", run.kind, run.id);
+    let mut summary = Summary::new(Outcome::NeedsAttention, message).of_run(context.env, run, true);
+    summary.details.extend(run.ending.iter().map(|(_, message)| message.clone()));
+    // A command that holds the lock would find only itself.
+    if context.lock.is_none()
+        && let Ok(Some(holder)) = context.store.holder().await
     {
-        summary.account = Problem::new(format!("the {} {} is under way", run.kind, run.id))
-            .detail(format!("the lock is held by {holder}"));
+        summary.message = format!("the {} {} is under way", run.kind, run.id);
+        (summary.details, summary.hints) =
+            (vec![format!("the lock is held by {holder}")], Vec::new());
     }
     let selector = &run.plan.as_ref().expect("an unfinished run has a plan").selector;
-    let (state, job_id) = what_runs(site, selector, run.attempt().job()).await;
-    Summary {
-        state: Some(state),
-        job_id,
-        checks: Vec::new(),
-        rollback_checks: Vec::new(),
-        ..summary
-    }
+    let (state, job_id) = what_runs(context, selector, run.attempt().job()).await;
+    let (checks, rollback_checks) = Default::default();
+    let result = RunResult { job_id, checks, rollback_checks, ..summary.result };
+    Summary { state: Some(state), result, ..summary }
 }
 
-/// Asks the cluster, so that no account rests on what ought to be the case.
+/// Completes the summary of a command. Exit 2 means "nothing has changed", which would mislead while
+/// an unfinished run may have left the job stopped, so an error then needs attention.
+pub async fn finish(env: &Environment<'_>, result: Result<Summary>) -> Summary {
+    let mut summary = result.unwrap_or_else(Summary::from);
+    if summary.outcome == Outcome::Error
+        && let Ok(history) = async { env.store()?.history().await }.await
+        && let Some(run) =
+            history.unfinished().filter(|run| run.has_acted() && !run.is_side_by_side())
+    {
+        let state =
+            Some(format!("Run {} is unfinished, and may have left the job stopped", run.id));
+        let error = Summary { outcome: Outcome::NeedsAttention, state, ..summary.map(drop) };
+        summary = error.of_run(env, run, true);
+        summary.result.job_id = None;
+    }
+    env.complete(summary)
+}
+
+/// Says which job runs. It asks the cluster, because the journal only knows what ought to run.
 pub(super) async fn what_runs(
-    site: &JobContext<'_>,
+    context: &JobContext<'_>,
     selector: &JobSelector,
     own: Option<&JobId>,
 ) -> (String, Option<JobId>) {
-    let (all, failure) = site.all_jobs().await;
+    let (all, failure) = context.all_jobs().await;
     let own = all.iter().find(|job| job.is_live() && Some(&job.id) == own);
-    let mut live = site.candidates(selector, &all);
+    let mut live = context.candidates(selector, &all);
     live.extend(own.filter(|own| live.iter().all(|job| job.id != own.id)));
     let sentences: Vec<_> =
         live.iter().map(|job| format!("Job {} is {}", job.id, job.state)).collect();

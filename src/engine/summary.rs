@@ -1,33 +1,45 @@
-//! How a command ended. Its fields are the JSON output, so scripts depend on their names.
+//! How a command ended. These fields are the JSON output, so scripts depend on their names.
 
 use serde::Serialize;
 
-use super::{Context, JobView, Preview, RunView};
+use super::{Environment, hints, machine};
 use crate::base::{JobId, Problem, RunId};
 use crate::checks::Finding;
-use crate::checks::duplicates::Duplicates;
-use crate::checks::input::{InputReplay, Replayability};
+use crate::checks::duplicates::DuplicateRisk;
+use crate::checks::input::Replayability;
 use crate::checks::kafka::replay::Range;
 use crate::diff::Report;
-use crate::journal::{Outcome, Overlap, RecoveryTest, Run, RunKind, StopState};
-use crate::report::Document;
-use crate::savepoint::Snapshot;
+use crate::journal::{Outcome, Overlap, RecoveryTest, Run};
 
+/// What every command reports. `T` is the command's own result.
 #[derive(Default, Serialize)]
-pub struct Summary {
+pub struct Summary<T = RunResult> {
     pub outcome: Outcome,
     /// The runbook's `name`.
     pub name: Option<String>,
-    #[serde(flatten)]
-    pub account: Problem,
-    /// What runs now, in a sentence.
+    pub message: String,
+    pub details: Vec<String>,
+    pub hints: Vec<String>,
+    /// A sentence that says which job runs now.
     pub state: Option<String>,
+    /// If the run needs attention, its savepoint is repeated below the error.
+    #[serde(skip)]
+    pub savepoint_to_note: Option<String>,
+    /// The warnings that were printed, apart from the findings of checks.
+    pub warnings: Vec<String>,
+    #[serde(flatten)]
+    pub result: T,
+}
+
+/// The result of a command that carries out a run.
+#[derive(Default, Serialize)]
+pub struct RunResult {
     pub run: Option<RunId>,
-    /// The job left running.
+    /// The job that is left running.
     pub job_id: Option<JobId>,
     pub savepoint: Option<String>,
     pub downtime_ms: Option<u64>,
-    pub duplicates: Option<Duplicates>,
+    pub duplicates: Option<DuplicateRisk>,
     pub duplicates_reason: Option<String>,
     pub replayed: Vec<Range>,
     pub replayed_is_whole: Option<bool>,
@@ -40,131 +52,120 @@ pub struct Summary {
     pub rehearsal: Option<RunId>,
     pub recovery: Option<RecoveryTest>,
     pub overlap: Option<Overlap>,
-    /// The resource's, as the run has left it. JSON, which is YAML too.
+    /// The spec of the resource, as the run has left it. It is JSON, which is also valid YAML.
     pub spec: Option<String>,
     pub checks: Vec<Finding>,
-    /// Those of an upgrade's own rollback, apart so that each id in `checks` is about the new job.
+    /// The findings of an upgrade's own rollback. `checks` is only ever about the new job.
     pub rollback_checks: Vec<Finding>,
-    /// Those that were printed outside any check.
-    pub warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub plan: Option<Preview>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub jobs: Option<Vec<JobView>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub runs: Option<Vec<RunView>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub report: Option<Box<Document>>,
-    /// The runbook that `init` has written.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub yaml: Option<String>,
-    #[serde(flatten)]
-    pub snapshot: Option<Snapshot>,
     #[serde(flatten)]
     pub diff: Option<Box<Report>>,
 }
 
-impl Summary {
-    pub fn of(outcome: Outcome, account: Problem) -> Self {
-        Self { outcome, account, ..Self::default() }
+impl Summary<()> {
+    pub fn new(outcome: Outcome, message: impl Into<String>) -> Self {
+        Self { outcome, message: message.into(), ..Self::default() }
     }
 
-    pub(super) fn says(outcome: Outcome, message: impl Into<String>) -> Self {
-        Self::of(outcome, Problem::new(message))
+    pub fn of_problem(outcome: Outcome, Problem { message, details, hints, .. }: Problem) -> Self {
+        Self { details, hints, ..Self::new(outcome, message) }
     }
 
-    pub(super) fn untouched(problem: Problem, job_id: Option<JobId>, checks: Vec<Finding>) -> Self {
+    /// For a run that was refused before it changed anything.
+    pub(super) fn untouched(self, job_id: Option<JobId>, checks: Vec<Finding>) -> Summary {
         let state = Some(match &job_id {
             Some(job) => format!("Job {job} was not touched"),
             None => "Nothing was touched".to_owned(),
         });
-        Self { state, job_id, checks, ..Self::of(Outcome::Refused, problem) }
+        Self { state, ..self }.with(RunResult { job_id, checks, ..RunResult::default() })
     }
 
-    /// All that the journal knows, and the commands that lead on from there.
-    pub(super) fn of_run(
-        context: &Context,
-        run: &Run,
-        outcome: Outcome,
-        mut account: Problem,
-        can_resume: bool,
-    ) -> Self {
-        let attempt = run.attempt();
-        let has_way_back = run.kind == RunKind::Upgrade && run.first.old_build().is_some();
-        if outcome == Outcome::AwaitingPromotion {
-            account.hints.push(format!("to stop blue: {}", context.command("promote", &[])));
-            account.hints.push(format!("to give green up: {}", context.command("rollback", &[])));
-        } else if outcome == Outcome::NeedsAttention
-            && (run.is_side_by_side() || !matches!(attempt.stop, StopState::Failed(_)))
-        {
-            account.hints.extend(ways_on(context, run, has_way_back, can_resume));
+    /// Adds all that the journal knows of a run, and the commands that lead on from there.
+    pub(super) fn of_run(mut self, env: &Environment, run: &Run, is_resumable: bool) -> Summary {
+        if matches!(self.outcome, Outcome::AwaitingPromotion | Outcome::NeedsAttention) {
+            self.hints.extend(hints::for_run(env, run, self.outcome, is_resumable));
         }
-        Self {
+        if self.outcome == Outcome::NeedsAttention {
+            self.savepoint_to_note = run.savepoint().map(Into::into);
+        }
+        let attempt = run.attempt();
+        let (replay, input) = (attempt.replay.as_ref(), attempt.input());
+        let can_roll_back = self.outcome == Outcome::Done && machine::has_rollback_point(run);
+        self.with(RunResult {
             run: Some(run.id.clone()),
             job_id: attempt.job().cloned(),
             savepoint: run.savepoint().map(Into::into),
             downtime_ms: run.downtime_ms(),
-            duplicates: attempt.replay.as_ref().map(|replay| replay.duplicates),
-            duplicates_reason: attempt.replay.as_ref().map(|replay| replay.reason.clone()),
-            replayed: attempt.replay.iter().flat_map(|replay| replay.ranges.clone()).collect(),
-            replayed_is_whole: attempt.replay.as_ref().map(|replay| replay.ranges_are_whole),
-            input_replay: attempt.input().map(|input| input.verdict),
-            input_replay_reason: attempt.input().map(|input| input.reason.clone()),
+            duplicates: replay.map(|replay| replay.duplicates),
+            duplicates_reason: replay.map(|replay| replay.reason.clone()),
+            replayed: replay.map(|replay| replay.ranges.clone()).unwrap_or_default(),
+            replayed_is_whole: replay.map(|replay| replay.ranges_are_whole),
+            input_replay: input.map(|input| input.verdict),
+            input_replay_reason: input.map(|input| input.reason.clone()),
             abandoned_savepoint: run.abandoned_savepoint().map(Into::into),
-            rollback_command: (has_way_back && outcome == Outcome::Done && !run.first.claims())
-                .then(|| lossless_rollback(context, run)),
+            rollback_command: can_roll_back.then(|| hints::rollback_command(env, run)),
             rehearsal: run.rehearsal.clone(),
-            recovery: run.fork.drill.clone(),
-            overlap: run.fork.overlap.clone(),
-            diff: run.fork.diff.clone(),
+            recovery: run.side_by_side.recovery.clone(),
+            overlap: run.side_by_side.overlap.clone(),
+            spec: None,
             checks: run.first.findings.clone(),
-            rollback_checks: run.back.iter().flat_map(|back| back.findings.clone()).collect(),
-            ..Self::of(outcome, account)
+            rollback_checks: run.rollback.iter().flat_map(|it| it.findings.clone()).collect(),
+            diff: run.side_by_side.diff.clone(),
+        })
+    }
+
+    /// For an ending that has nothing to put in the command's result.
+    pub fn with_empty<T: Default>(self) -> Summary<T> {
+        self.with(T::default())
+    }
+
+    pub fn with<T>(self, result: T) -> Summary<T> {
+        self.map(|()| result)
+    }
+}
+
+impl<T> Summary<T> {
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    pub(super) fn map<U>(self, convert: impl FnOnce(T) -> U) -> Summary<U> {
+        let Self {
+            outcome,
+            name,
+            message,
+            details,
+            hints,
+            state,
+            savepoint_to_note,
+            warnings,
+            result,
+        } = self;
+        Summary {
+            outcome,
+            name,
+            message,
+            details,
+            hints,
+            state,
+            savepoint_to_note,
+            warnings,
+            result: convert(result),
         }
     }
 
     /// The message and its first reason, for the journal.
     pub(super) fn headline(&self) -> String {
-        match self.account.details.first() {
-            Some(detail) => format!("{}: {detail}", self.account.message),
-            None => self.account.message.clone(),
+        match self.details.first() {
+            Some(detail) => format!("{}: {detail}", self.message),
+            None => self.message.clone(),
         }
     }
 }
 
-/// A plain rollback is refused once a source that cannot replay has seen a checkpoint.
-fn lossless_rollback(context: &Context, upgrade: &Run) -> String {
-    let first = &upgrade.first;
-    let loses_input =
-        first.has_checkpointed() && first.input().is_some_and(InputReplay::is_impossible);
-    context.command("rollback", if loses_input { &["--keep-progress"] } else { &[] })
-}
-
-fn ways_on(context: &Context, run: &Run, has_way_back: bool, can_resume: bool) -> Vec<String> {
-    let (attempt, rollback) = (run.attempt(), context.command("rollback", &[]));
-    let mut hints = Vec::new();
-    if run.keeps_progress() {
-        let resume = context.command("resume", &[]);
-        hints.extend(can_resume.then(|| format!("to go on with the rollback: {resume}")));
-        hints.push(format!("to go back to before the upgrade, and write output again: {rollback}"));
-    } else if run.is_rolling_back() {
-        hints.push(format!("to go on with the rollback: {rollback}"));
-    } else {
-        let resume = context.command("resume", &[]);
-        hints.extend(can_resume.then(|| format!("to continue the {}: {resume}", run.kind)));
-        if run.is_side_by_side() {
-            hints.push(format!("to give green up: {rollback}"));
-        } else if has_way_back && !run.first.claims() && (can_resume || run.savepoint().is_some()) {
-            let rollback = lossless_rollback(context, run);
-            hints.push(format!("to bring the old version back: {rollback}"));
-        }
+/// A command that could not start.
+impl<T: Default> From<Problem> for Summary<T> {
+    fn from(problem: Problem) -> Self {
+        Summary::of_problem(Outcome::Error, problem).with_empty()
     }
-    if let Some(path) = attempt.saved_path().or(attempt.origin())
-        && run.is_job_down()
-        && run.kind != RunKind::Retire
-    {
-        let deploy = context.command("deploy", &["--savepoint", path]);
-        hints.push(format!("to start what `to` names, once no job runs: {deploy}"));
-    }
-    hints
 }

@@ -1,4 +1,4 @@
-//! The warnings that a command prints outside any check. Each also goes to the run's journal.
+//! The warnings that a command prints apart from findings. Each also goes to the run's journal.
 
 use std::cell::{Cell, RefCell};
 
@@ -7,7 +7,7 @@ use crate::journal::{Journal, Record};
 #[derive(Default)]
 pub struct Warnings {
     all: RefCell<Vec<String>>,
-    /// How many of them are in a journal. One can come before its run has a journal.
+    /// How many of them are in a journal. A warning can come before its run has a journal.
     recorded: Cell<usize>,
 }
 

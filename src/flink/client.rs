@@ -54,9 +54,9 @@ impl Client {
 
     /// Converts a transport's error. It is public for requests that go to a server other than
     /// Flink.
-    pub fn missed(&self, error: TransportError) -> Error {
+    pub fn transport_error(&self, error: TransportError) -> Error {
         match error {
-            TransportError::Silence(cause) => self.no_answer(&cause),
+            TransportError::NoAnswer(cause) => self.no_answer(&cause),
             TransportError::Absent(cause) => {
                 Error::Absent { url: self.address(), cause: self.mask(&cause) }
             }
@@ -152,8 +152,11 @@ impl Client {
     async fn exchange<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let broken = |error| self.no_answer(&http::cause(error));
         let request = request.build().map_err(|error| Error::Local(http::cause(error)))?;
-        let mut response =
-            self.transport.carry(request).await.map_err(|error| self.missed(error))?;
+        let mut response = self
+            .transport
+            .send_request(request)
+            .await
+            .map_err(|error| self.transport_error(error))?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(broken)? {
             if body.len() + chunk.len() > MAX_REPLY_BYTES {

@@ -1,4 +1,4 @@
-//! The cluster as a whole.
+//! Requests about the cluster as a whole: its version, its slots and its configuration.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -22,18 +22,21 @@ pub struct ClusterFacts {
     pub grows_on_demand: bool,
     /// The adaptive scheduler runs a job on fewer slots than it asks for.
     pub is_adaptive: bool,
+    /// With high availability, a new JobManager recovers the jobs of the one before it.
+    pub is_highly_available: bool,
     pub savepoint_dir: Option<String>,
     /// How old a reply about a job's checkpoints or failures can be.
     pub cache_time: Duration,
     /// How old a metric can be.
     pub metrics_interval: Duration,
-    /// A folder with a random name on the JobManager's disk. Who sees it shares that disk.
+    /// A folder on the JobManager's disk, which gets a new random name whenever the JobManager
+    /// starts. A machine that can see the folder shares that disk.
     pub job_manager_tmp_dir: Option<PathBuf>,
-    /// What its configuration gives every job.
+    /// The options of the cluster's configuration that apply to every job.
     pub job_defaults: BTreeMap<String, String>,
 }
 
-/// What a job runs on, as far as the JobManager stands for its TaskManagers.
+/// What a job runs on. It is read from the JobManager, and the TaskManagers are assumed to match.
 #[derive(Clone, Debug, Default)]
 pub struct Runtime {
     pub flink: Version,
@@ -42,11 +45,12 @@ pub struct Runtime {
 }
 
 impl ClusterFacts {
-    /// With Flink's default caches, for a cluster that cannot be asked.
+    /// What flinkup assumes of a cluster that it cannot ask. The cache times are Flink's defaults.
     pub fn usual() -> Self {
         Self {
             cache_time: Duration::from_secs(3),
             metrics_interval: METRICS_INTERVAL,
+            is_highly_available: true,
             ..Self::default()
         }
     }
@@ -56,20 +60,20 @@ impl Client {
     pub async fn cluster(&self) -> Result<ClusterFacts> {
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
-        struct Overview {
+        struct ClusterOverviewReply {
             flink_version: Version,
             slots_available: u32,
         }
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
-        struct Dashboard {
+        struct DashboardReply {
             refresh_interval: u64,
         }
-        let overview: Overview = match self.get(&["overview"]).await {
+        let overview: ClusterOverviewReply = match self.get(&["overview"]).await {
             Err(Error::Absent { .. }) => return Ok(ClusterFacts::usual()),
             reply => reply?,
         };
-        let dashboard: Dashboard = self.get(&["config"]).await?;
+        let dashboard: DashboardReply = self.get(&["config"]).await?;
         let options = self.options().await?;
         let option = |key: &str| options.get(key).map(String::as_str);
 
@@ -87,6 +91,11 @@ impl Client {
                 .is_some_and(|name| name.eq_ignore_ascii_case("adaptive"))
                 || option("scheduler-mode")
                     .is_some_and(|mode| mode.eq_ignore_ascii_case("reactive")),
+            // Flink still reads the older names.
+            is_highly_available: ["high-availability.type", "high-availability", "recovery.mode"]
+                .into_iter()
+                .filter_map(option)
+                .any(|mode| !mode.eq_ignore_ascii_case("none")),
             // The first is the name from 1.20 on.
             savepoint_dir: option("execution.checkpointing.savepoint-dir")
                 .or(option("state.savepoints.dir"))
@@ -108,11 +117,11 @@ impl Client {
     /// The cluster's own configuration. Flink hides the values that look like secrets.
     pub async fn options(&self) -> Result<BTreeMap<String, String>> {
         #[derive(Deserialize)]
-        struct Entry {
+        struct OptionReply {
             key: String,
             value: String,
         }
-        let entries: Vec<Entry> = self.get(&["jobmanager", "config"]).await?;
+        let entries: Vec<OptionReply> = self.get(&["jobmanager", "config"]).await?;
         Ok(entries.into_iter().map(|entry| (entry.key, entry.value)).collect())
     }
 

@@ -92,15 +92,15 @@ impl JobSummary {
     /// Such a JobManager lists the job with no tasks. It does not know what the job did, or which
     /// jobs were submitted later. Up to Flink 2.2 it does not know the job's name either, and that
     /// is the only difference from a job that failed before it had any task.
-    pub fn may_be_second_hand(&self) -> bool {
+    pub fn may_be_cleanup_only(&self) -> bool {
         let was_refused = self.state == JobState::Failed && self.name != "unknown";
         !self.is_live() && self.tasks.total == 0 && !was_refused
     }
 
     /// Whether this entry is `job`, and so proves that the cluster would also list any job that was
     /// submitted after `job` ended.
-    pub fn is_witness(&self, job: &JobId) -> bool {
-        self.id == *job && !self.may_be_second_hand()
+    pub fn proves_later_jobs_are_listed(&self, job: &JobId) -> bool {
+        self.id == *job && !self.may_be_cleanup_only()
     }
 
     /// The JobManager's time when it sent this reply, if the job has not ended. This machine's
@@ -128,7 +128,7 @@ pub struct Failure {
     /// Milliseconds on the JobManager's clock.
     pub time: i64,
     pub cause: String,
-    pub blames_the_cluster: bool,
+    pub is_cluster_fault: bool,
 }
 
 impl Client {
@@ -200,14 +200,14 @@ impl Client {
         let failure = |entry: ExceptionEntry| Failure {
             time: entry.timestamp,
             cause: self.root_cause(&entry.stacktrace),
-            blames_the_cluster: trace::blames_the_cluster(&entry.stacktrace),
+            is_cluster_fault: trace::is_cluster_fault(&entry.stacktrace),
         };
         Ok(reply.exception_history.entries.into_iter().map(failure).collect())
     }
 
     /// Why a FAILED job failed. This reads the job's result, because with the adaptive scheduler
     /// the exception history can be empty.
-    pub async fn cause_of_end(&self, job: &JobId) -> Result<Option<String>> {
+    pub async fn failure_cause(&self, job: &JobId) -> Result<Option<String>> {
         let reply: Value = self.get(&["jobs", &job.to_string(), "execution-result"]).await?;
         let trace = reply["job-execution-result"]["failure-cause"]["stack-trace"].as_str();
         Ok(trace.map(|trace| self.root_cause(trace)))

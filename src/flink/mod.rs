@@ -28,9 +28,10 @@ pub use settings::{Backend, Settings};
 #[cfg(test)]
 pub use snapshots::Restored;
 pub use snapshots::{
-    Checkpoint, Checkpoints, Operation, SavepointMode, SavepointRequest, StateSize, VertexSize,
+    Checkpoint, Checkpoints, SavepointMode, SavepointRequest, SavepointStatus, StateSize,
+    VertexSize,
 };
-pub use trace::{blames_a_missing_task, root_cause};
+pub use trace::{is_caused_by_missing_task, root_cause};
 pub use transport::{ShortLivedTransport, Transport, TransportError, connect};
 pub use version::Version;
 

@@ -145,7 +145,7 @@ pub struct SavepointRequest {
 
 /// The status that Flink reports for a savepoint request.
 #[derive(Debug, PartialEq)]
-pub enum Operation {
+pub enum SavepointStatus {
     /// The request never arrived, its result has expired, or another JobManager has taken over.
     Unknown,
     InProgress,
@@ -305,24 +305,26 @@ impl Client {
         self.request_savepoint(&SavepointRequest { directory, mode, ..request.clone() }).await
     }
 
-    pub async fn savepoint_result(&self, request: &SavepointRequest) -> Result<Operation> {
+    pub async fn savepoint_result(&self, request: &SavepointRequest) -> Result<SavepointStatus> {
         let path = ["jobs", &request.job.to_string(), "savepoints", &request.trigger.to_string()];
         let Some(OperationReply { operation }) = self.find(&path).await? else {
-            return Ok(Operation::Unknown);
+            return Ok(SavepointStatus::Unknown);
         };
         Ok(match operation {
             Some(OperationResult { failure_cause: Some(FailureCause { stack_trace }), .. }) => {
                 let cause = self.root_cause(&stack_trace);
                 match trace::savepoint_despite_failure(&stack_trace) {
-                    Some(path) => Operation::WrittenThenFailed { path: path.to_owned(), cause },
-                    None if stack_trace.contains(WITHDRAWN) => {
-                        Operation::Failed("the request never took effect".to_owned())
+                    Some(path) => {
+                        SavepointStatus::WrittenThenFailed { path: path.to_owned(), cause }
                     }
-                    None => Operation::Failed(cause),
+                    None if stack_trace.contains(WITHDRAWN) => {
+                        SavepointStatus::Failed("the request never took effect".to_owned())
+                    }
+                    None => SavepointStatus::Failed(cause),
                 }
             }
-            Some(OperationResult { location: Some(path), .. }) => Operation::Written(path),
-            _ => Operation::InProgress,
+            Some(OperationResult { location: Some(path), .. }) => SavepointStatus::Written(path),
+            _ => SavepointStatus::InProgress,
         })
     }
 }

@@ -42,7 +42,7 @@ pub fn savepoint_despite_failure(trace: &str) -> Option<&str> {
 
 /// Whether the job failed because a TaskManager or JobManager was lost, which is not the job's
 /// fault.
-pub fn blames_the_cluster(trace: &str) -> bool {
+pub fn is_cluster_fault(trace: &str) -> bool {
     const SIGNS: [&str; 7] = [
         "TaskManager with id ",
         "The TaskExecutor is shutting down",
@@ -57,7 +57,7 @@ pub fn blames_the_cluster(trace: &str) -> bool {
 
 /// Whether a checkpoint failed because a task could not be reached or was being restarted. Flink
 /// needs some time to notice a lost TaskManager, and until then every checkpoint fails in this way.
-pub fn blames_a_missing_task(cause: &str) -> bool {
+pub fn is_caused_by_missing_task(cause: &str) -> bool {
     const SIGNS: [&str; 4] = [
         "RecipientUnreachableException",
         "AskTimeoutException",

@@ -20,7 +20,7 @@ pub trait Transport {
     /// The client with which requests are built.
     fn http(&self) -> &reqwest::Client;
 
-    async fn carry(&self, request: Request) -> Result<Response, TransportError>;
+    async fn send_request(&self, request: Request) -> Result<Response, TransportError>;
 
     /// The address at which the JobManager was last found, if that address can change.
     fn location(&self) -> Option<Url> {
@@ -30,7 +30,7 @@ pub trait Transport {
 
 /// Why no reply came.
 pub enum TransportError {
-    Silence(String),
+    NoAnswer(String),
     /// There is no cluster, and so no job.
     Absent(String),
     /// The service through which the JobManager is found requires credentials.
@@ -43,8 +43,8 @@ impl Transport for reqwest::Client {
         self
     }
 
-    async fn carry(&self, request: Request) -> Result<Response, TransportError> {
-        self.execute(request).await.map_err(|error| TransportError::Silence(http::cause(error)))
+    async fn send_request(&self, request: Request) -> Result<Response, TransportError> {
+        self.execute(request).await.map_err(|error| TransportError::NoAnswer(http::cause(error)))
     }
 }
 
@@ -57,16 +57,16 @@ impl Transport for ShortLivedTransport {
         &self.0
     }
 
-    async fn carry(&self, request: Request) -> Result<Response, TransportError> {
+    async fn send_request(&self, request: Request) -> Result<Response, TransportError> {
         self.0.execute(request).await.map_err(|error| {
             let cause = format!("{error:?}");
             // A DNS error also counts, because a container's host name is removed with the
             // container.
             let is_absent = error.is_connect()
                 && (cause.contains("ConnectionRefused") || cause.contains("dns error"));
-            (if is_absent { TransportError::Absent } else { TransportError::Silence })(http::cause(
-                error,
-            ))
+            (if is_absent { TransportError::Absent } else { TransportError::NoAnswer })(
+                http::cause(error),
+            )
         })
     }
 }

@@ -26,7 +26,7 @@ pub enum ProbeFailure {
     /// What the probe was asked to do has failed: `main()` has thrown, or a file cannot be read.
     Failed(String),
     /// The probe itself has failed, which says nothing about the jar or the file.
-    Unprobed(String),
+    ProbeBroken(String),
 }
 
 /// The JVM's metaspace, in bytes. A JVM with no metaspace limit does not report this.
@@ -38,7 +38,7 @@ pub struct Metaspace {
 
 /// The arguments and options that Flink would change when it passes them to a YARN application.
 #[derive(Default, Deserialize)]
-pub struct Undelivered {
+pub struct ChangedArguments {
     /// The positions of the arguments in their list, counted from 0.
     pub args: Vec<usize>,
     pub config: Vec<String>,
@@ -61,9 +61,11 @@ pub fn read<T: DeserializeOwned>(text: &str, variables: &Variables) -> Result<T,
     let cause = |trace: String| flink::root_cause(&variables.mask(&trace));
     match serde_json::from_str(text).unwrap_or_default() {
         ProbeStatus { error: Some(trace), .. } => Err(ProbeFailure::Failed(cause(trace))),
-        ProbeStatus { probe_error: Some(trace), .. } => Err(ProbeFailure::Unprobed(cause(trace))),
+        ProbeStatus { probe_error: Some(trace), .. } => {
+            Err(ProbeFailure::ProbeBroken(cause(trace)))
+        }
         _ => serde_json::from_str(text).map_err(|error| {
-            ProbeFailure::Unprobed(
+            ProbeFailure::ProbeBroken(
                 variables.mask(&format!("the probe's answer cannot be parsed: {error}")),
             )
         }),
@@ -84,7 +86,7 @@ impl Answer {
                 job_graph.tidy(mask);
                 Self::Graph(job_graph.into())
             }
-            Err(ProbeFailure::Unprobed(cause))
+            Err(ProbeFailure::ProbeBroken(cause))
                 if let Ok(ChainsOnly { name, mut chains, mut main }) =
                     serde_json::from_str(text) =>
             {

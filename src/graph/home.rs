@@ -10,7 +10,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::jar::{node_jar, probe_jar};
-use super::{Answer, GraphRequest, ProbeFailure, Undelivered, read};
+use super::{Answer, ChangedArguments, GraphRequest, ProbeFailure, read};
 use crate::base::{Problem, Result, Variables, words};
 use crate::flink::{Program, Version};
 
@@ -92,15 +92,15 @@ impl FlinkHome {
 
     /// Asks this Flink which of the arguments and options it would change when it passes them to
     /// YARN.
-    pub async fn undelivered(
+    pub async fn changed_arguments(
         &self,
         program: &Program,
         variables: &Variables,
-    ) -> Result<Undelivered> {
+    ) -> Result<ChangedArguments> {
         let input = json!({"transport": {"args": program.args, "config": program.config}});
         let answer = self.ask(input, true, program, variables).await?;
         answer.and_then(|text| read(&text, variables)).map_err(
-            |(ProbeFailure::Failed(cause) | ProbeFailure::Unprobed(cause))| {
+            |(ProbeFailure::Failed(cause) | ProbeFailure::ProbeBroken(cause))| {
                 Problem::new("cannot test the arguments with the Flink in `flink-home`")
                     .detail(cause)
             },
@@ -138,7 +138,9 @@ impl FlinkHome {
         };
         let Ok(output) = tokio::time::timeout(program.reply_timeout(), run).await else {
             let limit = words::duration(program.reply_timeout());
-            return Ok(Err(ProbeFailure::Unprobed(format!("Java did not finish within {limit}"))));
+            return Ok(Err(ProbeFailure::ProbeBroken(format!(
+                "Java did not finish within {limit}"
+            ))));
         };
         let output = output.map_err(cannot_run)?;
         Ok(fs::read_to_string(answer).map_err(|_| {
@@ -146,7 +148,7 @@ impl FlinkHome {
             let trace =
                 stderr_text.split_once("Exception in thread \"main\" ").map(|(_, rest)| rest);
             let cause = crate::flink::root_cause(trace.unwrap_or(&stderr_text));
-            ProbeFailure::Unprobed(format!("Java ended with {}: {cause}", output.status))
+            ProbeFailure::ProbeBroken(format!("Java ended with {}: {cause}", output.status))
         }))
     }
 }

@@ -14,7 +14,7 @@ mod job_graph;
 mod questions;
 
 pub use self::answer::{
-    Answer, Metaspace, PartialGraph, ProbeFailure, Undelivered, is_pending, read,
+    Answer, ChangedArguments, Metaspace, PartialGraph, ProbeFailure, is_pending, read,
 };
 pub use self::connector::{Connector, KafkaSink, KafkaSource, Start};
 pub use self::home::{FlinkHome, cannot_run};
@@ -25,6 +25,6 @@ pub use self::job_graph::{
     Class, EffectiveOptions, Exchange, HoldsState, JobGraph, MainRun, Operator,
 };
 pub use self::questions::{
-    FileAction, GraphRequest, comparing, idling, launching, measuring_metaspace, touching,
-    verifying,
+    FileAction, GraphRequest, diff_program, file_access_program, idle_program, launch_program,
+    metaspace_program, snapshot_check_program,
 };

@@ -47,34 +47,34 @@ impl GraphRequest<'_> {
 
 /// Starts the job of a jar that was uploaded to the same JobManager. The build's options are passed
 /// inside the argument, because they can name classes that only the build's jar has.
-pub fn launching(upload: &JarId, program: &Program, cluster_keys: &[String]) -> Program {
+pub fn launch_program(upload: &JarId, program: &Program, cluster_keys: &[String]) -> Program {
     let mut request = main_call(&upload.to_string(), program);
     request["cluster_keys"] = json!(cluster_keys);
     let entry_class = Some("flinkup.Launcher".into());
     Program { entry_class, timeout: program.timeout, ..with_argument(&request) }
 }
 
-pub fn touching(file: &str, action: FileAction) -> Program {
+pub fn file_access_program(file: &str, action: FileAction) -> Program {
     probe_request(json!({"marker": file, "action": action}))
 }
 
 /// Checks the files that this `_metadata` refers to. `is_latest` means that it is a running job's
 /// checkpoint, so a newer checkpoint that has replaced it is checked instead.
-pub fn verifying(metadata: &str, is_latest: bool) -> Program {
+pub fn snapshot_check_program(metadata: &str, is_latest: bool) -> Program {
     probe_request(json!({"snapshot": metadata, "is_latest": is_latest}))
 }
 
-pub fn measuring_metaspace() -> Program {
+pub fn metaspace_program() -> Program {
     probe_request(json!({"metaspace": true}))
 }
 
 /// A job with this name that does nothing.
-pub fn idling(name: &str) -> Program {
+pub fn idle_program(name: &str) -> Program {
     with_argument(&json!({"name": name}))
 }
 
 /// The batch job that compares two outputs.
-pub fn comparing(task: &Value, parallelism: u32) -> Program {
+pub fn diff_program(task: &Value, parallelism: u32) -> Program {
     // This overrides the cluster's restart strategy, because more restarts do not help if a file
     // cannot be read.
     let config =

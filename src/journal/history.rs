@@ -19,7 +19,7 @@ impl History {
         &self.runs
     }
 
-    pub fn newest_first(&self) -> impl Iterator<Item = &Run> {
+    pub fn newest_first(&self) -> impl Iterator<Item = &Run> + Clone {
         self.runs.iter().rev()
     }
 
@@ -27,7 +27,8 @@ impl History {
         self.runs.iter().find(|run| run.id.to_string() == id)
     }
 
-    /// The run that `resume` continues. A later one replaces it, unless that has ended with no act.
+    /// The run that `resume` continues. A later run replaces it, unless the later run ended
+    /// without changing a job.
     pub fn unfinished(&self) -> Option<&Run> {
         let counts = |run: &&Run| {
             run.plan.is_some() && run.kind.changes_the_job() && (run.is_open() || run.has_acted())
@@ -44,11 +45,11 @@ impl History {
     /// The rehearsals that may have left a job or files behind, oldest first.
     pub fn uncleared(&self) -> impl Iterator<Item = &Run> {
         self.runs.iter().filter(|run| {
-            run.kind == RunKind::Rehearsal && run.plan.is_some() && !run.fork.is_cleared
+            run.kind == RunKind::Rehearsal && run.plan.is_some() && !run.side_by_side.is_cleared
         })
     }
 
-    /// Such a job may well have the live one's name.
+    /// A rehearsal's job can have the same name as the live job.
     pub fn is_rehearsal(&self, job: &JobId) -> bool {
         self.runs.iter().flat_map(Run::rehearsal_jobs).any(|own| own == job)
     }
@@ -63,7 +64,7 @@ impl History {
             .is_some_and(|run| run.kind == RunKind::Retire && run.outcome() == Some(Outcome::Done))
     }
 
-    /// The run that started this job, and from what.
+    /// The run that started this job, and the build that it started.
     pub fn start_of(&self, job: &JobId) -> Option<(&RunId, &Build)> {
         let (run, attempt) = self.attempts().find(|(_, attempt)| attempt.job() == Some(job))?;
         Some((&run.id, attempt.new_build()?))
@@ -71,14 +72,16 @@ impl History {
 
     /// Whether a run started this job, or may have.
     pub fn knows(&self, job: &JobId) -> bool {
-        self.attempts().any(|(_, attempt)| attempt.job().or(attempt.unsettled()) == Some(job))
+        self.attempts()
+            .any(|(_, attempt)| attempt.job().or(attempt.unanswered_submit()) == Some(job))
     }
 
-    /// The id under which the unfinished run's submit may still land. The next job has to take it.
+    /// The id of the unfinished run's submit, if that may still arrive. The next job has to use
+    /// this id, so that Flink accepts only one of the two.
     pub fn contested(&self, listed: &[JobSummary]) -> Option<&JobId> {
         self.unfinished()?
             .attempt()
-            .unsettled()
+            .unanswered_submit()
             .filter(|id| listed.iter().all(|job| job.id != **id))
     }
 
@@ -88,7 +91,7 @@ impl History {
     }
 
     /// The cluster on which the last change left the job, if any run has moved it.
-    pub fn place(&self) -> Option<&Address> {
+    pub fn current_cluster(&self) -> Option<&Address> {
         self.runs.iter().any(Run::has_moved).then_some(())?;
         let run = self.last_change()?;
         let cluster_move = run.attempt().cutover.cluster_move.as_ref();
@@ -100,8 +103,8 @@ impl History {
         saved.find(|(taken, _)| savepoint::same(taken, path)).map(|(_, at)| *at)
     }
 
-    /// The run that undid an upgrade. Going back to before one undoes all later ones too.
-    pub fn undoing<'a>(&'a self, upgrade: &'a Run) -> Option<&'a Run> {
+    /// The run that undid an upgrade. A rollback of one upgrade undoes all later ones too.
+    pub fn undone_by<'a>(&'a self, upgrade: &'a Run) -> Option<&'a Run> {
         if upgrade.outcome() == Some(Outcome::RolledBack) {
             return Some(upgrade);
         }
@@ -115,24 +118,27 @@ impl History {
         })
     }
 
-    /// The latest upgrade that took effect and still stands.
-    pub fn last_standing_upgrade(&self) -> Option<&Run> {
+    /// The latest upgrade that took effect and has not been undone.
+    pub fn last_upgrade_in_effect(&self) -> Option<&Run> {
         self.newest_first().find(|run| {
-            run.kind == RunKind::Upgrade && run.savepoint().is_some() && self.undoing(run).is_none()
+            run.kind == RunKind::Upgrade
+                && run.savepoint().is_some()
+                && self.undone_by(run).is_none()
         })
     }
 
-    /// The run that rolled this build back, unless it has been let through since.
+    /// The run that rolled this build back, unless the build has been started again since.
     pub fn rolled_back(&self, build: &Build) -> Option<&Run> {
         let last = self.newest_first().find(|run| {
-            run.has_acted() && run.first.new_build().is_some_and(|new| new.is(build))
+            run.has_acted() && run.first.new_build().is_some_and(|new| new.is_same_as(build))
         })?;
-        self.undoing(last).filter(|_| last.kind == RunKind::Upgrade)
+        self.undone_by(last).filter(|_| last.kind == RunKind::Upgrade)
     }
 
-    /// Newest first, and none of a rehearsal.
+    /// The attempts of all runs except rehearsals, newest first.
     fn attempts(&self) -> impl Iterator<Item = (&Run, &Attempt)> {
-        (self.newest_first().filter(|run| run.kind != RunKind::Rehearsal))
-            .flat_map(|run| run.back.iter().chain([&run.first]).map(move |attempt| (run, attempt)))
+        (self.newest_first().filter(|run| run.kind != RunKind::Rehearsal)).flat_map(|run| {
+            run.rollback.iter().chain([&run.first]).map(move |attempt| (run, attempt))
+        })
     }
 }

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use super::Store;
 use super::store::write_atomically;
 use crate::base::{Problem, Result};
-use crate::storage::{Error, Location};
+use crate::storage::{Location, StorageError};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Jar {
@@ -61,8 +61,8 @@ impl Store {
                     self.kept.borrow_mut().insert(jar.sha256.clone());
                     return Ok(copy);
                 }
-                Ok(()) | Err(Error::Missing) => {}
-                Err(error) => return Err(Error::of("read", &kept)(error)),
+                Ok(()) | Err(StorageError::Missing) => {}
+                Err(error) => return Err(StorageError::of("read", &kept)(error)),
             }
         }
         Err(Problem::new(format!("the kept copy of {} is missing or changed", jar.name()))
@@ -96,7 +96,10 @@ impl Store {
         // down.
         if kept.on_disk().is_none() && !self.kept.borrow().contains(&jar.sha256) {
             if !self.storage.stat(&kept).await.is_ok_and(|stat| stat.bytes == jar.bytes) {
-                self.storage.upload(&path, &kept).await.map_err(Error::of("write", &kept))?;
+                self.storage
+                    .upload(&path, &kept)
+                    .await
+                    .map_err(StorageError::of("write", &kept))?;
             }
             self.kept.borrow_mut().insert(jar.sha256.clone());
         }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::lock::{LockHolder, RENEWAL, json};
 use crate::base::{RunId, words};
-use crate::storage::{Condition, Error, Location, ObjectVersion, Result, Storage};
+use crate::storage::{Condition, Location, ObjectVersion, Result, Storage, StorageError};
 
 /// If the lease is not renewed for this long, any process may take it.
 const EXPIRY: Duration = Duration::from_secs(60);
@@ -77,10 +77,10 @@ impl Lease {
         match storage.put_if(file, json(&content), condition).await {
             // The conflict may come from a retry of this same write, so the file is read back
             // below.
-            Ok(_) | Err(Error::Conflict) => {}
+            Ok(_) | Err(StorageError::Conflict) => {}
             Err(error) => return Err(error),
         }
-        let seen = read_lease(storage, file).await?.ok_or(Error::Missing)?;
+        let seen = read_lease(storage, file).await?.ok_or(StorageError::Missing)?;
         if seen.content.holder != *holder {
             return Ok(Err(seen.content.holder));
         }
@@ -88,7 +88,7 @@ impl Lease {
         // This write has to fail, because the file exists.
         let released = LeaseContent { state: LeaseState::Released, ..content };
         if storage.put_if(file, json(&released), Condition::Absent).await.is_ok() {
-            return Err(Error::Unreachable("this store ignores conditional writes".into()));
+            return Err(StorageError::Unreachable("this store ignores conditional writes".into()));
         }
         Ok(Ok((
             Self { storage: storage.clone(), file: file.clone(), seen: seen.into() },
@@ -117,24 +117,26 @@ impl Lease {
                         (seen.content, seen.version) = (content, version);
                         return Ok(true);
                     }
-                    Err(Error::Conflict) => match read_lease(&self.storage, &self.file).await? {
-                        // An earlier write of this process has succeeded, although its reply was
-                        // lost.
-                        Some(now)
-                            if now.content.holder == content.holder
-                                && now.content.state == LeaseState::Held =>
-                        {
-                            *seen = now;
+                    Err(StorageError::Conflict) => {
+                        match read_lease(&self.storage, &self.file).await? {
+                            // An earlier write of this process has succeeded, although its reply was
+                            // lost.
+                            Some(now)
+                                if now.content.holder == content.holder
+                                    && now.content.state == LeaseState::Held =>
+                            {
+                                *seen = now;
+                            }
+                            _ => return Ok(false),
                         }
-                        _ => return Ok(false),
-                    },
+                    }
                     Err(error) => return Err(error),
                 }
             }
         };
         // The time limit is short, so that one hanging request cannot make the lease expire.
         let limit = 2 * RENEWAL;
-        let late = Error::Unreachable(format!("no answer in {}", words::duration(limit)));
+        let late = StorageError::Unreachable(format!("no answer in {}", words::duration(limit)));
         tokio::time::timeout(limit, attempt).await.unwrap_or(Err(late))
     }
 }
@@ -166,7 +168,7 @@ pub async fn free_if_not_renewed(storage: &Storage, file: &Location) -> Result<b
     }
     let content = LeaseContent { state: LeaseState::Freed, ..first.content };
     match storage.put_if(file, json(&content), Condition::Unchanged(first.version)).await {
-        Err(Error::Conflict) => Ok(false),
+        Err(StorageError::Conflict) => Ok(false),
         put => put.map(|_| true),
     }
 }
@@ -180,7 +182,7 @@ async fn has_expired(storage: &Storage, file: &Location, seen: &ObservedLease) -
 
 async fn read_lease(storage: &Storage, file: &Location) -> Result<Option<ObservedLease>> {
     let stored = match storage.get(file).await {
-        Err(Error::Missing) => return Ok(None),
+        Err(StorageError::Missing) => return Ok(None),
         stored => stored?,
     };
     // A lock file that was copied from disk has a different content. It counts as held, and expires

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::Store;
 use super::lease::{self, Lease};
 use crate::base::{Problem, Result, RunId, words};
-use crate::storage::{Error, Location};
+use crate::storage::{Location, StorageError};
 
 /// How often the holder renews its lease, and checks whether someone has asked for the lock.
 pub const RENEWAL: Duration = Duration::from_secs(2);
@@ -64,7 +64,7 @@ impl Store {
             Some(path) => take_file(&path, holder).await.map_err(Problem::io("lock", &path))?,
             None => {
                 let taken = Lease::take(&self.storage, &file, holder).await;
-                let taken = taken.map_err(Error::of("lock", &file))?;
+                let taken = taken.map_err(StorageError::of("lock", &file))?;
                 taken.map(|(lease, predecessor)| (LockHandle::Lease(lease.into()), predecessor))
             }
         };
@@ -75,7 +75,9 @@ impl Store {
     pub async fn holder(&self) -> Result<Option<LockHolder>> {
         let file = self.lock_file();
         let Some(path) = file.on_disk() else {
-            return lease::holder(&self.storage, &file).await.map_err(Error::of("read", &file));
+            return lease::holder(&self.storage, &file)
+                .await
+                .map_err(StorageError::of("read", &file));
         };
         let is_held = |file: &File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
         Ok(File::open(&path).ok().filter(is_held).map(|_| holder_in_file(&path)))
@@ -88,19 +90,21 @@ impl Store {
         if file.on_disk().is_some() {
             return Ok(false);
         }
-        lease::free_if_not_renewed(&self.storage, &file).await.map_err(Error::of("unlock", &file))
+        lease::free_if_not_renewed(&self.storage, &file)
+            .await
+            .map_err(StorageError::of("unlock", &file))
     }
 
     pub async fn ask_for_lock(&self, holder: &LockHolder, by: &str) -> Result<()> {
         let (file, request) =
             (self.request_file(), TakeOverRequest { of: holder.id.clone(), by: by.into() });
-        self.storage.write(&file, json(&request)).await.map_err(Error::of("write", &file))
+        self.storage.write(&file, json(&request)).await.map_err(StorageError::of("write", &file))
     }
 
     /// Renews a lease. An error means that it is unknown whether the lock is still ours.
     pub async fn renew(&self, lock: &Lock) -> Result<LockStatus> {
         if let LockHandle::Lease(lease) = &lock.handle
-            && !lease.renew().await.map_err(Error::of("renew", &self.lock_file()))?
+            && !lease.renew().await.map_err(StorageError::of("renew", &self.lock_file()))?
         {
             return Ok(LockStatus::Lost);
         }
@@ -115,11 +119,11 @@ impl Store {
         let file = self.lock_file();
         match &lock.handle {
             LockHandle::File(held) => {
-                held.set_len(0).and_then(|()| held.unlock()).map_err(Error::from)
+                held.set_len(0).and_then(|()| held.unlock()).map_err(StorageError::from)
             }
             LockHandle::Lease(lease) => lease.release().await,
         }
-        .map_err(Error::of("unlock", &file))
+        .map_err(StorageError::of("unlock", &file))
     }
 
     fn lock_file(&self) -> Location {

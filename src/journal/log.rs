@@ -21,7 +21,7 @@ use super::record::{Entry, FORMAT, Header};
 use super::store::write_atomically;
 use super::{Record, Run};
 use crate::base::{Problem, Result};
-use crate::storage::{Condition, Error, Location, ObjectVersion, Storage};
+use crate::storage::{Condition, Location, ObjectVersion, Storage, StorageError};
 
 const CONFLICT_TRIES: u32 = 5;
 
@@ -56,8 +56,8 @@ impl Journal {
                 .await
             {
                 // No other run has this id, so a conflict comes from a retry of this same write.
-                Ok(_) | Err(Error::Conflict) => {}
-                Err(error) => return Err(Error::of("write", &file)(error)),
+                Ok(_) | Err(StorageError::Conflict) => {}
+                Err(error) => return Err(StorageError::of("write", &file)(error)),
             },
         }
         Self::open(storage, file).await
@@ -74,7 +74,8 @@ impl Journal {
                 (run, JournalFile::Disk(disk, Cell::new(length as u64)))
             }
             None => {
-                let mut stored = storage.get(&file).await.map_err(Error::of("read", &file))?;
+                let mut stored =
+                    storage.get(&file).await.map_err(StorageError::of("read", &file))?;
                 let (run, length) = parse(&stored.bytes, &file)?;
                 stored.bytes.truncate(length);
                 (run, JournalFile::Object(storage, Mutex::new((stored.bytes, stored.version))))
@@ -105,14 +106,14 @@ impl Journal {
             JournalFile::Disk(..) => self.append(),
             JournalFile::Object(storage, stored) => {
                 let pushed = self.push(storage, &mut *stored.lock().await).await;
-                pushed.map_err(Error::of("write", &self.file))
+                pushed.map_err(StorageError::of("write", &self.file))
             }
         }
     }
 
     /// Stores new records in the background, and retries after an error, for as long as this future
     /// is polled.
-    pub async fn trail(&self) -> Infallible {
+    pub async fn sync_in_background(&self) -> Infallible {
         loop {
             self.has_grown.notified().await;
             while self.sync().await.is_err() {
@@ -139,7 +140,7 @@ impl Journal {
         &self,
         storage: &Storage,
         stored: &mut (Vec<u8>, ObjectVersion),
-    ) -> Result<(), Error> {
+    ) -> Result<(), StorageError> {
         for _ in 0..CONFLICT_TRIES {
             let batch = self.backlog.borrow().clone();
             if batch.is_empty() {
@@ -157,14 +158,14 @@ impl Journal {
                     self.backlog.borrow_mut().drain(..batch.len());
                     return Ok(());
                 }
-                Err(Error::Conflict) => {
+                Err(StorageError::Conflict) => {
                     let current = storage.get(&self.file).await?;
                     *stored = (current.bytes, current.version);
                 }
                 Err(error) => return Err(error),
             }
         }
-        Err(Error::Conflict)
+        Err(StorageError::Conflict)
     }
 }
 

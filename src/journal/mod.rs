@@ -1,14 +1,16 @@
 //! The append-only record of each run, its store and its lock.
 //!
-//! The journal is the truth. A step writes its intent, with the ids that it has chosen, syncs, acts,
-//! and writes the outcome. A run's state is a fold over its records, by `Run::apply` alone, whether
-//! the run is live or is being resumed.
+//! Only the journal says how far a run got. A step writes its intent and chosen ids, syncs the
+//! journal, acts, and then writes the outcome. `Run::apply` alone turns records into a run's state,
+//! whether the run is live or is being resumed.
 
+mod build;
 mod history;
 mod jars;
 mod lease;
 mod lock;
 mod log;
+mod phase;
 mod plan;
 mod prune;
 mod record;
@@ -17,13 +19,15 @@ mod store;
 #[cfg(test)]
 mod tests;
 
+pub use build::{Artifact, Build};
 pub use history::History;
 pub use jars::Jar;
 pub use lock::{Lock, LockHolder, LockStatus, RENEWAL};
 pub use log::Journal;
+pub use phase::Phase;
 pub use plan::{
-    Build, ClusterMove, Cutover, NewJob, OldJob, Plan, PrivateCluster, Purpose, SideBySide,
-    StateSource, StopMethod,
+    ClusterMove, Cutover, NewJob, OldJob, Plan, PrivateCluster, Purpose, SideBySide, StateSource,
+    StopMethod,
 };
 pub use record::{Entry, Outcome, Overlap, Record, RecoveryTest, RunKind};
 pub use run::{Attempt, Run, StartState, StopState};

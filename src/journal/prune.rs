@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::{History, Run, RunKind, Store};
 use crate::base::Result;
-use crate::storage::{Error, Location};
+use crate::storage::{Location, StorageError};
 
 pub struct Prunable<'a> {
     /// Oldest first.
@@ -24,7 +24,7 @@ impl History {
                 run.has_acted() && run.attempts().any(|attempt| attempt.job().is_some())
             }),
             self.uncleared().next(),
-            self.last_standing_upgrade(),
+            self.last_upgrade_in_effect(),
             self.last_change(),
             self.unfinished(),
             undone.and_then(|id| self.get(&id.to_string())),
@@ -38,16 +38,16 @@ impl History {
 }
 
 impl Store {
-    pub async fn surplus<'a>(&self, history: &'a History, keep: usize) -> Result<Prunable<'a>> {
+    pub async fn prunable<'a>(&self, history: &'a History, keep: usize) -> Result<Prunable<'a>> {
         let is_prunable = history.is_prunable(keep);
         let (runs, kept): (Vec<_>, Vec<_>) = history.runs.iter().partition(|run| is_prunable(run));
         let attempts = kept.iter().flat_map(|run| run.attempts());
         let builds =
             attempts.flat_map(|attempt| [attempt.old_build(), attempt.new_build()]).flatten();
         let needed: HashSet<_> =
-            builds.filter_map(|build| Some(build.jar.as_ref()?.sha256.as_str())).collect();
+            builds.filter_map(|build| Some(build.jar()?.sha256.as_str())).collect();
         let folder = self.root.join("jars");
-        let names = self.storage.list(&folder).await.map_err(Error::of("read", &folder))?;
+        let names = self.storage.list(&folder).await.map_err(StorageError::of("read", &folder))?;
         let is_hash = |hash: &&str| hash.len() == 64 && hex::decode(hash).is_ok();
         let hashes = names.iter().filter_map(|name| name.strip_suffix(".jar")).filter(is_hash);
         let jars = hashes.filter(|hash| !needed.contains(hash)).map(|hash| self.jar_file(hash));
@@ -56,10 +56,10 @@ impl Store {
 
     /// Removes the oldest runs first and the jars last, so that the history stays consistent if
     /// this is interrupted.
-    pub async fn remove(&self, surplus: &Prunable<'_>) -> Result<()> {
-        let runs = surplus.runs.iter().map(|run| self.run_file(&run.id));
-        for file in runs.chain(surplus.jars.iter().cloned()) {
-            self.storage.delete(&file).await.map_err(Error::of("delete", &file))?;
+    pub async fn remove(&self, prunable: &Prunable<'_>) -> Result<()> {
+        let runs = prunable.runs.iter().map(|run| self.run_file(&run.id));
+        for file in runs.chain(prunable.jars.iter().cloned()) {
+            self.storage.delete(&file).await.map_err(StorageError::of("delete", &file))?;
         }
         Ok(())
     }

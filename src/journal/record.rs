@@ -16,15 +16,15 @@ use crate::diff::Report;
 use crate::flink::SavepointRequest;
 use crate::savepoint::OperatorId;
 
-/// Goes up whenever an older flinkup would misread a journal.
+/// This number goes up whenever an older flinkup would misread a journal.
 pub const FORMAT: u32 = 2;
 
-/// The first line.
+/// The first line of a journal.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Header {
     pub format: u32,
     pub run: RunId,
-    /// Orders a job's runs, whatever the clocks say.
+    /// This orders a job's runs, because the clocks of two machines may differ.
     pub sequence: u64,
     pub kind: RunKind,
     pub at: Timestamp,
@@ -32,7 +32,7 @@ pub struct Header {
     pub flinkup: String,
 }
 
-/// Every later line.
+/// Every line after the first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub at: Timestamp,
@@ -40,8 +40,8 @@ pub struct Entry {
     pub record: Record,
 }
 
-/// The `Will` records are intents. Those up to `TurnedBack` are about the first leg, and those after
-/// it about the way back.
+/// The `Will` records are intents, which are written before the action. The records before
+/// `RollbackPlanned` are about the first attempt, and the records after it are about the rollback.
 #[derive(Clone, Debug, Serialize, Deserialize, strum::Display)]
 #[serde(tag = "record", rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -68,7 +68,7 @@ pub enum Record {
         cause: String,
     },
     Stopped,
-    /// A new JobManager has recovered the outgoing job after its end, from an earlier checkpoint.
+    /// The old job had ended, but a new JobManager has recovered it from an earlier checkpoint.
     Revived {
         written: Written,
     },
@@ -76,32 +76,37 @@ pub enum Record {
     Rejected {
         cause: String,
     },
-    /// The earlier submit won the contested id. That job has to go, and the leg starts over.
-    Overtaken {
+    /// An earlier submit has taken the contested job id. The attempt begins again, and cancels
+    /// that job first.
+    #[serde(rename = "overtaken")]
+    #[strum(serialize = "overtaken")]
+    Replanned {
         #[serde(rename = "course")]
         cutover: Box<Cutover>,
     },
     CameUp {
         since: Timestamp,
     },
-    /// The incoming job was down again after it had come up.
+    /// The new job was down again after all of its tasks had been running.
     WentDown {
         from: Timestamp,
         until: Timestamp,
     },
-    /// Where in Kafka the incoming job's savepoint stands.
-    Positioned {
+    /// The Kafka offsets in the savepoint that the new job restored.
+    #[serde(rename = "positioned")]
+    #[strum(serialize = "positioned")]
+    PositionsRead {
         #[serde(rename = "bookmark")]
         positions: KafkaPositions,
     },
-    /// `peer` is the live job, where this one runs beside it.
+    /// `peer` is the live job, if the two run side by side.
     Measured {
         job: Measurement,
         peer: Option<Measurement>,
         #[serde(rename = "holdings")]
         operator_sizes: Vec<OperatorSize>,
     },
-    /// The failures of a job that is given up, newest first.
+    /// The failures of a green job that is about to be cancelled, newest first.
     Diagnosed {
         failures: Vec<String>,
     },
@@ -109,26 +114,37 @@ pub enum Record {
     Rehearsed {
         run: RunId,
     },
-    /// The order goes out next, to whatever starts the job.
+    /// The launch request is about to be sent to a launch command, YARN or the Kubernetes operator.
     WillLaunch,
-    WillFork {
+    /// The live job is about to take the savepoint that a second job starts from.
+    #[serde(rename = "will-fork")]
+    #[strum(serialize = "will-fork")]
+    WillSavepointForCopy {
         request: SavepointRequest,
     },
-    Forked {
+    /// That savepoint has been copied, without the operators in `left_out`.
+    #[serde(rename = "forked")]
+    #[strum(serialize = "forked")]
+    Copied {
         savepoint: String,
         left_out: Vec<OperatorId>,
     },
-    /// `job` is to take over from the rehearsal's first, unless a TaskManager is killed instead.
-    WillDrill {
+    /// `job` will replace the rehearsal's first job. It is missing if a TaskManager is killed.
+    #[serde(rename = "will-drill")]
+    #[strum(serialize = "will-drill")]
+    WillTestRecovery {
         job: Option<JobId>,
     },
-    Drilled {
-        drill: RecoveryTest,
+    #[serde(rename = "drilled")]
+    #[strum(serialize = "drilled")]
+    RecoveryTested {
+        #[serde(rename = "drill")]
+        test: RecoveryTest,
     },
     Compared {
         report: Box<Report>,
     },
-    /// Nothing of the rehearsal is left.
+    /// The rehearsal's jobs and files have all been removed.
     Cleared,
     Promoted {
         by: String,
@@ -139,11 +155,13 @@ pub enum Record {
     Replayed {
         replay: Replay,
     },
-    TurnedBack {
+    #[serde(rename = "turned-back")]
+    #[strum(serialize = "turned-back")]
+    RollbackPlanned {
         #[serde(rename = "course")]
         cutover: Box<Cutover>,
     },
-    /// What flinkup has printed as a warning, outside any check.
+    /// A warning that flinkup has printed, and that is not the finding of a check.
     Warned {
         message: String,
     },
@@ -156,18 +174,18 @@ pub enum Record {
     },
 }
 
-/// A failure that a rehearsal was made to have.
+/// A failure that flinkup caused in a rehearsal's job, to see the job recover.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RecoveryTest {
     pub failure: String,
-    /// Until every task ran again.
+    /// The time from the failure until every task ran again.
     pub recovery_ms: Option<u64>,
 }
 
 /// The input that both blue and green have worked on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Overlap {
-    /// From the savepoint that green started from, until one of the two had ended.
+    /// It lasts from the savepoint that green started from until one of the two jobs has ended.
     pub from: Timestamp,
     pub until: Timestamp,
     pub ranges: Vec<Range>,
@@ -192,9 +210,9 @@ pub enum Outcome {
     Unchanged,
     /// Blue and green both run.
     AwaitingPromotion,
-    /// The answer is no, and the job runs as before.
+    /// flinkup has refused the change, and the job runs as before.
     Refused,
-    /// It could not start, and nothing changed.
+    /// The command could not start, and nothing changed.
     Error,
     RolledBack,
     /// The job is not known to be healthy. Such a run can be resumed.

@@ -1,12 +1,13 @@
-//! A run's state: the fold over its records.
+//! A run's state, which is the result of applying its records in order.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::record::{Entry, Header};
+use super::record::{Entry, FORMAT, Header};
 use super::{
-    Build, Cutover, Outcome, Overlap, Plan, Record, RecoveryTest, RunKind, StateSource, StopMethod,
+    Build, Cutover, Outcome, Overlap, Plan, Purpose, Record, RecoveryTest, RunKind, StateSource,
+    StopMethod,
 };
 use crate::base::{JobId, RunId, words};
 use crate::checks::duplicates::{Replay, Written};
@@ -16,7 +17,7 @@ use crate::checks::performance::Measurement;
 use crate::checks::{Check, Finding, Verdict};
 use crate::diff::Report;
 use crate::flink::SavepointRequest;
-use crate::runbook::ClaimMode;
+use crate::runbook::{ClaimMode, Command, Hook, Promote, Switchover};
 
 #[derive(Clone, Debug)]
 pub struct Run {
@@ -25,52 +26,52 @@ pub struct Run {
     pub kind: RunKind,
     pub began: Timestamp,
     pub by: String,
-    /// Missing if preflight refused.
+    /// This is missing until preflight has passed and the plan has been confirmed.
     pub plan: Option<Plan>,
     pub first: Attempt,
     /// An upgrade's own rollback.
-    pub back: Option<Attempt>,
-    pub fork: SideBySideProgress,
+    pub rollback: Option<Attempt>,
+    pub side_by_side: SideBySideProgress,
     pub rehearsal: Option<RunId>,
     pub ending: Option<(Outcome, String)>,
 }
 
-/// What has become of a job that starts beside the live one.
+/// How far a job has got that starts next to the live one.
 #[derive(Clone, Debug, Default)]
 pub struct SideBySideProgress {
     pub request: Option<SavepointRequest>,
-    /// Set once its copy is written.
+    /// The savepoint that was copied. It is set once the copy is written.
     pub saved: Option<(String, Timestamp)>,
     pub second_job: Option<JobId>,
-    pub drill: Option<RecoveryTest>,
+    pub recovery: Option<RecoveryTest>,
     pub diff: Option<Box<Report>>,
     pub is_cleared: bool,
     pub is_promoted: bool,
     pub overlap: Option<Overlap>,
 }
 
-/// How far a course has got.
+/// How far a cutover has got.
 #[derive(Clone, Debug, Default)]
 pub struct Attempt {
     pub cutover: Cutover,
     pub stop: StopState,
     pub start: StartState,
-    /// Whether it has started over, after a submit that may have been the one to land.
-    pub was_overtaken: bool,
+    /// Whether the attempt has begun again, because an earlier submit had taken its job id.
+    pub was_replanned: bool,
     pub request: Option<SavepointRequest>,
-    /// What the outgoing job wrote, if a new JobManager brought it back after its end.
+    /// What the old job wrote, if a new JobManager recovered it after it had ended.
     pub revived: Option<Written>,
-    /// The outgoing job's savepoint, or its last checkpoint.
+    /// The old job's savepoint, or its last checkpoint.
     pub saved: Option<(String, Timestamp)>,
     pub down_at: Option<Timestamp>,
     pub stopped_at: Option<Timestamp>,
     pub launched_at: Option<Timestamp>,
     pub up_at: Option<Timestamp>,
-    /// How long the incoming job was down after that, while it was watched.
+    /// How long the new job was down during validation, after it had first come up.
     pub down_again: Duration,
     pub findings: Vec<Finding>,
     pub positions: Option<KafkaPositions>,
-    /// The incoming job, and the live one if it ran beside that.
+    /// The figures of the new job, and those of the live job if the two ran side by side.
     pub measured: Option<(Measurement, Option<Measurement>)>,
     pub replay: Option<Replay>,
 }
@@ -81,7 +82,7 @@ pub enum StopState {
     NotAsked,
     Saving(SavepointRequest),
     Cancelling,
-    /// The savepoint is written, but the job may linger.
+    /// The savepoint is written, but the job may not have ended yet.
     Saved,
     Done,
     Failed(String),
@@ -100,14 +101,37 @@ pub enum StartState {
 impl Run {
     pub(super) fn new(header: Header) -> Self {
         let Header { run: id, sequence, kind, at: began, by, .. } = header;
-        let (plan, first, back, fork, rehearsal, ending) = Default::default();
-        Self { id, sequence, kind, began, by, plan, first, back, fork, rehearsal, ending }
+        let (plan, first, rollback, side_by_side, rehearsal, ending) = Default::default();
+        Self {
+            id,
+            sequence,
+            kind,
+            began,
+            by,
+            plan,
+            first,
+            rollback,
+            side_by_side,
+            rehearsal,
+            ending,
+        }
+    }
+
+    /// The run as it would be once this plan is recorded.
+    pub fn unrecorded(id: RunId, kind: RunKind, planned: Record) -> Self {
+        let (at, by, flinkup) = (Timestamp::now(), String::new(), String::new());
+        let mut run =
+            Self::new(Header { format: FORMAT, run: id, sequence: 0, kind, at, by, flinkup });
+        run.apply(Entry { at, record: planned });
+        run
     }
 
     pub(super) fn apply(&mut self, Entry { at, record }: Entry) {
-        let attempt = self.back.as_mut().unwrap_or(&mut self.first);
+        let attempt = self.rollback.as_mut().unwrap_or(&mut self.first);
         match record {
-            Record::Checked { findings } => findings.into_iter().for_each(|new| attempt.find(new)),
+            Record::Checked { findings } => {
+                findings.into_iter().for_each(|new| attempt.add_finding(new))
+            }
             Record::Planned { plan, cutover } => {
                 (self.plan, attempt.cutover) = (Some(*plan), *cutover)
             }
@@ -130,8 +154,8 @@ impl Run {
             }
             Record::StopFailed { cause } => {
                 attempt.stop = StopState::Failed(cause);
-                // Otherwise the start waits for the stop, and is now off.
-                if attempt.cutover.beside.is_none() {
+                // Green has already started. Any other new job would have followed the stop.
+                if attempt.cutover.side_by_side.is_none() {
                     attempt.start = StartState::NotAsked;
                 }
             }
@@ -139,36 +163,36 @@ impl Run {
             Record::Revived { written } => attempt.revived = attempt.revived.max(Some(written)),
             Record::Submitted => attempt.answer(StartState::Accepted),
             Record::Rejected { .. } => attempt.answer(StartState::Rejected),
-            Record::Overtaken { cutover } => {
+            Record::Replanned { cutover } => {
                 (attempt.cutover, attempt.stop, attempt.start) =
                     (*cutover, StopState::NotAsked, StartState::NotAsked);
-                attempt.was_overtaken = true;
+                attempt.was_replanned = true;
             }
             Record::CameUp { since } => attempt.up_at = Some(since),
             Record::WentDown { from, until } => attempt.down_again += words::between(from, until),
-            Record::Positioned { positions } => attempt.positions = Some(positions),
+            Record::PositionsRead { positions } => attempt.positions = Some(positions),
             Record::Measured { job, peer, .. } => attempt.measured = Some((job, peer)),
             Record::Diagnosed { .. } | Record::Warned { .. } => {}
             Record::Rehearsed { run } => self.rehearsal = Some(run),
-            Record::WillFork { request } => self.fork.request = Some(request),
-            Record::Forked { savepoint, .. } => self.fork.saved = Some((savepoint, at)),
-            Record::WillDrill { job } => self.fork.second_job = job,
-            Record::Drilled { drill } => self.fork.drill = Some(drill),
-            Record::Compared { report } => self.fork.diff = Some(report),
-            Record::Cleared => self.fork.is_cleared = true,
-            Record::Promoted { .. } => self.fork.is_promoted = true,
-            Record::Overlapped { overlap } => self.fork.overlap = Some(overlap),
+            Record::WillSavepointForCopy { request } => self.side_by_side.request = Some(request),
+            Record::Copied { savepoint, .. } => self.side_by_side.saved = Some((savepoint, at)),
+            Record::WillTestRecovery { job } => self.side_by_side.second_job = job,
+            Record::RecoveryTested { test } => self.side_by_side.recovery = Some(test),
+            Record::Compared { report } => self.side_by_side.diff = Some(report),
+            Record::Cleared => self.side_by_side.is_cleared = true,
+            Record::Promoted { .. } => self.side_by_side.is_promoted = true,
+            Record::Overlapped { overlap } => self.side_by_side.overlap = Some(overlap),
             Record::Replayed { replay } => attempt.replay = Some(replay),
-            Record::TurnedBack { cutover } => {
-                self.back = Some(Attempt { cutover: *cutover, ..Attempt::default() });
+            Record::RollbackPlanned { cutover } => {
+                self.rollback = Some(Attempt { cutover: *cutover, ..Attempt::default() });
             }
             Record::Resumed { .. } => self.ending = None,
             Record::Ended { outcome, message } => self.ending = Some((outcome, message)),
         }
     }
 
-    /// Format 1 is older than the launcher. Such a run was confirmed on the understanding that
-    /// Flink runs `main()` directly, so it can still be finished where the launcher cannot run.
+    /// Format 1 is older than the launcher. Whoever confirmed such a run accepted that Flink
+    /// runs `main()` directly, so it can still be finished where the launcher cannot run.
     pub(super) fn migrate_from_format_1(&mut self) {
         if let Some(plan) = &mut self.plan {
             let reason = "the run was planned by a flinkup that had no launcher";
@@ -176,13 +200,21 @@ impl Run {
         }
     }
 
-    /// The leg that the run is on.
+    /// The current attempt.
     pub fn attempt(&self) -> &Attempt {
-        self.back.as_ref().unwrap_or(&self.first)
+        self.rollback.as_ref().unwrap_or(&self.first)
     }
 
     pub fn attempts(&self) -> impl Iterator<Item = &Attempt> + Clone {
-        [&self.first].into_iter().chain(&self.back)
+        [&self.first].into_iter().chain(&self.rollback)
+    }
+
+    /// The runbook's commands for this hook. All but `on-rollback` are about the new build, so a
+    /// rollback runs only those of `on-rollback`.
+    pub fn commands_at(&self, hook: Hook) -> impl Iterator<Item = &Command> {
+        let applies = self.is_rolling_back() == (hook == Hook::OnRollback);
+        let all = self.plan.iter().flat_map(|plan| &plan.commands);
+        all.filter(move |command| applies && command.when == hook)
     }
 
     pub fn outcome(&self) -> Option<Outcome> {
@@ -194,40 +226,46 @@ impl Run {
     }
 
     pub fn is_rolling_back(&self) -> bool {
-        self.kind == RunKind::Rollback || self.back.is_some()
+        self.kind == RunKind::Rollback || self.rollback.is_some()
     }
 
-    /// Whether it is a rollback from a fresh savepoint of the job that it ends.
+    /// Whether this is a rollback from a fresh savepoint of the job that it stops.
     pub fn keeps_progress(&self) -> bool {
         let origin = self.first.cutover.new.as_ref().map(|new| &new.origin);
         self.kind == RunKind::Rollback && origin == Some(&StateSource::Stop)
     }
 
-    /// Whether it may have stopped or started a job.
+    /// Whether this run may have stopped or started a job.
     pub fn has_acted(&self) -> bool {
         let has_stopped = !matches!(self.first.stop, StopState::NotAsked | StopState::Failed(_));
-        let has_submitted = self.first.start != StartState::NotAsked || self.first.was_overtaken;
+        let has_submitted = self.first.start != StartState::NotAsked || self.first.was_replanned;
         self.kind.changes_the_job() && (has_stopped || has_submitted)
     }
 
-    /// Whether green may be running, with blue not yet stopped for it.
+    /// Whether green may be running, while blue has not been stopped.
     pub fn is_side_by_side(&self) -> bool {
         let is_blue_alone = matches!(self.first.stop, StopState::NotAsked | StopState::Failed(_));
-        self.has_acted() && self.first.cutover.beside.is_some() && is_blue_alone
+        self.has_acted() && self.first.cutover.side_by_side.is_some() && is_blue_alone
     }
 
     /// A rehearsal's jobs, whether or not they have started.
     pub fn rehearsal_jobs(&self) -> impl Iterator<Item = &JobId> {
         let first = self.first.cutover.new.as_ref().filter(|_| self.kind == RunKind::Rehearsal);
-        first.map(|new| &new.job).into_iter().chain(&self.fork.second_job)
+        first.map(|new| &new.job).into_iter().chain(&self.side_by_side.second_job)
     }
 
-    /// Whether it may have taken the job to another cluster.
+    /// Whether this run may have moved the job to another cluster.
     pub fn has_moved(&self) -> bool {
         self.has_acted() && self.first.cutover.cluster_move.is_some()
     }
 
-    /// Whether it may have left no job running at all.
+    /// Whether green waits for a person to run `promote`.
+    pub fn needs_promotion(&self) -> bool {
+        let is_manual = self.attempt().switchover().is_some_and(|it| it.promote == Promote::Manual);
+        is_manual && !self.side_by_side.is_promoted
+    }
+
+    /// Whether this run may have left no job running at all.
     pub fn is_job_down(&self) -> bool {
         let attempt = self.attempt();
         self.has_acted()
@@ -236,9 +274,10 @@ impl Run {
             && !matches!(attempt.stop, StopState::Failed(_))
     }
 
-    /// The savepoint that matters: the one that the job starts from, or else the one that it took.
+    /// The savepoint that the new job starts from, or else the one that this run took. For
+    /// blue/green it is the last savepoint of blue.
     pub fn savepoint(&self) -> Option<&str> {
-        match &self.first.cutover.beside {
+        match &self.first.cutover.side_by_side {
             Some(beside) => self.first.saved_path().or(beside.savepoint.as_deref()),
             None => self.first.origin().or(self.first.saved_path()),
         }
@@ -251,25 +290,36 @@ impl Run {
 
     /// Whether this run ends or starts the job, or may have.
     pub fn involves(&self, job: &JobId) -> bool {
-        self.attempts().any(|attempt| {
-            [attempt.old_job(), attempt.job(), attempt.unsettled()].contains(&Some(job))
-        })
+        let is_in = |attempt: &Attempt| {
+            [attempt.old_job(), attempt.job(), attempt.unanswered_submit()].contains(&Some(job))
+        };
+        self.attempts().any(is_in) || *job == self.unrecorded_rollback_job()
     }
 
-    /// From the request to stop until every task ran again, and any time without a running job
-    /// during validation. The time of a new job that was unhealthy and was rolled back counts too.
+    /// The id that an upgrade gives to the job of its own rollback if the journal cannot be written
+    /// at that moment. A later process recognises the job by this id.
+    pub fn unrecorded_rollback_job(&self) -> JobId {
+        JobId::derived(&format!("rollback of {}", self.id))
+    }
+
+    /// The time from the request to stop until every task ran again, plus any time without a
+    /// running job during validation. If an unhealthy job was rolled back, its time counts too.
     pub fn downtime_ms(&self) -> Option<u64> {
         let span = |from: &Attempt, to: &Attempt| {
             Some((words::between(from.down_at?, to.up_at?) + to.down_again).as_millis() as u64)
         };
         let first = &self.first;
-        match &self.back {
-            _ if first.cutover.beside.is_some() || first.is_transition() => {
+        match &self.rollback {
+            _ if first.cutover.side_by_side.is_some() || first.is_transition() => {
                 self.has_acted().then_some(0)
             }
             None => span(first, first),
             Some(back)
-                if back.cutover.old.as_ref().is_some_and(|old| old.end != StopMethod::Cancel) =>
+                if back
+                    .cutover
+                    .old
+                    .as_ref()
+                    .is_some_and(|old| old.stop_method != StopMethod::Cancel) =>
             {
                 Some(span(first, first)? + span(back, back)?)
             }
@@ -279,7 +329,7 @@ impl Run {
 }
 
 impl Attempt {
-    /// The job that it is known to have started.
+    /// The job that this attempt is known to have started.
     pub fn job(&self) -> Option<&JobId> {
         match &self.start {
             StartState::Accepted(job) => Some(job),
@@ -287,8 +337,8 @@ impl Attempt {
         }
     }
 
-    /// The id under which a submit with no answer may have landed, or may still.
-    pub fn unsettled(&self) -> Option<&JobId> {
+    /// The job id of a submit that got no answer. It may have started a job, or may still do so.
+    pub fn unanswered_submit(&self) -> Option<&JobId> {
         match &self.start {
             StartState::Intended(job) => Some(job),
             StartState::NotAsked => {
@@ -298,23 +348,36 @@ impl Attempt {
         }
     }
 
+    /// Whether a check has found the new job faulty. A failed promotion is about blue.
+    pub fn has_failed_check(&self) -> bool {
+        self.findings.iter().any(|finding| finding.failed() && finding.id != Check::Promotion)
+    }
+
+    /// The settings of blue/green, if the new job is green.
+    pub fn switchover(&self) -> Option<&Switchover> {
+        match &self.cutover.side_by_side.as_ref()?.purpose {
+            Purpose::Green { switchover, .. } => Some(switchover),
+            Purpose::Rehearsal { .. } => None,
+        }
+    }
+
     pub fn is_transition(&self) -> bool {
-        self.cutover.old.as_ref().is_some_and(|old| old.end == StopMethod::Transition)
+        self.cutover.old.as_ref().is_some_and(|old| old.stop_method == StopMethod::Transition)
     }
 
     pub fn is_contested(&self, job: &JobId) -> bool {
         self.cutover.new.as_ref().is_some_and(|new| new.is_contested && new.job == *job)
     }
 
-    /// Whether its job has leave to delete the savepoint that it started from, or has taken it.
-    pub fn claims(&self) -> bool {
+    /// Whether the new job was allowed to claim its savepoint, or has claimed it anyway.
+    pub fn may_delete_savepoint(&self) -> bool {
         let may_claim =
             self.cutover.new.as_ref().is_some_and(|new| new.claim_mode == ClaimMode::Claim);
         let has_claimed = self.verdict(Check::ClaimMode).is_some_and(|it| it != Verdict::Pass);
         (may_claim || has_claimed) && self.job().is_some()
     }
 
-    /// Whether flinkup has seen its job complete a checkpoint.
+    /// Whether flinkup has seen the new job complete a checkpoint.
     pub fn has_checkpointed(&self) -> bool {
         self.verdict(Check::Checkpoint) == Some(Verdict::Pass)
             || self.measured.as_ref().is_some_and(|(own, _)| !own.checkpoints.is_empty())
@@ -328,9 +391,9 @@ impl Attempt {
         Some(&self.cutover.old.as_ref()?.job)
     }
 
-    /// The live job beside which its own starts.
-    pub fn parent(&self) -> Option<&JobId> {
-        self.cutover.beside.as_ref()?.live.as_ref()
+    /// The live job that the new job starts next to.
+    pub fn live_job(&self) -> Option<&JobId> {
+        self.cutover.side_by_side.as_ref()?.live.as_ref()
     }
 
     pub fn old_build(&self) -> Option<&Build> {
@@ -345,12 +408,12 @@ impl Attempt {
         Some(&self.saved.as_ref()?.0)
     }
 
-    /// The path that the incoming job restores from, once it is known.
+    /// The path that the new job restores from, once it is known.
     pub fn origin(&self) -> Option<&str> {
         match &self.cutover.new.as_ref()?.origin {
             StateSource::Stop | StateSource::LastCheckpoint => self.saved_path(),
             StateSource::Savepoint(path) => Some(path),
-            StateSource::Copy => Some(&self.cutover.beside.as_ref()?.copy),
+            StateSource::Copy => Some(&self.cutover.side_by_side.as_ref()?.copy),
             StateSource::Empty => None,
         }
     }
@@ -360,7 +423,7 @@ impl Attempt {
     }
 
     /// A check that runs again replaces its earlier finding.
-    fn find(&mut self, new: Finding) {
+    fn add_finding(&mut self, new: Finding) {
         self.findings.retain(|old| (old.id, &old.subject) != (new.id, &new.subject));
         self.findings.push(new);
     }

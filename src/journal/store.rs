@@ -15,7 +15,7 @@ use sha2::{Digest, Sha256};
 use super::record::{FORMAT, Header};
 use super::{Entry, History, Journal, Run, RunKind, log};
 use crate::base::{Problem, Result, RunId};
-use crate::storage::{Error, Location, Storage};
+use crate::storage::{Location, Storage, StorageError};
 
 const READS_AT_ONCE: usize = 16;
 
@@ -46,12 +46,14 @@ impl Store {
 
     pub async fn history(&self) -> Result<History> {
         let folder = self.root.join("runs");
-        let mut names = self.storage.list(&folder).await.map_err(Error::of("read", &folder))?;
+        let mut names =
+            self.storage.list(&folder).await.map_err(StorageError::of("read", &folder))?;
         // An archive made on macOS adds a hidden `._` file for each file.
         names.retain(|name| name.ends_with(".jsonl") && !name.starts_with('.'));
         let read = async |name: String| {
             let file = folder.join(&name);
-            let bytes = self.storage.read_whole(&file).await.map_err(Error::of("read", &file))?;
+            let bytes =
+                self.storage.read_whole(&file).await.map_err(StorageError::of("read", &file))?;
             log::parse(&bytes, &file).map(|(run, _)| run)
         };
         let mut runs: Vec<_> =
@@ -62,7 +64,8 @@ impl Store {
 
     pub async fn transcript(&self, run: &RunId) -> Result<Transcript> {
         let (file, mut entries) = (self.run_file(run), Vec::new());
-        let bytes = self.storage.read_whole(&file).await.map_err(Error::of("read", &file))?;
+        let bytes =
+            self.storage.read_whole(&file).await.map_err(StorageError::of("read", &file))?;
         let (run, _) =
             log::parse_each(&bytes, &file, |line, entry| entries.push((line, entry.clone())))?;
         Ok(Transcript { run, file: file.to_string(), entries })

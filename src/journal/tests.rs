@@ -1,7 +1,6 @@
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
@@ -30,8 +29,8 @@ fn path_of(store: &Store, run: &RunId) -> PathBuf {
 
 fn build(name: &str) -> Build {
     let jar = Jar { path: name.into(), sha256: name.to_owned(), bytes: 1 };
-    let (options, colour, home, resource) = Default::default();
-    Build { jar: Some(jar), options, parallelism: 1, colour, home, resource }
+    let (options, colour, home) = Default::default();
+    Build { artifact: Artifact::Jar(jar), options, parallelism: 1, colour, home }
 }
 
 /// Records a whole run that replaces the running job with `to`.
@@ -53,7 +52,7 @@ async fn record(store: &Store, kind: RunKind, to: &str, undoes: Option<&RunId>) 
     let (mode, directory) = (SavepointMode::Stop, "/sp".to_owned());
     let end = StopMethod::Savepoint { mode, directory: directory.clone() };
     let cutover = Cutover {
-        old: Some(OldJob { end, ..OldJob::cancelled(old.clone(), Duration::from_secs(1)) }),
+        old: Some(OldJob { stop_method: end, ..OldJob::to_cancel(old.clone()) }),
         new: Some(NewJob::new(new.clone(), build(to), StateSource::Stop)),
         ..Cutover::default()
     };
@@ -91,7 +90,7 @@ async fn a_journal_cut_at_any_byte_opens_at_its_last_whole_record() {
         let run = &history.runs()[0];
         assert_eq!(history.unfinished().is_some(), (1..7).contains(&records));
         assert_eq!(run.is_job_down(), (2..6).contains(&records));
-        assert_eq!(run.attempt().unsettled().is_some(), (3..6).contains(&records));
+        assert_eq!(run.attempt().unanswered_submit().is_some(), (3..6).contains(&records));
         assert_eq!(run.savepoint().is_some(), records >= 4);
     }
 }
@@ -136,7 +135,7 @@ async fn a_run_that_starts_over_after_its_submit_has_still_acted() {
     assert!(!journal.run().has_acted());
     for record in [
         Record::WillSubmit { job: JobId::random() },
-        Record::Overtaken { cutover: Box::default() },
+        Record::Replanned { cutover: Box::default() },
         Record::WillCancel,
         Record::StopFailed { cause: "the intent could not be recorded".into() },
     ] {
@@ -153,7 +152,7 @@ async fn going_back_before_an_upgrade_undoes_the_later_ones_too() {
     record(&store, RunKind::Upgrade, "v4", None).await;
     let rollback = record(&store, RunKind::Rollback, "v2", Some(&second)).await;
     let history = store.history().await.unwrap();
-    assert_eq!(history.last_standing_upgrade().unwrap().id, first);
+    assert_eq!(history.last_upgrade_in_effect().unwrap().id, first);
     let undoing = ["v2", "v3", "v4"].map(|to| history.rolled_back(&build(to)).map(|run| &run.id));
     assert_eq!(undoing, [None, Some(&rollback), Some(&rollback)]);
 
@@ -188,9 +187,9 @@ async fn pruning_stops_at_the_upgrade_that_the_next_rollback_would_undo() {
     let second = record(&store, RunKind::Upgrade, "v4", None).await;
     record(&store, RunKind::Rollback, "v3", Some(&second)).await;
     let history = store.history().await.unwrap();
-    let surplus = store.surplus(&history, 0).await.unwrap();
-    assert_eq!(Vec::from_iter(surplus.runs.iter().map(|run| &run.id)), [&oldest]);
-    assert!(store.surplus(&history, 4).await.unwrap().runs.is_empty());
+    let prunable = store.prunable(&history, 0).await.unwrap();
+    assert_eq!(Vec::from_iter(prunable.runs.iter().map(|run| &run.id)), [&oldest]);
+    assert!(store.prunable(&history, 4).await.unwrap().runs.is_empty());
 }
 
 #[test]

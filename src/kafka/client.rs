@@ -236,7 +236,7 @@ impl Broker for KafkaClient {
                 let time = |key| option(key)?.parse().ok().map(Duration::from_millis);
                 if result.resource_type == BROKER {
                     policies.id_expiry = time("transactional.id.expiration.ms");
-                    policies.longest_transaction = time("transaction.max.timeout.ms");
+                    policies.max_transaction_timeout = time("transaction.max.timeout.ms");
                 } else if let Some(how) = option("cleanup.policy") {
                     let limit = time("retention.ms").filter(|_| how.contains("delete"));
                     policies.retention.insert(result.resource_name.to_string(), limit);

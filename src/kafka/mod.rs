@@ -67,7 +67,7 @@ pub struct Policies {
     /// The retention time of each topic. It is `None` if the topic does not delete records by age.
     pub retention: BTreeMap<String, Option<Duration>>,
     pub id_expiry: Option<Duration>,
-    pub longest_transaction: Option<Duration>,
+    pub max_transaction_timeout: Option<Duration>,
 }
 
 /// An open transaction.
@@ -127,7 +127,7 @@ impl Topics {
 
     /// Whether it is known if this partition exists. If this is true and `extents` lacks the
     /// partition, the partition does not exist.
-    pub fn speaks_for(&self, partition: &Partition) -> bool {
+    pub fn is_known(&self, partition: &Partition) -> bool {
         self.extents.contains_key(partition) || !self.unanswered.contains_key(&partition.topic)
     }
 }

@@ -38,7 +38,7 @@ impl Api {
             .method(method)
             .uri(format!("/{group}/namespaces/{namespace}/{rest}"));
         let request = request.header("content-type", "application/json").body(body.into());
-        let request = request.map_err(|error| TransportError::Silence(error.to_string()))?;
+        let request = request.map_err(|error| TransportError::NoAnswer(error.to_string()))?;
         let exchange = async {
             let (head, body) = client.send(request).await?.into_parts();
             Ok(Response::from_parts(head, body.collect_bytes().await?.to_vec()))
@@ -51,9 +51,9 @@ impl Api {
                 Err(TransportError::Denied("the kubeconfig gives no credentials".into()))
             }
             Ok(Err(error)) => {
-                Err(TransportError::Silence(format!("the API server: {}", innermost(&error))))
+                Err(TransportError::NoAnswer(format!("the API server: {}", innermost(&error))))
             }
-            Err(_) => Err(TransportError::Silence("the API server has timed out".into())),
+            Err(_) => Err(TransportError::NoAnswer("the API server has timed out".into())),
         }
     }
 

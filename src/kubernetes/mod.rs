@@ -9,4 +9,4 @@ pub mod spec;
 
 pub use api::Api;
 pub use quota::{Quota, needs};
-pub use resource::{Colours, Resource};
+pub use resource::{BlueGreenDeployments, Resource};

@@ -12,7 +12,7 @@ pub struct Resource(pub Value);
 
 /// The two FlinkDeployments that belong to a FlinkBlueGreenDeployment.
 #[derive(Clone, Debug, Default)]
-pub struct Colours {
+pub struct BlueGreenDeployments {
     /// The deployment that the Kubernetes operator considers active. During a transition, this is
     /// the one with the old job.
     pub active: Option<Resource>,
@@ -107,7 +107,7 @@ impl Resource {
 
     /// Whether the delay before the old deployment is deleted has begun. Up to version 1.15 of the
     /// Kubernetes operator, an aborted transition does not reset this.
-    pub fn is_counting_down(&self) -> bool {
+    pub fn has_begun_deletion_delay(&self) -> bool {
         self.text("/status/deploymentReadyTimestamp").is_some_and(|at| !at.starts_with("1970-"))
     }
 

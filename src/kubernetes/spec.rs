@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value};
 
 use crate::flink::Version;
-use crate::runbook::{BuildOptions, Edit, Template};
+use crate::runbook::{BuildOptions, ResourceEdit, Template};
 
-/// What one start sets, and what is therefore no part of a build.
-const OF_A_START: [&str; 4] =
+/// These keys are set for each start, so they are not part of a build.
+const PER_START_KEYS: [&str; 4] =
     ["state", "initialSavepointPath", "savepointRedeployNonce", "allowNonRestoredState"];
 
 /// The part that describes the job: in a FlinkBlueGreenDeployment, its template.
@@ -20,7 +20,7 @@ pub fn deployment_mut(spec: &mut Value) -> &mut Value {
     if spec.pointer("/template/spec").is_some() { &mut spec["template"]["spec"] } else { spec }
 }
 
-/// The operator takes nested keys, numbers and booleans too.
+/// The Kubernetes operator accepts nested keys, numbers and booleans too.
 pub fn flatten(options: &Value) -> BTreeMap<String, String> {
     let entry = |(key, value): (&String, &Value)| match value {
         Value::Object(_) => {
@@ -56,7 +56,7 @@ pub fn flink_version(spec: &Value) -> Option<Version> {
     )
 }
 
-/// By which people know it: its jar, and the image if that holds the jar.
+/// The name that messages use: the jar, and also the image if the jar is inside it.
 pub fn name(spec: &Value) -> Option<String> {
     let [image, uri] =
         ["/image", "/job/jarURI"].map(|at| deployment(spec).pointer(at).and_then(Value::as_str));
@@ -66,51 +66,47 @@ pub fn name(spec: &Value) -> Option<String> {
     Some(names.collect::<Vec<_>>().join(" in ")).filter(|name| !name.is_empty())
 }
 
-/// The spec as a build. Its configuration is flat, so that each option has one spelling.
-pub fn settled(mut spec: Value) -> Value {
+/// Leaves out what belongs to one start, and flattens the configuration so that each option has
+/// one spelling.
+pub fn normalized(mut spec: Value) -> Value {
     let config: Map<_, _> =
         config(&spec).into_iter().map(|(key, value)| (key, value.into())).collect();
     if let Some(own) = deployment_mut(&mut spec).as_object_mut() {
         own.shift_remove("restartNonce");
         own.insert("flinkConfiguration".into(), config.into());
         if let Some(Value::Object(job)) = own.get_mut("job") {
-            job.retain(|key, _| !OF_A_START.contains(&key.as_str()));
+            job.retain(|key, _| !PER_START_KEYS.contains(&key.as_str()));
         }
     }
     spec
 }
 
-pub fn edited(spec: &Value, edit: &Edit) -> Value {
-    let mut spec = settled(edit.spec.as_ref().unwrap_or(spec).clone());
+pub fn edited(spec: &Value, edit: &ResourceEdit) -> Value {
+    let mut spec = normalized(edit.spec.as_ref().unwrap_or(spec).clone());
     edit.patch.iter().for_each(|patch| json_patch::merge(&mut spec, patch));
-    spec = settled(spec);
+    spec = normalized(spec);
     json_patch::merge(deployment_mut(&mut spec), &edit.keys);
     spec
 }
 
 /// How the operator will call `main()`.
-pub fn options(spec: Value) -> BuildOptions {
-    let job = &deployment(&spec)["job"];
+pub fn options(spec: &Value) -> BuildOptions {
+    let job = &deployment(spec)["job"];
     let text = |value: &Value| {
         value.as_str().map_or_else(|| Template::from(&*value.to_string()), Template::from)
     };
     BuildOptions {
         entry_class: job["entryClass"].as_str().map(Into::into),
         args: job["args"].as_array().into_iter().flatten().map(text).collect(),
-        config: config(&spec)
-            .into_iter()
-            .map(|(key, value)| (key, value.as_str().into()))
-            .collect(),
+        config: config(spec).into_iter().map(|(key, value)| (key, value.as_str().into())).collect(),
         parallelism: job["parallelism"]
             .as_u64()
             .and_then(|it| it.try_into().ok())
             .filter(|it| *it > 0),
-        launch: Vec::new(),
-        spec: Some(spec),
     }
 }
 
-/// The paths at which two differ, as in `job.jarURI`.
+/// The paths at which two specs differ, as in `job.jarURI`.
 pub fn differences(old: &Value, new: &Value) -> BTreeSet<String> {
     let (old, new) = (flatten(old), flatten(new));
     old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).cloned().collect()
@@ -145,10 +141,10 @@ mod tests {
         }}});
         let patch = json!({"template": {"spec": {"flinkConfiguration": {"a": {"b": 2}}}}});
         let keys = json!({"flinkConfiguration": {"state.backend.type": "rocksdb"}});
-        let new = edited(&live, &Edit { spec: None, patch: Some(patch), keys });
+        let new = edited(&live, &ResourceEdit { spec: None, patch: Some(patch), keys });
         let expected =
             json!({"flinkConfiguration": {"a.b": "2", "state.backend.type": "rocksdb"}, "job": {}});
         assert_eq!(deployment(&new), &expected);
-        assert!(!is_in_place(&settled(live), &new));
+        assert!(!is_in_place(&normalized(live), &new));
     }
 }

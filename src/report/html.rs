@@ -2,10 +2,10 @@
 
 use super::plot::{self, TimeAxis};
 use super::timeline::SeriesMetric;
-use super::{CitedJournal, Document, JournalReference, ReportLine, Section, UNMEASURED};
+use super::{AcceptanceReport, CitedJournal, JournalReference, ReportLine, Section, UNMEASURED};
 use crate::base::words;
 
-pub fn html(document: &Document) -> String {
+pub fn html(document: &AcceptanceReport) -> String {
     let (title, ending) = (escape(&document.title()), document.outcome_text());
     let axis = TimeAxis::of(document);
     let plots = [
@@ -35,7 +35,7 @@ pub fn html(document: &Document) -> String {
     )
 }
 
-fn section(document: &Document, Section { title, columns, lines }: &Section) -> String {
+fn section(document: &AcceptanceReport, Section { title, columns, lines }: &Section) -> String {
     let row = |line: &ReportLine| {
         let cell = |value: &Option<String>| match value {
             Some(value) => format!("<td>{}", escape(value)),

@@ -3,12 +3,12 @@
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Document, ReportLine};
+use super::{AcceptanceReport, ReportLine};
 use crate::base::words::inert;
 use crate::checks::Verdict;
 use crate::journal::Outcome;
 
-pub fn junit(document: &Document) -> String {
+pub fn junit(document: &AcceptanceReport) -> String {
     let mut report = Report::new(inert(&document.title()));
     let verdict = match document.outcome {
         Some(Outcome::Done | Outcome::Unchanged | Outcome::AwaitingPromotion) => Verdict::Pass,
@@ -35,7 +35,7 @@ pub fn junit(document: &Document) -> String {
     report.to_string().expect("writing to memory cannot fail")
 }
 
-fn case(document: &Document, section: &str, line: &ReportLine) -> TestCase {
+fn case(document: &AcceptanceReport, section: &str, line: &ReportLine) -> TestCase {
     let mut status = match line.verdict {
         Some(Verdict::Fail) => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Some(Verdict::Inconclusive) => TestCaseStatus::non_success(NonSuccessKind::Error),

@@ -1,9 +1,9 @@
 //! Renders the report as Markdown, for example for a ticket.
 
-use super::{Document, ReportLine, Section};
+use super::{AcceptanceReport, ReportLine, Section};
 use crate::base::words;
 
-pub fn markdown(document: &Document) -> String {
+pub fn markdown(document: &AcceptanceReport) -> String {
     let message = document.message.as_deref().map(|message| format!(": {}", escape(message)));
     let mut parts = vec![
         format!("# {}", escape(&document.title())),
@@ -20,7 +20,7 @@ pub fn markdown(document: &Document) -> String {
     parts.join("\n\n") + "\n"
 }
 
-fn table(document: &Document, Section { title, columns, lines }: &Section) -> String {
+fn table(document: &AcceptanceReport, Section { title, columns, lines }: &Section) -> String {
     let row = |line: &ReportLine| {
         let evidence: Vec<_> = line.evidence.iter().map(|it| document.cite(it)).collect();
         let verdict = line.verdict.map(words::name_of).unwrap_or_default();

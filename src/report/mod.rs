@@ -22,7 +22,7 @@ use crate::checks::Verdict;
 use crate::journal::{Entry, Outcome, RunKind, Transcript};
 
 #[derive(Serialize)]
-pub struct Document {
+pub struct AcceptanceReport {
     pub name: String,
     pub run: RunId,
     pub kind: RunKind,
@@ -80,7 +80,7 @@ pub struct CitedRecord {
 
 const UNMEASURED: &str = "not measured";
 
-impl Document {
+impl AcceptanceReport {
     /// `rehearsal` is the rehearsal of this run, if the run is an upgrade that had a rehearsal.
     pub fn of(name: &str, own: &Transcript, rehearsal: Option<&Transcript>) -> Self {
         let (run, all) = (&own.run, Vec::from_iter([own].into_iter().chain(rehearsal)));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::Document;
+use super::AcceptanceReport;
 use super::timeline::{SeriesMetric, TimelineStep};
 use crate::base::words;
 
@@ -23,7 +23,7 @@ pub struct TimeAxis {
 impl TimeAxis {
     /// The axis starts before the run, to show the last checkpoints of the old job. That extra time
     /// is at most as long as the run itself.
-    pub fn of(document: &Document) -> Self {
+    pub fn of(document: &AcceptanceReport) -> Self {
         let end = document.timeline.iter().map(|step| step.until).max().unwrap_or(document.began);
         let length = words::between(document.began, end).max(Duration::from_secs(1));
         let first = document.series.iter().flat_map(|it| &it.points).map(|(at, _)| *at).min();
@@ -80,7 +80,11 @@ pub fn timeline(steps: &[TimelineStep], axis: &TimeAxis) -> String {
 }
 
 /// Plots one metric for each job. Returns `None` if no job has values for the metric.
-pub fn series(document: &Document, metric: SeriesMetric, axis: &TimeAxis) -> Option<String> {
+pub fn series(
+    document: &AcceptanceReport,
+    metric: SeriesMetric,
+    axis: &TimeAxis,
+) -> Option<String> {
     let all: Vec<_> = document.series.iter().filter(|it| it.metric == metric).collect();
     let is_shown = |(at, _): &&(Timestamp, u64)| *at >= axis.from;
     let max_value = all

@@ -67,7 +67,7 @@ impl<'a> RecordSelection<'a> {
             })
         });
         entries.take_while(move |(record, _)| {
-            !(self.is_first_attempt_only && matches!(record, Record::TurnedBack { .. }))
+            !(self.is_first_attempt_only && matches!(record, Record::RollbackPlanned { .. }))
         })
     }
 
@@ -144,7 +144,7 @@ fn warnings(journals: [RecordSelection; 2]) -> Option<Section> {
         let mut is_rolling_back = false;
         for (record, evidence) in records.each() {
             match record {
-                Record::TurnedBack { .. } => is_rolling_back = true,
+                Record::RollbackPlanned { .. } => is_rolling_back = true,
                 Record::Warned { message } => {
                     let line =
                         cited_line("warning", &Some((message, evidence)), |it| Some((*it).clone()));
@@ -273,8 +273,9 @@ fn title(measure: Measure) -> &'static str {
 }
 
 fn recovery(rehearsed: RecordSelection) -> Section {
-    let recovery_test = rehearsed
-        .last(|record| if let Record::Drilled { drill } = record { Some(drill) } else { None });
+    let recovery_test = rehearsed.last(|record| {
+        if let Record::RecoveryTested { test } = record { Some(test) } else { None }
+    });
     let diff = rehearsed.diff();
     let mut lines = vec![
         cited_line("Injected failure", &recovery_test, |it| Some(it.failure.clone())),
@@ -295,7 +296,7 @@ fn rollback(first_attempt: RecordSelection, all_records: RecordSelection) -> Sec
     let saved = first_attempt
         .last(|record| if let Record::Saved { path } = record { Some(path) } else { None });
     let positions = first_attempt.last(|record| {
-        if let Record::Positioned { positions } = record { Some(positions) } else { None }
+        if let Record::PositionsRead { positions } = record { Some(positions) } else { None }
     });
     let plan = first_attempt
         .last(|record| if let Record::Planned { plan, .. } = record { Some(plan) } else { None });
@@ -303,8 +304,7 @@ fn rollback(first_attempt: RecordSelection, all_records: RecordSelection) -> Sec
         cited_line("Old jar", &cutover, |it| {
             let build = it.old.as_ref()?.build.as_ref()?;
             let hash = build
-                .jar
-                .as_ref()
+                .jar()
                 .map_or("no checksum, because flinkup does not have the jar".into(), |jar| {
                     format!("SHA-256 {}", jar.sha256)
                 });
@@ -313,7 +313,7 @@ fn rollback(first_attempt: RecordSelection, all_records: RecordSelection) -> Sec
         cited_line("Savepoint", &saved, |path| Some((*path).clone())),
         cited_line("Input is retained", &cutover, |it| {
             let streams =
-                Some(&it.new.as_ref()?.streams).filter(|it| !it.retention_seconds.is_empty())?;
+                Some(&it.new.as_ref()?.kafka).filter(|it| !it.retention_seconds.is_empty())?;
             let time = |(topic, seconds): (_, &Option<u64>)| match seconds.map(Duration::from_secs)
             {
                 Some(limit) => format!("{topic} for {}", words::duration(limit)),

@@ -38,7 +38,7 @@ pub fn steps(transcripts: &[&Transcript]) -> Vec<TimelineStep> {
     let mut steps = Vec::new();
     for Transcript { run, entries, .. } in transcripts {
         let has_downtime = run.kind.changes_the_job()
-            && run.first.cutover.beside.is_none()
+            && run.first.cutover.side_by_side.is_none()
             && run.first.old_job().is_some();
         let (mut from, mut prefix) =
             (run.began, if run.kind == RunKind::Rehearsal { "Rehearsal: " } else { "" });
@@ -46,17 +46,17 @@ pub fn steps(transcripts: &[&Transcript]) -> Vec<TimelineStep> {
             let (title, until, is_down) = match &entry.record {
                 Record::Rehearsed { .. } => ("preflight", entry.at, false),
                 Record::Planned { .. } if run.rehearsal.is_none() => ("preflight", entry.at, false),
-                Record::Forked { .. } => ("savepoint and copy", entry.at, false),
+                Record::Copied { .. } => ("savepoint and copy", entry.at, false),
                 Record::Stopped => ("stop", entry.at, has_downtime),
                 Record::StopFailed { .. } => ("failed stop", entry.at, false),
                 Record::CameUp { since } => ("start", *since, has_downtime),
                 Record::Rejected { .. } => ("rejected start", entry.at, has_downtime),
                 Record::Measured { .. } => ("validation", entry.at, false),
-                Record::Drilled { .. } => ("failure and recovery", entry.at, false),
+                Record::RecoveryTested { .. } => ("failure and recovery", entry.at, false),
                 Record::Compared { .. } => ("diff", entry.at, false),
                 Record::Cleared => ("cleanup", entry.at, false),
                 Record::Promoted { .. } => ("wait for promotion", entry.at, false),
-                Record::TurnedBack { .. } => {
+                Record::RollbackPlanned { .. } => {
                     prefix = "Rollback: ";
                     ("preflight", entry.at, false)
                 }
@@ -89,8 +89,8 @@ pub fn series(own: &Transcript, rehearsal: Option<&Transcript>) -> Vec<Series> {
     let baseline = RecordSelection::first_attempt(Some(shown))
         .cutover()
         .and_then(|(cutover, _)| cutover.baseline.as_ref());
-    let [first, rollback] =
-        [Some(&shown.run.first), shown.run.back.as_ref()].map(|attempt| attempt?.measured.as_ref());
+    let [first, rollback] = [Some(&shown.run.first), shown.run.rollback.as_ref()]
+        .map(|attempt| attempt?.measured.as_ref());
     let jobs: [(_, Vec<&Measurement>); 3] = [
         ("old", baseline.into_iter().chain(first.and_then(|(_, peer)| peer.as_ref())).collect()),
         ("new", first.iter().map(|(job, _)| job).collect()),

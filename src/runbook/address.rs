@@ -79,7 +79,7 @@ pub fn header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
 impl Runbook {
     pub(super) fn address(
         &self,
-        keys: Option<&file::Cluster>,
+        keys: Option<&file::ClusterKeys>,
         key: &str,
         is_launched: bool,
     ) -> Result<Address> {

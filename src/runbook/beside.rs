@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::comparison::Diff;
-use super::file::{Cluster, Strategy};
-use super::scalar::{Choice, Scalar};
+use super::file::{ClusterKeys, Strategy};
+use super::scalar::{Scalar, ScalarEnum};
 use super::{Address, BuildOptions, ClaimMode, Comparison, Runbook, Template};
 use crate::base::{Problem, Result};
 
@@ -39,7 +39,7 @@ pub struct Rehearsal {
     /// Default: `validate.observe`.
     run_for: Option<Scalar<Duration>>,
     /// Default: where `to` will run.
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<ClusterKeys>,
     /// In place of `cluster`: a Flink distribution, from which a private cluster is started here.
     flink_home: Option<Scalar<String>>,
     /// Sinks that flinkup cannot see into, and that do not touch production with these arguments.
@@ -62,8 +62,8 @@ pub enum Promote {
     Manual,
 }
 
-impl Choice for Duplicates {}
-impl Choice for Promote {}
+impl ScalarEnum for Duplicates {}
+impl ScalarEnum for Promote {}
 
 /// What `${run:colour}` stands for. Each blue/green upgrade takes the one that the old job lacks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -114,7 +114,7 @@ impl Runbook {
         else {
             return Ok(None);
         };
-        if !self.cluster()?.place.takes_jars() {
+        if !self.cluster()?.place.takes_uploads() {
             let problem = Problem::new("this strategy is for session clusters")
                 .hint("a FlinkBlueGreenDeployment needs no `strategy`: the operator has its own");
             return Err(self.at(strategy, problem));
@@ -136,14 +136,14 @@ impl Runbook {
         if let (Some(_), Some(home)) = (&keys.cluster, &keys.flink_home) {
             return Err(self.at(home, Problem::new("give `cluster` or `flink-home`, not both")));
         }
-        let mut options = BuildOptions { launch: Vec::new(), ..self.to()?.options };
+        let mut options = self.to()?.options;
         if let Some(args) = &keys.args {
             options.args = self.list(args)?;
         }
         options.config.extend(self.config(&keys.config)?);
         options.parallelism =
             self.optional(&keys.parallelism)?.map(Into::into).or(options.parallelism);
-        options.plain_secrets().iter().for_each(|(_, secret)| self.variables.hide(secret));
+        options.plain_secrets(&[], None).iter().for_each(|(_, secret)| self.variables.hide(secret));
         let cluster =
             keys.cluster.as_ref().map(|keys| self.address(Some(keys), "rehearsal.cluster", false));
         Ok(Some(RehearsalSpec {

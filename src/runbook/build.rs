@@ -1,10 +1,10 @@
-//! `from` and `to`.
+//! Reads the runbook's `from` and `to`.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use super::scalar::{Kind, Scalar};
+use super::scalar::{Scalar, ScalarType};
 use super::{
     Address, BuildOptions, BuildSpec, ClaimMode, JarSource, Place, RunValues, Runbook, Template,
     file,
@@ -37,7 +37,7 @@ impl Runbook {
         Ok(Some(spec))
     }
 
-    /// `from.drop-state`, which holds even where the journal's build wins over `from`.
+    /// `from.drop-state`. It applies even if a rollback starts the journal's build and not `from`.
     pub fn dropped_on_rollback(&self) -> Result<Vec<String>> {
         let entries = self.file.from.as_ref().and_then(|keys| keys.drop_state.as_deref());
         self.list(entries.unwrap_or_default())
@@ -45,7 +45,7 @@ impl Runbook {
 
     /// `to.cluster`.
     pub fn destination(&self) -> Result<Option<Address>> {
-        let Some(file::Build { cluster: Some(keys), launch, .. }) = &self.file.to else {
+        let Some(file::BuildKeys { cluster: Some(keys), launch, .. }) = &self.file.to else {
             return Ok(None);
         };
         if self.file.cluster.iter().chain([keys]).any(|it| it.kubernetes.is_some()) {
@@ -99,11 +99,11 @@ impl Runbook {
         }
     }
 
-    fn build(&self, keys: &file::Build, side: &str) -> Result<BuildSpec> {
+    fn build(&self, keys: &file::BuildKeys, side: &str) -> Result<BuildSpec> {
         let config = self.config(&keys.config)?;
         let mut parallelism = self.optional(&keys.parallelism)?;
         for (key, scalar) in keys.config.iter().flatten() {
-            // The request's parallelism would silently beat this option.
+            // The parallelism in the submit request would silently override this option.
             if key == "parallelism.default" {
                 let stated = NonZeroU32::from_template(config[key].clone())
                     .map_err(|problem| self.at(scalar, problem))?;
@@ -123,10 +123,12 @@ impl Runbook {
             args: self.listed(&keys.args)?,
             config,
             parallelism: parallelism.map(Into::into),
-            launch: self.listed(&keys.launch)?,
-            spec: None,
         };
-        options.plain_secrets().iter().for_each(|(_, secret)| self.variables.hide(secret));
+        let launch = self.listed(&keys.launch)?;
+        options
+            .plain_secrets(&launch, None)
+            .iter()
+            .for_each(|(_, secret)| self.variables.hide(secret));
         let place = self.place_of(keys, side)?;
         let jar =
             |scalar| self.jar(self.read(scalar)?, sha256.is_some()).map_err(|p| self.at(scalar, p));
@@ -134,7 +136,7 @@ impl Runbook {
             .flink_home
             .as_ref()
             .or(self.file.flink_home.as_ref())
-            .filter(|_| !place.takes_jars());
+            .filter(|_| !place.takes_uploads());
         Ok(BuildSpec {
             jar: keys.jar.as_ref().map(jar).transpose()?,
             flink_home: home.map(|home| self.local_path(home)).transpose()?,
@@ -142,6 +144,7 @@ impl Runbook {
                 Place::Kubernetes(resource) => Some(self.edit(keys, &options, resource)?),
                 _ => None,
             },
+            launch,
             sha256,
             options,
             claim_mode: self.optional(&keys.claim_mode)?.unwrap_or_default(),
@@ -149,8 +152,8 @@ impl Runbook {
         })
     }
 
-    /// Where the build runs. Refuses the keys that would have no effect there.
-    fn place_of(&self, keys: &file::Build, side: &str) -> Result<Place> {
+    /// Returns where the build runs, and refuses the keys that would have no effect there.
+    fn place_of(&self, keys: &file::BuildKeys, side: &str) -> Result<Place> {
         let is_launched = keys.launch.is_some()
             || keys.cluster.is_none()
                 && matches!(self.cluster(), Ok(Address { place: Place::Launched, .. }));
@@ -169,7 +172,7 @@ impl Runbook {
                 format!("the key `{side}.launch` is missing or empty")
             } else if !is_operated && !is_launched && keys.jar.is_none() {
                 format!("the key `{side}.jar` is missing")
-            } else if place.takes_jars() && keys.flink_home.is_some() {
+            } else if place.takes_uploads() && keys.flink_home.is_some() {
                 format!("`{side}.flink-home` is for a cluster that is made for the job")
             } else {
                 return Ok(place);

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::scalar::{Choice, Scalar};
+use super::scalar::{Scalar, ScalarEnum};
 use super::{Runbook, Template};
 use crate::base::Result;
 use crate::storage::Location;
@@ -73,7 +73,7 @@ pub enum FileFormat {
     Parquet,
 }
 
-impl Choice for FileFormat {}
+impl ScalarEnum for FileFormat {}
 
 impl Runbook {
     pub(super) fn comparison(&self, keys: &Diff) -> Result<Comparison> {

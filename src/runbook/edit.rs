@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::scalar::Kind;
+use super::scalar::ScalarType;
 use super::{BuildOptions, Kubernetes, ResourceKind, Runbook, Template, file, locate, read_text};
 use crate::base::{Problem, Result};
 
 /// The changes to a resource. They are applied in the order of these fields.
 #[derive(Clone, Debug, Default)]
-pub struct Edit {
+pub struct ResourceEdit {
     /// The `spec` from a manifest file, which replaces the resource's `spec`.
     pub spec: Option<Value>,
     /// A merge patch on `spec`.
@@ -21,10 +21,10 @@ pub struct Edit {
 impl Runbook {
     pub(super) fn edit(
         &self,
-        keys: &file::Build,
+        keys: &file::BuildKeys,
         options: &BuildOptions,
         resource: &Kubernetes,
-    ) -> Result<Edit> {
+    ) -> Result<ResourceEdit> {
         let text = |template: &Template| {
             template.as_text().map(Value::from).ok_or_else(|| {
                 let problem = Problem::new(
@@ -73,7 +73,7 @@ impl Runbook {
         });
         let spec =
             keys.manifest.as_ref().map(|scalar| manifest(&self.local_path(scalar)?, resource));
-        Ok(Edit {
+        Ok(ResourceEdit {
             spec: spec.transpose()?,
             patch: patch.transpose().map_err(|it| self.whole(it))?,
             keys: key_patch,

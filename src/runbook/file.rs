@@ -12,7 +12,7 @@ use super::Template;
 use super::beside::{BlueGreen, Rehearsal};
 use super::limits::Validate;
 use super::place::{KubernetesKeys, YarnKeys};
-use super::scalar::{Choice, Scalar};
+use super::scalar::{Scalar, ScalarEnum};
 use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
 
 /// A runbook describes how flinkup upgrades one Flink job.
@@ -30,7 +30,7 @@ pub struct RunbookKeys {
     /// also set `name`.
     pub job_pattern: Option<Scalar<Pattern>>,
     /// The cluster on which the job runs.
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<ClusterKeys>,
     /// The folder of a Flink distribution on this machine. If it is set, flinkup builds a jar's job
     /// graph on this machine instead of on the JobManager.
     pub flink_home: Option<Scalar<String>>,
@@ -40,9 +40,9 @@ pub struct RunbookKeys {
     pub savepoints: Option<SavepointKeys>,
     /// The build that runs now, which a rollback starts again. It is optional once flinkup has
     /// started the running job.
-    pub from: Option<Build>,
+    pub from: Option<BuildKeys>,
     /// The build to upgrade to.
-    pub to: Option<Build>,
+    pub to: Option<BuildKeys>,
     /// The findings to accept. Each key is a check's id or `id/subject`, and its value is your
     /// reason. An accepted finding is recorded as a warning.
     pub accept: Option<BTreeMap<String, Scalar<String>>>,
@@ -81,7 +81,7 @@ pub struct Kafka {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Cluster")]
-pub struct Cluster {
+pub struct ClusterKeys {
     /// The JobManager's REST address. If `kubernetes` is also set, flinkup uses this address
     /// instead of the API server's proxy.
     pub url: Option<Scalar<Template>>,
@@ -129,7 +129,7 @@ pub struct SavepointKeys {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 #[schemars(rename = "Build")]
-pub struct Build {
+pub struct BuildKeys {
     /// The job's jar: a path, which may be relative to the runbook's folder, an https URL or a URL
     /// in an object store. With `launch` or `kubernetes` the jar is optional, and flinkup reads it
     /// for the checks.
@@ -150,7 +150,7 @@ pub struct Build {
     pub claim_mode: Option<Scalar<ClaimMode>>,
     /// Moves the job to this cluster, which may run a newer Flink version. This key is allowed only
     /// in `to`.
-    pub cluster: Option<Cluster>,
+    pub cluster: Option<ClusterKeys>,
     /// The uids or ids of operators that this build does not have, and whose state you want to
     /// drop.
     pub drop_state: Option<Vec<Scalar<String>>>,
@@ -205,4 +205,4 @@ pub enum Strategy {
     BlueGreen,
 }
 
-impl Choice for Strategy {}
+impl ScalarEnum for Strategy {}

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Runbook;
 use super::file::CommandKeys;
-use super::scalar::{Kind, Scalar};
+use super::scalar::{Scalar, ScalarType};
 use crate::base::{Problem, Result, words};
 
 #[derive(Deserialize, JsonSchema)]

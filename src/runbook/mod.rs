@@ -30,11 +30,11 @@ pub use self::address::{Address, header, rest_url};
 pub use self::beside::{Colour, Promote, RehearsalSpec, Switchover};
 pub use self::brokers::Brokers;
 pub use self::comparison::{Comparison, FileFormat};
-pub use self::edit::Edit;
+pub use self::edit::ResourceEdit;
 use self::file::RunbookKeys;
 pub use self::limits::{Limit, Limits, Measure, Unit};
 pub use self::place::{Kubernetes, Place, ResourceKind, Yarn};
-use self::scalar::{Kind, Scalar};
+use self::scalar::{Scalar, ScalarType};
 pub use self::secrets::is_credential;
 pub use self::template::{RunValues, Template};
 pub use self::values::*;
@@ -230,23 +230,23 @@ impl Runbook {
         Ok(self.folder.join(path))
     }
 
-    fn read<T: Kind>(&self, scalar: &Scalar<T>) -> Result<T> {
+    fn read<T: ScalarType>(&self, scalar: &Scalar<T>) -> Result<T> {
         scalar.read(&self.variables).map_err(|problem| self.at(scalar, problem))
     }
 
-    fn optional<T: Kind>(&self, scalar: &Option<Scalar<T>>) -> Result<Option<T>> {
+    fn optional<T: ScalarType>(&self, scalar: &Option<Scalar<T>>) -> Result<Option<T>> {
         scalar.as_ref().map(|scalar| self.read(scalar)).transpose()
     }
 
-    fn list<T: Kind>(&self, scalars: &[Scalar<T>]) -> Result<Vec<T>> {
+    fn list<T: ScalarType>(&self, scalars: &[Scalar<T>]) -> Result<Vec<T>> {
         scalars.iter().map(|scalar| self.read(scalar)).collect()
     }
 
-    fn listed<T: Kind>(&self, scalars: &Option<Vec<Scalar<T>>>) -> Result<Vec<T>> {
+    fn listed<T: ScalarType>(&self, scalars: &Option<Vec<Scalar<T>>>) -> Result<Vec<T>> {
         self.list(scalars.as_deref().unwrap_or_default())
     }
 
-    fn map<T: Kind>(
+    fn map<T: ScalarType>(
         &self,
         map: &Option<BTreeMap<String, Scalar<T>>>,
     ) -> Result<BTreeMap<String, T>> {

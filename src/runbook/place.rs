@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::scalar::{Choice, Scalar};
+use super::scalar::{Scalar, ScalarEnum};
 use super::{Runbook, Template, file, rest_url};
 use crate::base::{Problem, Result};
 
@@ -46,7 +46,7 @@ enum YarnMode {
     Application,
 }
 
-impl Choice for YarnMode {}
+impl ScalarEnum for YarnMode {}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -126,13 +126,13 @@ impl Place {
     }
 
     /// Whether a job is started by uploading its jar to the cluster.
-    pub fn takes_jars(&self) -> bool {
+    pub fn takes_uploads(&self) -> bool {
         matches!(self, Self::Session | Self::Yarn(Yarn { is_session: true, .. }))
     }
 }
 
 impl Runbook {
-    pub(super) fn place(&self, keys: &file::Cluster, is_launched: bool) -> Result<Place> {
+    pub(super) fn place(&self, keys: &file::ClusterKeys, is_launched: bool) -> Result<Place> {
         let clash = |other| Problem::new(format!("this cannot be used together with `{other}`"));
         match (&keys.yarn, &keys.kubernetes) {
             (Some(yarn), Some(_)) => Err(self.at(&yarn.application, clash("kubernetes"))),

@@ -27,7 +27,7 @@ pub struct Scalar<T> {
     kind: PhantomData<T>,
 }
 
-impl<T: Kind> Scalar<T> {
+impl<T: ScalarType> Scalar<T> {
     pub fn read(&self, variables: &Variables) -> Result<T> {
         T::from_template(Template::parse(&self.text.value, variables)?)
     }
@@ -45,7 +45,7 @@ impl<'de, T> Deserialize<'de> for Scalar<T> {
     }
 }
 
-impl<T: Kind> JsonSchema for Scalar<T> {
+impl<T: ScalarType> JsonSchema for Scalar<T> {
     fn inline_schema() -> bool {
         true
     }
@@ -60,7 +60,7 @@ impl<T: Kind> JsonSchema for Scalar<T> {
 }
 
 /// A type that a scalar can have.
-pub trait Kind: Sized {
+pub trait ScalarType: Sized {
     fn from_text(text: &str) -> Result<Self>;
 
     fn from_template(template: Template) -> Result<Self> {
@@ -75,7 +75,7 @@ pub trait Kind: Sized {
     }
 }
 
-impl Kind for Template {
+impl ScalarType for Template {
     fn from_text(text: &str) -> Result<Self> {
         Ok(text.into())
     }
@@ -85,7 +85,7 @@ impl Kind for Template {
     }
 }
 
-impl Kind for String {
+impl ScalarType for String {
     fn from_text(text: &str) -> Result<Self> {
         if text.trim().is_empty() {
             return Err(Problem::new("this value is empty"));
@@ -94,7 +94,7 @@ impl Kind for String {
     }
 }
 
-impl Kind for Pattern {
+impl ScalarType for Pattern {
     fn from_text(text: &str) -> Result<Self> {
         String::from_text(text)?.try_into().map_err(|error: regex::Error| {
             // Only the last line has the cause. The earlier lines show the pattern.
@@ -105,7 +105,7 @@ impl Kind for Pattern {
     }
 }
 
-impl Kind for bool {
+impl ScalarType for bool {
     fn from_text(text: &str) -> Result<Self> {
         text.trim()
             .to_lowercase()
@@ -114,7 +114,7 @@ impl Kind for bool {
     }
 }
 
-impl Kind for u32 {
+impl ScalarType for u32 {
     fn from_text(text: &str) -> Result<Self> {
         parse_integer(text)
     }
@@ -124,7 +124,7 @@ impl Kind for u32 {
     }
 }
 
-impl Kind for u64 {
+impl ScalarType for u64 {
     fn from_text(text: &str) -> Result<Self> {
         parse_integer(text)
     }
@@ -138,7 +138,7 @@ fn parse_integer<T: std::str::FromStr>(text: &str) -> Result<T> {
     text.trim().parse().map_err(|_| Problem::new(format!("`{text}` is not a whole number")))
 }
 
-impl Kind for NonZeroU32 {
+impl ScalarType for NonZeroU32 {
     fn from_text(text: &str) -> Result<Self> {
         Self::new(u32::from_text(text)?).ok_or_else(|| Problem::new("this has to be at least 1"))
     }
@@ -148,7 +148,7 @@ impl Kind for NonZeroU32 {
     }
 }
 
-impl Kind for Duration {
+impl ScalarType for Duration {
     fn from_text(text: &str) -> Result<Self> {
         let duration = humantime::parse_duration(text.trim()).map_err(|_| {
             Problem::new(format!("`{text}` is not a duration"))
@@ -167,19 +167,19 @@ impl Kind for Duration {
 }
 
 /// An enum whose variants are written by name in the runbook.
-pub trait Choice: DeserializeOwned + JsonSchema {
+pub trait ScalarEnum: DeserializeOwned + JsonSchema {
     fn names() -> Vec<String> {
         let names = schemars::schema_for!(Self).get("enum").cloned().unwrap_or(Value::Null);
         serde_json::from_value(names).expect("an enum of undocumented unit variants")
     }
 }
 
-impl Choice for ClaimMode {}
-impl Choice for OnFailure {}
-impl Choice for SavepointFormat {}
-impl Choice for SinkKind {}
+impl ScalarEnum for ClaimMode {}
+impl ScalarEnum for OnFailure {}
+impl ScalarEnum for SavepointFormat {}
+impl ScalarEnum for SinkKind {}
 
-impl<T: Choice> Kind for T {
+impl<T: ScalarEnum> ScalarType for T {
     fn from_text(text: &str) -> Result<Self> {
         // Flink's own documentation spells these `NO_CLAIM` and `CANONICAL`.
         let (name, names) = (text.to_lowercase().replace('_', "-"), T::names());

@@ -7,10 +7,10 @@ use serde_json::Value;
 
 use super::{BuildOptions, Template};
 
-/// An option's or a flag's name that announces a secret, or the start of one inside a value.
+/// The words that mark a secret, in the name of an option or a flag, or inside a value.
 const NAME: &str = "(?:password|passwd|secret|token|(?:secret|api|account)[-_.]?key)";
 
-/// Whether a header of this name lets someone in.
+/// Whether a header of this name carries a credential.
 pub fn is_credential(header: &str) -> bool {
     let header = header.to_lowercase();
     ["auth", "token", "key", "secret", "pass", "cookie", "session"]
@@ -19,20 +19,24 @@ pub fn is_credential(header: &str) -> bool {
 }
 
 impl BuildOptions {
-    /// Where each stands, and its value.
-    pub fn plain_secrets<'a>(&'a self) -> Vec<(String, &'a str)> {
+    /// The place and the value of each secret in the options, a launch command and a spec.
+    pub fn plain_secrets<'a>(
+        &'a self,
+        launch: &'a [Template],
+        spec: Option<&'a Value>,
+    ) -> Vec<(String, &'a str)> {
         let config = self
             .config
             .iter()
             .map(|(key, value)| (key.clone(), Some(key.as_str()), value.as_text()));
-        let variables = self.spec.iter().flat_map(variables_in);
-        let all = listed("argument", &self.args).chain(listed("launch argument", &self.launch));
+        let variables = spec.into_iter().flat_map(variables_in);
+        let all = listed("argument", &self.args).chain(listed("launch argument", launch));
         let secret = |(place, name, value): Candidate<'a>| Some((place, secret_in(name, value?)?));
         all.chain(config).chain(variables).filter_map(secret).collect()
     }
 }
 
-/// Where it stands, its name and its text.
+/// The place, the name and the text of a value that may be a secret.
 type Candidate<'a> = (String, Option<&'a str>, Option<&'a str>);
 
 fn listed<'a>(noun: &'a str, args: &'a [Template]) -> impl Iterator<Item = Candidate<'a>> {

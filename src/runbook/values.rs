@@ -10,7 +10,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Edit, Template};
+use super::{ResourceEdit, Template};
 use crate::storage::Location;
 
 /// Picks the runbook's job by its name.
@@ -51,7 +51,7 @@ impl TryFrom<String> for Pattern {
     type Error = regex::Error;
 
     fn try_from(typed: String) -> Result<Self, Self::Error> {
-        // Alone first, or `a)|(b` would break out of the anchors.
+        // It is compiled alone first, because `a)|(b` would escape from the anchors below.
         Regex::new(&typed)?;
         Ok(Self { whole: Regex::new(&format!("^(?:{typed})$"))?, typed })
     }
@@ -65,43 +65,41 @@ impl From<Pattern> for String {
 
 #[derive(Clone, Debug)]
 pub enum JarSource {
-    /// On this machine's disk, or in an object store.
+    /// The jar is on this machine's disk, or in an object store.
     Stored(Location),
-    /// It may hold a password or a signature, so it is never shown or recorded.
+    /// The URL may hold a password or a signature, so it is never shown or recorded.
     Web(url::Url),
 }
 
-/// `from` or `to`, with its jar still unread.
+/// The runbook's `from` or `to`, before its jar has been read.
 #[derive(Clone, Debug)]
 pub struct BuildSpec {
     pub jar: Option<JarSource>,
-    /// Only where no cluster takes the jar.
+    /// This is set only where the cluster takes no uploads.
     pub flink_home: Option<PathBuf>,
-    pub edit: Option<Edit>,
+    /// The launch command and its arguments. It is empty if the build has none.
+    pub launch: Vec<Template>,
+    pub edit: Option<ResourceEdit>,
     pub sha256: Option<String>,
     pub options: BuildOptions,
     pub claim_mode: ClaimMode,
     pub drop_state: Vec<String>,
 }
 
-/// All that makes a build, apart from its jar.
+/// How a build's `main()` is called.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct BuildOptions {
     pub entry_class: Option<String>,
     pub args: Vec<Template>,
     pub config: BTreeMap<String, Template>,
     pub parallelism: Option<u32>,
-    /// The program that starts its cluster, and the arguments.
-    pub launch: Vec<Template>,
-    /// Under the operator: the resource's whole spec, without what is about one start.
-    pub spec: Option<serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Savepoints {
     pub dir: Option<String>,
     pub format: SavepointFormat,
-    /// Whether the runbook names the format. Only preflight asks.
+    /// Whether the runbook names the format. Only preflight needs to know.
     #[serde(skip)]
     pub is_format_stated: bool,
     #[serde(with = "humantime_serde")]
@@ -136,10 +134,10 @@ impl Hook {
         &[Self::BeforeStop, Self::AfterStart, Self::Validate, Self::OnSuccess, Self::OnRollback];
 }
 
-/// Reasons, by check id or by `id/subject`.
+/// The runbook's `accept`: a reason for each check id or `id/subject`.
 pub type Accepted = BTreeMap<String, String>;
 
-/// Guarantees, by the sink's name.
+/// The runbook's `sinks`: the delivery guarantee of each named sink.
 pub type Sinks = BTreeMap<String, SinkKind>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -9,7 +9,7 @@ use super::paths::{METADATA, metadata_file};
 use super::read::read_metadata;
 use super::{OperatorId, ReadDepth, read};
 use crate::base::{Problem, Result};
-use crate::storage::{Error, Location, Storage};
+use crate::storage::{Location, Storage, StorageError};
 
 /// The names of states that only a sink keeps. They are needed because the SQL file sink and the
 /// Iceberg sink appear as plain operators in a job graph.
@@ -47,6 +47,6 @@ pub async fn copy_without_sinks(
     let copied =
         copied.map_err(|error| Problem::new(format!("cannot copy {original}: {error}")))?;
     let file = Location::parse(target).join(METADATA);
-    storage.write(&file, copied).await.map_err(Error::of("write", &file))?;
+    storage.write(&file, copied).await.map_err(StorageError::of("write", &file))?;
     Ok(left_out)
 }

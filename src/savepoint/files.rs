@@ -10,7 +10,7 @@ use super::format::{Malformed, metadata};
 use super::last_checkpoint;
 use super::paths::{METADATA, folder};
 use super::read::{READS_AT_ONCE, read_metadata};
-use crate::storage::{Error, Location, Storage};
+use crate::storage::{Location, Storage, StorageError};
 
 const CHECKPOINT_TRIES: usize = 10;
 
@@ -57,7 +57,7 @@ pub async fn inventory(storage: &Storage, path: &str) -> Result<Inventory, Strin
             if file.is_relative { folder.join(&file.path) } else { Location::parse(&file.path) };
         let found = match storage.stat(&place).await {
             Ok(stat) => Some(stat.bytes),
-            Err(Error::Missing) => None,
+            Err(StorageError::Missing) => None,
             Err(error) => return Err(format!("cannot read {place}: {error}")),
         };
         let is_complete = found >= Some(file.end);

@@ -16,7 +16,7 @@ pub use copy::copy_without_sinks;
 pub use files::{Damage, Inventory, inventory, inventory_of_latest};
 pub use format::head::State;
 pub use format::kafka::Position;
-pub use format::metadata::{Kind, Layout};
+pub use format::metadata::{Layout, SnapshotKind};
 pub use format::{Field, OperatorId, Serializer};
 pub use paths::{
     SavepointPresence, find, is_local, is_of, last_checkpoint, look, metadata_file, same,

@@ -7,11 +7,11 @@ use jiff::Timestamp;
 use super::format::metadata::MAGIC;
 use super::{ReadDepth, read};
 use crate::base::JobId;
-use crate::storage::{Error, Location, Storage};
+use crate::storage::{Location, Storage, StorageError};
 
 pub(super) const METADATA: &str = "_metadata";
 
-/// What a look at a savepoint's files showed.
+/// Whether this machine can see a savepoint's files.
 #[derive(Debug, PartialEq)]
 pub enum SavepointPresence {
     Present {
@@ -19,17 +19,17 @@ pub enum SavepointPresence {
     },
     Missing,
     NotASavepoint,
-    /// Why this machine cannot tell.
-    OutOfSight(String),
+    /// This machine cannot tell, for this reason.
+    Unreadable(String),
 }
 
-/// Flink takes the folder or its `_metadata` alike.
+/// Flink accepts the path of the folder and the path of its `_metadata` alike.
 pub(super) fn folder(path: &str) -> Location {
     let location = Location::parse(path);
     if location.name() == METADATA { location.parent() } else { location }
 }
 
-/// Its `_metadata`, in the path's own spelling, since that picks the cluster's plugin.
+/// The path of `_metadata`. It keeps the scheme as typed, since that picks the cluster's plugin.
 pub fn metadata_file(path: &str) -> String {
     let path = path.trim_end_matches('/');
     if Location::parse(path).name() == METADATA {
@@ -52,7 +52,7 @@ pub fn is_of(path: &str, job: &JobId, directory: &str) -> bool {
         && folder.parent().name() == Location::parse(directory).name()
 }
 
-/// The last whole checkpoint of a job that has ended, from the folder of an earlier one.
+/// The last complete checkpoint of a job that has ended, given the path of an earlier one.
 pub async fn last_checkpoint(storage: &Storage, earlier: &str) -> Option<String> {
     let (directory, _) = earlier.trim_end_matches('/').rsplit_once("/chk-")?;
     let names = storage.list(&Location::parse(directory)).await.ok()?;
@@ -71,8 +71,8 @@ pub fn is_local(path: &str) -> bool {
     Location::parse(path).on_disk().is_some()
 }
 
-/// `landmark` is a folder on the JobManager's disk. Without a sight of it, a local path that is
-/// missing here may well exist there, as it does inside a container.
+/// If this machine cannot see the JobManager's temporary directory, then a local path that is
+/// missing here may still exist on the cluster, for example inside a container.
 pub async fn look(
     storage: &Storage,
     path: &str,
@@ -82,7 +82,9 @@ pub async fn look(
     let metadata = folder.join(METADATA);
     let presence = async {
         let stat = match storage.stat(&metadata).await {
-            Err(Error::Missing) => return absence(storage, &folder, job_manager_tmp_dir).await,
+            Err(StorageError::Missing) => {
+                return absence(storage, &folder, job_manager_tmp_dir).await;
+            }
             stat => stat?,
         };
         let is_whole = stat.bytes >= 4 && storage.read(&metadata, 0..4).await?.bytes == MAGIC;
@@ -91,29 +93,31 @@ pub async fn look(
             false => SavepointPresence::NotASavepoint,
         })
     };
-    presence.await.unwrap_or_else(|error| SavepointPresence::OutOfSight(error.to_string()))
+    presence.await.unwrap_or_else(|error| SavepointPresence::Unreadable(error.to_string()))
 }
 
 async fn absence(
     storage: &Storage,
     folder: &Location,
     job_manager_tmp_dir: Option<&Path>,
-) -> Result<SavepointPresence, Error> {
+) -> Result<SavepointPresence, StorageError> {
     if storage.stat(folder).await.is_ok() || !storage.list(folder).await?.is_empty() {
         return Ok(SavepointPresence::NotASavepoint);
     }
     Ok(match folder.on_disk() {
         Some(_) if job_manager_tmp_dir.is_some_and(Path::exists) => SavepointPresence::Missing,
-        Some(_) => SavepointPresence::OutOfSight("it is on the cluster's own disk".into()),
+        Some(_) => SavepointPresence::Unreadable("it is on the cluster's own disk".into()),
         // The cluster may use another endpoint, with a bucket of the same name.
         None if storage.list(&folder.parent().parent()).await?.is_empty() => {
-            SavepointPresence::OutOfSight("the store shows nothing near it from here".into())
+            SavepointPresence::Unreadable(
+                "this machine sees no files near that path in the store".into(),
+            )
         }
         None => SavepointPresence::Missing,
     })
 }
 
-/// The last whole savepoint of `job` in a run's own directory, if this machine can see it. There
+/// The last complete savepoint of `job` in a run's own directory, if this machine can see it. There
 /// are two where a new JobManager recovered the job and it had to be stopped again.
 pub async fn find(storage: &Storage, directory: &str, job: &JobId) -> Option<String> {
     let mut found = Vec::new();

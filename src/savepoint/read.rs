@@ -9,12 +9,12 @@ use serde::Serialize;
 
 use super::format::head::{self, State};
 use super::format::kafka::{KafkaState, Position};
-use super::format::metadata::{self, HeadLocation, Kind, Layout, Stream};
+use super::format::metadata::{self, HeadLocation, Layout, SnapshotKind, Stream};
 use super::format::{OperatorId, Serializer};
 use super::kafka;
 use super::paths::{METADATA, folder};
 use crate::base::{Problem, Result, words};
-use crate::storage::{Error, Location, Storage};
+use crate::storage::{Location, Storage, StorageError};
 
 /// The JobManager also keeps the complete `_metadata` in memory, so a real file is far smaller than
 /// this.
@@ -35,7 +35,7 @@ pub enum ReadDepth {
 
 #[derive(Debug, Serialize)]
 pub struct Snapshot {
-    pub kind: Kind,
+    pub kind: SnapshotKind,
     pub format_version: i32,
     pub checkpoint_id: u64,
     pub bytes: u64,
@@ -65,7 +65,7 @@ pub struct SavedOperator {
 impl Snapshot {
     /// The name to use in messages, such as `checkpoint 17`.
     pub fn title(&self) -> String {
-        let kind = if self.kind == Kind::Checkpoint { "checkpoint" } else { "savepoint" };
+        let kind = if self.kind == SnapshotKind::Checkpoint { "checkpoint" } else { "savepoint" };
         format!("{kind} {}", self.checkpoint_id)
     }
 
@@ -104,15 +104,15 @@ impl SavedOperator {
 }
 
 pub(super) async fn read_metadata(storage: &Storage, file: &Location) -> Result<Vec<u8>> {
-    let refuse = Error::of("read", file);
+    let refuse = StorageError::of("read", file);
     match storage.stat(file).await {
         Ok(stat) if stat.bytes > MAX_METADATA_BYTES => {
             let limit = words::size(MAX_METADATA_BYTES);
-            Err(refuse(Error::Unreachable(format!("it is over the limit of {limit}"))))
+            Err(refuse(StorageError::Unreachable(format!("it is over the limit of {limit}"))))
         }
         Ok(stat) if stat.bytes == 0 => Ok(Vec::new()),
         Ok(stat) => Ok(storage.read(file, 0..stat.bytes).await.map_err(refuse)?.bytes),
-        Err(error @ Error::Missing) => {
+        Err(error @ StorageError::Missing) => {
             Err(refuse(error).hint("give the folder whose name starts with `savepoint-` or `chk-`"))
         }
         Err(error) => Err(refuse(error)),

@@ -52,10 +52,10 @@ async fn a_savepoint_counts_as_missing_only_if_this_machine_shares_the_clusters_
     let disk = tempfile::tempdir().unwrap();
     let path = format!("file:{}/gone", disk.path().display());
     assert_eq!(look(&storage(), &path, Some(disk.path())).await, SavepointPresence::Missing);
-    let elsewhere = disk.path().join("flink-web-1");
+    let other_cluster_unreachable = disk.path().join("flink-web-1");
     assert!(matches!(
-        look(&storage(), &path, Some(&elsewhere)).await,
-        SavepointPresence::OutOfSight(_)
+        look(&storage(), &path, Some(&other_cluster_unreachable)).await,
+        SavepointPresence::Unreadable(_)
     ));
 }
 

@@ -30,7 +30,7 @@ use crate::base::{Problem, Variables, words};
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum StorageError {
     /// The store has confirmed that the file does not exist.
     #[error("it does not exist")]
     Missing,
@@ -41,7 +41,7 @@ pub enum Error {
     Unreachable(String),
 }
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, StorageError>;
 
 pub struct Storage {
     variables: Rc<Variables>,
@@ -125,7 +125,7 @@ impl Storage {
             Ok(keys.filter_map(Key::filename).map(Into::into).collect())
         };
         match names.await {
-            Err(Error::Missing) => Ok(Vec::new()),
+            Err(StorageError::Missing) => Ok(Vec::new()),
             names => names,
         }
     }
@@ -140,16 +140,17 @@ impl Storage {
             let store = self.store(location)?;
             match tokio::time::timeout(TIMEOUT, request(&*store, &key)).await {
                 Ok(answer) => Ok(answer?),
-                Err(_) => {
-                    Err(Error::Unreachable(format!("no answer in {}", words::duration(TIMEOUT))))
-                }
+                Err(_) => Err(StorageError::Unreachable(format!(
+                    "no answer in {}",
+                    words::duration(TIMEOUT)
+                ))),
             }
         };
         answer.await.map_err(|error| match error {
-            Error::Unreachable(cause) => {
+            StorageError::Unreachable(cause) => {
                 let cause = self.variables.mask(&remote::credentials(&self.variables).mask(&cause));
                 let line = cause.split_whitespace().collect::<Vec<_>>().join(" ");
-                Error::Unreachable(words::clipped(&line, 400))
+                StorageError::Unreachable(words::clipped(&line, 400))
             }
             other => other,
         })
@@ -170,14 +171,14 @@ impl Storage {
     }
 }
 
-impl Error {
+impl StorageError {
     /// For `map_err`: "cannot `verb` `file`: cause".
     pub fn of(verb: &str, file: &Location) -> impl Fn(Self) -> Problem {
         move |error| Problem::new(format!("cannot {verb} {file}: {error}"))
     }
 }
 
-impl From<io::Error> for Error {
+impl From<io::Error> for StorageError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             ErrorKind::NotFound | ErrorKind::NotADirectory => Self::Missing,
@@ -186,7 +187,7 @@ impl From<io::Error> for Error {
     }
 }
 
-impl From<object_store::Error> for Error {
+impl From<object_store::Error> for StorageError {
     fn from(error: object_store::Error) -> Self {
         match error {
             object_store::Error::NotFound { .. } => Self::Missing,

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use object_store::{ObjectStoreExt, PutMode, UpdateVersion};
 use tokio::io::AsyncReadExt;
 
-use super::{Error, Location, Result, Storage};
+use super::{Location, Result, Storage, StorageError};
 
 /// Large files are transferred in parts, so that memory use and the time for one request do not
 /// grow with the file's size.
@@ -54,10 +54,12 @@ impl Storage {
     /// Succeeds if the file does not exist.
     pub async fn delete(&self, file: &Location) -> Result<()> {
         let deleted = match file.on_disk() {
-            Some(path) => std::fs::remove_file(path).map_err(Error::from),
+            Some(path) => std::fs::remove_file(path).map_err(StorageError::from),
             None => self.request(file, async |store, key| store.delete(key).await).await,
         };
-        deleted.or_else(|error| if matches!(error, Error::Missing) { Ok(()) } else { Err(error) })
+        deleted.or_else(
+            |error| if matches!(error, StorageError::Missing) { Ok(()) } else { Err(error) },
+        )
     }
 
     /// Reads a file and its version. This works only in an object store.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use object_store::ObjectStore;
 
-use super::{Error, Location, Result};
+use super::{Location, Result, StorageError};
 use crate::base::Variables;
 
 /// Creates the client for a location's store. It sends no request yet.
@@ -52,7 +52,7 @@ pub fn open(location: &Location, variables: &Variables) -> Result<Arc<dyn Object
                 authority => builder.with_url(format!("{scheme}://{authority}")).build()?,
             }))
         }
-        scheme => Err(Error::Unreachable(match feature_for(scheme) {
+        scheme => Err(StorageError::Unreachable(match feature_for(scheme) {
             Some(feature) => format!("this flinkup was built without its `{feature}` feature"),
             None => format!("flinkup cannot read `{scheme}:` paths"),
         })),

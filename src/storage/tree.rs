@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
-use super::{Error, Location, Result, Storage};
+use super::{Location, Result, Storage, StorageError};
 
 /// No sink nests its buckets this deeply, so only a loop of symbolic links reaches this limit.
 const MAX_DEPTH: usize = 40;
@@ -33,7 +33,7 @@ impl Storage {
                 store.list(Some(key)).map_ok(listed).try_collect().await
             };
             files = match self.request(root, list).await {
-                Err(Error::Missing) => Vec::new(),
+                Err(StorageError::Missing) => Vec::new(),
                 files => files?,
             };
             if files.is_empty() {
@@ -58,16 +58,18 @@ impl Storage {
             store.delete_stream(keys.boxed()).try_for_each(async |_| Ok(())).await
         };
         let deleted = match folder.on_disk() {
-            Some(path) => std::fs::remove_dir_all(path).map_err(Error::from),
+            Some(path) => std::fs::remove_dir_all(path).map_err(StorageError::from),
             None => self.request(folder, delete).await,
         };
-        deleted.or_else(|error| if matches!(error, Error::Missing) { Ok(()) } else { Err(error) })
+        deleted.or_else(
+            |error| if matches!(error, StorageError::Missing) { Ok(()) } else { Err(error) },
+        )
     }
 }
 
 fn list_on_disk(file: Location, depth: usize, files: &mut Vec<Listed>) -> Result<()> {
     let path = file.on_disk().expect("a local path");
-    let refuse = |cause| Err(Error::Unreachable(format!("{file} {cause}")));
+    let refuse = |cause| Err(StorageError::Unreachable(format!("{file} {cause}")));
     match std::fs::metadata(&path)? {
         found if found.is_file() => files.push(Listed { file, bytes: found.len(), version: None }),
         found if !found.is_dir() => return refuse("is not a regular file"),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::Certificate;
 use url::Url;
 
-use super::{Error, Result, Storage};
+use super::{Result, Storage, StorageError};
 use crate::base::{http, words};
 
 /// A download fails only if no data arrives for this long. Its total time has no limit.
@@ -21,14 +21,14 @@ impl Storage {
         target: &mut impl Write,
         limit: u64,
     ) -> Result<()> {
-        let failed = |error| Error::Unreachable(self.variables.mask(&http::cause(error)));
+        let failed = |error| StorageError::Unreachable(self.variables.mask(&http::cause(error)));
         // A redirect must not lead from https to http.
         let client =
             http::builder().https_only(url.scheme() == "https").read_timeout(STALL_TIMEOUT);
         let client = client.tls_certs_merge(roots).build().map_err(failed)?;
         let mut reply = client.get(url).send().await.map_err(failed)?;
         if !reply.status().is_success() {
-            return Err(Error::Unreachable(format!("HTTP {}", reply.status())));
+            return Err(StorageError::Unreachable(format!("HTTP {}", reply.status())));
         }
         let mut length = 0;
         while length.max(reply.content_length().unwrap_or(0)) <= limit {
@@ -40,6 +40,6 @@ impl Storage {
     }
 }
 
-pub(super) fn too_large(limit: u64) -> Error {
-    Error::Unreachable(format!("it is over the limit of {}", words::size(limit)))
+pub(super) fn too_large(limit: u64) -> StorageError {
+    StorageError::Unreachable(format!("it is over the limit of {}", words::size(limit)))
 }

@@ -1,32 +1,92 @@
-//! All that a `Starter` is told, and the command that it may run.
+//! The request to start a job, and what can become of it.
 
-use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use tokio::process::Command;
 
-use crate::base::process::{self, Process};
-use crate::base::{JobId, RunId, Variables};
-use crate::flink::{Error, Program, Restore, Result, root_cause};
-use crate::graph::FlinkHome;
+use crate::base::{self, JobId, RunId};
+use crate::flink::{self, Launch, Program, Restore};
+use crate::graph::{ChangedArguments, FlinkHome};
+use crate::kubernetes::Quota;
 
-/// It holds secrets in the clear, so it has no `Debug`.
+/// This holds secrets in plain text, so it has no `Debug`.
 pub struct LaunchRequest<'a> {
     pub run: &'a RunId,
     pub job: &'a JobId,
+    pub artifact: PreparedArtifact<'a>,
     pub program: Program,
     pub restore: Option<Restore<'a>>,
-    pub jar: Option<String>,
-    pub home: Option<FlinkHome>,
-    pub launch: Vec<String>,
-    /// The resource's uid, and the spec that it is to have.
-    pub resource: Option<(&'a str, &'a Value)>,
+}
+
+/// A build's artifact, in the form in which a target can start it.
+pub enum PreparedArtifact<'a> {
+    /// The jar has been uploaded to the JobManager.
+    Uploaded(Launch),
+    /// The path of a jar on this machine, and the build's Flink if this machine has that.
+    Jar {
+        file: String,
+        home: Option<FlinkHome>,
+    },
+    Command {
+        words: Vec<String>,
+        jar: Option<String>,
+    },
+    Resource {
+        uid: &'a str,
+        spec: &'a Value,
+    },
+}
+
+pub enum LaunchStatus {
+    /// The target has not received the request, so it is safe to send it.
+    NotReceived,
+    /// Nothing shows the request, but a command of an earlier process may be about to send it.
+    /// With `keeps_history`, a job that has started and has already ended would show.
+    Unknown {
+        keeps_history: bool,
+    },
+    /// The text says what the launch is waiting for.
+    InProgress(String),
+    /// The target may have given the job another id. `from` is a savepoint that the target chose.
+    Started {
+        job: JobId,
+        from: Option<String>,
+    },
+    /// The job id has been used, but nothing shows by which request.
+    IdTaken,
+    /// The cluster runs a job with another id, and nothing shows who started it.
+    OtherJob(JobId),
+    /// The JobManager no longer has the uploaded jar.
+    UploadLost,
+    /// The JobManager answered the submit with this error.
+    Rejected(String),
+    Failed(String),
+    /// The job started, and someone has stopped or cancelled it since.
+    Stopped(String),
+    /// Someone else has changed the resource since the request.
+    Overridden(String),
+}
+
+/// What a target can tell about a launch request before it is sent.
+#[derive(Default)]
+pub struct LaunchEvidence {
+    /// The program on this machine that will start the job, or the reason why it cannot be run.
+    pub program: Option<base::Result<String>>,
+    /// The arguments and options have to fit on a command line.
+    pub uses_command_line: bool,
+    /// The arguments and options pass through `flink-conf.yaml` if the job runs on Flink 1.
+    pub uses_old_config_file: bool,
+    /// The arguments and options that Flink's client was seen to change.
+    pub changed: Option<ChangedArguments>,
+    /// The API server's objection to the spec in a dry run, if it had one.
+    pub dry_run: Option<flink::Result<Option<String>>>,
+    /// The quotas that limit a second cluster. They are missing if they cannot be listed.
+    pub quotas: Option<Vec<Quota>>,
 }
 
 impl LaunchRequest<'_> {
-    /// The build's options and flinkup's own. The restore settings have both of their names, since
-    /// from Flink 1.20 on the newer one in a cluster's configuration would win over the older.
+    /// The build's options and flinkup's own. Each restore setting is given under both of its
+    /// names, because from Flink 1.20 on the newer name in a cluster's configuration would win.
     pub(super) fn options(&self) -> BTreeMap<String, String> {
         let mut own = vec![
             ("$internal.pipeline.job-id", self.job.to_string()),
@@ -50,51 +110,4 @@ impl LaunchRequest<'_> {
 
 pub(super) fn as_flags(options: BTreeMap<String, String>) -> impl Iterator<Item = String> {
     options.into_iter().map(|(key, value)| format!("-D{key}={value}"))
-}
-
-/// The command that this process has last run. It goes on if flinkup dies: the job is down.
-#[derive(Default)]
-pub(super) struct LaunchCommand(RefCell<Option<(JobId, Process)>>);
-
-pub(super) enum CommandStatus {
-    NotRun,
-    Running,
-    Done,
-    Failed(String),
-}
-
-impl LaunchCommand {
-    pub fn run(&self, job: &JobId, command: &mut Command) -> Result<()> {
-        let process = Process::start(command).map_err(|error| {
-            Error::Local(format!(
-                "cannot run {}: {error}",
-                command.as_std().get_program().display()
-            ))
-        })?;
-        self.0.replace(Some((job.clone(), process)));
-        Ok(())
-    }
-
-    pub fn standing(&self, job: &JobId, variables: &Variables) -> CommandStatus {
-        let mut last = self.0.borrow_mut();
-        let Some((_, process)) = last.as_mut().filter(|(own, _)| own == job) else {
-            return CommandStatus::NotRun;
-        };
-        match process.child.try_wait() {
-            Ok(None) | Err(_) => CommandStatus::Running,
-            Ok(Some(status)) if status.success() => CommandStatus::Done,
-            Ok(Some(status)) => {
-                let said = process.tail(variables).unwrap_or_default();
-                let said = if said.contains("\tat ") { root_cause(&said) } else { said };
-                CommandStatus::Failed(format!(
-                    "the launch ended with {}",
-                    process::account(status, &said)
-                ))
-            }
-        }
-    }
-
-    pub fn kill(&self) {
-        self.0.borrow().iter().for_each(|(_, process)| process.kill());
-    }
 }

@@ -20,8 +20,8 @@ use crate::runbook::Address;
 const JOB_MANAGER: &str = "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint";
 const TASK_MANAGER: &str = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner";
 
-/// Flink's scripts would derive the sizes. The home's own `conf` is not read: it may name
-/// production's ZooKeeper.
+/// Flink's scripts would normally work out these sizes. The distribution's own `conf` is not read,
+/// because it may name production's ZooKeeper.
 const DEFAULTS: [(&str, &str); 14] = [
     ("taskmanager.cpu.cores", "2"),
     ("taskmanager.memory.task.heap.size", "1g"),
@@ -34,7 +34,7 @@ const DEFAULTS: [(&str, &str); 14] = [
     ("taskmanager.memory.jvm-metaspace.size", "256m"),
     ("taskmanager.memory.jvm-overhead.min", "192m"),
     ("taskmanager.memory.jvm-overhead.max", "192m"),
-    // So that the time to recover is the job's, and not that of noticing.
+    // These are short, so that the time to recover is not mostly the time to notice the failure.
     ("heartbeat.interval", "500"),
     ("metrics.fetcher.update-interval", "1000"),
     ("web.refresh-interval", "500"),
@@ -100,13 +100,13 @@ impl LocalCluster {
         self.folder.path()
     }
 
-    /// Kills the one that runs, if one does.
+    /// Starts a TaskManager, and first kills the one that is running, if there is one.
     pub async fn replace_task_manager(&self, slots: u32) -> Result<()> {
         self.processes.borrow_mut().truncate(1);
         self.launch(TASK_MANAGER, slots).await
     }
 
-    /// Why a process has ended.
+    /// Fails with the cause if one of the processes has ended.
     pub fn check(&self) -> Result<()> {
         let mut processes = self.processes.borrow_mut();
         for (process, class) in processes.iter_mut().zip([JOB_MANAGER, TASK_MANAGER]) {
@@ -124,7 +124,7 @@ impl LocalCluster {
         let log = File::create(self.folder().join(class)).map_err(cannot_run)?;
         let mut java = self.home.node(self.folder(), &self.variables)?;
         java.arg(class).current_dir(self.folder());
-        // Its own group, so that Ctrl-C leaves it to be cleared away in order.
+        // It gets its own process group, so that Ctrl-C does not kill it before the clean-up.
         java.stdin(Stdio::piped())
             .stdout(log.try_clone().map_err(cannot_run)?)
             .stderr(log)

@@ -54,7 +54,7 @@ fn a_failed_launch_is_rolled_back_and_a_killed_one_is_resumed() {
     project.expect("refused", &["upgrade"]).found("restore-settings", "fail", "CLAIM");
     project.v2_with("");
     project.set(json!({"to": {"args": project.args(&AWKWARD)}}));
-    project.kill_upgrade_in_launch();
+    project.kill_upgrade_after("Run the launch command");
     let resumed = project.expect("done", &["resume"]);
     resumed.found("restored", "pass", "").found("state-mapping", "pass", "");
     resumed.found("savepoint-access", "inconclusive", "takes no jars");
@@ -126,7 +126,7 @@ fn an_upgrade_finishes_if_the_cluster_exits_when_asked_for_its_last_checkpoint()
     });
     project.await_output_of("v1");
     let mut upgrade = project.spawn(&["upgrade", "--from-checkpoint"]);
-    upgrade.await_line("Give the order: done");
+    upgrade.await_line("Run the launch command: done");
     let _proxy = Proxy::start_on(port, &project.cluster.url, |_| Reply::Forward);
     upgrade.finish().expect("done").found("restored", "pass", "/chk-");
     project.prove_exactly_once(&["v1", "v2"]);

@@ -168,7 +168,7 @@ fn a_signal_during_the_cutover_lets_the_cutover_finish() {
         let mut upgrade = project.spawn(&["upgrade"]);
         gate.await_request();
         upgrade.signal(signal);
-        upgrade.await_line("finishing the cut-over first");
+        upgrade.await_line("finishing the cutover first");
         gate.open();
         let interrupted = upgrade.finish().expect("needs-attention");
         interrupted.said("from v2.jar").said("flinkup resume runbook.yaml");

@@ -108,7 +108,7 @@ fn a_late_submit_to_the_second_cluster_is_blocked_after_the_rollback() {
     drop(upgrade);
 
     let rollback = this.project.expect("done", &["rollback"]);
-    rollback.said("Use up the id of job");
+    rollback.said("Block a late submit of job");
     assert_eq!(rollback.text("duplicates"), "none");
     release.send(()).unwrap();
     let output = this.project.prove_exactly_once(&["v1"]);

@@ -33,7 +33,7 @@ fn a_deployment_is_rolled_back_killed_and_upgraded() {
     project.await_settled();
     project
         .patch(json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "orders"}}}));
-    project.spawn(&["upgrade", "--retry"]).await_line("Give the order: done");
+    project.spawn(&["upgrade", "--retry"]).await_line("Write the new spec: done");
     let resumed = project.expect("done", &["resume"]);
     let printed: Value =
         serde_json::from_str(&resumed.found("gitops", "warn", "Argo CD").text("spec")).unwrap();
@@ -195,7 +195,7 @@ fn a_transition_is_resumed_after_a_kill_and_an_abort_is_reported_as_a_rollback()
 
     let options = |key: &str, ms| json!({"to": {"patch": {"spec": {"configuration": {format!("kubernetes.operator.bluegreen.{key}"): ms}}}}});
     project.set(options("deployment-deletion.delay", "10000"));
-    project.kill_upgrade_in_launch();
+    project.kill_upgrade_after("Write the new spec");
     assert_eq!(
         project.expect("done", &["resume"]).found("restored", "pass", "").json["duplicates"],
         "certain"

@@ -97,7 +97,7 @@ fn a_live_run_hands_over_after_its_cut_over(project: &mut Project) {
     project.expect("refused", &["unlock"]).said("--take-over");
     let rollback =
         Running::start(project.scripted(&["rollback", "--take-over"]).env("USER", "on-call"));
-    upgrade.await_line("has taken the job over, to roll it back: finishing the cut-over first");
+    upgrade.await_line("has taken the job over, to roll it back: finishing the cutover first");
     gate.open();
 
     upgrade.finish().expect("needs-attention").said("error: on-call@").said("from v2.jar");
@@ -124,7 +124,7 @@ fn an_owner_who_has_lost_the_lease_finishes_the_cutover_and_stops() {
     let mut upgrade = team.project.spawn(&["upgrade"]);
     gate.await_request();
     fs::remove_file(team.stored("lock")).unwrap();
-    upgrade.await_line("this run has lost its lock: finishing the cut-over first");
+    upgrade.await_line("this run has lost its lock: finishing the cutover first");
     gate.open();
     let stopped = upgrade.finish().expect("needs-attention");
     assert_eq!(team.project.live_jobs(), [stopped.text("job_id")]);

@@ -32,7 +32,7 @@ fn an_application_is_rolled_back_and_then_upgraded_to_another_flink() {
 
     Jar::named("v2").write(FLINK_2_3, &project.path("v2.jar"));
     project.set(json!({"accept": null, "to": {"flink-home": yarn.flink_home(FLINK_2_3)}}));
-    project.kill_upgrade_in_launch();
+    project.kill_upgrade_after("Run the launch command");
     project.expect("done", &["resume"]).found("flink-version", "warn", "to 2.3");
     assert_eq!(yarn.applications(&project.name).len(), 4);
     assert_eq!(project.prove_by_output("v2").duplicated(), 0);

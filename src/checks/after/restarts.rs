@@ -10,7 +10,7 @@ use crate::runbook::Limits;
 
 /// A job's restarts, collected over many polls, because Flink keeps only a short history.
 #[derive(Default)]
-pub struct Tally {
+pub struct RestartCounter {
     failures: BTreeMap<i64, Failure>,
     /// The number of restores after the first. It includes restarts for which Flink recorded no
     /// exception.
@@ -20,7 +20,7 @@ pub struct Tally {
     may_rescale: bool,
 }
 
-impl Tally {
+impl RestartCounter {
     pub fn new(may_rescale: bool) -> Self {
         Self { may_rescale, ..Self::default() }
     }
@@ -36,7 +36,7 @@ impl Tally {
     }
 
     /// Stops counting the restarts so far against the limit.
-    pub fn forgive(&mut self) {
+    pub fn reset_count(&mut self) {
         self.ignored += self.counted();
     }
 
@@ -45,7 +45,7 @@ impl Tally {
     }
 
     fn caused_by_cluster(&self) -> u32 {
-        self.failures.values().filter(|failure| failure.blames_the_cluster).count() as u32
+        self.failures.values().filter(|failure| failure.is_cluster_fault).count() as u32
     }
 
     fn rescales(&self) -> u32 {
@@ -58,7 +58,7 @@ impl Tally {
 }
 
 /// `steady` is how long the job is known to have run without a restart.
-pub fn judge(tally: &Tally, steady: Option<Duration>, limits: &Limits) -> Finding {
+pub fn judge(tally: &RestartCounter, steady: Option<Duration>, limits: &Limits) -> Finding {
     let restarts = words::count(tally.counted(), "restart");
     let mut message = format!("the job has had {restarts} (limit: {})", limits.max_restarts);
     if tally.caused_by_cluster() > 0 {
@@ -72,7 +72,7 @@ pub fn judge(tally: &Tally, steady: Option<Duration>, limits: &Limits) -> Findin
     }
     let observe = words::duration(limits.observe);
     if tally.counted() > limits.max_restarts {
-        let last_job_failure = tally.failures.values().rfind(|failure| !failure.blames_the_cluster);
+        let last_job_failure = tally.failures.values().rfind(|failure| !failure.is_cluster_fault);
         let cause = last_job_failure.map_or("Flink recorded no cause", |failure| &failure.cause);
         Check::Restarts.fail(format!("{message}: {cause}"))
     } else if steady >= Some(limits.observe) {
@@ -91,13 +91,13 @@ mod tests {
     use crate::checks::Verdict;
     use crate::checks::samples::failure;
 
-    fn verdict(tally: &Tally, steady_seconds: u64) -> Verdict {
+    fn verdict(tally: &RestartCounter, steady_seconds: u64) -> Verdict {
         judge(tally, Some(Duration::from_secs(steady_seconds)), &Limits::default()).verdict
     }
 
     #[test]
     fn a_pass_needs_the_whole_observation_and_a_fail_does_not() {
-        let mut tally = Tally::default();
+        let mut tally = RestartCounter::default();
         tally.add(Vec::new(), 1);
         assert_eq!(
             [verdict(&tally, 29), verdict(&tally, 30)],
@@ -109,21 +109,21 @@ mod tests {
 
     #[test]
     fn a_lost_task_manager_does_not_count() {
-        let mut tally = Tally::default();
-        tally.add(vec![Failure { blames_the_cluster: true, ..failure(40) }], 2);
+        let mut tally = RestartCounter::default();
+        tally.add(vec![Failure { is_cluster_fault: true, ..failure(40) }], 2);
         assert_eq!(verdict(&tally, 30), Verdict::Pass);
     }
 
     #[test]
     fn a_restart_with_no_exception_counts() {
-        let mut tally = Tally::default();
+        let mut tally = RestartCounter::default();
         tally.add(Vec::new(), 2);
         assert_eq!(verdict(&tally, 30), Verdict::Fail);
     }
 
     #[test]
     fn a_rescale_does_not_count_but_a_later_failure_does() {
-        let mut tally = Tally::new(true);
+        let mut tally = RestartCounter::new(true);
         tally.add(Vec::new(), 2);
         assert_eq!(verdict(&tally, 30), Verdict::Pass);
         tally.add(vec![failure(1)], 3);
@@ -132,7 +132,7 @@ mod tests {
 
     #[test]
     fn a_failure_seen_twice_counts_once() {
-        let mut tally = Tally::default();
+        let mut tally = RestartCounter::default();
         tally.add(vec![failure(9)], 2);
         tally.add(vec![failure(3), failure(9)], 3);
         assert_eq!(tally.total(), 2);

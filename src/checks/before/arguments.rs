@@ -5,7 +5,7 @@
 
 use crate::checks::{Check, Finding};
 use crate::flink::{Program, Version};
-use crate::graph::Undelivered;
+use crate::graph::ChangedArguments;
 
 /// Linux limits the length of one argument or environment variable to this size. A launch command
 /// gets all of the job's arguments in one of them.
@@ -32,19 +32,23 @@ pub fn on_command_line(program: &Program) -> Option<Finding> {
 /// Finds the values that would be truncated in the `flink-conf.yaml` that the Kubernetes operator
 /// writes. Values that `running` also has are skipped, because they have already passed through
 /// that file.
-pub fn cut_by_old_format(program: &Program, running: Option<&Program>) -> Undelivered {
+pub fn cut_by_old_format(program: &Program, running: Option<&Program>) -> ChangedArguments {
     let is_cut = |text: &String| text.contains(['#', '\n', '\r']);
     let is_new_arg = |arg: &String| running.is_none_or(|it| !it.args.contains(arg));
     let is_new_option = |key, value| running.is_none_or(|it| it.config.get(key) != Some(value));
     let args = program.args.iter().enumerate().filter(|(_, arg)| is_cut(arg) && is_new_arg(arg));
     let config = program.config.iter().filter(|(key, it)| is_cut(it) && is_new_option(*key, *it));
-    Undelivered {
+    ChangedArguments {
         args: args.map(|(index, _)| index).collect(),
         config: config.map(|(key, _)| key.clone()).collect(),
     }
 }
 
-pub fn judge(jar: &str, flink: &Version, Undelivered { args, config }: &Undelivered) -> Finding {
+pub fn judge(
+    jar: &str,
+    flink: &Version,
+    ChangedArguments { args, config }: &ChangedArguments,
+) -> Finding {
     let args = args.iter().map(|index| format!("argument {}", index + 1));
     let places: Vec<_> = args.chain(config.iter().map(|key| format!("option `{key}`"))).collect();
     if places.is_empty() {

@@ -11,7 +11,7 @@ use crate::graph::{JobGraph, Operator};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
-    pub kind: Kind,
+    pub kind: ChangeKind,
     pub subject: String,
     /// `None` for something that is added. In the same way, `to` is `None` for something that is
     /// removed.
@@ -21,7 +21,7 @@ pub struct Change {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum ChangeKind {
     Runtime,
     TimeZone,
     Library,
@@ -44,35 +44,51 @@ struct Changes(Vec<Change>);
 pub fn between(old: &Release, new: &Release) -> Vec<Change> {
     let mut changes = Changes::default();
     let (before, after) = (old.runtime, new.runtime);
-    changes.add(Kind::Runtime, "Flink", Some(&before.flink), Some(&after.flink));
+    changes.add(ChangeKind::Runtime, "Flink", Some(&before.flink), Some(&after.flink));
     for (kind, subject, old, new) in [
-        (Kind::Runtime, "Java", &before.java, &after.java),
-        (Kind::TimeZone, "time zone", &before.time_zone, &after.time_zone),
+        (ChangeKind::Runtime, "Java", &before.java, &after.java),
+        (ChangeKind::TimeZone, "time zone", &before.time_zone, &after.time_zone),
     ] {
         if old.is_some() && new.is_some() {
             changes.add(kind, subject, old.as_ref(), new.as_ref());
         }
     }
-    changes.add(Kind::Parallelism, "parallelism", Some(old.parallelism), Some(new.parallelism));
+    changes.add(
+        ChangeKind::Parallelism,
+        "parallelism",
+        Some(old.parallelism),
+        Some(new.parallelism),
+    );
     if let Some((before, after)) = old.job_graph.zip(new.job_graph) {
         let zones =
             [before, after].map(|build| build.sql_time_zone.as_deref().unwrap_or("default"));
-        changes.add(Kind::TimeZone, "SQL time zone", Some(zones[0]), Some(zones[1]));
+        changes.add(ChangeKind::TimeZone, "SQL time zone", Some(zones[0]), Some(zones[1]));
         for name in BTreeSet::from_iter(before.libraries.keys().chain(after.libraries.keys())) {
-            changes.add(Kind::Library, name, before.libraries.get(name), after.libraries.get(name));
+            changes.add(
+                ChangeKind::Library,
+                name,
+                before.libraries.get(name),
+                after.libraries.get(name),
+            );
         }
         changes.operators(before, after, [old.parallelism, new.parallelism]);
     }
     if let Some((before, after)) = old.settings.zip(new.settings) {
         for ((subject, old), (_, new)) in settings(before).into_iter().zip(settings(after)) {
-            changes.add(Kind::Checkpointing, subject, Some(old), Some(new));
+            changes.add(ChangeKind::Checkpointing, subject, Some(old), Some(new));
         }
     }
     changes.0
 }
 
 impl Changes {
-    fn add<T: ToString>(&mut self, kind: Kind, subject: &str, from: Option<T>, to: Option<T>) {
+    fn add<T: ToString>(
+        &mut self,
+        kind: ChangeKind,
+        subject: &str,
+        from: Option<T>,
+        to: Option<T>,
+    ) {
         let [from, to] = [from, to].map(|value| value.map(|value| value.to_string()));
         if from != to {
             self.0.push(Change { kind, subject: subject.to_owned(), from, to });
@@ -87,12 +103,17 @@ impl Changes {
         for after in &new.operators {
             let by_hash = after.uid_hash.and_then(|hash| removed.remove(&hash));
             let before = by_hash.or_else(|| removed.remove(&after.id));
-            self.add(Kind::Operator, &subject(after), before.map(|op| &op.name), Some(&after.name));
+            self.add(
+                ChangeKind::Operator,
+                &subject(after),
+                before.map(|op| &op.name),
+                Some(&after.name),
+            );
             if let Some(before) = before.filter(|op| [op.parallelism, after.parallelism] != rescale)
             {
                 let subject = format!("parallelism of `{}`", after.label());
                 self.add(
-                    Kind::Parallelism,
+                    ChangeKind::Parallelism,
                     &subject,
                     Some(before.parallelism),
                     Some(after.parallelism),
@@ -100,7 +121,7 @@ impl Changes {
             }
         }
         for before in old.operators.iter().filter(|op| removed.contains_key(&op.id)) {
-            self.add(Kind::Operator, &subject(before), Some(&before.name), None);
+            self.add(ChangeKind::Operator, &subject(before), Some(&before.name), None);
         }
     }
 }
@@ -122,9 +143,9 @@ fn settings(settings: &Settings) -> [(&'static str, String); 7] {
 /// fails, it is hard to tell which change caused the failure. Returns `None` if the runtime does
 /// not change.
 pub fn mixed(changes: &[Change], knows_both_graphs: bool) -> Option<Finding> {
-    let runtime = &changes.iter().find(|change| change.kind == Kind::Runtime)?.subject;
+    let runtime = &changes.iter().find(|change| change.kind == ChangeKind::Runtime)?.subject;
     let adds_or_removes_operator =
-        |c: &&Change| c.kind == Kind::Operator && (c.from.is_none() || c.to.is_none());
+        |c: &&Change| c.kind == ChangeKind::Operator && (c.from.is_none() || c.to.is_none());
     let check = Check::MixedChange;
     Some(match changes.iter().filter(adds_or_removes_operator).count() as u64 {
         0 if knows_both_graphs => check

@@ -7,13 +7,13 @@ use crate::savepoint::Snapshot;
 
 /// The Flink that wrote the state.
 #[derive(Clone, Copy)]
-pub enum Writer<'a> {
+pub enum StateWriter<'a> {
     Cluster(&'a Version),
     /// A snapshot shows only the major version of the Flink that wrote it.
     Of(&'a Snapshot),
 }
 
-impl Writer<'_> {
+impl StateWriter<'_> {
     fn major(self) -> Option<u32> {
         match self {
             Self::Cluster(version) => Some(version.line()?.0),
@@ -22,20 +22,20 @@ impl Writer<'_> {
     }
 }
 
-pub fn crosses_major(writer: Writer, reader: &Version) -> bool {
+pub fn crosses_major(writer: StateWriter, reader: &Version) -> bool {
     writer.major().zip(reader.line()).is_some_and(|(old, (new, _))| old < new)
 }
 
-pub fn judge(writer: Writer, reader: &Version) -> Finding {
+pub fn judge(writer: StateWriter, reader: &Version) -> Finding {
     let check = Check::FlinkVersion;
     let (old, is_downgrade) = match writer {
-        Writer::Cluster(old) if old == reader => {
+        StateWriter::Cluster(old) if old == reader => {
             return check.pass(format!("the Flink version stays at {reader}"));
         }
-        Writer::Cluster(old) => {
+        StateWriter::Cluster(old) => {
             (old.to_string(), old.line().zip(reader.line()).map(|(old, new)| new < old))
         }
-        Writer::Of(snapshot) => {
+        StateWriter::Of(snapshot) => {
             let old = snapshot.flink_major();
             (format!("{old}.x"), reader.line().map(|(new, _)| new < old))
         }
@@ -76,7 +76,7 @@ mod tests {
             ("1.20.5", "2.3.0", Warn),
             ("<unknown>", "2.3.0", Inconclusive),
         ] {
-            let finding = judge(Writer::Cluster(&old.into()), &new.into());
+            let finding = judge(StateWriter::Cluster(&old.into()), &new.into());
             assert_eq!(finding.verdict, verdict, "{}", finding.message);
         }
     }

@@ -68,7 +68,7 @@ pub fn absent_there(selector: &JobSelector, candidates: &[&JobSummary]) -> Findi
 
 /// The failure for a job that the journal places on a cluster that does not answer, and that runs
 /// on no other cluster.
-pub fn elsewhere(cause: &str) -> Finding {
+pub fn other_cluster_unreachable(cause: &str) -> Finding {
     Check::OtherCluster
         .fail(format!("the job may still run on the cluster that it was moved to: {cause}"))
         .hint(

@@ -9,7 +9,7 @@ use crate::runbook::ClaimMode;
 const METASPACE_NEEDED: u64 = 48 << 20;
 
 /// Without the launcher, nothing prevents a `main()` from shutting down or blocking the JobManager.
-pub fn unguarded(cause: &str) -> Finding {
+pub fn launcher_unavailable(cause: &str) -> Finding {
     Check::Launcher.fail(format!("flinkup's launcher cannot run on this cluster: {cause}")).hint(
         "to let Flink run main() directly, add `launcher` to `accept`. A System.exit() in main() \
          then shuts the JobManager down",

@@ -2,15 +2,18 @@
 
 pub mod arguments;
 pub mod backpressure;
+pub mod build;
 pub mod changelog;
 pub mod changes;
 pub mod checkpoint_retained;
 pub mod checkpointing;
+pub mod commands;
 pub mod config;
 pub mod flink_version;
 pub mod graph;
 pub mod job;
 pub mod job_healthy;
+pub mod launch;
 pub mod main_method;
 pub mod plain_secret;
 pub mod rollback_ready;

@@ -4,11 +4,10 @@
 //! again. A plain-text secret would be recorded with them.
 
 use crate::checks::{Check, Finding};
-use crate::runbook::BuildOptions;
 
-/// `side` is `to` or `from`.
-pub fn judge(side: &str, options: &BuildOptions) -> Vec<Finding> {
-    let fix = if options.spec.is_some() {
+/// `side` is the runbook's key for the build. `secrets` has the place and the value of each one.
+pub fn judge(side: &str, secrets: Vec<(String, &str)>, is_in_spec: bool) -> Vec<Finding> {
+    let fix = if is_in_spec {
         "move the value to a Kubernetes Secret"
     } else {
         "write the value as `${secret:VARIABLE}`"
@@ -22,5 +21,5 @@ pub fn judge(side: &str, options: &BuildOptions) -> Vec<Finding> {
             .about(format!("{side}.{place}"))
             .hint(format!("{fix}. If it is not a secret, add `plain-secret` to `accept`"))
     };
-    options.plain_secrets().into_iter().map(finding).collect()
+    secrets.into_iter().map(finding).collect()
 }

@@ -74,10 +74,10 @@ pub fn exists(
         _ if let Ok(Err(cause)) = read => {
             check.fail(format!("the cluster cannot read {path}: {cause}"))
         }
-        SavepointPresence::OutOfSight(reason) if read.is_err() => {
+        SavepointPresence::Unreadable(reason) if read.is_err() => {
             check.inconclusive(format!("this machine cannot check whether {path} exists: {reason}"))
         }
-        SavepointPresence::Present { .. } | SavepointPresence::OutOfSight(_) => {
+        SavepointPresence::Present { .. } | SavepointPresence::Unreadable(_) => {
             check.pass(format!("the savepoint {path} exists"))
         }
     }

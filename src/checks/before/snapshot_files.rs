@@ -5,10 +5,22 @@ use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::savepoint::{Damage, Inventory};
 
+/// The files of one snapshot, as this machine and the cluster have found them.
+pub struct FileLists {
+    pub local: Result<Inventory, String>,
+    pub on_cluster: Option<ProbeResult<Inventory>>,
+}
+
+impl FileLists {
+    pub fn judge(&self) -> Finding {
+        judge(&self.local, self.on_cluster.as_ref())
+    }
+}
+
 /// `local` is what this machine has found. The cluster is asked only if this machine did not find a
 /// complete snapshot. The cluster's answer then decides, because the same path may refer to a
 /// different place on this machine.
-pub fn judge(
+fn judge(
     local: &Result<Inventory, String>,
     on_cluster: Option<&ProbeResult<Inventory>>,
 ) -> Finding {

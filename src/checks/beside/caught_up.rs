@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::base::words;
-use crate::checks::flow::{Point, Sample, lag};
+use crate::checks::flow::{FlowPoint, Sample, lag};
 use crate::checks::{Check, Finding, Verdict};
 use crate::graph::{JobGraph, Operator};
 
@@ -48,7 +48,7 @@ pub fn judge(samples: &[Sample], limit: Option<u64>, is_past_deadline: bool) -> 
 
 /// Runs before green starts, and fails if it is already clear that `judge` will have neither a lag
 /// nor a watermark to use. `blue` is a sample of the running job, and `old` is its job graph.
-pub fn unmeasurable(new: &JobGraph, old: Option<&JobGraph>, blue: &Point) -> Option<Finding> {
+pub fn unmeasurable(new: &JobGraph, old: Option<&JobGraph>, blue: &FlowPoint) -> Option<Finding> {
     let has_no_lag = |source: &Operator| {
         let is_in_blue = old.is_some_and(|old| old.sources().any(|it| it.class == source.class));
         let has_shown_none = is_in_blue && blue.read > Some(0) && blue.lag.is_none();

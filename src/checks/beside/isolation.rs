@@ -4,6 +4,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use crate::base::words;
+use crate::checks::names::OperatorNames;
 use crate::checks::{Check, Finding};
 use crate::graph::{Connector, JobGraph, Operator};
 use crate::runbook::Switchover;
@@ -186,9 +187,9 @@ impl IsolationEvidence<'_> {
     }
 
     fn is_declared(&self, operator: &Operator) -> bool {
-        self.isolated
-            .iter()
-            .any(|entry| entry == operator.sink_name() || operator.id.is_named(entry))
+        self.isolated.iter().any(|entry| {
+            entry == operator.sink_name() || OperatorNames::from(operator).include(entry)
+        })
     }
 
     fn live_operators(&self) -> impl Iterator<Item = &Operator> {

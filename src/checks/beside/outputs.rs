@@ -1,6 +1,6 @@
 //! Checks whether a rehearsal computes the same results as the live job.
 
-use crate::checks::flow::Point;
+use crate::checks::flow::FlowPoint;
 use crate::checks::{Check, Finding};
 use crate::diff::{Conclusion, Report};
 
@@ -9,8 +9,8 @@ const TOLERANCE: f64 = 0.2;
 
 /// Compares how many records each job writes for each record that it reads, over the same samples.
 /// A difference is only a warning, because the diff of the outputs is the more exact check.
-pub fn counts(live: &[Point], rehearsal: &[Point]) -> Finding {
-    let read_and_written = |points: &[Point]| {
+pub fn counts(live: &[FlowPoint], rehearsal: &[FlowPoint]) -> Finding {
+    let read_and_written = |points: &[FlowPoint]| {
         let mut counts = points.iter().filter_map(|point| point.read.zip(point.written));
         let (first, last) = counts.next().zip(counts.next_back())?;
         last.0.checked_sub(first.0).zip(last.1.checked_sub(first.1)).filter(|(read, _)| *read > 0)

@@ -1,6 +1,6 @@
 //! Checks whether the sources keep up with their input.
 
-use super::{Point, Sample, rate, span};
+use super::{FlowPoint, Sample, rate, span};
 use crate::base::words;
 use crate::checks::kafka::KafkaOperators;
 use crate::checks::{Check, Finding, Verdict};
@@ -91,7 +91,7 @@ pub fn has_caught_up(samples: &[Sample], limit: Option<u64>) -> bool {
 
 /// Returns the samples that have a lag. The broker and Flink's metrics measure lag differently, so
 /// this keeps only the samples that were measured in the same way as the latest one.
-fn points_with_lag(samples: &[Sample]) -> Vec<(u64, &Point)> {
+fn points_with_lag(samples: &[Sample]) -> Vec<(u64, &FlowPoint)> {
     let points = samples.iter().filter_map(|sample| Some((sample.point.lag?, &sample.point)));
     let is_from_broker = points.clone().next_back().map(|(_, point)| point.lag_is_the_brokers);
     points.filter(|(_, point)| Some(point.lag_is_the_brokers) == is_from_broker).collect()

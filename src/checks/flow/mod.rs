@@ -27,10 +27,10 @@ pub const CHECKS: [Check; 4] =
 
 #[derive(Clone, Default)]
 pub struct Sample {
-    pub point: Point,
+    pub point: FlowPoint,
     pub metrics: Metrics,
     /// The same figures for the live job, if the two jobs run side by side.
-    pub peer: Option<Point>,
+    pub peer: Option<FlowPoint>,
     /// `None` if flinkup does not ask the broker.
     pub extents: Option<kafka::Result<Extents>>,
     /// The open transactions. flinkup requests them only once a partition looks blocked.
@@ -39,7 +39,7 @@ pub struct Sample {
 
 /// The part of a sample that a run records.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Point {
+pub struct FlowPoint {
     pub at: Timestamp,
     pub read: Option<u64>,
     pub written: Option<u64>,
@@ -68,11 +68,11 @@ pub fn judge(
 }
 
 /// The number of records per second that the sources emitted between two points.
-pub fn rate(from: &Point, to: &Point) -> Option<f64> {
+pub fn rate(from: &FlowPoint, to: &FlowPoint) -> Option<f64> {
     let span = Some(span(from, to)).filter(|span| !span.is_zero())?;
     Some(to.read?.checked_sub(from.read?)? as f64 / span.as_secs_f64())
 }
 
-fn span(from: &Point, to: &Point) -> Duration {
+fn span(from: &FlowPoint, to: &FlowPoint) -> Duration {
     words::between(from.at, to.at)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Point, Sample, span};
+use super::{FlowPoint, Sample, span};
 use crate::base::words::{between, duration, moment};
 use crate::checks::{Check, Finding, Verdict};
 use crate::runbook::Limits;
@@ -18,7 +18,7 @@ const BUSY_IS_KNOWN_AFTER: Duration = Duration::from_secs(10);
 /// Flink collects metrics every 10 s by default, so a shorter time with no input proves nothing.
 const IDLE_IS_KNOWN_AFTER: Duration = Duration::from_secs(20);
 
-type ProgressMetric = fn(&Point) -> Option<i64>;
+type ProgressMetric = fn(&FlowPoint) -> Option<i64>;
 
 /// `needs_lag` is true if a source reads Kafka. Only its lag can then show whether there is no
 /// input or the consumer is stuck.
@@ -60,7 +60,8 @@ pub fn watermark(
 }
 
 pub fn output(samples: &[Sample], limit: Duration, needs_lag: bool) -> Finding {
-    let written = |point: &Point| point.written.filter(|n| *n > 0).map(|written| written as i64);
+    let written =
+        |point: &FlowPoint| point.written.filter(|n| *n > 0).map(|written| written as i64);
     unless_idle(
         judge_change(Check::OutputFresh, "the sinks' record count", samples, written, limit),
         samples,
@@ -95,13 +96,13 @@ fn judge_change(
 }
 
 /// The index of the last point at which the metric changed.
-fn last_move(points: &[&Point], metric: ProgressMetric) -> Option<usize> {
+fn last_move(points: &[&FlowPoint], metric: ProgressMetric) -> Option<usize> {
     let has_moved =
         |at: &usize| metric(points[*at]).is_some() && metric(points[*at]) != metric(points[at - 1]);
     (1..points.len()).rfind(has_moved)
 }
 
-fn measured(samples: &[Sample]) -> impl Iterator<Item = &Point> {
+fn measured(samples: &[Sample]) -> impl Iterator<Item = &FlowPoint> {
     samples.iter().map(|sample| &sample.point).filter(|point| point.written.is_some())
 }
 
@@ -126,8 +127,8 @@ fn unless_idle(
     }
     // A job that is stuck also reads nothing, but then one of its tasks is busy all the time.
     let is_stuck =
-        |last: &&Point| last.busy >= Some(BUSY) && span(points[0], last) >= BUSY_IS_KNOWN_AFTER;
-    let has_no_input = |point: &&Point| {
+        |last: &&FlowPoint| last.busy >= Some(BUSY) && span(points[0], last) >= BUSY_IS_KNOWN_AFTER;
+    let has_no_input = |point: &&FlowPoint| {
         let has_no_lag = point.lag.map_or(!needs_lag, |lag| lag == 0);
         point.read.is_some() && point.read == since[0].read && has_no_lag
     };

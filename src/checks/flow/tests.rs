@@ -2,11 +2,11 @@ use super::*;
 use crate::checks::Verdict::{self, Fail, Inconclusive, Pass, Warn};
 
 /// Builds samples that are ten seconds apart. The job reads a thousand records between two samples.
-fn samples<T: Copy>(figures: &[T], set: impl Fn(&mut Point, T)) -> Vec<Sample> {
+fn samples<T: Copy>(figures: &[T], set: impl Fn(&mut FlowPoint, T)) -> Vec<Sample> {
     let sample = |(index, figure): (u64, &T)| {
         let at = Timestamp::from_second(index as i64 * 10).unwrap();
         let mut point =
-            Point { at, read: Some(index * 1000), written: Some(0), ..Point::default() };
+            FlowPoint { at, read: Some(index * 1000), written: Some(0), ..FlowPoint::default() };
         set(&mut point, *figure);
         Sample { point, ..Sample::default() }
     };

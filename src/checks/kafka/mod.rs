@@ -1,5 +1,6 @@
 //! Checks whether a job's Kafka sources and sinks continue correctly after a restore.
 
+pub mod broker;
 pub mod continuity;
 mod naming;
 pub mod prefix;

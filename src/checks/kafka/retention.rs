@@ -15,11 +15,11 @@ const DEFAULT_ID_EXPIRY: Duration = Duration::from_secs(7 * 24 * 3600);
 /// each topic that it did not answer for.
 pub fn retained(saved: &Offsets, topics: &Topics) -> Vec<Finding> {
     let unanswered = topics.unanswered.iter().filter(|(topic, _)| {
-        saved.keys().any(|partition| partition.topic == **topic && !topics.speaks_for(partition))
+        saved.keys().any(|partition| partition.topic == **topic && !topics.is_known(partition))
     });
     let unanswered =
         unanswered.map(|(topic, cause)| Check::OffsetsRetained.inconclusive(cause).about(topic));
-    let is_any_answered = saved.keys().any(|partition| topics.speaks_for(partition));
+    let is_any_answered = saved.keys().any(|partition| topics.is_known(partition));
     is_any_answered
         .then(|| judge_answered_partitions(saved, topics))
         .into_iter()
@@ -30,7 +30,7 @@ pub fn retained(saved: &Offsets, topics: &Topics) -> Vec<Finding> {
 /// If a saved offset is gone, the consumer follows `auto.offset.reset` and reports no error.
 fn judge_answered_partitions(saved: &Offsets, topics: &Topics) -> Finding {
     let (check, extents, mut saved) = (Check::OffsetsRetained, &topics.extents, saved.clone());
-    saved.retain(|partition, _| topics.speaks_for(partition));
+    saved.retain(|partition, _| topics.is_known(partition));
     let mut lost =
         saved.iter().filter(|(_, offset)| **offset >= 0).filter_map(|(partition, offset)| {
             match extents.get(partition) {

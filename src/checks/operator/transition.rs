@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::flink;
-use crate::kubernetes::{Colours, Quota, needs, spec};
+use crate::kubernetes::{BlueGreenDeployments, Quota, needs, spec};
 
 /// The time that the pods of a new cluster need to start.
 const STARTUP: Duration = Duration::from_secs(120);
@@ -17,7 +17,7 @@ const SLOW_BYTES_PER_SECOND: u64 = 10_000_000;
 pub struct Transition<'a> {
     pub old: &'a Value,
     pub new: &'a Value,
-    pub colours: &'a Colours,
+    pub colours: &'a BlueGreenDeployments,
     pub quotas: Option<Vec<Quota>>,
     pub observe: Duration,
     pub state_bytes: u64,
@@ -25,7 +25,7 @@ pub struct Transition<'a> {
     pub has_transactions: Option<bool>,
     pub accepts_duplicates: bool,
     pub is_forced: bool,
-    pub is_counting_down: bool,
+    pub has_begun_deletion_delay: bool,
 }
 
 pub fn deletion_delay(spec: &Value) -> Duration {
@@ -106,7 +106,7 @@ impl Transition<'_> {
              least {limit})"
         );
         match delay >= minimum {
-            true if self.is_counting_down => Check::Transition
+            true if self.has_begun_deletion_delay => Check::Transition
                 .fail(
                     "the timer for the deletion delay is still running from an aborted transition, \
                      so the old job would be deleted at once",

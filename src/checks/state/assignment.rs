@@ -4,10 +4,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::state_mapping::{OperatorMapping, StateMapping};
+use crate::checks::names::OperatorNames;
 use crate::checks::{Check, Finding};
 use crate::flink::{StateSize, Vertex, VertexGraph};
 use crate::graph::{HoldsState, JobGraph, Operator};
-use crate::savepoint::{Kind, OperatorId, SavedOperator, Serializer, Snapshot, State};
+use crate::savepoint::{OperatorId, SavedOperator, Serializer, Snapshot, SnapshotKind, State};
 
 /// Everything that flinkup knows about the state that the new job will restore.
 #[derive(Clone, Copy)]
@@ -29,6 +30,8 @@ pub struct StateAssignment<'a> {
     /// The runbook key that `drops` comes from, such as `to.drop-state`. Hints name this key.
     pub side: &'static str,
     pub(super) old_operators: Vec<OldOperator<'a>>,
+    /// The operators that `drops` refers to.
+    dropped: HashSet<OperatorId>,
 }
 
 /// An operator of the old job.
@@ -64,18 +67,33 @@ impl<'a> StateAssignment<'a> {
         let source = |operator| OperatorMapping::from(operator).source(|id| ids.contains(&id));
         let operators: HashMap<_, _> = new.operators.iter().map(|op| (source(op), op)).collect();
         old_operators.iter_mut().for_each(|old| old.new_operator = operators.get(&old.id).copied());
-        Self { evidence, new, drops, side, old_operators }
+        let assignment =
+            Self { evidence, new, drops, side, old_operators, dropped: HashSet::new() };
+        let dropped = drops.iter().filter_map(|entry| Some(assignment.only(entry)?.id)).collect();
+        Self { dropped, ..assignment }
+    }
+
+    /// An entry that could mean several operators drops none of them.
+    fn only(&self, entry: &str) -> Option<&OldOperator<'a>> {
+        if let [only] = self.named_by(entry)[..] { Some(only) } else { None }
     }
 
     /// The part of this assignment that a run records in the journal.
     pub fn state_mapping(&self) -> StateMapping {
-        let checkpoint = self.evidence.snapshot.ok().filter(|read| read.kind == Kind::Checkpoint);
+        let checkpoint =
+            self.evidence.snapshot.ok().filter(|read| read.kind == SnapshotKind::Checkpoint);
         let saved = checkpoint.iter().flat_map(|checkpoint| &checkpoint.operators);
         StateMapping {
             operators: self.new.operators.iter().map(OperatorMapping::from).collect(),
             sizes: saved.map(|operator| (operator.id, operator.bytes)).collect(),
             changes_backend: false,
-            drops: self.drops.to_vec(),
+            // The savepoint itself is checked later, and may show only the ids.
+            drops: (self.drops.iter())
+                .map(|entry| match self.only(entry) {
+                    Some(old) if !old.id.is_named(entry) => old.entry(),
+                    _ => entry.clone(),
+                })
+                .collect(),
             may_drop: self.is_complete()
                 && self.unmatched().next().is_some()
                 && self.unmatched().all(|operator| self.is_dropped(operator)),
@@ -83,7 +101,7 @@ impl<'a> StateAssignment<'a> {
     }
 
     /// The operators with state that have no match in the new graph, as `drop-state` entries.
-    pub fn orphan_names(&self) -> Vec<String> {
+    pub fn unmatched_names(&self) -> Vec<String> {
         self.unmatched().map(OldOperator::entry).collect()
     }
 
@@ -112,7 +130,26 @@ impl<'a> StateAssignment<'a> {
     }
 
     pub(super) fn is_dropped(&self, old: &OldOperator) -> bool {
-        self.drops.iter().any(|entry| old.id.is_named(entry))
+        self.dropped.contains(&old.id)
+    }
+
+    /// The operators with state that an entry of `drop-state` refers to.
+    ///
+    /// A uid or an id always counts. A name counts only for an operator that has no uid and no match
+    /// in the new graph. Many operators have their former uid as their name, so an entry that is left
+    /// over from an earlier release could otherwise drop state that nobody meant to drop.
+    pub(super) fn named_by(&self, entry: &str) -> Vec<&OldOperator<'a>> {
+        let by_id: Vec<_> = self.stateful().filter(|old| old.names().is_uid_or_id(entry)).collect();
+        if !by_id.is_empty() {
+            return by_id;
+        }
+        self.unmatched().filter(|old| old.uid.is_none() && old.names().include(entry)).collect()
+    }
+
+    /// The names of the operators of both jobs.
+    pub fn operator_names(&self) -> Vec<OperatorNames<'a>> {
+        let old = self.old_operators.iter().map(OldOperator::names);
+        old.chain(self.new.operators.iter().map(Into::into)).collect()
     }
 
     /// Returns the findings in `found`. If there are none, returns a pass, or `Inconclusive` if the
@@ -132,7 +169,11 @@ impl<'a> StateAssignment<'a> {
 impl<'a> OldOperator<'a> {
     /// The name of this operator as a subject in `accept`.
     pub fn label(&self) -> String {
-        self.uid.or(self.name).map_or_else(|| self.id.to_string(), Into::into)
+        self.names().label()
+    }
+
+    pub fn names(&self) -> OperatorNames<'a> {
+        OperatorNames { id: self.id, uid: self.uid, name: self.name }
     }
 
     /// The name of this operator in `drop-state`.

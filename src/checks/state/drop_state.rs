@@ -22,8 +22,26 @@ pub fn unproven() -> Finding {
 
 fn judge_entry(assignment: &StateAssignment, entry: &str) -> Finding {
     let (check, side) = (Check::DropState, assignment.side);
-    let old_operator = assignment.stateful().find(|old_operator| old_operator.id.is_named(entry));
-    match old_operator.map(|old_operator| (old_operator.new_operator, old_operator.bytes)) {
+    let named = assignment.named_by(entry);
+    if named.len() > 1 {
+        let ids = words::some_of(named.iter().map(|old| format!("{:.8}", old.id)));
+        return check
+            .fail(format!(
+                "`{entry}` could mean {} operators, which have the ids {ids}",
+                named.len()
+            ))
+            .hint(format!(
+                "in `{side}`, give the id of each operator whose state is to be dropped"
+            ));
+    }
+    if let (None, Some(old)) =
+        (named.first(), assignment.unmatched().find(|old| old.names().include(entry)))
+    {
+        return check
+            .warn(format!("`{entry}` drops nothing, because the operator of that name has a uid"))
+            .hint(format!("to drop that operator's state, write `{}` in `{side}`", old.entry()));
+    }
+    match named.first().map(|old_operator| (old_operator.new_operator, old_operator.bytes)) {
         Some((Some(new_operator), _)) => check
             .fail(format!(
                 "`{}` is still in the graph, so Flink would restore it",
@@ -36,7 +54,9 @@ fn judge_entry(assignment: &StateAssignment, entry: &str) -> Finding {
             check.pass(format!("the state of `{entry}`{size} will be dropped"))
         }
         None => check
-            .warn(format!("`{entry}` no longer applies: no operator with that uid or id has state"))
+            .warn(format!(
+                "`{entry}` no longer applies: no operator that it names has state to drop"
+            ))
             .hint(format!("remove the entry from `{side}`")),
     }
 }

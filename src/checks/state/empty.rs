@@ -3,6 +3,7 @@
 
 use super::assignment::StateAssignment;
 use crate::base::words::shell_word;
+use crate::checks::names::OperatorNames;
 use crate::checks::{Check, Finding};
 use crate::graph::{HoldsState, Operator};
 use crate::savepoint::OperatorId;
@@ -32,9 +33,13 @@ pub fn judge(
         let message = format!("`{}` would start with no state", operator.label());
         let entry = operator.uid.clone().unwrap_or_else(|| operator.id.to_string());
         let finding = match allowed {
-            Some(allowed) if !allowed.iter().any(|entry| operator.id.is_named(entry)) => check
-                .fail(message)
-                .hint(format!("to allow that, add `--start-empty {}`", shell_word(&entry))),
+            Some(allowed)
+                if !allowed.iter().any(|entry| OperatorNames::from(operator).include(entry)) =>
+            {
+                check
+                    .fail(message)
+                    .hint(format!("to allow that, add `--start-empty {}`", shell_word(&entry)))
+            }
             _ => check.warn(format!("{message}, as `--start-empty` allows")),
         };
         finding.about(operator.label())

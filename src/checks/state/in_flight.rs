@@ -13,7 +13,7 @@ use crate::graph::{Exchange, JobGraph};
 use crate::savepoint::{OperatorId, Serializer};
 
 /// The job whose last checkpoint will be restored.
-pub struct Author<'a> {
+pub struct CheckpointedJob<'a> {
     pub flink: &'a Version,
     /// True if the job takes unaligned checkpoints, and its last checkpoint has not been taken yet
     /// or could not be read.
@@ -21,7 +21,7 @@ pub struct Author<'a> {
 }
 
 /// Returns `None` for a snapshot that has no records in flight.
-pub fn judge(assignment: &StateAssignment, author: Option<Author>) -> Option<Finding> {
+pub fn judge(assignment: &StateAssignment, author: Option<CheckpointedJob>) -> Option<Finding> {
     let saved = assignment.evidence.snapshot.iter().flat_map(|snapshot| &snapshot.operators);
     let holds = match saved.map(|operator| operator.in_flight_bytes).sum() {
         0 if author.as_ref().is_some_and(|it| it.may_hold_records) => {

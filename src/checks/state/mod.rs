@@ -27,18 +27,21 @@ pub use self::assignment::{StateAssignment, StateEvidence};
 pub use self::classes::named_in;
 pub use self::drop_state::judge as dropped;
 pub use self::state_mapping::{OperatorMapping, StateMapping};
+use super::before::flink_version::{self, StateWriter};
+use super::before::state_backend;
+use super::kafka::{self, KafkaOperators};
 use super::{Check, Finding};
 
 /// Checks that each operator's state has a matching operator with a suitable max parallelism. These
 /// checks need only the snapshot's `_metadata` file.
-pub fn places(assignment: &StateAssignment) -> Vec<Finding> {
+pub fn judge_mapping(assignment: &StateAssignment) -> Vec<Finding> {
     [mapping::judge(assignment), max_parallelism::judge(assignment)].concat()
 }
 
 /// Runs all checks on whether the build can restore the state.
 pub fn restores(assignment: &StateAssignment) -> Vec<Finding> {
     let types = [key_type::judge, classes::judge, schema::judge].map(|judge| judge(assignment));
-    [places(assignment), types.concat()].concat()
+    [judge_mapping(assignment), types.concat()].concat()
 }
 
 /// Runs every check of this module. `crosses_major` is true if Flink 1 wrote the state and Flink 2
@@ -46,21 +49,36 @@ pub fn restores(assignment: &StateAssignment) -> Vec<Finding> {
 pub fn all(assignment: &StateAssignment, crosses_major: bool) -> Vec<Finding> {
     let mut findings = restores(assignment);
     findings.extend(drop_state::judge(assignment));
-    findings.extend(habits(assignment, crosses_major));
+    findings.extend(judge_practices(assignment, crosses_major));
     findings
 }
 
 /// Checks for practices that will make a later upgrade hard.
-pub fn habits(assignment: &StateAssignment, crosses_major: bool) -> Vec<Finding> {
+pub fn judge_practices(assignment: &StateAssignment, crosses_major: bool) -> Vec<Finding> {
     let mut findings = kryo::judge(assignment, crosses_major);
     findings.extend([uids::judge(assignment), max_parallelism::is_set(assignment)]);
     findings
 }
 
 /// The findings for a build that the probe could not inspect.
-pub fn unprobed(cause: &str, drops: &[String]) -> Vec<Finding> {
+pub fn without_job_graph(cause: &str, drops: &[String]) -> Vec<Finding> {
     let message = format!("the state cannot be checked, because the graph probe failed: {cause}");
     let mut findings = vec![Check::StateMapping.inconclusive(message)];
     findings.extend((!drops.is_empty()).then(drop_state::unproven));
     findings
+}
+
+/// Every check of a build against a savepoint that the user has named.
+pub fn against_savepoint(assignment: &StateAssignment) -> Vec<Finding> {
+    let (evidence, new) = (assignment.evidence, assignment.new);
+    let of_kafka = kafka::assignment(evidence, &KafkaOperators::of(new));
+    let Ok(snapshot) = evidence.snapshot else {
+        return [all(assignment, false), of_kafka].concat();
+    };
+    let writer = StateWriter::Of(snapshot);
+    let mut findings = all(assignment, flink_version::crosses_major(writer, &new.flink_version));
+    findings.push(flink_version::judge(writer, &new.flink_version));
+    findings.push(state_backend::judge_snapshot(snapshot, &new.settings.state_backend));
+    findings.extend(in_flight::judge(assignment, None));
+    [findings, of_kafka].concat()
 }

@@ -5,7 +5,9 @@ use super::compatibility::{Compatibility, compatibility};
 use super::*;
 use crate::checks::Verdict::{self, Fail, Inconclusive, Pass, Warn};
 use crate::graph::{Class, Declared, HoldsState, JobGraph, Operator};
-use crate::savepoint::{Field, Kind, OperatorId, SavedOperator, Serializer, Snapshot, State};
+use crate::savepoint::{
+    Field, OperatorId, SavedOperator, Serializer, Snapshot, SnapshotKind, State,
+};
 
 fn built_in(family: &str, nested: &[Serializer]) -> Serializer {
     let snapshot = format!("org.apache.flink.{family}SerializerSnapshot");
@@ -59,7 +61,13 @@ fn snapshot(operators: &[(&str, Serializer)]) -> Snapshot {
         unread: None,
     };
     let operators = operators.iter().map(saved).collect();
-    Snapshot { kind: Kind::Checkpoint, format_version: 4, checkpoint_id: 1, bytes: 0, operators }
+    Snapshot {
+        kind: SnapshotKind::Checkpoint,
+        format_version: 4,
+        checkpoint_id: 1,
+        bytes: 0,
+        operators,
+    }
 }
 
 fn finding(

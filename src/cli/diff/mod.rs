@@ -18,8 +18,8 @@ use crate::journal::Outcome;
 /// The most inputs, fields or groups that the text lists. The JSON output lists all of them.
 const MAX_ROWS: usize = 20;
 
-pub fn show(summary: &Summary) -> String {
-    let Some(report) = &summary.diff else { return String::new() };
+pub fn show<T>(summary: &Summary<T>, report: Option<&Report>) -> String {
+    let Some(report) = report else { return String::new() };
     let mut parts =
         vec![inputs_and_options(report), record_counts(&report.accounts), key_counts(report)];
     if !report.fields.is_empty() {

@@ -12,7 +12,7 @@ use crate::base::{Problem, Result};
 use crate::diff::SharedDiffState;
 use crate::diff::report::InputSource;
 use crate::runbook::FileFormat;
-use crate::storage::{Error, Listed, Location, Storage};
+use crate::storage::{Listed, Location, Storage, StorageError};
 
 pub const BOM: &[u8] = b"\xef\xbb\xbf";
 /// This many bytes are enough to decompress the first block of a compressed file.
@@ -40,7 +40,7 @@ pub async fn list(
     storage: &Storage,
 ) -> Result<Vec<InputFile>> {
     let root = Location::parse(address);
-    let files = storage.tree(&root).await.map_err(Error::of("read", &root))?;
+    let files = storage.tree(&root).await.map_err(StorageError::of("read", &root))?;
     let detect = async |listed| InputFile::detect(listed, format, storage).await;
     stream::iter(files).map(detect).buffered(CONCURRENT_REQUESTS).try_collect().await
 }
@@ -80,7 +80,8 @@ impl InputFile {
     /// Reads the first `bytes` bytes of the file, and returns what can be decompressed from them.
     pub async fn head(&self, storage: &Storage, bytes: u64) -> Result<Vec<u8>> {
         let file = &self.listed.file;
-        let compressed = storage.read(file, 0..bytes).await.map_err(Error::of("read", file))?.bytes;
+        let compressed =
+            storage.read(file, 0..bytes).await.map_err(StorageError::of("read", file))?.bytes;
         let mut head = Vec::new();
         // An error is expected here, because these bytes are only the start of the file. If the
         // file is damaged, that is reported later, when all of it is read.
@@ -103,7 +104,7 @@ impl InputFile {
             file.rewind()?;
             Ok(file)
         };
-        copy.await.map_err(Error::of("read", location))
+        copy.await.map_err(StorageError::of("read", location))
     }
 
     pub fn read_tasks(

@@ -28,7 +28,7 @@ use crate::storage::Storage;
 pub type ReadTask = Box<dyn FnOnce(&mut RecordEncoder) -> Result<()> + Send>;
 
 /// The clients and settings that are needed to read the inputs.
-pub struct Access<'a> {
+pub struct InputAccess<'a> {
     pub storage: &'a Storage,
     pub variables: &'a Rc<Variables>,
     /// The Kafka settings from the runbook, if the comparison is part of a rehearsal.
@@ -48,7 +48,7 @@ impl DiffSide {
     pub async fn open(
         address: &str,
         format: Option<FileFormat>,
-        access: &Access<'_>,
+        access: &InputAccess<'_>,
     ) -> Result<Self> {
         match address.strip_prefix("kafka://") {
             Some(rest) => Topic::open(rest, access).await.map(Self::Topic),

@@ -7,7 +7,7 @@ use std::path::Path;
 use tokio::sync::mpsc::Sender;
 
 use super::text::check_utf8;
-use super::{Access, ReadTask};
+use super::{InputAccess, ReadTask};
 use crate::base::{Problem, Result};
 use crate::diff::encoder::RecordEncoder;
 use crate::diff::report::InputSource;
@@ -20,7 +20,7 @@ pub struct Topic {
 }
 
 impl Topic {
-    pub async fn open(address: &str, access: &Access<'_>) -> Result<Self> {
+    pub async fn open(address: &str, access: &InputAccess<'_>) -> Result<Self> {
         let (address, query) = address.split_once('?').unwrap_or((address, ""));
         let (servers, topic) = address.split_once('/').unwrap_or((address, ""));
         let brokers = match (servers, &access.brokers) {

@@ -1,4 +1,4 @@
-//! What the engine relies on, asked of the model and of real Flink in the same words.
+//! What the engine relies on. The same requests are sent to the model and to real Flink.
 
 use std::path::Path;
 use std::rc::Rc;
@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use lab::{Cluster, Jar};
 
-use super::CALM;
 use super::faults::Faults;
+use super::model::Setup;
 use super::process::World;
+use super::schedule::NO_FAULTS;
 use crate::base::{JobId, TriggerId};
 use crate::flink::{
-    Client, JobState, Launch, Operation, Program, Restore, SavepointMode, SavepointRequest,
+    Client, JobState, Launch, Program, Restore, SavepointMode, SavepointRequest, SavepointStatus,
     Submission,
 };
 use crate::runbook::ClaimMode;
@@ -19,8 +20,9 @@ use crate::savepoint;
 
 #[tokio::test(start_paused = true)]
 async fn the_model_keeps_the_contract() {
-    let (world, jar) = (World::new(0), tempfile::NamedTempFile::new().unwrap());
-    contract(&world.client(1, Faults::new(CALM, 0)), jar.path(), "s3://bucket/savepoints").await;
+    let (world, jar) = (World::new(Setup::Session, 0), tempfile::NamedTempFile::new().unwrap());
+    contract(&world.client(1, Faults::new(NO_FAULTS, 0)), jar.path(), "s3://bucket/savepoints")
+        .await;
 }
 
 async fn on_real_flink(version: &'static str) {
@@ -72,7 +74,8 @@ async fn contract(flink: &Client, jar: &Path, directory: &str) {
     };
     let result = async |request: &SavepointRequest| {
         let ask = async || flink.savepoint_result(request).await.unwrap();
-        until(async || Some(ask().await).filter(|result| *result != Operation::InProgress)).await
+        until(async || Some(ask().await).filter(|result| *result != SavepointStatus::InProgress))
+            .await
     };
     let [first, second, third, fourth] = &[(); 4].map(|()| JobId::random());
     let stop = |attempt, directory: String| SavepointRequest {
@@ -91,12 +94,15 @@ async fn contract(flink: &Client, jar: &Path, directory: &str) {
 
     // A stop that has failed, or was withdrawn before it arrived, leaves the job running.
     let (failing, late) = (stop(0, "nowhere:///".into()), stop(1, format!("{directory}/late")));
-    assert_eq!(result(&failing).await, Operation::Unknown);
+    assert_eq!(result(&failing).await, SavepointStatus::Unknown);
     flink.request_savepoint(&failing).await.unwrap();
-    assert!(matches!(result(&failing).await, Operation::Failed(_)));
+    assert!(matches!(result(&failing).await, SavepointStatus::Failed(_)));
     flink.withdraw_savepoint(&late).await.unwrap();
     flink.request_savepoint(&late).await.unwrap();
-    assert_eq!(result(&late).await, Operation::Failed("the request never took effect".into()));
+    assert_eq!(
+        result(&late).await,
+        SavepointStatus::Failed("the request never took effect".into())
+    );
     assert_eq!(state(first).await, Some(JobState::Running));
 
     // Of all requests with one trigger id, the first counts.
@@ -105,13 +111,13 @@ async fn contract(flink: &Client, jar: &Path, directory: &str) {
     flink.request_savepoint(&ours).await.unwrap();
     flink.request_savepoint(&theirs).await.unwrap();
     flink.withdraw_savepoint(&ours).await.unwrap();
-    let Operation::Written(path) = result(&theirs).await else { panic!("no savepoint") };
+    let SavepointStatus::Written(path) = result(&theirs).await else { panic!("no savepoint") };
     assert!(savepoint::is_of(&path, first, &ours.directory));
     until(async || (state(first).await == Some(JobState::Finished)).then_some(())).await;
     let shown = until(async || flink.checkpoints(first).await.unwrap().latest_savepoint).await;
     assert_eq!(shown.path(), Some(&*path));
 
-    // A refused restore uses its id up, and leaves a job that never had a task.
+    // A refused restore makes its id unusable, and leaves a job that never had a task.
     let missing = format!("{directory}/missing");
     assert!(matches!(run(second, Some(&missing)).await, Submission::Rejected(_)));
     until(async || (state(second).await == Some(JobState::Failed)).then_some(())).await;
@@ -128,7 +134,7 @@ async fn contract(flink: &Client, jar: &Path, directory: &str) {
     until(async || (state(third).await == Some(JobState::Canceled)).then_some(())).await;
     assert!(matches!(run(third, Some(&path)).await, Submission::Duplicate));
 
-    // A submit cannot land once its jar is removed.
+    // A submit cannot succeed once its jar is removed.
     assert_eq!(flink.uploads().await.unwrap()[0].1, "job.jar");
     for _ in 0..2 {
         flink.remove(&launch.jar).await.unwrap();

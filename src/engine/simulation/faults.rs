@@ -1,4 +1,4 @@
-//! All that can go wrong between one process and the cluster or the store, drawn from a seed.
+//! Everything that can go wrong between one process and the cluster or the store, drawn from a seed.
 
 use std::cell::RefCell;
 use std::fmt::{self, Display};
@@ -17,31 +17,34 @@ use object_store::{
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
-use super::model::{Model, Request};
+use super::model::{Model, ModelRequest};
 use crate::flink::Transport;
 
-/// The weather for one process.
+/// The faults that one process meets.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Weather {
-    /// The chance of a fault in a request that changes something. One that reads has a tenth.
+pub struct FaultPlan {
+    /// The chance of a fault in a request that changes something. A read has a tenth of it.
     pub faults: f32,
-    /// Counted in moments: one before and one after each write and each such request.
+    /// These count moments. There is one before and one after each write and each such request.
     pub killed_at: Option<u32>,
+    /// The JobManager dies. Without high availability, its jobs are lost.
     pub failover_at: Option<u32>,
+    /// From then on the store takes no more writes, as if its disk were full.
+    pub store_fails_at: Option<u32>,
 }
 
 #[derive(Debug)]
 pub struct Faults {
-    weather: Weather,
-    state: Mutex<State>,
+    plan: FaultPlan,
+    state: Mutex<FaultState>,
     pub killed: Notify,
 }
 
 #[derive(Debug)]
-struct State {
+struct FaultState {
     random: fastrand::Rng,
     moment: u32,
-    /// For the cluster, and for the store.
+    /// When the outage of the cluster ends, and when that of the store does.
     out_until: [Instant; 2],
 }
 
@@ -58,13 +61,13 @@ const CLUSTER: usize = 0;
 const STORE: usize = 1;
 
 impl Faults {
-    pub fn new(weather: Weather, seed: u64) -> Arc<Self> {
-        let state = State {
+    pub fn new(plan: FaultPlan, seed: u64) -> Arc<Self> {
+        let state = FaultState {
             random: fastrand::Rng::with_seed(seed),
             moment: 0,
             out_until: [Instant::now(); 2],
         };
-        Arc::new(Self { weather, state: state.into(), killed: Notify::new() })
+        Arc::new(Self { plan, state: state.into(), killed: Notify::new() })
     }
 
     /// Never returns if the process dies here.
@@ -74,21 +77,23 @@ impl Faults {
             state.moment += 1;
             state.moment
         };
-        if self.weather.killed_at == Some(moment) {
+        if self.plan.killed_at == Some(moment) {
             self.killed.notify_one();
             std::future::pending().await
         }
     }
 
     fn draw(&self, server: usize, changes: bool) -> Option<Fault> {
-        let State { random, out_until, .. } = &mut *self.state.lock().unwrap();
-        if Instant::now() < out_until[server] {
+        let FaultState { random, out_until, moment } = &mut *self.state.lock().unwrap();
+        let is_full =
+            server == STORE && changes && self.plan.store_fails_at.is_some_and(|at| at <= *moment);
+        if is_full || Instant::now() < out_until[server] {
             return Some(Fault::Outage);
         }
-        if random.f32() >= self.weather.faults / if changes { 1.0 } else { 10.0 } {
+        if random.f32() >= self.plan.faults / if changes { 1.0 } else { 10.0 } {
             return None;
         }
-        // Spread over four orders of magnitude, so that both races and deadlines are hit.
+        // The delays are spread over four orders of magnitude, so that both races and deadlines are hit.
         let ms = 10_f32.powf(1.0 + 4.0 * random.f32()) as u64;
         let faults =
             [Fault::Dropped, Fault::ReplyLost, Fault::Late(ms), Fault::Repeated, Fault::Outage];
@@ -100,28 +105,28 @@ impl Faults {
     }
 }
 
-pub struct Line {
+pub struct FaultyNetwork {
     pub process: usize,
     pub model: Rc<RefCell<Model>>,
     pub faults: Arc<Faults>,
     pub failover_at: RefCell<Option<u32>>,
 }
 
-impl Line {
+impl FaultyNetwork {
     pub fn new(process: usize, model: Rc<RefCell<Model>>, faults: Arc<Faults>) -> Self {
-        Self { process, model, failover_at: faults.weather.failover_at.into(), faults }
+        Self { process, model, failover_at: faults.plan.failover_at.into(), faults }
     }
 }
 
 #[async_trait(?Send)]
-impl Transport for Line {
+impl Transport for FaultyNetwork {
     fn http(&self) -> &reqwest::Client {
         static HTTP: LazyLock<reqwest::Client> =
             LazyLock::new(|| reqwest::Client::builder().tls_certs_only([]).build().unwrap());
         &HTTP
     }
 
-    async fn carry(
+    async fn send_request(
         &self,
         mut request: reqwest::Request,
     ) -> Result<reqwest::Response, crate::flink::TransportError> {
@@ -131,7 +136,7 @@ impl Transport for Line {
         };
         let (method, path) = (request.method().to_string(), request.url().path().to_owned());
         let changes = method != "GET";
-        let request = Request { sender: self.process, method, path, body };
+        let request = ModelRequest { sender: self.process, method, path, body };
         if changes {
             self.faults.moment().await;
         }
@@ -139,6 +144,9 @@ impl Transport for Line {
         let moment = self.faults.state.lock().unwrap().moment;
         if self.failover_at.borrow_mut().take_if(|at| *at <= moment).is_some() {
             self.model.borrow_mut().fail_over();
+        }
+        if self.model.borrow_mut().has_exited() {
+            return Err(crate::flink::TransportError::Absent("connection refused".into()));
         }
         let fault = self.faults.draw(CLUSTER, changes);
         let reply = {
@@ -159,18 +167,18 @@ impl Transport for Line {
             self.faults.moment().await;
         }
         let (status, body) =
-            reply.ok_or(crate::flink::TransportError::Silence("connection reset".into()))?;
+            reply.ok_or(crate::flink::TransportError::NoAnswer("connection reset".into()))?;
         Ok(http::Response::builder().status(status).body(body.to_string()).unwrap().into())
     }
 }
 
 #[derive(Debug)]
-pub struct Bucket {
+pub struct FaultyBucket {
     pub files: Arc<InMemory>,
     pub faults: Arc<Faults>,
 }
 
-impl Bucket {
+impl FaultyBucket {
     async fn reach(&self, changes: bool) -> Result<Option<Fault>> {
         sleep(Duration::from_millis(5)).await;
         match self.faults.draw(STORE, changes) {
@@ -185,7 +193,7 @@ impl Bucket {
 }
 
 #[async_trait]
-impl ObjectStore for Bucket {
+impl ObjectStore for FaultyBucket {
     async fn put_opts(
         &self,
         key: &Path,
@@ -236,7 +244,7 @@ impl ObjectStore for Bucket {
     }
 }
 
-impl Display for Bucket {
+impl Display for FaultyBucket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a bucket with faults")
     }

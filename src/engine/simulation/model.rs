@@ -1,5 +1,5 @@
-//! A session cluster in a few hundred lines, on the test's clock. It breaks no promise itself, so
-//! it notes each one that a request would break.
+//! A model of a Flink cluster, on the test's clock. It notes each of flinkup's promises that a
+//! request breaks.
 //!
 //! A job reads one record a millisecond, and commits with each checkpoint and with its stop. Its
 //! build is its first argument: `unrestorable` is refused, and `crashing` restarts again and again.
@@ -16,12 +16,22 @@ use tokio::time::Instant;
 use crate::base::JobId;
 use crate::savepoint;
 
+/// How the job is run and upgraded.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setup {
+    Session,
+    BlueGreen,
+    /// An application cluster, which a launch command starts and which exits after its job.
+    Launched,
+}
+
+const EXIT_MS: u64 = 1000;
 const CHECKPOINT_MS: u64 = 1000;
 const CRASH_MS: u64 = 1500;
 const SAVEPOINT_MS: u64 = 300;
 
 #[derive(Clone)]
-pub struct Request {
+pub struct ModelRequest {
     /// The process that sent it.
     pub sender: usize,
     pub method: String,
@@ -31,7 +41,7 @@ pub struct Request {
 
 pub type Reply = (u16, Value);
 
-pub struct Job {
+pub struct ModelJob {
     pub id: String,
     pub build: String,
     pub submitter: usize,
@@ -48,16 +58,20 @@ pub struct Job {
     /// When the present JobManager took it over. That one's statistics begin there.
     recovered: u64,
     is_listed: bool,
+    /// The number of the checkpoint that is in the bucket.
+    stored: u64,
 }
 
-enum Operation {
-    Due(u64, Request),
+enum ModelSavepoint {
+    Due(u64, ModelRequest),
     Done(Value),
 }
 
 pub struct Model {
+    pub setup: Setup,
+    pub is_highly_available: bool,
     /// Oldest first.
-    pub jobs: Vec<Job>,
+    pub jobs: Vec<ModelJob>,
     pub uploads: BTreeSet<String>,
     pub broken_promises: Vec<String>,
     /// The processes that have ended or started a job.
@@ -65,17 +79,17 @@ pub struct Model {
     pub fails_savepoints: bool,
     pub files: Arc<InMemory>,
     /// By job and trigger.
-    operations: BTreeMap<[String; 2], Operation>,
+    operations: BTreeMap<[String; 2], ModelSavepoint>,
     /// The first record after each snapshot.
     snapshots: Vec<(String, u64)>,
-    in_flight: Vec<(u64, Request)>,
+    in_flight: Vec<(u64, ModelRequest)>,
     epoch: Instant,
     now: u64,
     leader: u32,
     serial: u32,
 }
 
-impl Job {
+impl ModelJob {
     pub fn is_live(&self) -> bool {
         self.ended.is_none()
     }
@@ -95,7 +109,7 @@ impl Job {
     }
 
     fn checkpoint_path(&self, now: u64) -> String {
-        format!("s3://bucket/unwritten/{}/chk-{}", self.id, self.checkpoints(now))
+        format!("s3://bucket/checkpoints/{}/chk-{}", self.id, self.checkpoints(now))
     }
 
     fn statistics(&self, now: u64) -> Value {
@@ -114,8 +128,10 @@ impl Job {
 }
 
 impl Model {
-    pub fn new() -> Self {
+    pub fn new(setup: Setup) -> Self {
         Self {
+            setup,
+            is_highly_available: true,
             jobs: Vec::new(),
             uploads: BTreeSet::new(),
             broken_promises: Vec::new(),
@@ -139,21 +155,27 @@ impl Model {
         submitter: usize,
         origin: Option<(String, u64)>,
     ) {
-        if let Some(live) = self.jobs.iter().find(|job| job.is_live()) {
-            self.broken_promises.push(format!("{build} starts beside {}", live.build));
+        // Green starts from a copy of a savepoint. A job that is recovered needs no permission.
+        let is_green = origin.as_ref().is_some_and(|(path, _)| path.ends_with("-copy"));
+        let may_overlap = is_green || self.setup == Setup::BlueGreen && submitter == 0;
+        if let Some(live) = self.jobs.iter().filter(|job| job.is_live()).nth(may_overlap.into()) {
+            self.broken_promises.push(format!("{build} starts next to {}", live.build));
         }
         let (restored, first) = origin.map_or((None, 0), |(path, first)| (Some(path), first));
         if self.jobs.iter().any(|job| restored.is_none() && job.state != "FAILED") {
             self.broken_promises.push(format!("{build} starts with no state"));
         }
-        if first > self.committed_by(&self.jobs) {
+        // A savepoint that did not stop its job holds output that is committed on restore.
+        let is_of_running_job = restored.as_ref().is_some_and(|path| path.contains("-fork"));
+        if first > self.committed_by(&self.jobs) && !is_of_running_job {
             self.broken_promises.push(format!("{build} skips records"));
         }
-        let is_author = |job: &Job| restored.as_ref().is_some_and(|it| it.contains(&job.id[..6]));
+        let is_author =
+            |job: &ModelJob| restored.as_ref().is_some_and(|it| it.contains(&job.id[..6]));
         let author = self.jobs.iter().position(is_author).unwrap_or(0);
         let (build, started) = (build.to_owned(), self.now);
         let (state, ended, saved, is_listed) = ("RUNNING", None, None, true);
-        self.jobs.push(Job {
+        self.jobs.push(ModelJob {
             id,
             build,
             submitter,
@@ -166,6 +188,7 @@ impl Model {
             restored,
             recovered: started,
             is_listed,
+            stored: 0,
         });
     }
 
@@ -173,11 +196,11 @@ impl Model {
     /// the author itself had yet to catch up with belongs to the run that started the author.
     pub fn repeats_output(&self, job: &JobId) -> bool {
         let index = self.jobs.iter().rposition(|own| own.id == job.to_string()).expect("a job");
-        let Job { first, author, .. } = self.jobs[index];
+        let ModelJob { first, author, .. } = self.jobs[index];
         first < self.committed_by(&self.jobs[author..index])
     }
 
-    fn committed_by(&self, jobs: &[Job]) -> u64 {
+    fn committed_by(&self, jobs: &[ModelJob]) -> u64 {
         jobs.iter().map(|job| job.committed(self.now)).max().unwrap_or(0)
     }
 
@@ -188,14 +211,22 @@ impl Model {
         self.leader += 1;
         self.uploads.clear();
         self.operations.clear();
+        if !self.is_highly_available {
+            for job in &mut self.jobs {
+                job.is_listed = false;
+                job.ended.get_or_insert(self.now);
+            }
+            return;
+        }
         for job in &mut self.jobs {
             (job.is_listed, job.recovered) = (job.is_live(), self.now);
             if job.checkpoints(self.now) > 0 {
                 job.restored = Some(job.checkpoint_path(self.now));
             }
         }
-        let is_unrecorded =
-            |job: &&Job| job.state != "FAILED" && job.ended.is_some_and(|at| at + 10 > self.now);
+        let is_unrecorded = |job: &&ModelJob| {
+            job.state != "FAILED" && job.ended.is_some_and(|at| at + 10 > self.now)
+        };
         if let Some(job) = self.jobs.last().filter(is_unrecorded) {
             let origin = (
                 job.checkpoint_path(self.now),
@@ -205,8 +236,36 @@ impl Model {
         }
     }
 
+    /// The oldest live job fails for good, and its checkpoint is retained.
+    pub fn fail_oldest_job(&mut self) {
+        self.advance();
+        if let Some(job) = self.jobs.iter_mut().find(|job| job.is_live()) {
+            (job.state, job.ended) = ("FAILED", Some(self.now));
+        }
+    }
+
+    /// Someone starts `v1` again from the latest snapshot, without flinkup.
+    pub fn restart_by_hand(&mut self) {
+        self.advance();
+        self.start(JobId::derived("by hand").to_string(), "v1", 0, self.snapshots.last().cloned());
+    }
+
+    /// Whether nothing listens at the cluster's address.
+    pub fn has_exited(&mut self) -> bool {
+        self.advance();
+        let is_gone =
+            |job: &ModelJob| !job.is_listed || job.ended.is_some_and(|at| at + EXIT_MS < self.now);
+        self.setup == Setup::Launched && self.jobs.iter().all(is_gone)
+    }
+
+    pub fn drop_requests_of(&mut self, process: usize) {
+        self.advance();
+        self.in_flight
+            .retain(|(_, request)| request.sender != process || request.path != "/launch");
+    }
+
     /// The request arrives this much later, and nobody hears the reply.
-    pub fn deliver_late(&mut self, request: Request, delay_ms: u64) {
+    pub fn deliver_late(&mut self, request: ModelRequest, delay_ms: u64) {
         self.advance();
         self.in_flight.push((self.now + delay_ms, request));
     }
@@ -217,19 +276,19 @@ impl Model {
         loop {
             let late = self.in_flight.iter().map(|(due, _)| *due);
             let operations = self.operations.values().filter_map(|operation| match operation {
-                Operation::Due(due, _) => Some(*due),
-                Operation::Done(_) => None,
+                ModelSavepoint::Due(due, _) => Some(*due),
+                ModelSavepoint::Done(_) => None,
             });
             let Some(due) = late.chain(operations).min().filter(|due| *due <= now) else { break };
             self.now = due;
             for key in Vec::from_iter(self.operations.keys().cloned()) {
-                if let Some(Operation::Due(_, request)) = self
+                if let Some(ModelSavepoint::Due(_, request)) = self
                     .operations
                     .get(&key)
-                    .filter(|op| matches!(op, Operation::Due(at, _) if *at == due))
+                    .filter(|op| matches!(op, ModelSavepoint::Due(at, _) if *at == due))
                 {
                     let result = self.save(&key[0], &request.clone());
-                    self.operations.insert(key, Operation::Done(result));
+                    self.operations.insert(key, ModelSavepoint::Done(result));
                 }
             }
             if let Some(index) = self.in_flight.iter().position(|(at, _)| *at == due) {
@@ -238,21 +297,55 @@ impl Model {
             }
         }
         self.now = now;
+        self.store_checkpoints();
     }
 
-    pub fn handle(&mut self, request: &Request) -> Reply {
+    /// Each job has its latest checkpoint in the bucket.
+    fn store_checkpoints(&mut self) {
+        for index in 0..self.jobs.len() {
+            let job = &mut self.jobs[index];
+            let (earlier, latest) = (job.stored, job.checkpoints(self.now));
+            if latest > earlier {
+                job.stored = latest;
+                let (path, position) =
+                    (job.checkpoint_path(self.now), job.first + latest * CHECKPOINT_MS);
+                let earlier =
+                    metadata_key(&format!("s3://bucket/checkpoints/{}/chk-{earlier}", job.id));
+                self.files.delete(&earlier).now_or_never().expect("memory").expect("memory");
+                self.store_snapshot(path, position);
+            }
+        }
+    }
+
+    fn store_snapshot(&mut self, path: String, position: u64) {
+        self.serial += 1;
+        // This is a `_metadata` with no operator.
+        let metadata =
+            [&b"\x49\x60\x67\x2d\0\0\0\x03\0\0\0\0"[..], &self.serial.to_be_bytes(), &[0; 8]];
+        self.files
+            .put(&metadata_key(&path), metadata.concat().into())
+            .now_or_never()
+            .expect("memory")
+            .expect("memory");
+        self.snapshots.push((path, position));
+    }
+
+    pub fn handle(&mut self, request: &ModelRequest) -> Reply {
         self.advance();
         self.route(request)
     }
 
-    fn route(&mut self, request: &Request) -> Reply {
+    fn route(&mut self, request: &ModelRequest) -> Reply {
         let body = || serde_json::from_str::<Value>(&request.body).expect("JSON");
         let path: Vec<_> = request.path.split('/').skip(1).collect();
         let reply = match (&*request.method, &path[..]) {
             ("GET", ["overview"]) => json!({"flink-version": "1.20.5", "slots-available": 8}),
             ("GET", ["config"]) => json!({"flink-version": "1.20.5", "refresh-interval": 0}),
             ("GET", ["jobmanager", "config"]) => {
-                json!([{"key": "web.tmpdir", "value": format!("/flink-web-{}", self.leader)}])
+                json!([
+                {"key": "web.tmpdir", "value": format!("/flink-web-{}", self.leader)},
+                {"key": "high-availability.type", "value": if self.is_highly_available { "zookeeper" } else { "NONE" }},
+                ])
             }
             ("GET", ["jobs", "overview"]) => self.overview(),
             (_, ["jobs", id, rest @ ..]) => return self.route_job(request, id, rest),
@@ -273,7 +366,7 @@ impl Model {
                 return error(400, &format!("Jar file /uploads/{id} does not exist"));
             }
             ("DELETE", ["jars", id]) => json!(self.uploads.remove(*id)),
-            // The probe can touch a file here and outline a graph, but not look into its operators.
+            // Blue/green needs a whole graph. Elsewhere the probe cannot look into the operators.
             ("POST", ["jars", _, "plan"]) => {
                 let chain = json!({"id": "0", "description": "Sink: out", "parallelism": 1, "slot_group": ""});
                 let outline = json!({
@@ -282,10 +375,31 @@ impl Model {
                     "main": {"jobs": ["orders"], "has_ended": true},
                     "probe_error": "java.lang.NoSuchMethodError",
                 });
-                let answer = if request.body.contains("marker") { json!({}) } else { outline };
+                let answer = match self.setup {
+                    _ if request.body.contains("marker") => json!({}),
+                    Setup::BlueGreen => json!({
+                        "name": "orders",
+                        "chains": [chain],
+                        "main": outline["main"],
+                        "flink_version": "1.20.5",
+                        "settings": settings(),
+                        "operators": [],
+                        "exchanges": [],
+                        "options": {},
+                        "libraries": {},
+                        "classes": {},
+                    }),
+                    Setup::Session | Setup::Launched => outline,
+                };
                 json!({"plan": {"name": answer.to_string()}})
             }
             ("POST", ["jars", _, "run"]) => return self.run(request.sender, &body()),
+            // A new application cluster knows no earlier job, and so it accepts any id.
+            ("POST", ["launch"]) => {
+                self.operations.clear();
+                self.jobs.iter_mut().for_each(|job| job.is_listed = false);
+                return self.run(request.sender, &body());
+            }
             _ => json!({}),
         };
         (200, reply)
@@ -293,7 +407,8 @@ impl Model {
 
     fn overview(&self) -> Value {
         let jobs = self.jobs.iter().filter(|job| job.is_listed).map(|job| {
-            let (total, running) = (u32::from(job.state != "FAILED"), u32::from(job.is_live()));
+            let (total, running) =
+                (u32::from(job.ended != Some(job.started)), u32::from(job.is_live()));
             json!({
                 "jid": job.id,
                 "name": "orders",
@@ -307,7 +422,7 @@ impl Model {
         json!({"jobs": Vec::from_iter(jobs.rev())})
     }
 
-    fn route_job(&mut self, request: &Request, id: &str, rest: &[&str]) -> Reply {
+    fn route_job(&mut self, request: &ModelRequest, id: &str, rest: &[&str]) -> Reply {
         let now = self.now;
         match (&*request.method, rest) {
             ("POST", ["stop" | "savepoints"]) => {
@@ -318,13 +433,13 @@ impl Model {
                 let key = [id, body["triggerId"].as_str().expect("a trigger")].map(String::from);
                 self.operations
                     .entry(key)
-                    .or_insert(Operation::Due(now + SAVEPOINT_MS, request.clone()));
+                    .or_insert(ModelSavepoint::Due(now + SAVEPOINT_MS, request.clone()));
                 return (202, json!({}));
             }
             ("GET", ["savepoints", trigger]) => {
                 return match self.operations.get(&[id, trigger].map(String::from)) {
-                    Some(Operation::Done(result)) => (200, json!({"operation": result})),
-                    Some(Operation::Due(..)) => (200, json!({})),
+                    Some(ModelSavepoint::Done(result)) => (200, json!({"operation": result})),
+                    Some(ModelSavepoint::Due(..)) => (200, json!({})),
                     None => error(404, "There is no savepoint operation"),
                 };
             }
@@ -351,22 +466,17 @@ impl Model {
                 json!({"exceptionHistory": {"entries": Vec::from_iter((1..=crashes).rev().take(3).map(entry))}})
             }
             ("GET", ["checkpoints"]) => job.statistics(now),
-            ("GET", ["checkpoints", "config"]) => json!({
-                "interval": CHECKPOINT_MS,
-                "timeout": 10_000,
-                "min_pause": 0,
-                "mode": "exactly_once",
-                "unaligned_checkpoints": false,
-                "state_backend": "hashmap",
-                "externalization": {"enabled": true},
-            }),
+            ("GET", ["checkpoints", "config"]) => settings(),
+            ("GET", ["vertices", _, "subtasks", "metrics"]) if self.setup == Setup::BlueGreen => {
+                json!([{"id": "Source__in.pendingRecords", "min": 0, "max": 0, "sum": 0}])
+            }
             ("GET", ["checkpoints", "details", _]) => json!({"tasks": {}}),
             _ => json!({}),
         };
         (200, reply)
     }
 
-    fn save(&mut self, id: &str, request: &Request) -> Value {
+    fn save(&mut self, id: &str, request: &ModelRequest) -> Value {
         let body: Value = serde_json::from_str(&request.body).expect("JSON");
         let directory = body["targetDirectory"].as_str().or(body["target-directory"].as_str());
         let failure = |cause: &str| json!({"failure-cause": {"stack-trace": cause}});
@@ -385,16 +495,7 @@ impl Model {
                 ("FINISHED", Some(self.now), Some((path.clone(), position)));
             self.actors.insert(request.sender);
         }
-        // A `_metadata` with no operator.
-        let metadata =
-            [&b"\x49\x60\x67\x2d\0\0\0\x03\0\0\0\0"[..], &self.serial.to_be_bytes(), &[0; 8]];
-        let key = format!("{}/_metadata", path.splitn(4, '/').last().expect("a key")).into();
-        self.files
-            .put(&key, metadata.concat().into())
-            .now_or_never()
-            .expect("memory")
-            .expect("memory");
-        self.snapshots.push((path.clone(), position));
+        self.store_snapshot(path.clone(), position);
         json!({"location": path})
     }
 
@@ -418,12 +519,19 @@ impl Model {
         {
             self.broken_promises.push(format!("{build} may drop or claim state"));
         }
-        let origin =
-            path.map(|path| self.snapshots.iter().find(|(own, _)| savepoint::same(own, path)));
+        // The copy for green holds the latest savepoint in the directory of the same name.
+        let is_it = |own: &str, path: &str| match path.strip_suffix("-copy") {
+            Some(directory) => own.starts_with(directory),
+            None => savepoint::same(own, path),
+        };
+        let origin = path.map(|path| {
+            let (_, position) = self.snapshots.iter().rfind(|(own, _)| is_it(own, path))?;
+            Some((path.to_owned(), *position))
+        });
         if build == "unrestorable" || origin == Some(None) {
             let (started, ended, state) = (self.now, Some(self.now), "FAILED");
             let (submitter, first, saved, restored, is_listed) = (sender, 0, None, None, true);
-            self.jobs.push(Job {
+            self.jobs.push(ModelJob {
                 id,
                 build,
                 submitter,
@@ -436,13 +544,30 @@ impl Model {
                 restored,
                 recovered: started,
                 is_listed,
+                stored: 0,
             });
             return error(400, "java.lang.IllegalStateException: cannot restore");
         }
         self.actors.insert(sender);
-        self.start(id.clone(), &build, sender, origin.flatten().cloned());
+        self.start(id.clone(), &build, sender, origin.flatten());
         (200, json!({"jobid": id}))
     }
+}
+
+fn metadata_key(snapshot: &str) -> object_store::path::Path {
+    format!("{}/_metadata", snapshot.trim_start_matches("s3://bucket/")).into()
+}
+
+fn settings() -> Value {
+    json!({
+        "interval": CHECKPOINT_MS,
+        "timeout": 10_000,
+        "min_pause": 0,
+        "mode": "exactly_once",
+        "unaligned_checkpoints": false,
+        "state_backend": "hashmap",
+        "externalization": {"enabled": true},
+    })
 }
 
 fn plan() -> Value {

@@ -8,53 +8,73 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
+use serde_json::json;
 
-use super::faults::{Bucket, Faults, Line, Weather};
-use super::model::Model;
+use super::faults::{FaultPlan, Faults, FaultyBucket, FaultyNetwork};
+use super::launcher::ModelLauncher;
+use super::model::{Model, Setup};
 use crate::base::{RunId, Variables};
 use crate::engine::{
-    self, Context, Event, Interrupt, Observer, Request, RollbackOptions, Summary, UpgradeOptions,
+    self, Environment, Event, Interrupt, Observer, Request, RollbackOptions, Summary,
+    UpgradeOptions,
 };
 use crate::flink::Client;
 use crate::runbook::{Address, Runbook};
 use crate::storage::Storage;
+use crate::target::{Launched, Session, Target};
 
 pub struct World {
     pub model: Rc<RefCell<Model>>,
-    /// All that the processes have said, for a failure's message.
+    /// Everything that the processes have printed, for a failure's message.
     pub log: RefCell<Vec<String>>,
     pub seed: u64,
     processes: Cell<usize>,
 }
 
-/// Upgrades `v1` to `build`. Runbooks with the same `team` share their state.
-pub fn runbook(folder: &Path, team: &str, build: &str) -> Runbook {
-    let path = folder.join(format!("{team}-{build}.yaml"));
-    let text = format!(
-        "{{version: 1, job: orders, cluster: {{url: 'http://model'}}, state: 's3://bucket/{team}', \
-         savepoints: {{dir: 's3://bucket/savepoints'}}, sinks: {{out: transactional}}, \
-         from: {{jar: v1.jar, args: [v1]}}, to: {{jar: {build}.jar, args: [{build}]}}, \
-         validate: {{observe: 2s, timeout: 20s}}}}"
-    );
-    fs::write(&path, text).unwrap();
-    for name in ["v1", build] {
+/// Upgrades the job from the build `from` to the build `to`. Runbooks of one `team` share their state.
+pub fn runbook(folder: &Path, setup: Setup, team: &str, [from, to]: [&str; 2]) -> Runbook {
+    let build = |name: &str| {
         fs::write(folder.join(format!("{name}.jar")), name).unwrap();
+        let launch = (setup == Setup::Launched).then_some(["/bin/sh"]);
+        json!({"jar": format!("{name}.jar"), "args": [name], "launch": launch})
+    };
+    let mut runbook = json!({
+        "version": 1,
+        "job": "orders",
+        "cluster": {"url": "http://model"},
+        "state": format!("s3://bucket/{team}"),
+        "savepoints": {"dir": "s3://bucket/savepoints"},
+        "sinks": {"out": "transactional"},
+        "from": build(from),
+        "to": build(to),
+        "validate": {"observe": "2s", "timeout": "20s"},
+    });
+    if setup == Setup::BlueGreen {
+        runbook["strategy"] = "blue-green".into();
+        runbook["blue-green"] = json!({"promote": "manual", "duplicates": "accept"});
     }
+    let path = folder.join(format!("{team}-{from}-{to}.yaml"));
+    fs::write(&path, runbook.to_string()).unwrap();
     Runbook::load(&path, Rc::default()).unwrap()
 }
 
 impl World {
-    pub fn new(seed: u64) -> Self {
-        Self {
-            model: Rc::new(Model::new().into()),
-            log: RefCell::default(),
-            seed,
-            processes: Cell::new(0),
+    pub fn new(setup: Setup, seed: u64) -> Self {
+        let model = Rc::new(Model::new(setup).into());
+        Self { model, log: RefCell::default(), seed, processes: Cell::new(0) }
+    }
+
+    fn target(&self, process: usize, faults: Arc<Faults>) -> Box<dyn Target> {
+        let (flink, model) = (self.client(process, faults), self.model.clone());
+        if model.borrow().setup != Setup::Launched {
+            return Box::new(Session(flink));
         }
+        let launcher = Box::new(ModelLauncher { process, model, last: RefCell::default() });
+        Box::new(Launched::new(flink, launcher, &Rc::default(), Path::new("/")))
     }
 
     pub fn client(&self, process: usize, faults: Arc<Faults>) -> Client {
-        let line = Rc::new(Line::new(process, self.model.clone(), faults));
+        let line = Rc::new(FaultyNetwork::new(process, self.model.clone(), faults));
         Client::over(line, "http://model".parse().unwrap(), Rc::default())
     }
 
@@ -63,37 +83,39 @@ impl World {
         &self,
         runbook: &Runbook,
         line: &str,
-        weather: Weather,
+        plan: FaultPlan,
     ) -> (usize, Option<Summary>) {
         self.processes.set(self.processes.get() + 1);
         let process = self.processes.get();
         let (faults, variables) =
-            (Faults::new(weather, self.seed << 8 | process as u64), Rc::<Variables>::default());
-        let bucket = Bucket { files: self.model.borrow().files.clone(), faults: faults.clone() };
-        let voice = Voice { process, log: &self.log };
-        let context = Context {
+            (Faults::new(plan, self.seed << 8 | process as u64), Rc::<Variables>::default());
+        let bucket =
+            FaultyBucket { files: self.model.borrow().files.clone(), faults: faults.clone() };
+        let observer = LogObserver { process, log: &self.log };
+        let env = Environment {
             runbook,
             storage: Rc::new(
                 Storage::new(variables.clone()).with_bucket("bucket", Arc::new(bucket)),
             ),
             variables,
-            connect: &|_: &Address| Ok(self.client(process, faults.clone())),
-            observer: &voice,
+            open_target: &|_: &Address| Ok(self.target(process, faults.clone())),
+            observer: &observer,
             interrupt: &Interrupt::default(),
             warnings: Rc::default(),
             run: RunId::new(Timestamp::now()),
             by: format!("process {process}"),
             is_ci: false,
         };
-        voice.say(format!("$ {line}, under {weather:?}"));
+        observer.say(format!("$ {line}, with {plan:?}"));
         let summary = tokio::select! {
             biased;
             () = faults.killed.notified() => None,
-            summary = Box::pin(command(&context, line)) => Some(summary),
+            summary = Box::pin(command(&env, line)) => Some(summary),
         };
-        voice.say(match &summary {
+        observer.say(match &summary {
             Some(summary) => {
-                format!("{}: {:?} {:?}", summary.outcome, summary.account, summary.state)
+                let Summary { outcome, message, details, hints, state, .. } = summary;
+                format!("{outcome}: {message} {details:?} {hints:?} {state:?}")
             }
             None => "killed".into(),
         });
@@ -101,18 +123,20 @@ impl World {
     }
 }
 
-async fn command(context: &Context<'_>, line: &str) -> Summary {
+async fn command(env: &Environment<'_>, line: &str) -> Summary {
     let words: Vec<_> = line.split(' ').collect();
     let has = |flag| words.contains(&flag);
     let value = |flag| Some(words[words.iter().position(|word| *word == flag)? + 1].to_owned());
     let (savepoint, job) = (value("--savepoint"), value("--job-id").map(|id| id.parse().unwrap()));
     let request = match words[0] {
-        "resume" => return engine::resume(context).await,
-        "unlock" => return engine::unlock(context).await,
-        "status" => return engine::status(context, None).await,
+        "resume" => return engine::resume(env).await,
+        "promote" => return engine::promote(env).await,
+        "unlock" => return engine::unlock(env).await.with_empty(),
+        "status" => return engine::status(env, None).await.map(|status| status.run),
         "deploy" => Request::Deploy { savepoint },
         "upgrade" => Request::Upgrade(UpgradeOptions {
             from_checkpoint: has("--from-checkpoint"),
+            force: has("--force"),
             ..Default::default()
         }),
         "rollback" => {
@@ -129,22 +153,22 @@ async fn command(context: &Context<'_>, line: &str) -> Summary {
         }
         other => panic!("no command is called {other}"),
     };
-    engine::execute(context, &request).await
+    engine::execute(env, &request).await
 }
 
-struct Voice<'a> {
+struct LogObserver<'a> {
     process: usize,
     log: &'a RefCell<Vec<String>>,
 }
 
-impl Voice<'_> {
+impl LogObserver<'_> {
     fn say(&self, text: String) {
         self.log.borrow_mut().push(format!("[{}] {text}", self.process));
     }
 }
 
 #[async_trait(?Send)]
-impl Observer for Voice<'_> {
+impl Observer for LogObserver<'_> {
     fn event(&self, event: Event) {
         match event {
             Event::StepBegan(text) | Event::Warning(text) | Event::Savepoint(text) => {

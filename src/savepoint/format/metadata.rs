@@ -36,7 +36,7 @@ const MERGED_OPERATOR_STATE: u8 = 17;
 pub struct Metadata<'a> {
     pub version: i32,
     pub checkpoint_id: u64,
-    pub kind: Kind,
+    pub kind: SnapshotKind,
     pub operators: Vec<OperatorEntry<'a>>,
     /// The bytes before the number of operators, and those after the last operator.
     pub head: &'a [u8],
@@ -45,7 +45,7 @@ pub struct Metadata<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Kind {
+pub enum SnapshotKind {
     Savepoint,
     /// Taken after a drain, so its windows and event-time timers have all fired.
     DrainedSavepoint,
@@ -149,13 +149,13 @@ pub fn parse(bytes: &[u8]) -> Result<Metadata<'_>> {
     input.each(|input| {
         OperatorEntry::parse(input, version).map(|operator| operators.push(operator))
     })?;
-    let kind = if version == 3 { Kind::Unknown } else { kind(input.0)? };
+    let kind = if version == 3 { SnapshotKind::Unknown } else { kind(input.0)? };
     Ok(Metadata { version, checkpoint_id, kind, operators, head, trailer: input.0 })
 }
 
 /// The trailer is a serialized Java object. Its last string is an enum constant, which is enough to
 /// tell the kind of snapshot.
-fn kind(trailer: &[u8]) -> Result<Kind> {
+fn kind(trailer: &[u8]) -> Result<SnapshotKind> {
     const STREAM_MAGIC: &[u8] = b"\xac\xed\0\x05";
     const NULL: &[u8] = b"\x70";
     const STRING: &[u8] = b"\x74";
@@ -164,13 +164,13 @@ fn kind(trailer: &[u8]) -> Result<Kind> {
         return Err(Malformed::Corrupt("something else follows the last operator".into()));
     }
     if input.0 == NULL {
-        return Ok(Kind::Unknown);
+        return Ok(SnapshotKind::Unknown);
     }
     let found =
         input.seek(|input| match input.eat(STRING).then(|| input.short_frame().ok())?? {
-            b"NONE" | b"SUSPEND" => Some(Kind::Savepoint),
-            b"TERMINATE" => Some(Kind::DrainedSavepoint),
-            b"FORWARD_BACKWARD" | b"FORWARD" | b"NO_SHARING" => Some(Kind::Checkpoint),
+            b"NONE" | b"SUSPEND" => Some(SnapshotKind::Savepoint),
+            b"TERMINATE" => Some(SnapshotKind::DrainedSavepoint),
+            b"FORWARD_BACKWARD" | b"FORWARD" | b"NO_SHARING" => Some(SnapshotKind::Checkpoint),
             _ => None,
         });
     found.map(|(_, kind)| kind).ok_or(Malformed::Truncated)

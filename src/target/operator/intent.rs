@@ -11,10 +11,10 @@ const ANNOTATION: &str = "flinkup/intent";
 
 #[derive(Serialize, Deserialize)]
 pub struct Intent {
-    /// A trigger's id, or the id that a job was ordered under.
+    /// A trigger's id, or the job id in a launch request.
     pub token: String,
     pub generation: u64,
-    /// A digest of the error that the status had before, which is no answer to this.
+    /// A digest of the error that the status had before. That error is not about this request.
     pub stale_error: Option<JobId>,
     pub act: Act,
 }
@@ -54,8 +54,9 @@ impl Intent {
         resource
     }
 
-    /// The operator clears the error as it takes a generation up. Until then, a new one can still be
-    /// about the job before, unless it is of a kind that says why the operator does not get there.
+    /// The error that this request has caused. The operator clears the error when it observes a
+    /// generation. Until then a new error can still be about the previous job, unless it is of a
+    /// kind that says why the operator rejects the spec.
     pub fn answer(&self, resource: &Resource) -> Option<String> {
         let text = resource.text("/status/error")?;
         let is_refusal = resource.0["status"].get("blueGreenState").is_some()
@@ -77,6 +78,11 @@ pub fn own_spec(resource: &Resource) -> Value {
         json_patch::merge(spec::deployment_mut(&mut own), &undo);
     }
     own
+}
+
+/// The spec as a build, without what flinkup has set for one stop or one start.
+pub fn stated_spec(resource: &Resource) -> Value {
+    spec::normalized(own_spec(resource))
 }
 
 fn digest(resource: &Resource) -> Option<JobId> {

@@ -1,7 +1,8 @@
 //! A job that the Flink Kubernetes Operator runs.
 //!
-//! It is stopped by suspending its resource, and started by a second write, so that the savepoint is
-//! on record in between. The resource is never deleted, and Flink is never asked to end the job.
+//! The job is stopped by suspending its resource, and started by a second write, so that the
+//! savepoint is recorded in between.
+//! The resource is never deleted, and Flink is never asked to end the job.
 
 mod intent;
 mod server;
@@ -11,24 +12,132 @@ mod stop;
 use std::rc::Rc;
 use std::time::Duration;
 
-use serde_json::Value;
+use async_trait::async_trait;
+use serde_json::{Value, json};
 
 use self::server::ResourceClient;
 pub use self::start::TransitionStatus;
-use crate::base::{self, Variables};
-use crate::flink::{self, Client, Error, Result, ShortLivedTransport};
-use crate::kubernetes::{Colours, Quota, Resource, spec};
+use super::{Capabilities, LaunchEvidence, LaunchRequest, LaunchStatus, PreparedArtifact, Target};
+use crate::base::{self, JobId, Variables};
+use crate::flink::{self, Client, Error, Result, SavepointMode, SavepointRequest, SavepointStatus};
+use crate::kubernetes::{BlueGreenDeployments, Quota, Resource, spec};
 use crate::runbook::{Address, Kubernetes, ResourceKind};
 
-/// The operator writes the status often, and each write makes ours a conflict.
+/// The operator writes the status often, and each of its writes makes ours fail with a conflict.
 const WRITE_ATTEMPTS: usize = 10;
-/// The API server is shared, and the operator takes seconds anyway.
-const BREATH: Duration = Duration::from_millis(100);
+/// The pause between two requests. The API server is shared, and the operator takes seconds anyway.
+const REQUEST_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct KubernetesOperator {
     flink: Client,
     server: Rc<ResourceClient>,
     variables: Rc<Variables>,
+}
+
+/// A resource of the Kubernetes operator, as it was when it was read.
+#[derive(Clone)]
+pub struct ResourceState {
+    pub resource: Resource,
+    /// The two FlinkDeployments of a FlinkBlueGreenDeployment.
+    pub colours: BlueGreenDeployments,
+}
+
+impl ResourceState {
+    /// The spec that the runbook's edits are applied to.
+    pub fn stated_spec(&self) -> Value {
+        intent::stated_spec(&self.resource)
+    }
+
+    /// The spec that the job runs with. After an aborted transition, the resource states another.
+    pub fn running_spec(&self) -> Value {
+        let mut running = self.stated_spec();
+        if let (Some(child), "FAILING") = (&self.colours.active, self.resource.job_state()) {
+            let mut own = spec::normalized(child.spec().clone());
+            // The operator puts the colour in front of a child's ingress.
+            json_patch::merge(&mut own, &json!({"ingress": spec::deployment(&running)["ingress"]}));
+            *spec::deployment_mut(&mut running) = own;
+        }
+        running
+    }
+}
+
+#[async_trait(?Send)]
+impl Target for KubernetesOperator {
+    fn flink(&self) -> &Client {
+        &self.flink
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            ends_with_job: self.kind() != ResourceKind::SessionJob,
+            stops_by_suspension: true,
+            restores_only_its_own_stop: self.kind() == ResourceKind::SessionJob,
+            replaces_by_transition: self.kind() == ResourceKind::BlueGreen,
+            ..Default::default()
+        }
+    }
+
+    async fn resource(&self) -> Result<Option<ResourceState>> {
+        let resource = self.read().await?;
+        Ok(Some(ResourceState { colours: self.colours(&resource).await?, resource }))
+    }
+
+    async fn try_out(&self, request: &LaunchRequest<'_>) -> base::Result<LaunchEvidence> {
+        let PreparedArtifact::Resource { spec, .. } = request.artifact else {
+            return Err(base::Problem::new(start::NOT_A_RESOURCE));
+        };
+        let quotas = match self.kind() {
+            ResourceKind::BlueGreen => self.server.quotas().await.as_ref().map(Quota::all_in),
+            ResourceKind::Deployment | ResourceKind::SessionJob => None,
+        };
+        // A session job's arguments are sent by REST.
+        let uses_old_config_file = self.kind() != ResourceKind::SessionJob;
+        let dry_run = Some(self.dry_run(spec).await);
+        Ok(LaunchEvidence { uses_old_config_file, dry_run, quotas, ..Default::default() })
+    }
+
+    async fn request_savepoint(&self, request: &SavepointRequest) -> Result<()> {
+        match request.mode {
+            SavepointMode::KeepRunning => self.flink.request_savepoint(request).await,
+            SavepointMode::Stop | SavepointMode::Drain => {
+                self.suspend_with_savepoint(request).await
+            }
+        }
+    }
+
+    async fn withdraw_savepoint(&self, request: &SavepointRequest) -> Result<()> {
+        self.withdraw_suspension(request).await
+    }
+
+    async fn savepoint_result(&self, request: &SavepointRequest) -> Result<SavepointStatus> {
+        if request.mode == SavepointMode::KeepRunning {
+            return self.flink.savepoint_result(request).await;
+        }
+        tokio::time::sleep(REQUEST_PAUSE).await;
+        Ok(self.outcome(&self.read().await?, request))
+    }
+
+    async fn cancel(&self, job: &JobId) -> Result<()> {
+        self.suspend_with_cancel(job).await
+    }
+
+    async fn start(&self, request: &LaunchRequest<'_>) -> Result<LaunchStatus> {
+        match self.write_spec(request).await {
+            Ok(()) => Ok(LaunchStatus::InProgress("the new spec has been written".into())),
+            Err(Error::Flink { cause, .. } | Error::Local(cause)) => {
+                Ok(LaunchStatus::Failed(cause))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn launch_status(&self, job: &JobId) -> Result<LaunchStatus> {
+        self.status_of_spec(job).await
+    }
+
+    async fn transition_status(&self) -> Result<TransitionStatus> {
+        self.status_of_transition().await
+    }
 }
 
 impl KubernetesOperator {
@@ -44,63 +153,38 @@ impl KubernetesOperator {
         let flink = if address.url.as_text() == Some("") {
             Client::named(server.clone(), place.to_string(), variables.clone())
         } else {
-            let (http, url) = flink::connect(address, variables)?;
-            Client::over(Rc::new(ShortLivedTransport(http)), url, variables.clone())
+            super::short_lived(address, variables)?
         };
         Ok(Self { flink, server, variables: variables.clone() })
     }
 
-    pub fn kind(&self) -> ResourceKind {
+    fn kind(&self) -> ResourceKind {
         self.server.place.kind
     }
 
-    /// The secrets in its spec are masked from now on.
-    pub async fn resource(&self) -> Result<Resource> {
-        let resource = self.server.resource().await.map_err(|miss| self.flink.missed(miss))?;
-        let options = spec::options(resource.spec().clone());
-        options.plain_secrets().iter().for_each(|(_, secret)| self.variables.hide(secret));
+    /// The secrets in the resource's spec are masked from now on.
+    async fn read(&self) -> Result<Resource> {
+        let resource =
+            self.server.resource().await.map_err(|miss| self.flink.transport_error(miss))?;
+        let (spec, options) = (resource.spec(), spec::options(resource.spec()));
+        for (_, secret) in options.plain_secrets(&[], Some(spec)) {
+            self.variables.hide(secret);
+        }
         Ok(resource)
     }
 
-    pub async fn colours(&self, resource: &Resource) -> Result<Colours> {
+    async fn colours(&self, resource: &Resource) -> Result<BlueGreenDeployments> {
         if self.kind() != ResourceKind::BlueGreen {
-            return Ok(Colours::default());
+            return Ok(BlueGreenDeployments::default());
         }
-        self.server.colours(resource).await.map_err(|miss| self.flink.missed(miss))
+        self.server.colours(resource).await.map_err(|miss| self.flink.transport_error(miss))
     }
 
-    /// `None` if they cannot be listed.
-    pub async fn quotas(&self) -> Option<Vec<Quota>> {
-        self.server.quotas().await.as_ref().map(Quota::all_in)
-    }
-
-    /// The spec that an edit starts from.
-    pub fn stated(&self, resource: &Resource) -> Value {
-        spec::settled(intent::own_spec(resource))
-    }
-
-    /// The spec that the job runs. After an aborted transition, the resource states another.
-    pub async fn running(&self, resource: &Resource) -> Result<Value> {
-        let mut running = self.stated(resource);
-        if let Some(child) =
-            self.colours(resource).await?.active.filter(|_| resource.job_state() == "FAILING")
-        {
-            let mut own = spec::settled(child.spec().clone());
-            // The operator puts the colour in front of a child's.
-            json_patch::merge(
-                &mut own,
-                &serde_json::json!({"ingress": spec::deployment(&running)["ingress"]}),
-            );
-            *spec::deployment_mut(&mut running) = own;
-        }
-        Ok(running)
-    }
-
-    /// Has the API server and its webhooks judge a spec, and stores nothing. Returns their objection.
-    pub async fn try_out(&self, spec: &Value) -> Result<Option<String>> {
+    /// Has the API server and its webhooks judge a spec, and returns their objection.
+    async fn dry_run(&self, spec: &Value) -> Result<Option<String>> {
         let change = |live: &Resource| {
             let mut resource = live.clone();
-            resource.0["spec"] = start::carrying_on(spec, live);
+            resource.0["spec"] = start::with_current_nonces(spec, live);
             Ok(Some(resource))
         };
         match self.write(true, change).await {
@@ -109,35 +193,35 @@ impl KubernetesOperator {
         }
     }
 
-    /// `change` gets the resource as it is, and returns what it is to be, if anything else.
+    /// `change` gets the current resource. It returns the changed one, or `None` to write nothing.
     async fn write(
         &self,
-        is_trial: bool,
+        is_dry_run: bool,
         change: impl Fn(&Resource) -> Result<Option<Resource>>,
     ) -> Result<()> {
         for _ in 0..WRITE_ATTEMPTS {
-            let Some(changed) = change(&self.resource().await?)? else { return Ok(()) };
+            let Some(changed) = change(&self.read().await?)? else { return Ok(()) };
             match self
                 .server
-                .replace(&changed, is_trial)
+                .replace(&changed, is_dry_run)
                 .await
-                .map_err(|miss| self.flink.missed(miss))?
+                .map_err(|miss| self.flink.transport_error(miss))?
             {
                 Ok(_) => return Ok(()),
-                Err((409, _)) => tokio::time::sleep(BREATH).await,
+                Err((409, _)) => tokio::time::sleep(REQUEST_PAUSE).await,
                 Err((_, message)) => return Err(self.refusal(&message)),
             }
         }
-        Err(self.flink.missed(flink::TransportError::Silence(
+        Err(self.flink.transport_error(flink::TransportError::NoAnswer(
             "the resource changes faster than it can be written".into(),
         )))
     }
 
     fn refusal(&self, cause: &str) -> Error {
-        Error::Flink { status: 400, cause: self.said(cause) }
+        Error::Flink { status: 400, cause: self.masked(cause) }
     }
 
-    fn said(&self, text: &str) -> String {
+    fn masked(&self, text: &str) -> String {
         base::words::clipped(&self.variables.mask(text), 600)
     }
 }

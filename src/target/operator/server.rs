@@ -1,4 +1,4 @@
-//! The resource on the API server, and the way through that server's proxy to its JobManager.
+//! Reads and writes the resource, and reaches its JobManager through the API server's proxy.
 
 use std::cell::RefCell;
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::base::JobId;
 use crate::flink::{Transport, TransportError};
-use crate::kubernetes::{Api, Colours, Resource, spec};
+use crate::kubernetes::{Api, BlueGreenDeployments, Resource, spec};
 use crate::runbook::{Kubernetes, ResourceKind};
 
 const GROUP: &str = "apis/flink.apache.org/v1beta1";
@@ -17,18 +17,18 @@ pub struct ResourceClient {
     pub place: Kubernetes,
     api: Api,
     http: reqwest::Client,
-    /// The active one first.
+    /// The route to the active cluster comes first.
     routes: RefCell<Vec<ServiceRoute>>,
 }
 
 #[derive(Clone)]
 struct ServiceRoute {
-    /// As the proxy takes it: `scheme:name:port`.
+    /// The form is the one that the proxy takes: `scheme:name:port`.
     service: String,
     job: Option<JobId>,
 }
 
-/// The API server's own no: a status, and its message.
+/// The HTTP status and the message with which the API server has refused a request.
 pub type ApiRejection = (u16, String);
 
 impl ResourceClient {
@@ -38,26 +38,28 @@ impl ResourceClient {
 
     pub async fn resource(&self) -> Result<Resource, TransportError> {
         let found = self.find(self.place.kind, &self.place.name).await?;
-        found.ok_or_else(|| TransportError::Silence("the API server has no such resource".into()))
+        found.ok_or_else(|| TransportError::NoAnswer("the API server has no such resource".into()))
     }
 
-    pub async fn colours(&self, parent: &Resource) -> Result<Colours, TransportError> {
+    pub async fn colours(&self, parent: &Resource) -> Result<BlueGreenDeployments, TransportError> {
         let child = async |colour| {
             self.find(ResourceKind::Deployment, &format!("{}-{colour}", parent.name())).await
         };
         let [active, other] = parent.colours();
-        Ok(Colours { active: child(active).await?, other: child(other).await? })
+        Ok(BlueGreenDeployments { active: child(active).await?, other: child(other).await? })
     }
 
-    /// Only if nobody has written it since it was read. A field that the schema lacks is an error.
+    /// This succeeds only if nobody has written the resource since it was read. A field that the
+    /// schema lacks is an error.
     pub async fn replace(
         &self,
         resource: &Resource,
-        is_trial: bool,
+        is_dry_run: bool,
     ) -> Result<Result<Value, ApiRejection>, TransportError> {
-        let (kind, trial) = (self.place.kind.singular(), if is_trial { "&dryRun=All" } else { "" });
+        let (kind, dry_run) =
+            (self.place.kind.singular(), if is_dry_run { "&dryRun=All" } else { "" });
         let path = format!(
-            "{kind}s/{}?fieldManager=flinkup&fieldValidation=Strict{trial}",
+            "{kind}s/{}?fieldManager=flinkup&fieldValidation=Strict{dry_run}",
             self.place.name
         );
         self.ask(Method::PUT, GROUP, &path, resource.0.to_string().into()).await
@@ -78,7 +80,7 @@ impl ResourceClient {
         {
             Ok(json) => Ok(Some(Resource(json))),
             Err((404, _)) => Ok(None),
-            Err((_, message)) => Err(TransportError::Silence(message)),
+            Err((_, message)) => Err(TransportError::NoAnswer(message)),
         }
     }
 
@@ -99,7 +101,7 @@ impl ResourceClient {
             // An admission webhook says 403 as well.
             403 if message().contains(" cannot ") => Err(TransportError::Denied(message())),
             status @ (400 | 403 | 404 | 409 | 422) => Ok(Err((status, message()))),
-            _ => Err(TransportError::Silence(format!("the API server: {}", message()))),
+            _ => Err(TransportError::NoAnswer(format!("the API server: {}", message()))),
         }
     }
 
@@ -107,7 +109,7 @@ impl ResourceClient {
         let own = self.resource().await?;
         let clusters = match (self.place.kind, own.text("/spec/deploymentName")) {
             (ResourceKind::BlueGreen, _) => {
-                let Colours { active, other } = self.colours(&own).await?;
+                let BlueGreenDeployments { active, other } = self.colours(&own).await?;
                 active.into_iter().chain(other).collect()
             }
             (_, Some(session)) => {
@@ -152,7 +154,7 @@ impl ResourceClient {
         Err(match reply.status().as_u16() {
             401 | 403 => TransportError::Denied(message.into()),
             status if status == 404 || is_refused => TransportError::Absent(message.into()),
-            _ => TransportError::Silence(message.into()),
+            _ => TransportError::NoAnswer(message.into()),
         })
     }
 
@@ -184,7 +186,7 @@ impl Transport for ResourceClient {
         &self.http
     }
 
-    async fn carry(&self, request: Request) -> Result<Response, TransportError> {
+    async fn send_request(&self, request: Request) -> Result<Response, TransportError> {
         let path = request.url().path();
         if self.place.kind == ResourceKind::BlueGreen && path == "/jobs/overview" {
             return self.overview(&request).await.map(Into::into);

@@ -1,30 +1,31 @@
-//! Starting a job by writing its spec, and following what the operator makes of that.
+//! Starts a job by writing its spec, and follows what the Kubernetes operator does with it.
 
-use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::KubernetesOperator;
-use super::intent::{Act, Intent};
+use super::intent::{Act, Intent, stated_spec};
 use crate::base::JobId;
 use crate::flink::{Error, Result};
-use crate::kubernetes::{Colours, Resource, spec};
+use crate::kubernetes::{BlueGreenDeployments, Resource, spec};
 use crate::runbook::ResourceKind;
 use crate::savepoint;
-use crate::target::{LaunchRequest, LaunchStatus, Starter};
+use crate::target::{LaunchRequest, LaunchStatus, PreparedArtifact};
+
+pub(super) const NOT_A_RESOURCE: &str = "this build was not made for the Kubernetes operator";
 
 /// How far a FlinkBlueGreenDeployment has got with a change.
 pub enum TransitionStatus {
-    /// The operator may still give the new child up.
+    /// The operator may still abort. The text is the state of the resource.
     Open(String),
-    /// It has seen the new child run, and will delete the old one if that lasts.
+    /// The operator has seen the new job run, and deletes the old one after the deletion delay.
     Decided,
     Done,
-    /// The old child runs on.
+    /// The operator has aborted for this reason, and the old job keeps running.
     Aborted(String),
 }
 
-/// The spec with the resource's own nonces, since any other value would set the operator off.
-pub(super) fn carrying_on(spec: &Value, live: &Resource) -> Value {
+/// The spec with the resource's own nonces, because any other value would restart the job.
+pub(super) fn with_current_nonces(spec: &Value, live: &Resource) -> Value {
     let (mut spec, old) = (spec.clone(), spec::deployment(live.spec()));
     let kept = json!({
         "restartNonce": old["restartNonce"],
@@ -38,31 +39,30 @@ fn bump(nonce: &mut Value) {
     *nonce = nonce.as_i64().unwrap_or_default().wrapping_add(1).into();
 }
 
-#[async_trait(?Send)]
-impl Starter for KubernetesOperator {
-    async fn start(&self, order: &LaunchRequest<'_>) -> Result<()> {
-        let (uid, wanted) = order
-            .resource
-            .ok_or(Error::Local("this build was not made for the operator".into()))?;
-        let Colours { active, other } = self.colours(&self.resource().await?).await?;
+impl KubernetesOperator {
+    pub(super) async fn write_spec(&self, request: &LaunchRequest<'_>) -> Result<()> {
+        let PreparedArtifact::Resource { uid, spec: wanted } = request.artifact else {
+            return Err(Error::Local(NOT_A_RESOURCE.into()));
+        };
+        let BlueGreenDeployments { active, other } = self.colours(&self.read().await?).await?;
         let change = |live: &Resource| {
             let last = Intent::of(live);
-            if last.as_ref().is_some_and(|intent| intent.token == order.job.to_string()) {
+            if last.as_ref().is_some_and(|intent| intent.token == request.job.to_string()) {
                 return Ok(None);
             }
             if live.uid() != uid {
                 return Err(Error::Local(
-                    "this is another resource than the one that the run began with".into(),
+                    "this resource is not the one that the run began with".into(),
                 ));
             }
-            let mut spec = carrying_on(wanted, live);
+            let mut spec = with_current_nonces(wanted, live);
             let (is_in_place, mode) =
-                (spec::is_in_place(&self.stated(live), wanted), spec::upgrade_mode(wanted));
+                (spec::is_in_place(&stated_spec(live), wanted), spec::upgrade_mode(wanted));
             let own = spec::deployment_mut(&mut spec);
             own["job"]["state"] = "running".into();
             own["job"]["allowNonRestoredState"] =
-                order.restore.is_some_and(|it| it.drops_state).into();
-            match order.restore.map(|it| it.path) {
+                request.restore.is_some_and(|it| it.drops_state).into();
+            match request.restore.map(|it| it.path) {
                 // A redeploy would fail for a FlinkSessionJob, which then has no job to cancel.
                 Some(path)
                     if mode != "stateless"
@@ -88,9 +88,9 @@ impl Starter for KubernetesOperator {
                 .filter(|_| !is_kept)
                 .filter_map(Resource::job);
             let (after, from) =
-                (last.map(|it| it.token), order.restore.map(|it| it.path.to_owned()));
+                (last.map(|it| it.token), request.restore.map(|it| it.path.to_owned()));
             Ok(Some(Intent::applied(
-                order.job.to_string(),
+                request.job.to_string(),
                 Act::Start { after, from, before: jobs.collect() },
                 live,
                 spec,
@@ -99,20 +99,20 @@ impl Starter for KubernetesOperator {
         self.write(false, change).await
     }
 
-    async fn arrival(&self, job: &JobId) -> Result<LaunchStatus> {
-        let live = self.resource().await?;
-        let Some(intent) = Intent::of(&live) else { return Ok(LaunchStatus::Never) };
-        let Act::Start { before, .. } = &intent.act else { return Ok(LaunchStatus::Never) };
-        let Colours { active, other } = self.colours(&live).await?;
+    pub(super) async fn status_of_spec(&self, job: &JobId) -> Result<LaunchStatus> {
+        let live = self.read().await?;
+        let Some(intent) = Intent::of(&live) else { return Ok(LaunchStatus::NotReceived) };
+        let Act::Start { before, .. } = &intent.act else { return Ok(LaunchStatus::NotReceived) };
+        let BlueGreenDeployments { active, other } = self.colours(&live).await?;
         let mut runners = active.iter().chain(&other).chain([&live]).filter(|it| it.is_deployed());
         let runner =
             runners.find_map(|it| Some((it, it.job().filter(|own| !before.contains(own))?)));
-        // Once it runs, it goes by its own id.
+        // Once the job runs, the engine asks by the id that the operator gave it.
         if intent.token != job.to_string()
             && runner.as_ref().is_none_or(|(_, own)| own != job)
             && live.job().as_ref() != Some(job)
         {
-            return Ok(LaunchStatus::Never);
+            return Ok(LaunchStatus::NotReceived);
         }
         if live.generation() != intent.generation {
             return Ok(LaunchStatus::Overridden(
@@ -125,11 +125,11 @@ impl Starter for KubernetesOperator {
             let from = runner
                 .text("/spec/job/initialSavepointPath")
                 .filter(|_| self.kind() == ResourceKind::BlueGreen);
-            return Ok(LaunchStatus::There { job: own, from: from.map(Into::into) });
+            return Ok(LaunchStatus::Started { job: own, from: from.map(Into::into) });
         }
         Ok(match (intent.answer(&live), live.reconciliation()) {
             (Some(error), _) => {
-                LaunchStatus::Failed(format!("the operator says: {}", self.said(&error)))
+                LaunchStatus::Failed(format!("the operator says: {}", self.masked(&error)))
             }
             (_, Some("ROLLING_BACK" | "ROLLED_BACK")) if live.has_observed(intent.generation) => {
                 LaunchStatus::Overridden(
@@ -137,30 +137,23 @@ impl Starter for KubernetesOperator {
                 )
             }
             _ if self.kind() == ResourceKind::BlueGreen => {
-                LaunchStatus::Underway(format!("the resource is {}", live.blue_green_state()))
+                LaunchStatus::InProgress(format!("the resource is {}", live.blue_green_state()))
             }
             _ if !live.has_observed(intent.generation) => {
                 let error =
-                    live.error().map(|error| format!(". Its last error: {}", self.said(&error)));
-                LaunchStatus::Underway(format!(
-                    "the operator has not taken the spec up{}",
+                    live.error().map(|error| format!(". Its last error: {}", self.masked(&error)));
+                LaunchStatus::InProgress(format!(
+                    "the operator has not observed the new spec yet{}",
                     error.unwrap_or_default()
                 ))
             }
-            _ => LaunchStatus::Underway("the operator is deploying the job".into()),
+            _ => LaunchStatus::InProgress("the operator is deploying the job".into()),
         })
     }
 
-    /// The next spec replaces it.
-    async fn abandon(&self, _: &JobId) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl KubernetesOperator {
     /// An abort also ends in an `ACTIVE_` state, so success is a new job in the active child.
-    pub async fn transition_status(&self) -> Result<TransitionStatus> {
-        let live = self.resource().await?;
+    pub(super) async fn status_of_transition(&self) -> Result<TransitionStatus> {
+        let live = self.read().await?;
         let Some(intent @ Intent { act: Act::Start { before, .. }, .. }) = &Intent::of(&live)
         else {
             return Ok(TransitionStatus::Aborted("the change was never applied".into()));
@@ -172,9 +165,9 @@ impl KubernetesOperator {
                 TransitionStatus::Done
             }
             Some(error) if live.job_state() == "FAILING" => {
-                TransitionStatus::Aborted(self.said(&error))
+                TransitionStatus::Aborted(self.masked(&error))
             }
-            _ if state.starts_with("TRANSITIONING_") && live.is_counting_down() => {
+            _ if state.starts_with("TRANSITIONING_") && live.has_begun_deletion_delay() => {
                 TransitionStatus::Decided
             }
             _ => TransitionStatus::Open(format!("the resource is {state}")),

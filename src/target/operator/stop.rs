@@ -1,35 +1,18 @@
 //! Stopping a job by suspending its resource.
 
-use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::intent::{Act, Intent, own_spec};
-use super::{BREATH, KubernetesOperator};
+use super::{KubernetesOperator, REQUEST_PAUSE};
 use crate::base::{JobId, words};
-use crate::flink::{Client, Operation, Result, SavepointMode, SavepointRequest};
+use crate::flink::{Result, SavepointMode, SavepointRequest, SavepointStatus};
 use crate::kubernetes::{Resource, spec};
 use crate::storage::Location;
-use crate::target::{Starter, Target};
 
-#[async_trait(?Send)]
-impl Target for KubernetesOperator {
-    fn flink(&self) -> &Client {
-        &self.flink
-    }
-
-    fn starter(&self) -> Option<&dyn Starter> {
-        Some(self)
-    }
-
-    fn operator(&self) -> Option<&KubernetesOperator> {
-        Some(self)
-    }
-
-    /// The options are set even where they are the default, which the operator's own may override.
-    async fn request_savepoint(&self, request: &SavepointRequest) -> Result<()> {
-        if request.mode == SavepointMode::KeepRunning {
-            return self.flink.request_savepoint(request).await;
-        }
+impl KubernetesOperator {
+    /// The options are set even where they are the default, because the operator's own
+    /// configuration may have other values.
+    pub(super) async fn suspend_with_savepoint(&self, request: &SavepointRequest) -> Result<()> {
         let options = json!({
             "kubernetes.operator.job.upgrade.last-state-fallback.enabled": "false",
             "kubernetes.operator.job.drain-on-savepoint-deletion": (request.mode == SavepointMode::Drain).to_string(),
@@ -38,25 +21,26 @@ impl Target for KubernetesOperator {
         self.suspend(request.trigger.to_string(), &request.job, "savepoint", options).await
     }
 
-    /// Takes the suspension back, or the operator would carry it out whenever it can. The write
-    /// also makes a conflict of a request that is still on its way.
-    async fn withdraw_savepoint(&self, request: &SavepointRequest) -> Result<()> {
+    /// Takes the suspension back. Otherwise the operator would carry it out whenever it can. The
+    /// write also makes a request that is still on its way fail with a conflict.
+    pub(super) async fn withdraw_suspension(&self, request: &SavepointRequest) -> Result<()> {
         let token = request.trigger.to_string();
         let change = |live: &Resource| {
             let mut spec = live.spec().clone();
             let cause = match (Intent::of(live), self.outcome(live, request)) {
-                (Some(Intent { act: Act::Withdraw { .. }, .. }), Operation::Failed(_))
-                | (_, Operation::Written(_)) => return Ok(None),
-                (Some(Intent { act: Act::Suspend { .. }, generation, .. }), Operation::Unknown)
-                    if generation == live.generation() =>
-                {
+                (Some(Intent { act: Act::Withdraw { .. }, .. }), SavepointStatus::Failed(_))
+                | (_, SavepointStatus::Written(_)) => return Ok(None),
+                (
+                    Some(Intent { act: Act::Suspend { .. }, generation, .. }),
+                    SavepointStatus::Unknown,
+                ) if generation == live.generation() => {
                     return Err(self.refusal("another run has suspended the resource"));
                 }
-                (_, Operation::Unknown) => "the request never took effect".to_owned(),
+                (_, SavepointStatus::Unknown) => "the request never took effect".to_owned(),
                 (_, outcome) => {
                     spec = own_spec(live);
                     spec["job"]["state"] = "running".into();
-                    if let Operation::Failed(cause) = outcome {
+                    if let SavepointStatus::Failed(cause) = outcome {
                         cause
                     } else {
                         "the operator did not stop the job in time".into()
@@ -68,24 +52,14 @@ impl Target for KubernetesOperator {
         self.write(false, change).await
     }
 
-    async fn savepoint_result(&self, request: &SavepointRequest) -> Result<Operation> {
-        if request.mode == SavepointMode::KeepRunning {
-            return self.flink.savepoint_result(request).await;
-        }
-        tokio::time::sleep(BREATH).await;
-        Ok(self.outcome(&self.resource().await?, request))
-    }
-
-    /// Not as `stateless`, after which the operator would forget the job's last checkpoint.
-    async fn cancel(&self, job: &JobId) -> Result<()> {
-        tokio::time::sleep(BREATH).await;
+    /// The mode is not `stateless`, because the operator would then forget the last checkpoint.
+    pub(super) async fn suspend_with_cancel(&self, job: &JobId) -> Result<()> {
+        tokio::time::sleep(REQUEST_PAUSE).await;
         let options =
             json!({"kubernetes.operator.job.upgrade.last-state.job-cancel.enabled": "true"});
         self.suspend(format!("cancel {job}"), job, "last-state", options).await
     }
-}
 
-impl KubernetesOperator {
     async fn suspend(&self, token: String, job: &JobId, mode: &str, options: Value) -> Result<()> {
         let change = |live: &Resource| {
             if Intent::of(live).is_some_and(|intent| intent.token == token) {
@@ -111,16 +85,16 @@ impl KubernetesOperator {
         self.write(false, change).await
     }
 
-    fn outcome(&self, live: &Resource, request: &SavepointRequest) -> Operation {
+    pub(super) fn outcome(&self, live: &Resource, request: &SavepointRequest) -> SavepointStatus {
         let (Some(intent), token) = (Intent::of(live), request.trigger.to_string()) else {
-            return Operation::Unknown;
+            return SavepointStatus::Unknown;
         };
         match &intent.act {
             Act::Start { after, from: Some(path), .. } if after.as_ref() == Some(&token) => {
-                return Operation::Written(path.clone());
+                return SavepointStatus::Written(path.clone());
             }
-            _ if intent.token != token => return Operation::Unknown,
-            Act::Withdraw { cause } => return Operation::Failed(cause.clone()),
+            _ if intent.token != token => return SavepointStatus::Unknown,
+            Act::Withdraw { cause } => return SavepointStatus::Failed(cause.clone()),
             Act::Start { .. } | Act::Suspend { .. } => {}
         }
         let is_own =
@@ -130,17 +104,17 @@ impl KubernetesOperator {
             live.upgrade_path(),
         ) {
             _ if live.spec()["job"]["state"] != "suspended" => {
-                Operation::Failed("someone else has resumed the resource".into())
+                SavepointStatus::Failed("someone else has resumed the resource".into())
             }
             (Some(mode), Some(path)) if mode == "savepoint" && is_own(&path) => {
-                Operation::Written(path.into())
+                SavepointStatus::Written(path.into())
             }
-            (Some(_), _) => Operation::Failed(
-                "the operator has suspended the job with no savepoint of it".into(),
+            (Some(_), _) => SavepointStatus::Failed(
+                "the operator has suspended the job without taking a savepoint".into(),
             ),
-            (None, _) => intent
-                .answer(live)
-                .map_or(Operation::InProgress, |error| Operation::Failed(self.said(&error))),
+            (None, _) => intent.answer(live).map_or(SavepointStatus::InProgress, |error| {
+                SavepointStatus::Failed(self.masked(&error))
+            }),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! YARN's ResourceManager, and the way through it to a JobManager.
+//! The client for YARN's ResourceManager, which also tells where an application's JobManager is.
 
 use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
@@ -24,21 +24,21 @@ pub struct Application {
     pub id: String,
     name: String,
     pub state: String,
-    /// SUCCEEDED once its job has finished, and KILLED once that was cancelled.
+    /// This is SUCCEEDED once its job has finished, and KILLED once its job was cancelled.
     #[serde(default)]
     pub final_status: String,
     #[serde(default)]
     pub diagnostics: String,
     #[serde(default)]
     application_tags: String,
-    /// Flink registers its REST address as this.
+    /// Flink registers its REST address in this field.
     #[serde(rename = "amRPCAddress")]
     address: Option<String>,
 }
 
 pub struct Manager {
     pub place: runbook::Yarn,
-    /// It has none of the JobManager's credentials.
+    /// The client for the ResourceManager, which must not get the JobManager's credentials.
     own_http: reqwest::Client,
     http: reqwest::Client,
     variables: Rc<Variables>,
@@ -78,18 +78,19 @@ impl Manager {
         })
     }
 
-    /// Marks each application that takes over from the one that the runbook names, by whatever.
-    pub fn lineage(&self) -> String {
+    /// Each application that flinkup starts gets this tag. The runbook then still finds the job,
+    /// even if it names the first application by its id.
+    pub fn successor_tag(&self) -> String {
         format!("flinkup-for-{}", JobId::derived(&self.place.application))
     }
 
     pub async fn live(&self) -> Result<Vec<Application>, TransportError> {
-        let (wanted, lineage) = (&self.place.application, self.lineage());
+        let (wanted, successor) = (&self.place.application, self.successor_tag());
         let mut all = self.list(("states", LIVE)).await?;
         all.retain(|it| {
             let mut tags = it.application_tags.split(',');
             [&it.id, &it.name].contains(&wanted)
-                || tags.any(|tag| tag == lineage || tag.eq_ignore_ascii_case(wanted))
+                || tags.any(|tag| tag == successor || tag.eq_ignore_ascii_case(wanted))
         });
         Ok(all)
     }
@@ -102,7 +103,7 @@ impl Manager {
         let mut reply = self.ask(Method::GET, &path, None).await?;
         let listed = reply.pointer_mut("/apps/app").map_or(json!([]), Value::take);
         serde_json::from_value(listed)
-            .map_err(|error| TransportError::Silence(format!("this is not YARN's API ({error})")))
+            .map_err(|error| TransportError::NoAnswer(format!("this is not YARN's API ({error})")))
     }
 
     pub async fn kill(&self, application: &Application) -> Result<(), TransportError> {
@@ -110,7 +111,7 @@ impl Manager {
         self.ask(Method::PUT, &path, Some(json!({"state": "KILLED"}))).await.map(drop)
     }
 
-    /// A standby redirects, and then the next one is asked.
+    /// A standby ResourceManager answers with a redirect, and then the next one is asked.
     async fn ask(
         &self,
         method: Method,
@@ -147,10 +148,10 @@ impl Manager {
             };
             failures.push(format!("the ResourceManager at {manager}: {cause}"));
         }
-        Err(TransportError::Silence(failures.join(", and ")))
+        Err(TransportError::NoAnswer(failures.join(", and ")))
     }
 
-    /// Asked anew each time, since Kerberos takes a token only once.
+    /// The command is run for each request, because Kerberos accepts a token only once.
     async fn authorization(&self, url: &str) -> Result<Option<String>, String> {
         let fill = |word: &runbook::Template| word.fill(&self.variables, RunValues::default());
         let line: base::Result<Vec<_>> = self.place.auth_command.iter().map(fill).collect();
@@ -166,7 +167,7 @@ impl Manager {
             let said = self.variables.mask(&String::from_utf8_lossy(&output.stderr));
             return Err(format!(
                 "`auth-command` ended with {}",
-                process::account(output.status, &said)
+                process::describe_exit(output.status, &said)
             ));
         }
         Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned()))
@@ -177,9 +178,9 @@ impl Manager {
         let [Application { id, state, address, .. }] = &live[..] else {
             let none = "no live application has that id, name or tag".to_owned();
             return Err(match live.is_empty() {
-                true if self.place.is_session => TransportError::Silence(none),
+                true if self.place.is_session => TransportError::NoAnswer(none),
                 true => TransportError::Absent(none),
-                false => TransportError::Silence(format!(
+                false => TransportError::NoAnswer(format!(
                     "it could be any of {}",
                     words::some_of(live.iter().map(|it| &it.id))
                 )),
@@ -191,7 +192,7 @@ impl Manager {
             .filter(|_| state == "RUNNING")
             .and_then(|at| format!("{scheme}://{at}").parse().ok());
         url.map(|url| (id.clone(), url))
-            .ok_or(TransportError::Silence(format!("{id} is {state}, and shows no JobManager")))
+            .ok_or(TransportError::NoAnswer(format!("{id} is {state}, and shows no JobManager")))
     }
 
     async fn send(&self, mut request: Request, base: &Url) -> Result<Response, TransportError> {
@@ -199,7 +200,7 @@ impl Manager {
         url.set_path(request.url().path());
         url.set_query(request.url().query());
         *request.url_mut() = url;
-        let reply = self.http.carry(request).await;
+        let reply = self.http.send_request(request).await;
         self.found.replace(reply.is_ok().then(|| base.clone()));
         reply
     }
@@ -211,17 +212,17 @@ impl Transport for Manager {
         &self.http
     }
 
-    /// Each attempt of an application has another address, so a failure makes it look again.
-    async fn carry(&self, request: Request) -> Result<Response, TransportError> {
+    /// Each attempt of an application has another address, so a failure causes a new lookup.
+    async fn send_request(&self, request: Request) -> Result<Response, TransportError> {
         if let Some(base) = self.location() {
             return self.send(request, &base).await;
         }
         let (id, base) = self.locate().await?;
         match self.send(request, &base).await {
-            Err(TransportError::Silence(cause))
+            Err(TransportError::NoAnswer(cause))
                 if self.ask(Method::GET, &format!("proxy/{id}/overview"), None).await.is_ok() =>
             {
-                Err(TransportError::Silence(format!(
+                Err(TransportError::NoAnswer(format!(
                     "only YARN's web proxy reaches the JobManager, and it cannot carry a savepoint. \
                      Run flinkup where it can reach {base} ({cause})"
                 )))

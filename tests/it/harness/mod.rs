@@ -340,9 +340,9 @@ impl Project {
         output
     }
 
-    /// Kills an upgrade after it has sent the launch request, and before the new job runs.
-    pub fn kill_upgrade_in_launch(&self) {
-        self.spawn(&["upgrade"]).await_line("Give the order: done");
+    /// Kills an upgrade as soon as this step is done.
+    pub fn kill_upgrade_after(&self, step: &str) {
+        self.spawn(&["upgrade"]).await_line(&format!("{step}: done"));
     }
 
     pub fn runs_folder(&self) -> PathBuf {

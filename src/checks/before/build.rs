@@ -1,0 +1,76 @@
+//! What running a build's `main()` has shown, and the findings that follow from that.
+
+use super::{graph, main_method};
+use crate::checks::{Check, Finding};
+use crate::flink::VertexGraph;
+use crate::graph::{JobGraph, MainRun, Metaspace};
+
+pub struct BuildEvidence {
+    pub name: String,
+    pub launcher: LauncherEvidence,
+    pub reading: BuildReading,
+}
+
+/// Whether a JobManager can run flinkup's launcher, and has room for a build's classes.
+#[derive(Default)]
+pub struct LauncherEvidence {
+    pub metaspace: Option<Metaspace>,
+    /// The reason why the launcher cannot run.
+    pub failure: Option<String>,
+}
+
+pub enum BuildReading {
+    /// The cluster takes no uploads, and this machine lacks the jar or the build's Flink.
+    Unreadable,
+    /// `main()` was not run, because the launcher cannot run and the runbook does not accept that.
+    NotRun,
+    Failed(String),
+    Built(Box<BuiltGraph>),
+}
+
+pub struct BuiltGraph {
+    pub vertices: VertexGraph,
+    /// This is missing if `main()` ran without the probe.
+    pub main: Option<MainRun>,
+    /// The graph with all of its operators, or the reason why the probe could not look into it.
+    pub job_graph: Result<JobGraph, String>,
+}
+
+impl LauncherEvidence {
+    pub fn judge(&self) -> Option<Finding> {
+        let failure = self.failure.as_deref().map(main_method::launcher_unavailable);
+        failure.or(self.metaspace.map(main_method::metaspace))
+    }
+}
+
+impl BuildEvidence {
+    pub fn built(&self) -> Option<&BuiltGraph> {
+        if let BuildReading::Built(built) = &self.reading { Some(built) } else { None }
+    }
+
+    pub fn job_graph(&self) -> Option<&JobGraph> {
+        self.built()?.job_graph.as_ref().ok()
+    }
+
+    /// `check` is the id under which the graph is reported.
+    pub fn judge(&self, check: Check) -> Vec<Finding> {
+        let (name, mut findings) = (&self.name, Vec::from_iter(self.launcher.judge()));
+        match &self.reading {
+            BuildReading::Unreadable => {
+                findings
+                    .push(check.inconclusive(format!("{name} cannot be read on this machine")).hint(
+                    "give a build its `jar`, and a `flink-home` with its version of Flink, when it \
+                     is first started",
+                ))
+            }
+            BuildReading::NotRun => {}
+            BuildReading::Failed(cause) => findings.push(graph::builds(check, name, Err(cause))),
+            BuildReading::Built(built) => {
+                findings.push(graph::builds(check, name, Ok(&built.vertices)));
+                let main = built.main.as_ref();
+                findings.extend(main.and_then(|main| main_method::single_job(name, main)));
+            }
+        }
+        findings
+    }
+}

@@ -1,0 +1,69 @@
+//! Shows a new run's findings and its plan, asks for confirmation, and records the answer.
+
+use super::job_context::JobContext;
+use super::preflight::Draft;
+use super::{Event, Preview, Summary};
+use crate::base::{Problem, Result};
+use crate::checks::{Check, Finding};
+use crate::journal::{Journal, Outcome, Record, RunKind};
+
+/// Returns the new run's journal, or the refusal. Without `asks`, only the findings decide.
+pub async fn ask(
+    context: &JobContext<'_>,
+    draft: &Draft,
+    asks: bool,
+) -> Result<Result<Journal, Box<Summary>>> {
+    let (env, kind, mut findings) = (context.env, draft.kind, draft.findings.clone());
+    let folder = context.store.root();
+    if env.is_ci && kind.changes_the_job() && folder.on_disk().is_some() {
+        let message = format!(
+            "this is a CI runner, so {folder} will be lost with it, and a rollback needs that folder"
+        );
+        let hint = "put `state` in an object store, or on a persistent volume";
+        findings.push(Check::StateFolder.warn(message).hint(hint));
+    }
+    env.observer.event(Event::Findings(&findings));
+
+    let failures: Vec<_> = findings.iter().filter(|finding| finding.failed()).collect();
+    let Some(preview) = Preview::of_draft(context, draft).filter(|_| failures.is_empty()) else {
+        let problem = Finding::problem(&format!("the {kind} is refused"), failures);
+        let mut summary = refuse(context, draft, problem, findings).await;
+        summary.result.run = Some(env.run.clone());
+        return Ok(Err(summary));
+    };
+    env.observer.event(Event::Preview(&preview));
+    if asks && !env.confirm(&format!("Go ahead with the {kind}?")).await {
+        let problem = Problem::new(format!("the {kind} was not confirmed"));
+        return Ok(Err(refuse(context, draft, problem, findings).await));
+    }
+    let journal = context.journal(kind).await?;
+    journal.write(Record::Checked { findings })?;
+    env.warnings.record(&journal);
+    Ok(Ok(journal))
+}
+
+async fn refuse(
+    context: &JobContext<'_>,
+    draft: &Draft,
+    problem: Problem,
+    findings: Vec<Finding>,
+) -> Box<Summary> {
+    let summary =
+        Summary::of_problem(Outcome::Refused, problem).untouched(draft.live_job(), findings);
+    record_refusal(context, draft.kind, &summary).await;
+    summary.into()
+}
+
+/// If the store cannot be written, the refusal still holds, so that is only a warning.
+pub async fn record_refusal(context: &JobContext<'_>, kind: RunKind, summary: &Summary) {
+    let recorded = async {
+        let journal = context.journal(kind).await?;
+        journal.write(Record::Checked { findings: summary.result.checks.clone() })?;
+        context.env.warnings.record(&journal);
+        journal.write(Record::Ended { outcome: summary.outcome, message: summary.headline() })?;
+        journal.sync().await
+    };
+    if let Err(problem) = recorded.await {
+        context.env.warn(problem.message);
+    }
+}

@@ -1,0 +1,64 @@
+//! The commands that lead on from an unfinished run. The first one always makes progress.
+
+use super::Environment;
+use super::machine::{self, Next, RunCommand, Step};
+use crate::checks::input::InputReplay;
+use crate::journal::{Outcome, Phase, Run, RunKind};
+
+/// Without `is_resumable`, the last step has found that `resume` would end in the same way.
+pub fn for_run(env: &Environment, run: &Run, outcome: Outcome, is_resumable: bool) -> Vec<String> {
+    let attempt = run.attempt();
+    let hint = |purpose: &str, command, flags: &[&str]| {
+        format!("{purpose}: {}", env.command(command, flags))
+    };
+    let resume =
+        is_resumable.then(|| hint(&format!("to continue the {}", run.kind), "resume", &[]));
+    let promote = hint("to stop blue and keep green", "promote", &[]);
+    let continue_rollback = hint("to continue the rollback", "rollback", &[]);
+
+    // One command goes on with the run, and the other undoes it.
+    let (forward, back) = match (run.phase(), machine::next(run, RunCommand::RollBack)) {
+        (phase, Next::Steps(steps)) if steps == [Step::CancelGreen] => {
+            let is_ready = outcome == Outcome::AwaitingPromotion || run.side_by_side.is_promoted;
+            let forward =
+                if is_ready && phase == Phase::SideBySide { Some(promote) } else { resume };
+            (forward, Some(hint("to cancel green and keep blue", "rollback", &[])))
+        }
+        (Phase::StopFailed, _) => (resume, None),
+        _ if run.keeps_progress() => {
+            let purpose = "to return to the state before the upgrade, which writes output again";
+            (resume, Some(hint(purpose, "rollback", &[])))
+        }
+        _ if run.is_rolling_back() => {
+            // The old build may have come from a `from` that named the wrong one.
+            let purpose =
+                "to start `from` from the savepoint, after you have corrected it if it is wrong";
+            let is_resource = attempt.new_build().is_some_and(|build| build.spec().is_some());
+            let path = attempt.origin().filter(|_| attempt.has_failed_check() && !is_resource);
+            (
+                Some(continue_rollback),
+                path.map(|path| hint(purpose, "rollback", &["--savepoint", path])),
+            )
+        }
+        _ if machine::has_rollback_point(run) && (is_resumable || run.savepoint().is_some()) => {
+            (resume, Some(format!("to bring the old version back: {}", rollback_command(env, run))))
+        }
+        _ => (resume, None),
+    };
+    // A job that has failed a check would most likely fail it again.
+    let hints = if attempt.has_failed_check() { [back, forward] } else { [forward, back] };
+    let snapshot = attempt.saved_path().or(attempt.origin());
+    let deploy =
+        (snapshot.filter(|_| run.is_job_down() && run.kind != RunKind::Retire)).map(|path| {
+            hint("to start what `to` names, once no job runs", "deploy", &["--savepoint", path])
+        });
+    hints.into_iter().chain([deploy]).flatten().collect()
+}
+
+/// If a source cannot read its input again, a plain rollback is refused after the first checkpoint.
+pub fn rollback_command(env: &Environment, upgrade: &Run) -> String {
+    let first = &upgrade.first;
+    let loses_input =
+        first.has_checkpointed() && first.input().is_some_and(InputReplay::is_impossible);
+    env.command("rollback", if loses_input { &["--keep-progress"] } else { &[] })
+}

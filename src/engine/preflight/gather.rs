@@ -1,0 +1,316 @@
+//! Collects the evidence for preflight. Nothing here decides whether a run may go on.
+
+use super::draft::{ClusterView, Draft};
+use super::read_build::{BuildQuestion, read_build};
+use crate::base::{JobId, Result, TriggerId, words};
+use crate::checks::Verdict;
+use crate::checks::before::build::BuildEvidence;
+use crate::checks::before::checkpoint_retained;
+use crate::checks::before::savepoint::{ProbeResult, exists};
+use crate::checks::before::snapshot_files::FileLists;
+use crate::checks::kafka::KafkaOperators;
+use crate::checks::kafka::broker::BrokerEvidence;
+use crate::checks::performance::Measurement;
+use crate::checks::state::{self, StateEvidence};
+use crate::engine::cluster::{Cluster, ObservedJob};
+use crate::engine::inspect::latest_state;
+use crate::engine::job_context::JobContext;
+use crate::engine::{kafka, sampler};
+use crate::flink::{Program, SavepointMode, SavepointRequest, StateSize};
+use crate::graph::{self, FileAction};
+use crate::journal::{Build, NewJob, OldJob, RunKind, StateSource};
+use crate::runbook::RunValues;
+use crate::savepoint::{self, ReadDepth, SavepointPresence, Snapshot};
+use crate::storage::{Location, Storage};
+use crate::target::LaunchEvidence;
+
+/// What every command needs to know before it starts a job.
+pub(super) struct Evidence {
+    pub state: SnapshotEvidence,
+    pub new: BuildEvidence,
+    pub old: Option<BuildEvidence>,
+    /// This is missing if the new build does not use Kafka.
+    pub broker: Option<BrokerEvidence>,
+    /// This is missing if the cluster takes uploads.
+    pub launch: Option<(LaunchEvidence, Program)>,
+    /// How the old build was called, which shows the arguments that have already got through.
+    pub old_program: Option<Program>,
+    pub missing_programs: Vec<String>,
+    /// The largest share of its time that any task of the old job is backpressured.
+    pub backpressure: Option<f64>,
+}
+
+/// The state that the new job will restore, or a checkpoint that stands in for it.
+pub(super) struct SnapshotEvidence {
+    /// The snapshot, or the reason why this machine cannot read it.
+    pub snapshot: Result<Snapshot, String>,
+    /// For a given savepoint: its path, and whether this machine and the cluster can see it.
+    pub given: Option<(String, SavepointPresence, ProbeResult)>,
+    /// Whether the old cluster could write to the savepoint directory, and the new one read there.
+    pub directory: Option<(ProbeResult, Option<ProbeResult>)>,
+    pub files: Option<FileLists>,
+    /// Why a job that has no checkpoint could not take a savepoint either.
+    pub failed_savepoint: Option<String>,
+}
+
+impl SnapshotEvidence {
+    pub fn none(reason: &str) -> Self {
+        Self {
+            snapshot: Err(reason.into()),
+            given: None,
+            directory: None,
+            files: None,
+            failed_savepoint: None,
+        }
+    }
+
+    pub fn for_checks(&self) -> StateEvidence<'_> {
+        StateEvidence {
+            snapshot: self.snapshot.as_ref().map_err(String::as_str),
+            ..StateEvidence::none("")
+        }
+    }
+}
+
+/// `old_build` is the build that runs now, if its graph is wanted.
+pub(super) async fn evidence(
+    context: &JobContext<'_>,
+    draft: &Draft,
+    state: SnapshotEvidence,
+    new: &NewJob,
+    old_build: Option<&Build>,
+) -> Result<Evidence> {
+    let (env, old_job) = (context.env, draft.cutover.old.as_ref());
+    // A savepoint that does not exist yet has its directory as `${run:savepoint}` for now.
+    let savepoint = match &new.origin {
+        _ if draft.kind == RunKind::Rehearsal => None,
+        StateSource::Savepoint(path) => Some(path.clone()),
+        StateSource::LastCheckpoint => old_job.and_then(|old| old.checkpoint.clone()),
+        StateSource::Stop | StateSource::Copy | StateSource::Empty => {
+            old_job.and(draft.own_directory())
+        }
+    };
+    let classes = &state::named_in(state.snapshot.as_ref().ok());
+    let question = BuildQuestion {
+        job: &new.job,
+        savepoint: savepoint.as_deref(),
+        classes,
+        tries_launcher: true,
+    };
+    let built = read_build(context, draft, &draft.destination, &new.build, question).await?;
+    let mut old = None;
+    if let Some(build) = old_build {
+        let question =
+            BuildQuestion { job: &JobId::random(), tries_launcher: draft.is_move(), ..question };
+        old = Some(read_build(context, draft, &draft.source, build, question).await?);
+    }
+    let mut broker = None;
+    if let Some(operators) = built.job_graph().map(KafkaOperators::of).filter(|it| !it.is_empty()) {
+        let restored = state.snapshot.as_ref().map(|snapshot| operators.restored(snapshot));
+        broker = Some(
+            kafka::ask_broker(context, &operators.topics(&restored.unwrap_or_default())).await,
+        );
+    }
+    let launch = try_launch(context, draft, &draft.destination, &new.build, &new.job).await?;
+    let running = old_job.and_then(|old| old.build.as_ref()).filter(|build| build.spec().is_some());
+    let old_program = running.map(|build| env.program(build, RunValues::default())).transpose()?;
+    let mut backpressure = None;
+    if let Some(job) =
+        draft.observed.as_ref().filter(|_| old_job.and_then(OldJob::savepoint_mode).is_some())
+    {
+        backpressure = sampler::backpressure(draft.source.cluster.flink(), job).await;
+    }
+    let missing_programs = missing_programs(env.variables.get("PATH"), draft);
+    Ok(Evidence {
+        state,
+        new: built,
+        old,
+        broker,
+        launch,
+        old_program,
+        missing_programs,
+        backpressure,
+    })
+}
+
+pub(super) async fn try_launch(
+    context: &JobContext<'_>,
+    draft: &Draft,
+    view: &ClusterView,
+    build: &Build,
+    job: &JobId,
+) -> Result<Option<(LaunchEvidence, Program)>> {
+    if view.can.takes_uploads {
+        return Ok(None);
+    }
+    let request = context.launch_request(&view.cluster, build, (&draft.run, job), None).await?;
+    let mut evidence = view.cluster.target.try_out(&request).await?;
+    // `plan` is also for those who may only read, so there a refused dry run is no error.
+    let is_error =
+        |error: &_| context.lock.is_some() || !matches!(error, crate::flink::Error::Denied { .. });
+    if let Some(Err(error)) = evidence.dry_run.take_if(|it| it.as_ref().is_err_and(is_error)) {
+        return Err(error.into());
+    }
+    Ok(Some((evidence, request.program)))
+}
+
+pub(super) fn missing_programs(path: Option<&str>, draft: &Draft) -> Vec<String> {
+    let missing = draft
+        .plan
+        .commands
+        .iter()
+        .filter(|it| which::which_in(&it.program, path, &it.folder).is_err());
+    missing.map(|command| command.program.clone()).collect()
+}
+
+/// Looks at a savepoint from this machine, and from the cluster that will restore it.
+pub(super) async fn given_state(
+    context: &JobContext<'_>,
+    draft: &Draft,
+    path: &str,
+    depth: ReadDepth,
+) -> SnapshotEvidence {
+    let (storage, ClusterView { cluster, facts, .. }) = (&*context.env.storage, &draft.destination);
+    let presence = savepoint::look(storage, path, facts.job_manager_tmp_dir.as_deref()).await;
+    let read = cluster.touch(&savepoint::metadata_file(path), FileAction::Read).await;
+    let mut files = None;
+    if exists(path, &presence, &read, false).verdict == Verdict::Pass {
+        let storage =
+            Some(storage).filter(|_| matches!(presence, SavepointPresence::Present { .. }));
+        files = Some(list_files(storage, Some(cluster), path, false).await);
+    }
+    let snapshot = match &presence {
+        // A store that has proved to be out of reach is not asked again.
+        SavepointPresence::Unreadable(why) => {
+            Err(format!("this machine cannot read {path}: {why}"))
+        }
+        _ => read_snapshot(storage, path, depth).await,
+    };
+    SnapshotEvidence {
+        snapshot,
+        given: Some((path.into(), presence, read)),
+        files,
+        ..SnapshotEvidence::none("")
+    }
+}
+
+/// Reads the job's latest checkpoint. With `will_save`, the savepoint directory is tried too, and a
+/// job that has no checkpoint takes a savepoint now.
+pub(super) async fn running_state(
+    context: &JobContext<'_>,
+    draft: &Draft,
+    job: &ObservedJob,
+    will_save: bool,
+) -> Result<SnapshotEvidence> {
+    let (env, storage) = (context.env, &*context.env.storage);
+    let (mut state, mut sees_directory) =
+        (SnapshotEvidence::none("the job has no checkpoint that this machine can read"), false);
+    if let Some(marker) =
+        draft.own_directory().filter(|_| will_save).map(|own| format!("{own}.probe"))
+    {
+        let (written, mut read) =
+            (draft.source.cluster.touch(&marker, FileAction::Write).await, None);
+        if written == Ok(Ok(())) {
+            read = Some(draft.destination.cluster.touch(&marker, FileAction::Read).await);
+            sees_directory = storage.stat(&Location::parse(&marker)).await.is_ok();
+            // A store that allows no deletes can still take savepoints.
+            let _ = draft.source.cluster.touch(&marker, FileAction::Delete).await;
+        }
+        state.directory = Some((written, read));
+    } else if let Some(path) =
+        checkpoint_retained::latest_path(&job.checkpoints).filter(|_| !will_save)
+    {
+        let is_own = job.checkpoints.latest.is_some();
+        state.files =
+            Some(list_files(Some(storage), Some(&draft.destination.cluster), path, is_own).await);
+    }
+    let step = env.step("Read the job's state");
+    if let Some(snapshot) = latest_state(storage, job).await {
+        state.snapshot = snapshot;
+    } else if sees_directory && !job.health().failed() {
+        step.waiting("the job has no checkpoint, so it takes a savepoint and keeps running");
+        let request = SavepointRequest {
+            job: job.job.id.clone(),
+            trigger: TriggerId::random(),
+            // Only the savepoint of the stop may be in the run's own subdirectory.
+            directory: format!("{}-preflight", draft.own_directory().unwrap_or_default()),
+            format: draft.plan.savepoints.format,
+            mode: SavepointMode::KeepRunning,
+        };
+        match draft.source.cluster.save(&request, draft.savepoint_timeout()).await? {
+            Ok(path) => {
+                env.warn(format!(
+                    "the job had no checkpoint to read, so it took the savepoint {path}"
+                ));
+                state.snapshot = read_snapshot(storage, &path, ReadDepth::States).await;
+            }
+            Err(cause) => state.failed_savepoint = Some(cause),
+        }
+    }
+    step.done(match &state.snapshot {
+        Ok(snapshot) => format!("{}, {}", snapshot.title(), words::size(snapshot.bytes)),
+        Err(_) => "this machine cannot read it".to_owned(),
+    });
+    Ok(state)
+}
+
+async fn read_snapshot(
+    storage: &Storage,
+    path: &str,
+    depth: ReadDepth,
+) -> Result<Snapshot, String> {
+    savepoint::read(storage, path, depth).await.map_err(|it| format!("this machine {}", it.message))
+}
+
+/// With `is_latest`, the snapshot is a running job's checkpoint, which can be replaced meanwhile.
+/// Without `storage`, this machine has already proved unable to reach it.
+pub async fn list_files(
+    storage: Option<&Storage>,
+    cluster: Option<&Cluster>,
+    path: &str,
+    is_latest: bool,
+) -> FileLists {
+    let local = match storage {
+        Some(storage) if is_latest => savepoint::inventory_of_latest(storage, path).await,
+        Some(storage) => savepoint::inventory(storage, path).await,
+        None => Err(format!("cannot read {path}")),
+    };
+    let mut on_cluster = None;
+    if let Some(cluster) = cluster.filter(|_| !local.as_ref().is_ok_and(|it| it.damaged.is_empty()))
+    {
+        on_cluster = Some(
+            cluster
+                .ask_for(graph::snapshot_check_program(&savepoint::metadata_file(path), is_latest))
+                .await,
+        );
+    }
+    FileLists { local, on_cluster }
+}
+
+/// Whether this machine can write the copy of a savepoint next to `directory`.
+pub(super) async fn try_copy(
+    storage: &Storage,
+    state: &SnapshotEvidence,
+    directory: &str,
+) -> Result<(), String> {
+    // If the state cannot be read from here, this is not the cluster's storage, so nothing is written.
+    state.snapshot.as_ref()?;
+    let marker = Location::parse(&format!("{directory}.mark"));
+    storage.write(&marker, Vec::new()).await.map_err(|error| format!("{marker}: {error}"))?;
+    let _ = storage.delete(&marker).await;
+    Ok(())
+}
+
+/// The size of the job's last checkpoint.
+pub(super) async fn state_size(draft: &Draft, job: &ObservedJob) -> Result<Option<StateSize>> {
+    let Some(latest) = &job.checkpoints.latest else { return Ok(None) };
+    Ok(Some(
+        draft.source.cluster.flink().state_size(&job.job.id, latest, &job.details.graph).await?,
+    ))
+}
+
+/// `plan` has no use for the running job's performance, so only a run measures it.
+pub(super) async fn baseline(context: &JobContext<'_>, draft: &Draft) -> Option<Measurement> {
+    let job = draft.observed.as_ref().filter(|it| context.lock.is_some() && it.job.is_live())?;
+    Some(sampler::baseline(draft.source.cluster.flink(), job).await)
+}

@@ -1,0 +1,98 @@
+//! Preflight turns a request into a checked plan, and touches no job.
+//!
+//! Each command drafts its cutover, has `gather.rs` collect the evidence, and then judges that
+//! evidence. A function that judges is not async and gets no context, so it cannot ask anything.
+//! Jars are uploaded and planned here, so that none of that happens while the job is down.
+
+mod build;
+mod deploy;
+mod draft;
+pub(super) mod gather;
+mod judge;
+mod keep_progress;
+mod offline;
+mod read_build;
+mod rehearsal;
+mod release;
+mod rollback;
+mod rollback_point;
+mod snapshot;
+mod upgrade;
+
+pub(super) use self::draft::Draft;
+pub use self::keep_progress::{Allowance, KeepProgress};
+pub(super) use self::offline::check_against_savepoint;
+pub(super) use self::read_build::try_launcher;
+pub use self::rehearsal::RehearseOptions;
+pub(super) use self::rehearsal::propose as propose_rehearsal;
+pub use self::rollback::RollbackOptions;
+pub(super) use self::rollback_point::propose_rollback_of;
+pub use self::upgrade::UpgradeOptions;
+use super::job_context::JobContext;
+use super::machine::{self, Next, RunCommand};
+use super::{Summary, outage, status};
+use crate::base::{JobId, Result};
+use crate::flink::SavepointMode;
+
+pub enum Request {
+    Upgrade(UpgradeOptions),
+    Rollback(RollbackOptions),
+    /// With no savepoint, the job starts with no state.
+    Deploy {
+        savepoint: Option<String>,
+    },
+    Savepoint {
+        job: Option<JobId>,
+    },
+    Retire {
+        job: Option<JobId>,
+    },
+}
+
+pub(super) enum Proposal {
+    /// There is nothing to do, or nothing that can be done.
+    Answered(Box<Summary>),
+    /// The request is a command for the unfinished run.
+    Continue(RunCommand),
+    New(Box<Draft>),
+}
+
+impl From<Summary> for Proposal {
+    fn from(summary: Summary) -> Self {
+        Self::Answered(Box::new(summary))
+    }
+}
+
+impl From<Draft> for Proposal {
+    fn from(draft: Draft) -> Self {
+        Self::New(Box::new(draft))
+    }
+}
+
+pub(super) async fn propose(context: &JobContext<'_>, request: &Request) -> Result<Proposal> {
+    match request {
+        Request::Upgrade(options) => Box::pin(upgrade::propose(context, options)).await,
+        Request::Rollback(options) => {
+            outage::retry_after_exit(async || Box::pin(rollback::propose(context, options)).await)
+                .await
+        }
+        Request::Deploy { savepoint } => {
+            Box::pin(deploy::propose(context, savepoint.as_deref())).await
+        }
+        Request::Savepoint { job } => {
+            snapshot::propose(context, job.as_ref(), SavepointMode::KeepRunning).await
+        }
+        Request::Retire { job } => {
+            snapshot::propose(context, job.as_ref(), SavepointMode::Drain).await
+        }
+    }
+}
+
+/// Asks the state machine about the unfinished run. `None` means that a new run can begin.
+async fn apply_to_unfinished(context: &JobContext<'_>, command: RunCommand) -> Option<Proposal> {
+    match machine::next(context.history.unfinished()?, command) {
+        Next::Steps(_) => Some(Proposal::Continue(command)),
+        Next::Blocked => Some(status::unfinished(context).await.into()),
+        Next::NewRun => None,
+    }
+}

@@ -1,0 +1,100 @@
+//! `plan --savepoint`: checks a build against a savepoint, with no job, no journal and perhaps no
+//! cluster.
+
+use super::build::load_build;
+use super::read_build::GraphReader;
+use super::{gather, judge};
+use crate::base::{JobId, Problem, Result};
+use crate::checks::before::checkpointing;
+use crate::checks::kafka::{KafkaOperators, timeout};
+use crate::checks::state::{self, StateAssignment, StateEvidence, from_consistent};
+use crate::checks::{Check, Finding, accept, names};
+use crate::engine::Environment;
+use crate::engine::cluster::Cluster;
+use crate::graph::{FlinkHome, GraphRequest};
+use crate::runbook::{BuildSpec, RunValues};
+use crate::savepoint::{self, ReadDepth};
+
+pub async fn check_against_savepoint(env: &Environment<'_>, path: &str) -> Result<Vec<Finding>> {
+    let (runbook, accepted) = (env.runbook, env.runbook.accepted()?);
+    if let Some(home) = runbook.flink_home()?.map(FlinkHome::open).transpose()? {
+        let reader = GraphReader::Home(&home, None);
+        return env.interrupt.unless_raised(check(env, path, [&reader, &reader])).await;
+    }
+    let source = Cluster::open(env, &runbook.cluster()?)?;
+    let destination = runbook.destination()?.map(|to| Cluster::open(env, &to)).transpose()?;
+    let [old, new] = [&source, destination.as_ref().unwrap_or(&source)]
+        .map(|it| GraphReader::JobManager(it, &accepted));
+    let findings = env.interrupt.unless_raised(check(env, path, [&old, &new])).await;
+    for cluster in [&source].into_iter().chain(&destination) {
+        cluster.remove_uploads(env, None).await;
+    }
+    findings
+}
+
+async fn check(
+    env: &Environment<'_>,
+    path: &str,
+    [old_reader, new_reader]: [&GraphReader<'_>; 2],
+) -> Result<Vec<Finding>> {
+    let snapshot = &savepoint::read(&env.storage, path, ReadDepth::States).await?;
+    let (job, classes) = (JobId::random(), &state::named_in(Some(snapshot)));
+    let read = async |reader: &GraphReader, keys: &BuildSpec| {
+        let no_jar = || Problem::new("`--savepoint` needs the build's `jar`");
+        let build = load_build(env, keys).await?.ok_or_else(no_jar)?;
+        let build = build.with_default_parallelism(snapshot.usual_parallelism().unwrap_or(1));
+        let program = &env.program(&build, RunValues::new(&env.run, &job, Some(path)))?;
+        let (jar, request) = (
+            build.jar().ok_or_else(no_jar)?,
+            GraphRequest { program, savepoint: Some(path), classes },
+        );
+        reader.read(env, (jar, async { Ok(jar.path.clone()) }), &request).await
+    };
+    let (to, mut accepted) = (env.runbook.to()?, env.runbook.accepted()?);
+    let new = read(new_reader, &to).await?;
+    let cluster =
+        if let GraphReader::JobManager(cluster, _) = new_reader { Some(*cluster) } else { None };
+    let files = gather::list_files(Some(&env.storage), cluster, path, false).await;
+    // `from` only adds names and settings here, and a CI job often has no old jar.
+    let old = match env.runbook.from() {
+        Ok(Some(from)) if new.built().is_some() => {
+            read(old_reader, &from).await.ok().zip(Some(from))
+        }
+        _ => None,
+    };
+
+    let mut findings = [new.judge(Check::NewGraph), vec![files.judge()]].concat();
+    let mut known = StateEvidence { snapshot: Ok(snapshot), ..StateEvidence::none("") };
+    if let Some((old, from)) = &old
+        && let Some(built) = old.built()
+    {
+        let finding = from_consistent::judge(
+            &old.name,
+            &built.vertices,
+            old.job_graph(),
+            &from.drop_state,
+            known,
+        );
+        known.old = old.job_graph().filter(|_| !finding.failed());
+        findings.push(finding.as_warning());
+    }
+    if let Some(built) = new.built() {
+        findings.extend(
+            judge::state(known, built, (&to.drop_state, "to.drop-state"), state::against_savepoint)
+                .0,
+        );
+    }
+    if let Some(graph) = new.job_graph() {
+        findings.push(checkpointing::judge(known.old.map(|old| &old.settings), &graph.settings));
+        findings.extend(timeout::judge(
+            &KafkaOperators::of(graph),
+            graph.settings.interval.unwrap_or_default(),
+            None,
+        ));
+        names::expand_accepted(
+            &mut accepted,
+            &StateAssignment::new(known, graph, &[], "").operator_names(),
+        );
+    }
+    Ok(findings.into_iter().map(|finding| accept::apply(&accepted, finding)).collect())
+}

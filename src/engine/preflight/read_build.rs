@@ -1,0 +1,179 @@
+//! Runs a build's `main()` under the probe, on a JobManager or under `flink-home`. No job is started.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use super::draft::{ClusterView, Draft};
+use crate::base::{JobId, Problem, Result};
+use crate::checks::Check;
+use crate::checks::before::build::{BuildEvidence, BuildReading, BuiltGraph, LauncherEvidence};
+use crate::engine::Environment;
+use crate::engine::cluster::Cluster;
+use crate::engine::job_context::JobContext;
+use crate::flink::{Error, Launch};
+use crate::graph::{self, Answer, FlinkHome, GraphRequest, PartialGraph, ProbeFailure};
+use crate::journal::{Build, Jar, RunKind};
+use crate::runbook::{Accepted, RunValues};
+
+#[derive(Clone, Copy)]
+pub struct BuildQuestion<'a> {
+    /// The values of `${run:job-id}` and `${run:savepoint}`.
+    pub job: &'a JobId,
+    pub savepoint: Option<&'a str>,
+    /// The classes in the state, which the probe tries to load.
+    pub classes: &'a BTreeSet<String>,
+    /// This is needed only once for each cluster.
+    pub tries_launcher: bool,
+}
+
+pub enum GraphReader<'a> {
+    /// The runbook's `accept` decides whether `main()` may run without the launcher.
+    JobManager(&'a Cluster, &'a Accepted),
+    /// The options are those that the cluster gives every job, if there is a cluster.
+    Home(&'a FlinkHome, Option<&'a BTreeMap<String, String>>),
+}
+
+/// Builds the graph as the cluster in `view` would build it.
+pub async fn read_build(
+    context: &JobContext<'_>,
+    draft: &Draft,
+    view: &ClusterView,
+    build: &Build,
+    BuildQuestion { job, savepoint, classes, tries_launcher }: BuildQuestion<'_>,
+) -> Result<BuildEvidence> {
+    let (env, name, version) = (context.env, build.name(), &view.facts.version);
+    let program = &env.program(build, RunValues::new(&draft.run, job, savepoint))?;
+    let mut defaults = view.facts.job_defaults.clone();
+    defaults
+        .extend(view.resource.iter().map(|it| ("pipeline.name".into(), it.resource.name().into())));
+    let home = if !view.can.takes_uploads {
+        let wanted = build.flink_version().and_then(|version| version.line());
+        context.home(build).filter(|home| home.version.line() == wanted)
+    } else if draft.kind == RunKind::Rollback {
+        // A rollback must not depend on a Flink distribution on this machine.
+        None
+    } else {
+        let mut home = env.runbook.flink_home()?.map(FlinkHome::open).transpose()?;
+        if let Some(FlinkHome { version: own, .. }) =
+            home.take_if(|it| it.version.line() != version.line())
+        {
+            env.warn(format!(
+                "`flink-home` is Flink {own}, so the JobManager reads {name} on {version}"
+            ));
+        }
+        home
+    };
+    let (jar, reader) = match (build.jar(), &home) {
+        (Some(jar), Some(home)) => {
+            let has_cluster = view.can.takes_uploads || !defaults.is_empty();
+            (jar, GraphReader::Home(home, has_cluster.then_some(&defaults)))
+        }
+        (Some(jar), None) if view.can.takes_uploads => {
+            (jar, GraphReader::JobManager(&view.cluster, &draft.plan.accepted))
+        }
+        _ => {
+            return Ok(BuildEvidence {
+                name,
+                launcher: Default::default(),
+                reading: BuildReading::Unreadable,
+            });
+        }
+    };
+    let mut launcher = LauncherEvidence::default();
+    // Wherever it is read, a jar that may have to start is uploaded before the stop.
+    if view.can.takes_uploads && (context.lock.is_some() || home.is_none()) {
+        view.cluster.upload(env, jar, context.file(jar)).await?;
+        if tries_launcher {
+            launcher = try_launcher(env, &view.cluster).await?;
+        }
+    }
+    let evidence = reader
+        .read(env, (jar, context.file(jar)), &GraphRequest { program, savepoint, classes })
+        .await?;
+    launcher.failure = evidence.launcher.failure.or(launcher.failure);
+    Ok(BuildEvidence { launcher, ..evidence })
+}
+
+pub async fn try_launcher(env: &Environment<'_>, cluster: &Cluster) -> Result<LauncherEvidence> {
+    Ok(match cluster.ask(graph::metaspace_program()).await {
+        Ok(text) => {
+            LauncherEvidence { metaspace: graph::read(&text, &env.variables).ok(), failure: None }
+        }
+        Err(Error::Flink { cause, .. }) => {
+            LauncherEvidence { metaspace: None, failure: Some(cause) }
+        }
+        Err(error) => return Err(error.into()),
+    })
+}
+
+impl GraphReader<'_> {
+    pub async fn read(
+        &self,
+        env: &Environment<'_>,
+        (jar, file): (&Jar, impl Future<Output = Result<PathBuf>>),
+        request: &GraphRequest<'_>,
+    ) -> Result<BuildEvidence> {
+        let (name, mut launcher) = (jar.name(), LauncherEvidence::default());
+        let title = format!("Build the graph of {name}");
+        let (step, reading) = match *self {
+            Self::JobManager(cluster, accepted) => {
+                let (jar, step) = (cluster.upload(env, jar, file).await?, env.step(title));
+                let answer =
+                    match cluster.ask(request.on_cluster(&jar, cluster.option_keys().await?)).await
+                    {
+                        Ok(text) => reading_of(Answer::parse(&text, &env.variables)),
+                        Err(Error::Flink { cause, .. }) => Err(cause),
+                        Err(error) => return Err(error.into()),
+                    };
+                launcher.failure = answer.as_ref().err().cloned();
+                let reading = match answer {
+                    Ok(reading) => reading,
+                    Err(_) if !accepted.contains_key(&Check::Launcher.to_string()) => {
+                        BuildReading::NotRun
+                    }
+                    Err(cause) => match cluster
+                        .flink()
+                        .plan(&Launch { jar, program: request.program.clone() })
+                        .await
+                    {
+                        Ok(vertices) => BuildReading::Built(
+                            BuiltGraph { vertices, main: None, job_graph: Err(cause) }.into(),
+                        ),
+                        Err(Error::Flink { cause, .. }) => BuildReading::Failed(cause),
+                        Err(error) => return Err(error.into()),
+                    },
+                };
+                (step, reading)
+            }
+            Self::Home(home, defaults) => {
+                let step = env.step(format!("{title}, under `flink-home`"));
+                let answer = home.describe(&file.await?, request, defaults, &env.variables).await?;
+                let unreadable = |cause| {
+                    Problem::new(format!("cannot read {name} under `flink-home`")).detail(cause)
+                };
+                (step, reading_of(answer).map_err(unreadable)?)
+            }
+        };
+        if let BuildReading::Built(_) = reading {
+            step.done("");
+        }
+        Ok(BuildEvidence { name, launcher, reading })
+    }
+}
+
+/// The error says why the probe itself could not run.
+fn reading_of(answer: Answer) -> Result<BuildReading, String> {
+    let built = match answer {
+        Answer::Graph(graph) => BuiltGraph {
+            vertices: graph.graph(),
+            main: Some(graph.main.clone()),
+            job_graph: Ok(*graph),
+        },
+        Answer::Outline(PartialGraph { graph, main, cause }) => {
+            BuiltGraph { vertices: graph, main: Some(main), job_graph: Err(cause) }
+        }
+        Answer::Refused(ProbeFailure::Failed(cause)) => return Ok(BuildReading::Failed(cause)),
+        Answer::Refused(ProbeFailure::ProbeBroken(cause)) => return Err(cause),
+    };
+    Ok(BuildReading::Built(built.into()))
+}

@@ -1,0 +1,143 @@
+//! The first half of an upgrade's preflight: whether there is anything to do, and with which job.
+
+use super::build::{load_build, of_resource, resolve_build};
+use super::release::{self, UpgradeRequest};
+use super::{Draft, Proposal, apply_to_unfinished, gather};
+use crate::base::{JobId, Result};
+use crate::checks::Check;
+use crate::checks::duplicates::Written;
+use crate::engine::cluster::ObservedJob;
+use crate::engine::job_context::JobContext;
+use crate::engine::machine::RunCommand;
+use crate::engine::{RunResult, Summary};
+use crate::flink::{JobState, JobSummary};
+use crate::journal::{Build, History, NewJob, Outcome, Phase, RunKind, StateSource};
+use crate::kubernetes::spec::upgrade_mode;
+use crate::runbook::Hook;
+
+#[derive(Default)]
+pub struct UpgradeOptions {
+    pub job: Option<JobId>,
+    pub force: bool,
+    pub retry: bool,
+    pub from_checkpoint: bool,
+}
+
+pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Result<Proposal> {
+    let (runbook, history) = (context.env.runbook, &context.history);
+    let (keys, destination, _) = (runbook.to()?, runbook.destination()?, runbook.brokers()?);
+    let build = resolve_build(context, &keys).await?;
+    let mut draft = Draft::begin(context, RunKind::Upgrade, Hook::ALL).await?;
+    // A second job needs a savepoint to start from, and such a job cannot take one.
+    let (switchover, rehearsal) = match options.from_checkpoint {
+        true => (None, None),
+        false => (runbook.switchover()?, runbook.rehearsal()?),
+    };
+    let origin = match &switchover {
+        _ if options.from_checkpoint => StateSource::LastCheckpoint,
+        Some(_) => StateSource::Copy,
+        None if build.spec().is_some_and(|it| upgrade_mode(it) == "stateless") => {
+            StateSource::Empty
+        }
+        None => StateSource::Stop,
+    };
+
+    if let Some(run) =
+        history.unfinished().filter(|run| context.unknown_jobs(run, &draft.source.jobs).is_empty())
+    {
+        let is_same = |new: &NewJob| new.build.is_same_as(&build) && new.origin == origin;
+        let is_repeat = run.kind == RunKind::Upgrade
+            && run.first.cutover.new.as_ref().is_some_and(is_same)
+            && run.phase() != Phase::StopFailed;
+        let command = if is_repeat { RunCommand::Continue } else { RunCommand::ChangeJob };
+        if let Some(proposal) = apply_to_unfinished(context, command).await {
+            return Ok(proposal);
+        }
+    }
+
+    let mut candidates = draft.candidates(context);
+    if candidates.is_empty() && options.from_checkpoint {
+        candidates.extend(last_failed(&draft, options.job.as_ref()).cloned());
+    }
+    let Some(old) = draft.pick_job(&candidates, options.job.as_ref()).await? else {
+        return Ok(draft.into());
+    };
+    let current = current_build(context, &draft, &old).await?;
+    draft.set_destination(context, destination.as_ref()).await?;
+    let already_runs = current.as_ref().is_some_and(|it| it.is_same_as(&build)) && !draft.is_move();
+    if already_runs && !options.force && !options.from_checkpoint {
+        return Ok(unchanged(history, &old, &build).into());
+    }
+    context.record_attempt().await?;
+    if let Some(run) = history.rolled_back(&build).filter(|_| !options.retry) {
+        let message = format!("this build was rolled back in run {}", run.id);
+        draft.add([Check::NotRolledBack.fail(message).hint("to try it again, add `--retry`")]);
+    }
+
+    draft.plan.dropped_on_rollback = runbook.dropped_on_rollback()?;
+    let colour = current.as_ref().map(|build| build.colour).unwrap_or_default();
+    let colour = if origin == StateSource::Copy { colour.other() } else { colour };
+    let build = Build { colour, ..build.with_default_parallelism(old.details.parallelism) };
+    let new = NewJob {
+        replays: options.from_checkpoint.then_some(Written::Uncommitted),
+        claim_mode: keys.claim_mode,
+        expected_size: gather::state_size(&draft, &old).await?,
+        ..draft.new_job(history, build, origin, None)
+    };
+    let release = UpgradeRequest {
+        old,
+        drops: keys.drop_state,
+        switchover,
+        rehearsal,
+        is_forced: options.force,
+    };
+    release::check(context, draft, new, current, &release).await.map(Into::into)
+}
+
+/// The journal is trusted over `from`, which may be several releases out of date. `from` is then not
+/// even read.
+async fn current_build(
+    context: &JobContext<'_>,
+    draft: &Draft,
+    old: &ObservedJob,
+) -> Result<Option<Build>> {
+    let build = match context.history.start_of(&old.job.id) {
+        Some((_, build)) => Some(build.clone()),
+        None if let Some(keys) = context.env.runbook.from()? => {
+            load_build(context.env, &keys).await?
+        }
+        None => None,
+    };
+    let Some(state) = &draft.source.resource else {
+        return Ok(build.map(|build| build.with_default_parallelism(old.details.parallelism)));
+    };
+    // A resource is trusted over both. They only supply a jar for the checks.
+    let running = state.running_spec();
+    let build = build.filter(|build| build.spec().is_none_or(|spec| *spec == running));
+    Ok(Some(of_resource(context.env, state, running, build)))
+}
+
+/// The last job of this name that ever had tasks, if it ended without a savepoint. A rejected submit
+/// also leaves a FAILED job, but that job has no state.
+fn last_failed<'a>(draft: &'a Draft, wanted: Option<&JobId>) -> Option<&'a JobSummary> {
+    (draft.source.jobs.iter())
+        .filter(|job| draft.plan.selector.matches(&job.name) && job.tasks.total > 0)
+        .find(|job| wanted.is_none_or(|id| *id == job.id))
+        .filter(|job| job.state != JobState::Finished)
+}
+
+fn unchanged(history: &History, old: &ObservedJob, build: &Build) -> Summary {
+    let source = match history.start_of(&old.job.id) {
+        Some(_) => "",
+        None if build.spec().is_some() => ", according to the resource",
+        None => ", according to `from`",
+    };
+    let (health, job_id) = (old.health(), Some(old.job.id.clone()));
+    let details = Vec::from_iter(health.failed().then(|| health.message.clone()));
+    Summary {
+        details,
+        ..Summary::new(Outcome::Unchanged, format!("{} already runs{source}", build.name()))
+    }
+    .hint("to restart it from a savepoint, add `--force`")
+    .with(RunResult { job_id, checks: vec![health.as_warning()], ..RunResult::default() })
+}

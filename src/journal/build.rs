@@ -1,0 +1,154 @@
+//! A build: the artifact that a job runs, and the options that it runs with.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Jar;
+use crate::base::Variables;
+use crate::flink::Version;
+use crate::graph::FlinkHome;
+use crate::kubernetes::spec;
+use crate::runbook::{BuildOptions, Colour, Template};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "StoredBuild", into = "StoredBuild")]
+pub struct Build {
+    pub artifact: Artifact,
+    pub options: BuildOptions,
+    /// The parallelism that the options state, or else that of the job before this one.
+    pub parallelism: u32,
+    pub colour: Colour,
+    /// The Flink distribution of the build, if a cluster is created for its job.
+    pub home: Option<FlinkHome>,
+}
+
+/// What is handed to a cluster to start the job.
+#[derive(Clone, Debug)]
+pub enum Artifact {
+    Jar(Jar),
+    /// A launch command. If the runbook names a jar too, the command gets the jar's path.
+    Command {
+        words: Vec<Template>,
+        jar: Option<Jar>,
+    },
+    /// The spec of a resource of the Kubernetes operator. The jar is only there for the checks.
+    Resource {
+        uid: String,
+        spec: Value,
+        jar: Option<Jar>,
+    },
+}
+
+impl Build {
+    pub fn jar(&self) -> Option<&Jar> {
+        match &self.artifact {
+            Artifact::Jar(jar) => Some(jar),
+            Artifact::Command { jar, .. } | Artifact::Resource { jar, .. } => jar.as_ref(),
+        }
+    }
+
+    /// The launch command and its arguments. It is empty for any other artifact.
+    pub fn launch_command(&self) -> &[Template] {
+        if let Artifact::Command { words, .. } = &self.artifact { words } else { &[] }
+    }
+
+    pub fn spec(&self) -> Option<&Value> {
+        if let Artifact::Resource { spec, .. } = &self.artifact { Some(spec) } else { None }
+    }
+
+    /// Whether both would start the same job. A parallelism counts only if the options state it.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let [hash, other_hash] = [self, other].map(|build| build.jar().map(|jar| &jar.sha256));
+        self.options == other.options
+            && match (&self.artifact, &other.artifact) {
+                // On YARN the job runs on the build's own Flink.
+                (Artifact::Jar(_), Artifact::Jar(_)) => {
+                    hash == other_hash && self.flink_version() == other.flink_version()
+                }
+                (Artifact::Command { words, .. }, Artifact::Command { words: others, .. }) => {
+                    hash == other_hash && words == others
+                }
+                (Artifact::Resource { spec, .. }, _) => Some(spec) == other.spec(),
+                (Artifact::Jar(_) | Artifact::Command { .. }, _) => false,
+            }
+    }
+
+    /// The name that messages use for the build.
+    pub fn name(&self) -> String {
+        let program = self.launch_command().first();
+        (self.spec().and_then(spec::name))
+            .or_else(|| self.jar().map(Jar::name))
+            .or_else(|| program.map(|program| format!("the build of `{program}`")))
+            .unwrap_or_else(|| "the resource's build".to_owned())
+    }
+
+    /// The version of Flink that the build brings with it. A session cluster has its own.
+    pub fn flink_version(&self) -> Option<Version> {
+        let of_home = self.home.as_ref().map(|home| home.version.clone());
+        self.spec().and_then(spec::flink_version).or(of_home)
+    }
+
+    /// Sets the parallelism, unless the options state one.
+    pub fn with_default_parallelism(self, parallelism: u32) -> Self {
+        Self { parallelism: self.options.parallelism.unwrap_or(parallelism), ..self }
+    }
+
+    /// The place and the value of each secret that is not marked as one.
+    pub fn plain_secrets(&self) -> Vec<(String, &str)> {
+        self.options.plain_secrets(self.launch_command(), self.spec())
+    }
+
+    /// Masks the build's secrets from now on, because the runbook may no longer name them.
+    pub fn hide_secrets(&self, variables: &Variables) {
+        let BuildOptions { args, config, .. } = &self.options;
+        let templates = args.iter().chain(config.values()).chain(self.launch_command());
+        for name in templates.flat_map(Template::secret_names) {
+            variables.secret(name);
+        }
+        self.plain_secrets().iter().for_each(|(_, secret)| variables.hide(secret));
+    }
+}
+
+/// A build in the journal's format, which has a field for each part of each kind of artifact.
+#[derive(Serialize, Deserialize)]
+struct StoredBuild {
+    jar: Option<Jar>,
+    options: StoredOptions,
+    parallelism: u32,
+    colour: Colour,
+    home: Option<FlinkHome>,
+    resource: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredOptions {
+    #[serde(flatten)]
+    options: BuildOptions,
+    launch: Vec<Template>,
+    spec: Option<Value>,
+}
+
+impl From<StoredBuild> for Build {
+    fn from(stored: StoredBuild) -> Self {
+        let StoredBuild { jar, options, parallelism, colour, home, resource } = stored;
+        let StoredOptions { options, launch, spec } = options;
+        let artifact = match (resource.zip(spec), jar) {
+            (Some((uid, spec)), jar) => Artifact::Resource { uid, spec, jar },
+            (None, Some(jar)) if launch.is_empty() => Artifact::Jar(jar),
+            (None, jar) => Artifact::Command { words: launch, jar },
+        };
+        Self { artifact, options, parallelism, colour, home }
+    }
+}
+
+impl From<Build> for StoredBuild {
+    fn from(Build { artifact, options, parallelism, colour, home }: Build) -> Self {
+        let (jar, launch, resource, spec) = match artifact {
+            Artifact::Jar(jar) => (Some(jar), Vec::new(), None, None),
+            Artifact::Command { words, jar } => (jar, words, None, None),
+            Artifact::Resource { uid, spec, jar } => (jar, Vec::new(), Some(uid), Some(spec)),
+        };
+        let options = StoredOptions { options, launch, spec };
+        Self { jar, options, parallelism, colour, home, resource }
+    }
+}
