@@ -9,6 +9,7 @@ mod cli;
 
 mod engine;
 
+mod planning;
 mod report;
 
 mod journal;

@@ -73,7 +73,7 @@ pub fn apply(accepted: &Accepted, finding: Finding) -> Finding {
         || finding.is_blocking() && !NEVER_ACCEPTED.contains(&finding.id);
     match reason {
         Some(reason) if applies => {
-            Finding { accepted: Some(reason.clone()), hints: Vec::new(), ..finding.as_warning() }
+            Finding { accepted: Some(reason.clone()), hints: Vec::new(), ..finding.into_warning() }
         }
         _ => finding,
     }

@@ -179,7 +179,7 @@ impl Finding {
     }
 
     /// Turns a blocking finding into a warning, so that it is shown but does not stop the run.
-    pub fn as_warning(self) -> Self {
+    pub fn into_warning(self) -> Self {
         if self.is_blocking() { Self { verdict: Verdict::Warn, ..self } } else { self }
     }
 

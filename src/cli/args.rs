@@ -6,7 +6,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use super::diff::DiffArgs;
 use crate::base::{JobId, Problem, Variables};
-use crate::engine::{Allowance, KeepProgress, Request, RollbackOptions, UpgradeOptions};
+use crate::engine::{Request, RollbackOptions, UpgradeOptions};
+use crate::planning::keep_progress::{Allowance, KeepProgress};
 use crate::runbook::{Address, Template};
 use crate::storage::Location;
 

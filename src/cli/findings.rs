@@ -67,3 +67,21 @@ fn message(finding: &Finding) -> String {
     message.extend(hints.map(|hint| format!(" (hint: {hint})")));
     message
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::Check;
+
+    #[test]
+    fn two_hundred_findings_of_one_check_are_cut_short() {
+        let unmatched =
+            |number| Check::StateMapping.fail("it has no match").about(format!("op-{number}"));
+        let findings: Vec<_> =
+            (0..200).map(unmatched).chain([Check::Slots.fail("too few")]).collect();
+        let short = list(OutputStream::Out, &findings, false);
+        assert_eq!(short.lines().count(), LONGEST_LIST + 2);
+        assert!(short.contains("and 192 more") && short.contains("too few"), "{short}");
+        assert_eq!(list(OutputStream::Out, &findings, true).lines().count(), 201);
+    }
+}

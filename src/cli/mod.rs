@@ -272,7 +272,7 @@ impl App {
         paths: &[PathBuf],
         work: impl AsyncFn(&Environment) -> Summary<T>,
         one: impl FnOnce(&Summary<T>) -> String,
-        many: fn(&[(&Path, Summary<T>)]) -> String,
+        many: impl FnOnce(&[(&Path, Summary<T>)]) -> String,
     ) -> u8 {
         if let [path] = paths {
             return self.show(&self.with(path, work).await, Some(path), one);

@@ -1,11 +1,11 @@
 //! Shows a new run's findings and its plan, asks for confirmation, and records the answer.
 
 use super::job_context::JobContext;
-use super::preflight::Draft;
 use super::{Event, Preview, Summary};
 use crate::base::{Problem, Result};
 use crate::checks::{Check, Finding};
 use crate::journal::{Journal, Outcome, Record, RunKind};
+use crate::planning::Draft;
 
 /// Returns the new run's journal, or the refusal. Without `asks`, only the findings decide.
 pub async fn ask(

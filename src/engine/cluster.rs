@@ -14,15 +14,14 @@ use tokio::sync::OnceCell;
 use super::poller::{CALM, Poller, URGENT};
 use super::{Environment, Event};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
-use crate::checks::Finding;
-use crate::checks::before::job_healthy;
 use crate::checks::before::savepoint::ProbeResult;
 use crate::flink::{
-    self, Checkpoints, Client, ClusterFacts, Failure, JarId, JobDetails, JobSummary, Launch,
-    Program, Restore, SavepointRequest, SavepointStatus, Settings, Submission,
+    self, Client, ClusterFacts, JarId, JobSummary, Launch, Program, Restore, SavepointRequest,
+    SavepointStatus, Submission,
 };
 use crate::graph::{self, FileAction, ProbeFailure};
 use crate::journal::Jar;
+use crate::planning::ObservedJob;
 use crate::runbook::{Address, ClaimMode};
 use crate::target::{Capabilities, Target};
 
@@ -42,40 +41,6 @@ pub struct Cluster {
     has_uploaded: Cell<bool>,
     job_manager_tmp_dir: RefCell<Option<PathBuf>>,
     option_keys: OnceCell<Vec<String>>,
-}
-
-/// What the cluster shows of one job.
-pub struct ObservedJob {
-    pub job: JobSummary,
-    pub details: JobDetails,
-    pub checkpoints: Checkpoints,
-    pub settings: Option<Settings>,
-    pub failures: Vec<Failure>,
-}
-
-impl ObservedJob {
-    pub fn uses_changelog(&self) -> bool {
-        self.settings.as_ref().is_some_and(|settings| settings.uses_changelog)
-    }
-
-    pub fn has_unaligned_checkpoints(&self) -> bool {
-        self.settings.as_ref().is_some_and(|settings| settings.unaligned_checkpoints)
-    }
-
-    pub fn health(&self) -> Finding {
-        job_healthy::judge(&self.job, &self.failures, &self.checkpoints)
-    }
-
-    /// A rough guide: a second to stop and start, plus the time to write the state and to read it.
-    pub fn estimate_downtime(&self) -> Duration {
-        const BYTES_PER_MS_AND_SUBTASK: u64 = 50_000;
-        let transfer_ms = self.checkpoints.latest.as_ref().map_or(0, |checkpoint| {
-            let rate = BYTES_PER_MS_AND_SUBTASK * u64::from(self.details.parallelism.max(1));
-            let once = checkpoint.size.state() / rate;
-            once.max(checkpoint.end_to_end_duration) + once
-        });
-        Duration::from_millis(1000 + transfer_ms)
-    }
 }
 
 pub async fn observe(flink: &Client, job: &JobSummary) -> Result<ObservedJob> {

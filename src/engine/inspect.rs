@@ -5,11 +5,12 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::Summary;
-use super::cluster::{self, ObservedJob};
+use super::cluster;
 use crate::base::{JobId, Problem, Result, Variables, words};
 use crate::checks::before::job;
 use crate::flink::{Client, ClusterFacts, Settings, VertexGraph};
 use crate::journal::Outcome;
+use crate::planning::ObservedJob;
 use crate::runbook::{Address, JobSelector};
 use crate::savepoint::{self, ReadDepth, Snapshot};
 use crate::storage::Storage;

@@ -11,7 +11,8 @@ use crate::flink::{self, JobSummary, Launch, Restore};
 use crate::graph::FlinkHome;
 use crate::journal::{Artifact, Build, History, Jar, Journal, Lock, Run, RunKind, Store};
 use crate::kafka::{self, Broker};
-use crate::runbook::{Address, JobSelector, RunValues};
+use crate::planning::ClusterView;
+use crate::runbook::{Address, RunValues};
 use crate::target::{LaunchRequest, PreparedArtifact};
 
 pub struct JobContext<'a> {
@@ -76,7 +77,7 @@ impl<'a> JobContext<'a> {
         for cluster in clusters {
             let is_recorded = recorded.as_ref() == Some(&cluster.address);
             match cluster.flink().jobs().await {
-                Ok(jobs) if !context.candidates(&selector, &jobs).is_empty() => {
+                Ok(jobs) if !context.history.candidates(&selector, &jobs).is_empty() => {
                     return Ok(Self { current: cluster, unreachable_cluster: None, ..context });
                 }
                 Ok(_) if is_recorded => context.current = cluster,
@@ -123,6 +124,11 @@ impl<'a> JobContext<'a> {
         Ok(cluster)
     }
 
+    /// The cluster that this view was read from.
+    pub fn of(&self, view: &ClusterView) -> Rc<Cluster> {
+        self.cluster(&view.address).expect("the cluster has been opened")
+    }
+
     /// The broker's settings always come from the runbook, because each machine has its own
     /// credentials. A mistake in them must not block a rollback, so it is only an inner error.
     pub fn broker(&self) -> Option<kafka::Result<&dyn Broker>> {
@@ -167,27 +173,6 @@ impl<'a> JobContext<'a> {
             }
         }
         (all, failure)
-    }
-
-    /// The live jobs that could be this one. A new build may have renamed it, so the journal's ids
-    /// count as well as the name.
-    pub fn candidates<'j>(
-        &self,
-        selector: &JobSelector,
-        jobs: &'j [JobSummary],
-    ) -> Vec<&'j JobSummary> {
-        let is_ours = |job: &JobSummary| selector.matches(&job.name) || self.history.knows(&job.id);
-        jobs.iter()
-            .filter(|job| job.is_live() && is_ours(job) && !self.history.is_rehearsal(&job.id))
-            .collect()
-    }
-
-    /// The live jobs that someone else has started while this run was unfinished.
-    pub fn unknown_jobs<'j>(&self, run: &Run, jobs: &'j [JobSummary]) -> Vec<&'j JobSummary> {
-        let Some(plan) = &run.plan else { return Vec::new() };
-        let mut candidates = self.candidates(&plan.selector, jobs);
-        candidates.retain(|job| !run.involves(&job.id) && !plan.other_jobs.contains(&job.id));
-        candidates
     }
 
     /// A file with the jar's content. The lock's holder also keeps a copy of it in the store.

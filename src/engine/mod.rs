@@ -40,9 +40,7 @@ pub use self::inspect::{InspectResult, JobOutline, inspect, outline};
 pub use self::interrupt::Interrupt;
 pub use self::lock::unlock;
 pub use self::plan::{PlanResult, plan, plan_against};
-pub use self::preflight::{
-    Allowance, KeepProgress, RehearseOptions, Request, RollbackOptions, UpgradeOptions,
-};
+pub use self::preflight::{RehearseOptions, Request, RollbackOptions, UpgradeOptions};
 pub use self::preview::{BuildView, Preview};
 pub use self::prune::prune;
 pub use self::rehearse::rehearse;

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::job_context::JobContext;
 use super::machine::{self, Next, RunCommand, Step};
-use super::preflight::Draft;
 use crate::base::{JobId, Variables, words};
 use crate::checks::before::changes::Change;
 use crate::checks::duplicates::Replay;
@@ -15,6 +14,7 @@ use crate::flink::SavepointMode;
 use crate::journal::{Attempt, Build, NewJob, Plan, Purpose, Run, RunKind, StateSource};
 use crate::journal::{OldJob, StopMethod};
 use crate::kubernetes::spec;
+use crate::planning::Draft;
 use crate::runbook::{ClaimMode, Hook, Template};
 
 #[derive(Serialize)]

@@ -7,13 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::cluster::ObservedJob;
 use crate::base::JobId;
 use crate::checks::flow::{FlowPoint, Sample, lag, visibility};
 use crate::checks::kafka::KafkaOperators;
 use crate::checks::performance::Measurement;
 use crate::flink::{self, Client, Metrics, VertexGraph};
 use crate::kafka::{Broker, Extents, Offsets, Partition};
+use crate::planning::ObservedJob;
 use crate::runbook::Measure;
 
 /// How long the JobManager gets to collect metrics from its TaskManagers.

@@ -179,7 +179,7 @@ async fn read_status(
     let context = JobContext::locate(env, None).await?;
     let (history, flink) = (&context.history, context.current.flink());
     let (selector, all) = (env.runbook.selector()?, flink.jobs().await?);
-    let candidates = context.candidates(&selector, &all);
+    let candidates = context.history.candidates(&selector, &all);
     let green = history.unfinished().filter(|run| run.is_side_by_side());
     let green = green.and_then(|run| run.attempt().job());
     let green = green.filter(|id| candidates.iter().any(|job| job.id == **id));
@@ -283,7 +283,7 @@ pub(super) async fn what_runs(
 ) -> (String, Option<JobId>) {
     let (all, failure) = context.all_jobs().await;
     let own = all.iter().find(|job| job.is_live() && Some(&job.id) == own);
-    let mut live = context.candidates(selector, &all);
+    let mut live = context.history.candidates(selector, &all);
     live.extend(own.filter(|own| live.iter().all(|job| job.id != own.id)));
     let sentences: Vec<_> =
         live.iter().map(|job| format!("Job {} is {}", job.id, job.state)).collect();

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{Attempt, Build, Outcome, Run, RunKind, StartState};
 use crate::base::{JobId, RunId};
 use crate::flink::JobSummary;
-use crate::runbook::Address;
+use crate::runbook::{Address, JobSelector};
 use crate::savepoint;
 
 #[derive(Default)]
@@ -62,6 +62,27 @@ impl History {
     pub fn is_retired(&self) -> bool {
         self.last_change()
             .is_some_and(|run| run.kind == RunKind::Retire && run.outcome() == Some(Outcome::Done))
+    }
+
+    /// The live jobs that could be this one. A new build may have renamed it, so the journal's ids
+    /// count as well as the name.
+    pub fn candidates<'j>(
+        &self,
+        selector: &JobSelector,
+        jobs: &'j [JobSummary],
+    ) -> Vec<&'j JobSummary> {
+        let is_ours = |job: &JobSummary| selector.matches(&job.name) || self.knows(&job.id);
+        jobs.iter()
+            .filter(|job| job.is_live() && is_ours(job) && !self.is_rehearsal(&job.id))
+            .collect()
+    }
+
+    /// The live jobs that someone else has started while this run was unfinished.
+    pub fn unknown_jobs<'j>(&self, run: &Run, jobs: &'j [JobSummary]) -> Vec<&'j JobSummary> {
+        let Some(plan) = &run.plan else { return Vec::new() };
+        let mut candidates = self.candidates(&plan.selector, jobs);
+        candidates.retain(|job| !run.involves(&job.id) && !plan.other_jobs.contains(&job.id));
+        candidates
     }
 
     /// The run that started this job, and the build that it started.

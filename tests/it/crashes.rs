@@ -266,3 +266,15 @@ fn a_full_disk_prevents_a_stop_but_never_a_start() {
     );
     project.prove_exactly_once(&["v1", "v2"]);
 }
+
+#[test]
+#[ignore = "slow, so CI runs it apart from `cargo test`"]
+fn a_rollback_on_a_full_disk_is_recognised_by_resume() {
+    let (mut project, _) = Project::running();
+    project.sneak_in_a_changed_uid();
+    let (upgrade, _) = with_a_disk_that_fills_at(&mut project, "POST", "/stop");
+    assert_eq!(upgrade["outcome"], "rolled-back");
+    assert_eq!(project.expect("rolled-back", &["resume"]).json["job_id"], upgrade["job_id"]);
+    project.expect("done", &["status"]);
+    project.prove_exactly_once(&["v1"]);
+}

@@ -1,6 +1,6 @@
 //! State is dropped only for the operators that the runbook names.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{Gate, Project, When};
 
@@ -72,4 +72,23 @@ fn a_rollback_drops_only_the_state_that_the_from_section_names() {
     project.set(json!({"from": {"drop-state": ["audit"]}}));
     project.expect("done", &rollback).found("drop-state", "pass", "1 operator to drop");
     project.prove("v1");
+}
+
+#[test]
+fn the_name_and_the_short_id_that_plan_prints_work_in_the_runbook() {
+    let mut project = running("no-uid");
+    let plan = project.expect("refused", &["plan"]);
+    let is_unmatched = |it: &&Value| it["id"] == "state-mapping" && it["verdict"] == "fail";
+    let finding = plan.json["checks"].as_array().unwrap().iter().find(is_unmatched).unwrap();
+    let (name, message) = (&finding["subject"], finding["message"].as_str().unwrap());
+    let short_id = &message.split_once("` (").unwrap().1[..8];
+    for entry in [name.as_str().unwrap(), short_id] {
+        let accept = json!({format!("state-mapping/{entry}"): "known"});
+        project.set(json!({"to": {"drop-state": null}, "accept": accept}));
+        let accepted = project.expect("done", &["plan"]);
+        assert!(!accepted.keys("warn").iter().any(|key| key.starts_with("unused-entry")));
+        project.set(json!({"to": {"drop-state": [entry]}, "accept": null}));
+        project.expect("done", &["plan"]).found("drop-state", "pass", "will be dropped");
+    }
+    project.expect("done", &["upgrade"]).found("drop-state", "pass", "1 operator to drop");
 }

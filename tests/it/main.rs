@@ -7,6 +7,7 @@ mod cdc;
 mod commands;
 mod crashes;
 mod damage;
+mod dead_ends;
 mod diff;
 mod diff_sources;
 mod drop_state;

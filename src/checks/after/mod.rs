@@ -5,4 +5,5 @@ pub mod operators;
 pub mod restarts;
 pub mod restored;
 pub mod state_size;
+pub mod steadiness;
 pub mod tasks_running;

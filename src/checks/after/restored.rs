@@ -12,15 +12,11 @@ pub fn judge(expected: Option<&str>, job: &JobSummary, checkpoints: &Checkpoints
     let check = Check::Restored;
     let actual =
         checkpoints.restored.as_ref().and_then(|restored| restored.external_path.as_deref());
-    // After a restart, the job restores its own checkpoint, and Flink shows only that latest
-    // restore.
-    let is_overwritten = (checkpoints.restored.as_ref())
-        .is_some_and(|restored| checkpoints.restores > 1 || restored.is_checkpoint_of(&job.id));
     match (expected, actual) {
         (Some(expected), Some(actual)) if savepoint::same(expected, actual) => {
             check.pass(format!("the job restored its state from {actual}"))
         }
-        _ if is_overwritten => {
+        _ if is_overwritten(job, checkpoints) => {
             check.inconclusive("the job has restarted, so Flink no longer shows its first restore")
         }
         (Some(expected), Some(actual)) => check
@@ -37,6 +33,12 @@ pub fn judge(expected: Option<&str>, job: &JobSummary, checkpoints: &Checkpoints
             .fail(format!("the job started empty, instead of restoring its state from {expected}")),
         (None, None) => check.pass("the job started empty, as asked"),
     }
+}
+
+/// After a restart, the job restores its own checkpoint, and Flink shows only that latest restore.
+pub fn is_overwritten(job: &JobSummary, checkpoints: &Checkpoints) -> bool {
+    let restored = checkpoints.restored.as_ref();
+    restored.is_some_and(|restored| checkpoints.restores > 1 || restored.is_checkpoint_of(&job.id))
 }
 
 /// Call this only for a restore that has passed `judge`. Returns `None` if this Flink version does

@@ -14,7 +14,7 @@ pub fn judge(commands: &[Command], missing: &[String]) -> Vec<Finding> {
         let message = format!("`{}` is missing or not executable", command.program);
         let finding = Check::CommandsReady.fail(message).about(&command.name);
         match command.when {
-            Hook::OnSuccess | Hook::OnRollback => finding.as_warning(),
+            Hook::OnSuccess | Hook::OnRollback => finding.into_warning(),
             _ if command.program.contains(' ') => {
                 finding.hint("no shell splits `run`, so make each argument an item of its own")
             }

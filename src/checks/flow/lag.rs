@@ -112,7 +112,7 @@ fn unknown_lag(samples: &[Sample], limit: Option<u64>) -> Finding {
             ),
     };
     if limit.is_none() && samples.len() >= MAX_SAMPLES_WITHOUT_LAG {
-        finding.as_warning()
+        finding.into_warning()
     } else {
         finding
     }

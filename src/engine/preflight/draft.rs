@@ -1,337 +1,67 @@
-//! A run that is being planned: its cutover so far, the clusters that it is about, and its findings.
+//! Reads the runbook and the clusters into a draft.
 
 use std::rc::Rc;
-use std::time::Duration;
 
-use jiff::Timestamp;
-
-use crate::base::{JobId, Result, RunId};
-use crate::checks::before::changes::Change;
-use crate::checks::before::{checkpoint_retained, job, savepoint, state_backend};
-use crate::checks::duplicates::Replay;
-use crate::checks::{Check, Finding, Verdict, accept};
-use crate::engine::cluster::{Cluster, ObservedJob, observe};
+use crate::base::Result;
+use crate::checks::before::job;
+use crate::engine::cluster::{self, Cluster};
 use crate::engine::job_context::JobContext;
-use crate::flink::{ClusterFacts, JobSummary, SavepointMode};
-use crate::journal::{
-    Build, ClusterMove, Cutover, History, NewJob, OldJob, Plan, Record, RunKind, StateSource,
-    StopMethod,
-};
-use crate::kubernetes::spec;
+use crate::flink::JobSummary;
+use crate::journal::{Plan, RunKind};
+use crate::planning::{ClusterView, Draft, ObservedJob};
 use crate::runbook::{Address, Hook};
-use crate::target::{Capabilities, ResourceState};
 
-/// Flink's default, for a job that shows none.
-const CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(600);
-
-pub struct Draft {
-    /// For an upgrade's own rollback, this is `Rollback`.
-    pub kind: RunKind,
-    pub run: RunId,
-    pub plan: Plan,
-    /// It stays empty if a failed check leaves nothing to plan.
-    pub cutover: Cutover,
-    pub findings: Vec<Finding>,
-    pub replay: Option<Replay>,
-    pub changes: Vec<Change>,
-    /// A rehearsal has to pass first.
-    pub rehearses: bool,
-    /// The cluster of the old job.
-    pub(super) source: ClusterView,
-    /// The cluster of the new job. It is the same one, except in a move.
-    pub(super) destination: ClusterView,
-    /// The job that the command is about. It may have ended.
-    pub(super) observed: Option<Rc<ObservedJob>>,
+/// Begins a new run, which has the runbook's commands for these hooks.
+pub async fn begin(context: &JobContext<'_>, kind: RunKind, hooks: &[Hook]) -> Result<Draft> {
+    let runbook = context.env.runbook;
+    let plan = Plan {
+        cluster: context.current.address.clone(),
+        selector: runbook.selector()?,
+        other_jobs: Vec::new(),
+        savepoints: runbook.savepoints()?,
+        limits: runbook.limits()?,
+        commands: runbook.commands(hooks)?,
+        accepted: runbook.accepted()?,
+        sinks: runbook.sinks()?,
+        on_failure: runbook.on_failure()?,
+        dropped_on_rollback: Vec::new(),
+        undoes: None,
+    };
+    let mut draft =
+        Draft::new(kind, context.env.run.clone(), plan, view(context, &context.current).await?);
+    draft.add(context.unreachable_cluster.as_deref().map(job::other_cluster_unreachable));
+    Ok(draft)
 }
 
-/// A cluster, as it was when preflight began.
-#[derive(Clone)]
-pub struct ClusterView {
-    pub cluster: Rc<Cluster>,
-    pub can: Capabilities,
-    pub facts: ClusterFacts,
-    pub jobs: Vec<JobSummary>,
-    pub resource: Option<ResourceState>,
+pub async fn view(context: &JobContext<'_>, cluster: &Cluster) -> Result<ClusterView> {
+    let (can, resource) = (cluster.capabilities(), cluster.target.resource().await?);
+    let (mut facts, mut jobs) = tokio::try_join!(cluster.facts(), cluster.flink().jobs())?;
+    facts.grows_on_demand |= can.ends_with_job;
+    jobs.retain(|job| !context.history.is_rehearsal(&job.id));
+    Ok(ClusterView { address: cluster.address.clone(), can, facts, jobs, resource })
 }
 
-impl ClusterView {
-    async fn read(context: &JobContext<'_>, cluster: Rc<Cluster>) -> Result<Self> {
-        let (can, resource) = (cluster.capabilities(), cluster.target.resource().await?);
-        let (mut facts, mut jobs) = tokio::try_join!(cluster.facts(), cluster.flink().jobs())?;
-        facts.grows_on_demand |= can.ends_with_job;
-        jobs.retain(|job| !context.history.is_rehearsal(&job.id));
-        Ok(Self { cluster, can, facts, jobs, resource })
+/// Has the new job start on this cluster.
+pub async fn set_destination(
+    context: &JobContext<'_>,
+    draft: &mut Draft,
+    address: Option<&Address>,
+) -> Result<()> {
+    if let Some(address) = address.filter(|to| **to != draft.source.address) {
+        draft.move_to(&context.history, view(context, &*context.cluster(address)?).await?);
     }
+    Ok(())
 }
 
-impl Draft {
-    /// Begins a new run, which has the runbook's commands for these hooks.
-    pub(super) async fn begin(
-        context: &JobContext<'_>,
-        kind: RunKind,
-        hooks: &[Hook],
-    ) -> Result<Self> {
-        let runbook = context.env.runbook;
-        let plan = Plan {
-            cluster: context.current.address.clone(),
-            selector: runbook.selector()?,
-            other_jobs: Vec::new(),
-            savepoints: runbook.savepoints()?,
-            limits: runbook.limits()?,
-            commands: runbook.commands(hooks)?,
-            accepted: runbook.accepted()?,
-            sinks: runbook.sinks()?,
-            on_failure: runbook.on_failure()?,
-            dropped_on_rollback: Vec::new(),
-            undoes: None,
-        };
-        let mut draft =
-            Self::new(context, (kind, &context.env.run), plan, context.current.clone()).await?;
-        draft.add(context.unreachable_cluster.as_deref().map(job::other_cluster_unreachable));
-        Ok(draft)
+/// Reads the job that the command is about, if there is one.
+pub async fn observe(
+    context: &JobContext<'_>,
+    draft: &mut Draft,
+    job: Option<JobSummary>,
+) -> Result<Option<Rc<ObservedJob>>> {
+    if let Some(job) = &job {
+        draft.observed =
+            Some(cluster::observe(context.of(&draft.source).flink(), job).await?.into());
     }
-
-    pub(super) async fn new(
-        context: &JobContext<'_>,
-        (kind, run): (RunKind, &RunId),
-        mut plan: Plan,
-        cluster: Rc<Cluster>,
-    ) -> Result<Self> {
-        let source = ClusterView::read(context, cluster).await?;
-        // The operator takes a savepoint only in the directory that the job's own options name.
-        if let Some(state) = &source.resource {
-            plan.savepoints.dir = spec::savepoint_dir(state.resource.spec());
-        }
-        let (run, destination) = (run.clone(), source.clone());
-        let (cutover, findings, replay, changes, rehearses, observed) = Default::default();
-        Ok(Self {
-            kind,
-            run,
-            plan,
-            cutover,
-            findings,
-            replay,
-            changes,
-            rehearses,
-            source,
-            destination,
-            observed,
-        })
-    }
-
-    /// Has the new job start on this cluster.
-    pub(super) async fn set_destination(
-        &mut self,
-        context: &JobContext<'_>,
-        address: Option<&Address>,
-    ) -> Result<()> {
-        let Some(address) = address.filter(|to| **to != self.source.cluster.address) else {
-            return Ok(());
-        };
-        let destination = ClusterView::read(context, context.cluster(address)?).await?;
-        let is_on_source = |job: &JobSummary| {
-            self.source.jobs.iter().any(|own| own.id == job.id && own.start_time == job.start_time)
-        };
-        // Two addresses can lead to one cluster. That counts as a move only if the first address
-        // cannot start the job.
-        if !destination.jobs.iter().any(is_on_source) || !self.source.can.takes_uploads {
-            let mut others = context.candidates(&self.plan.selector, &destination.jobs);
-            others.retain(|job| !self.plan.other_jobs.contains(&job.id));
-            self.add([job::absent_there(&self.plan.selector, &others)]);
-            self.cutover.cluster_move = Some(ClusterMove {
-                from: self.source.cluster.address.clone(),
-                to: destination.cluster.address.clone(),
-                job_manager_tmp_dir: destination.facts.job_manager_tmp_dir.clone(),
-            });
-            self.destination = destination;
-        }
-        Ok(())
-    }
-
-    pub(super) fn candidates(&self, context: &JobContext) -> Vec<JobSummary> {
-        context.candidates(&self.plan.selector, &self.source.jobs).into_iter().cloned().collect()
-    }
-
-    /// Picks the one job that is meant, and notes the others.
-    pub(super) async fn pick_job(
-        &mut self,
-        candidates: &[JobSummary],
-        wanted: Option<&JobId>,
-    ) -> Result<Option<Rc<ObservedJob>>> {
-        let candidates: Vec<_> = candidates.iter().collect();
-        let (found, finding) =
-            job::found(&self.plan.selector, &candidates, &self.source.jobs, wanted);
-        self.add([finding]);
-        let others = candidates.iter().filter(|job| found.is_some_and(|found| job.id != found.id));
-        self.plan.other_jobs.extend(others.map(|job| job.id.clone()));
-        self.observe(found.cloned()).await
-    }
-
-    pub(super) async fn observe(
-        &mut self,
-        job: Option<JobSummary>,
-    ) -> Result<Option<Rc<ObservedJob>>> {
-        if let Some(job) = &job {
-            self.observed = Some(Rc::new(observe(self.source.cluster.flink(), job).await?));
-        }
-        Ok(self.observed.clone())
-    }
-
-    /// `contested` is the id of an earlier submit that may still arrive.
-    pub(super) fn new_job(
-        &mut self,
-        history: &History,
-        build: Build,
-        origin: StateSource,
-        contested: Option<&JobId>,
-    ) -> NewJob {
-        let ClusterView { can, facts, .. } = &mut self.destination;
-        // A cluster that is created for this build has the build's Flink.
-        if let Some(version) = build
-            .flink_version()
-            .filter(|it| can.ends_with_job && it.line() != facts.version.line())
-        {
-            facts.version = version;
-        }
-        let is_contested = contested.is_some() && can.has_idempotent_submits;
-        let job = match contested {
-            Some(job) if is_contested => job.clone(),
-            // On any other target, the earlier request has been abandoned by now.
-            Some(_) => JobId::random(),
-            None => self.next_job_id(history),
-        };
-        NewJob { is_contested, ..NewJob::new(job, build, origin) }
-    }
-
-    /// Anyone else who replaces the same job at the same time derives the same id, even with no
-    /// shared `state`. Flink then accepts only one of the two jobs.
-    fn next_job_id(&self, history: &History) -> JobId {
-        let Plan { selector, other_jobs, .. } = &self.plan;
-        let is_earlier =
-            |job: &&JobSummary| selector.matches(&job.name) && !other_jobs.contains(&job.id);
-        let last =
-            self.observed.as_ref().map(|it| &it.job).or(self.source.jobs.iter().find(is_earlier));
-        // An id names a folder of checkpoints, so it must not be derived again in another hour or on
-        // another cluster.
-        let mut id = JobId::derived(&match (last, &self.destination.facts.job_manager_tmp_dir) {
-            (Some(last), tmp_dir) => format!("{} {tmp_dir:?}", last.id),
-            (None, Some(tmp_dir)) => {
-                format!("{selector} {} {tmp_dir:?}", Timestamp::now().as_second() / 3600)
-            }
-            (None, None) => return JobId::random(),
-        });
-        while self.destination.jobs.iter().any(|job| job.id == id)
-            || history.start_of(&id).is_some()
-        {
-            id = id.next();
-        }
-        id
-    }
-
-    /// Plans how the observed job ends: with a savepoint in this `mode`, or else by a cancel.
-    pub(super) fn plan_stop(&mut self, history: &History, mode: Option<SavepointMode>) {
-        let Some(old) = self.observed.clone() else { return };
-        let stop_method = mode.map_or(StopMethod::Cancel, |mode| {
-            self.add([savepoint::directory(self.savepoint_dir())]);
-            self.choose_format();
-            let directory =
-                match self.source.can.stops_by_suspension && mode != SavepointMode::KeepRunning {
-                    true => self.savepoint_dir().map(Into::into),
-                    false => self.own_directory(),
-                };
-            StopMethod::Savepoint { mode, directory: directory.unwrap_or_default() }
-        });
-        self.cutover.old = Some(OldJob {
-            job: old.job.id.clone(),
-            build: history.start_of(&old.job.id).map(|(_, build)| build.clone()),
-            stop_method,
-            format: Some(self.plan.savepoints.format),
-            uses_changelog: old.uses_changelog(),
-            checkpoint: checkpoint_retained::latest_path(&old.checkpoints).map(Into::into),
-            timeout: self.savepoint_timeout(),
-        });
-    }
-
-    /// Chooses a savepoint format that the observed job's state backend can write.
-    pub(super) fn choose_format(&mut self) {
-        let Some(settings) = self.observed.as_ref().and_then(|job| job.settings.as_ref()) else {
-            return;
-        };
-        let (savepoints, is_rollback) = (&mut self.plan.savepoints, self.kind == RunKind::Rollback);
-        let (wanted, is_stated) = (savepoints.format, savepoints.is_format_stated);
-        savepoints.format = settings.savepoint_format(wanted);
-        if savepoints.format != wanted && is_stated && !is_rollback {
-            self.add([state_backend::lacks_format(wanted)]);
-        }
-    }
-
-    /// Applies the runbook's `accept`, and leaves out a finding that has already been made.
-    pub(super) fn add(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        for mut finding in findings {
-            // The build of a rollback has run with these faults before, so they must not block it.
-            match finding.id {
-                _ if self.kind != RunKind::Rollback => {}
-                Check::SingleJob | Check::Arguments | Check::TransactionalPrefix => {
-                    finding = finding.as_warning()
-                }
-                // Its hint names a flag of `upgrade`.
-                Check::Backpressure => finding.hints.clear(),
-                _ => {}
-            }
-            let finding = accept::apply(&self.plan.accepted, finding);
-            let is_about_cluster = matches!(finding.id, Check::Launcher | Check::SingleJob);
-            if !(is_about_cluster && self.findings.contains(&finding)) {
-                self.findings.push(finding);
-            }
-        }
-    }
-
-    pub(super) fn is_move(&self) -> bool {
-        self.cutover.cluster_move.is_some()
-    }
-
-    pub(super) fn savepoint_dir(&self) -> Option<&str> {
-        self.plan.savepoints.dir.as_deref().or(self.source.facts.savepoint_dir.as_deref())
-    }
-
-    /// This run's own subdirectory of the savepoint directory.
-    pub(super) fn own_directory(&self) -> Option<String> {
-        Some(format!("{}/{}", self.savepoint_dir()?.trim_end_matches('/'), self.run))
-    }
-
-    /// It is longer than Flink's own timeout, so that Flink decides and flinkup hears the result.
-    pub(super) fn savepoint_timeout(&self) -> Duration {
-        let settings = self.observed.as_ref().and_then(|job| job.settings.as_ref());
-        let of_flink = settings.map_or(CHECKPOINT_TIMEOUT, |settings| settings.timeout);
-        self.plan.savepoints.timeout.unwrap_or(of_flink.saturating_add(Duration::from_secs(60)))
-    }
-
-    pub fn is_complete(&self) -> bool {
-        self.cutover.old.is_some() || self.cutover.new.is_some()
-    }
-
-    /// The job that still runs if the run is refused.
-    pub fn live_job(&self) -> Option<JobId> {
-        self.observed.as_ref().filter(|it| it.job.is_live()).map(|it| it.job.id.clone())
-    }
-
-    pub fn flink_version(&self) -> Option<String> {
-        let versions = [&self.source, &self.destination].map(|it| it.facts.version.to_string());
-        versions.into_iter().find(|version| !version.is_empty())
-    }
-
-    /// There is no estimate under backpressure, or if a cluster has to be started first.
-    pub fn downtime(&self) -> Option<Duration> {
-        let is_backpressured =
-            |it: &Finding| it.id == Check::Backpressure && it.verdict == Verdict::Warn;
-        let is_predictable = self.cutover.new.is_some()
-            && self.cutover.side_by_side.is_none()
-            && self.destination.can.takes_uploads
-            && !self.findings.iter().any(is_backpressured);
-        self.observed.as_deref().filter(|_| is_predictable).map(ObservedJob::estimate_downtime)
-    }
-
-    pub fn planned(&self) -> Record {
-        Record::Planned { plan: self.plan.clone().into(), cutover: self.cutover.clone().into() }
-    }
+    Ok(draft.observed.clone())
 }

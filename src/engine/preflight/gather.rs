@@ -1,76 +1,26 @@
 //! Collects the evidence for preflight. Nothing here decides whether a run may go on.
 
-use super::draft::{ClusterView, Draft};
 use super::read_build::{BuildQuestion, read_build};
 use crate::base::{JobId, Result, TriggerId, words};
 use crate::checks::Verdict;
-use crate::checks::before::build::BuildEvidence;
 use crate::checks::before::checkpoint_retained;
-use crate::checks::before::savepoint::{ProbeResult, exists};
+use crate::checks::before::savepoint::exists;
 use crate::checks::before::snapshot_files::FileLists;
 use crate::checks::kafka::KafkaOperators;
-use crate::checks::kafka::broker::BrokerEvidence;
 use crate::checks::performance::Measurement;
-use crate::checks::state::{self, StateEvidence};
-use crate::engine::cluster::{Cluster, ObservedJob};
+use crate::checks::state;
+use crate::engine::cluster::Cluster;
 use crate::engine::inspect::latest_state;
 use crate::engine::job_context::JobContext;
 use crate::engine::{kafka, sampler};
 use crate::flink::{Program, SavepointMode, SavepointRequest, StateSize};
 use crate::graph::{self, FileAction};
 use crate::journal::{Build, NewJob, OldJob, RunKind, StateSource};
+use crate::planning::{ClusterView, Draft, Evidence, ObservedJob, SnapshotEvidence};
 use crate::runbook::RunValues;
 use crate::savepoint::{self, ReadDepth, SavepointPresence, Snapshot};
 use crate::storage::{Location, Storage};
 use crate::target::LaunchEvidence;
-
-/// What every command needs to know before it starts a job.
-pub(super) struct Evidence {
-    pub state: SnapshotEvidence,
-    pub new: BuildEvidence,
-    pub old: Option<BuildEvidence>,
-    /// This is missing if the new build does not use Kafka.
-    pub broker: Option<BrokerEvidence>,
-    /// This is missing if the cluster takes uploads.
-    pub launch: Option<(LaunchEvidence, Program)>,
-    /// How the old build was called, which shows the arguments that have already got through.
-    pub old_program: Option<Program>,
-    pub missing_programs: Vec<String>,
-    /// The largest share of its time that any task of the old job is backpressured.
-    pub backpressure: Option<f64>,
-}
-
-/// The state that the new job will restore, or a checkpoint that stands in for it.
-pub(super) struct SnapshotEvidence {
-    /// The snapshot, or the reason why this machine cannot read it.
-    pub snapshot: Result<Snapshot, String>,
-    /// For a given savepoint: its path, and whether this machine and the cluster can see it.
-    pub given: Option<(String, SavepointPresence, ProbeResult)>,
-    /// Whether the old cluster could write to the savepoint directory, and the new one read there.
-    pub directory: Option<(ProbeResult, Option<ProbeResult>)>,
-    pub files: Option<FileLists>,
-    /// Why a job that has no checkpoint could not take a savepoint either.
-    pub failed_savepoint: Option<String>,
-}
-
-impl SnapshotEvidence {
-    pub fn none(reason: &str) -> Self {
-        Self {
-            snapshot: Err(reason.into()),
-            given: None,
-            directory: None,
-            files: None,
-            failed_savepoint: None,
-        }
-    }
-
-    pub fn for_checks(&self) -> StateEvidence<'_> {
-        StateEvidence {
-            snapshot: self.snapshot.as_ref().map_err(String::as_str),
-            ..StateEvidence::none("")
-        }
-    }
-}
 
 /// `old_build` is the build that runs now, if its graph is wanted.
 pub(super) async fn evidence(
@@ -118,7 +68,7 @@ pub(super) async fn evidence(
     if let Some(job) =
         draft.observed.as_ref().filter(|_| old_job.and_then(OldJob::savepoint_mode).is_some())
     {
-        backpressure = sampler::backpressure(draft.source.cluster.flink(), job).await;
+        backpressure = sampler::backpressure(context.of(&draft.source).flink(), job).await;
     }
     let missing_programs = missing_programs(env.variables.get("PATH"), draft);
     Ok(Evidence {
@@ -143,8 +93,9 @@ pub(super) async fn try_launch(
     if view.can.takes_uploads {
         return Ok(None);
     }
-    let request = context.launch_request(&view.cluster, build, (&draft.run, job), None).await?;
-    let mut evidence = view.cluster.target.try_out(&request).await?;
+    let cluster = context.of(view);
+    let request = context.launch_request(&cluster, build, (&draft.run, job), None).await?;
+    let mut evidence = cluster.target.try_out(&request).await?;
     // `plan` is also for those who may only read, so there a refused dry run is no error.
     let is_error =
         |error: &_| context.lock.is_some() || !matches!(error, crate::flink::Error::Denied { .. });
@@ -170,7 +121,8 @@ pub(super) async fn given_state(
     path: &str,
     depth: ReadDepth,
 ) -> SnapshotEvidence {
-    let (storage, ClusterView { cluster, facts, .. }) = (&*context.env.storage, &draft.destination);
+    let (storage, facts) = (&*context.env.storage, &draft.destination.facts);
+    let cluster = &*context.of(&draft.destination);
     let presence = savepoint::look(storage, path, facts.job_manager_tmp_dir.as_deref()).await;
     let read = cluster.touch(&savepoint::metadata_file(path), FileAction::Read).await;
     let mut files = None;
@@ -203,26 +155,25 @@ pub(super) async fn running_state(
     will_save: bool,
 ) -> Result<SnapshotEvidence> {
     let (env, storage) = (context.env, &*context.env.storage);
+    let (source, destination) = (context.of(&draft.source), context.of(&draft.destination));
     let (mut state, mut sees_directory) =
         (SnapshotEvidence::none("the job has no checkpoint that this machine can read"), false);
     if let Some(marker) =
         draft.own_directory().filter(|_| will_save).map(|own| format!("{own}.probe"))
     {
-        let (written, mut read) =
-            (draft.source.cluster.touch(&marker, FileAction::Write).await, None);
+        let (written, mut read) = (source.touch(&marker, FileAction::Write).await, None);
         if written == Ok(Ok(())) {
-            read = Some(draft.destination.cluster.touch(&marker, FileAction::Read).await);
+            read = Some(destination.touch(&marker, FileAction::Read).await);
             sees_directory = storage.stat(&Location::parse(&marker)).await.is_ok();
             // A store that allows no deletes can still take savepoints.
-            let _ = draft.source.cluster.touch(&marker, FileAction::Delete).await;
+            let _ = source.touch(&marker, FileAction::Delete).await;
         }
         state.directory = Some((written, read));
     } else if let Some(path) =
         checkpoint_retained::latest_path(&job.checkpoints).filter(|_| !will_save)
     {
         let is_own = job.checkpoints.latest.is_some();
-        state.files =
-            Some(list_files(Some(storage), Some(&draft.destination.cluster), path, is_own).await);
+        state.files = Some(list_files(Some(storage), Some(&destination), path, is_own).await);
     }
     let step = env.step("Read the job's state");
     if let Some(snapshot) = latest_state(storage, job).await {
@@ -237,7 +188,7 @@ pub(super) async fn running_state(
             format: draft.plan.savepoints.format,
             mode: SavepointMode::KeepRunning,
         };
-        match draft.source.cluster.save(&request, draft.savepoint_timeout()).await? {
+        match source.save(&request, draft.savepoint_timeout()).await? {
             Ok(path) => {
                 env.warn(format!(
                     "the job had no checkpoint to read, so it took the savepoint {path}"
@@ -302,15 +253,16 @@ pub(super) async fn try_copy(
 }
 
 /// The size of the job's last checkpoint.
-pub(super) async fn state_size(draft: &Draft, job: &ObservedJob) -> Result<Option<StateSize>> {
+pub(super) async fn state_size(
+    context: &JobContext<'_>,
+    job: &ObservedJob,
+) -> Result<Option<StateSize>> {
     let Some(latest) = &job.checkpoints.latest else { return Ok(None) };
-    Ok(Some(
-        draft.source.cluster.flink().state_size(&job.job.id, latest, &job.details.graph).await?,
-    ))
+    Ok(Some(context.current.flink().state_size(&job.job.id, latest, &job.details.graph).await?))
 }
 
 /// `plan` has no use for the running job's performance, so only a run measures it.
 pub(super) async fn baseline(context: &JobContext<'_>, draft: &Draft) -> Option<Measurement> {
     let job = draft.observed.as_ref().filter(|it| context.lock.is_some() && it.job.is_live())?;
-    Some(sampler::baseline(draft.source.cluster.flink(), job).await)
+    Some(sampler::baseline(context.of(&draft.source).flink(), job).await)
 }

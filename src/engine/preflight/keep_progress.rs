@@ -1,38 +1,14 @@
-//! `rollback --keep-progress`: the old build goes on from a fresh savepoint of the new job.
-//!
-//! No input is read twice. But the state was written by the new build, so flinkup checks both that
-//! the old build can restore it, and that no operator of the old build is left without state.
+//! The preflight of `rollback --keep-progress`.
 
-use super::gather::{self, Evidence};
-use super::rollback_point::RollbackPoint;
-use super::{Draft, judge};
+use super::gather;
 use crate::base::Result;
-use crate::checks::before::build::{BuildEvidence, BuildReading};
-use crate::checks::before::flink_version::{self, StateWriter};
-use crate::checks::before::state_backend;
-use crate::checks::duplicates::{self, Written};
-use crate::checks::state::{self, StateAssignment, StateEvidence, empty};
-use crate::checks::{Check, Finding, kafka};
-use crate::engine::cluster::ObservedJob;
+use crate::checks::Check;
+use crate::checks::duplicates::Written;
 use crate::engine::job_context::JobContext;
 use crate::flink::SavepointMode;
 use crate::journal::{NewJob, StateSource};
-use crate::runbook::SavepointFormat;
-
-const FLAG: &str = "--drop-state";
-const PLAIN_ROLLBACK: &str = "without `--keep-progress`, a rollback needs no savepoint of this job";
-
-pub struct KeepProgress {
-    pub drop_state: Allowance,
-    pub start_empty: Allowance,
-}
-
-/// The operators that a flag applies to.
-pub enum Allowance {
-    Named(Vec<String>),
-    /// The flag names none, so it applies to all that preflight finds. The plan lists them.
-    Found,
-}
+use crate::planning::keep_progress::{self, KeepProgress, PLAIN_ROLLBACK};
+use crate::planning::{Draft, RollbackPoint};
 
 pub(super) async fn check(
     context: &JobContext<'_>,
@@ -48,7 +24,7 @@ pub(super) async fn check(
     };
     draft.add([old.health()].map(|it| if it.failed() { it.hint(PLAIN_ROLLBACK) } else { it }));
     let mut new = NewJob {
-        expected_size: gather::state_size(&draft, &old).await?,
+        expected_size: gather::state_size(context, &old).await?,
         replays: Some(Written::Nothing),
         ..draft.new_job(&context.history, point.build.clone(), StateSource::Stop, None)
     };
@@ -58,65 +34,7 @@ pub(super) async fn check(
     let running = context.history.start_of(&old.job.id).map(|(_, build)| build);
     let evidence = gather::evidence(context, &draft, state, &new, running).await?;
 
-    judge::start(
-        &mut draft,
-        &mut new,
-        &evidence,
-        judge::Precedent { is_claimed: false, ..point.precedent() },
-    );
-    judge_state(&mut draft, &mut new, (&old, point, keep), &evidence);
-    draft.replay = Some(duplicates::judge(Written::Nothing, &[], &draft.plan.sinks));
+    keep_progress::judge(&mut draft, &mut new, (&old, point, keep), &evidence);
     draft.cutover.new = Some(new);
     Ok(draft)
-}
-
-fn judge_state(
-    draft: &mut Draft,
-    new: &mut NewJob,
-    (old, point, keep): (&ObservedJob, &RollbackPoint, &KeepProgress),
-    evidence: &Evidence,
-) {
-    if let BuildReading::Unreadable = evidence.new.reading {
-        let message = "nothing shows that the old build can restore this state";
-        draft.add([Check::StateMapping.fail(message).hint(PLAIN_ROLLBACK)]);
-    }
-    let Some(built) = evidence.new.built() else { return };
-    let known = StateEvidence {
-        old: evidence.old.as_ref().and_then(BuildEvidence::job_graph),
-        running: Some(&old.details.graph),
-        ..evidence.state.for_checks()
-    };
-    let drops = match (&keep.drop_state, &built.job_graph) {
-        (Allowance::Named(named), _) => [&draft.plan.dropped_on_rollback[..], named].concat(),
-        (Allowance::Found, Ok(graph)) => {
-            StateAssignment::new(known, graph, &[], FLAG).unmatched_names()
-        }
-        (Allowance::Found, Err(_)) => draft.plan.dropped_on_rollback.clone(),
-    };
-    let upgraded = point.upgrade().and_then(|run| run.first.cutover.new.as_ref());
-    let had_state = |id| upgraded.is_some_and(|it| it.state_mapping.sizes.get(&id) > Some(&0));
-    let allowed =
-        if let Allowance::Named(named) = &keep.start_empty { Some(&named[..]) } else { None };
-    let (findings, mapping) = judge::state(known, built, (&drops, FLAG), |assignment| {
-        // The sink restores the new build's prefix too, so it aborts what is open under that.
-        let soften =
-            |it: Finding| if it.id == Check::TransactionNaming { it } else { it.as_warning() };
-        let of_kafka = kafka::assignment(known, &new.kafka).into_iter().map(soften).collect();
-        let starts_empty = empty::judge(assignment, had_state, allowed);
-        [state::restores(assignment), state::dropped(assignment), starts_empty, of_kafka].concat()
-    });
-    new.state_mapping = mapping;
-    draft.add(findings);
-    draft.add([flink_version::judge(
-        StateWriter::Cluster(&draft.source.facts.version),
-        &draft.destination.facts.version,
-    )]);
-    let is_canonical = draft.plan.savepoints.format == SavepointFormat::Canonical;
-    let backend = old.settings.as_ref().map(|old| &old.state_backend);
-    draft.add(
-        evidence
-            .new
-            .job_graph()
-            .map(|graph| state_backend::judge_build(is_canonical, backend, graph)),
-    );
 }

@@ -1,14 +1,12 @@
 //! Preflight turns a request into a checked plan, and touches no job.
 //!
-//! Each command drafts its cutover, has `gather.rs` collect the evidence, and then judges that
-//! evidence. A function that judges is not async and gets no context, so it cannot ask anything.
+//! Each command drafts its cutover, gathers the evidence, and hands that to `planning` to be judged.
 //! Jars are uploaded and planned here, so that none of that happens while the job is down.
 
 mod build;
 mod deploy;
 mod draft;
 pub(super) mod gather;
-mod judge;
 mod keep_progress;
 mod offline;
 mod read_build;
@@ -19,8 +17,6 @@ mod rollback_point;
 mod snapshot;
 mod upgrade;
 
-pub(super) use self::draft::Draft;
-pub use self::keep_progress::{Allowance, KeepProgress};
 pub(super) use self::offline::check_against_savepoint;
 pub(super) use self::read_build::try_launcher;
 pub use self::rehearsal::RehearseOptions;
@@ -33,6 +29,7 @@ use super::machine::{self, Next, RunCommand};
 use super::{Summary, outage, status};
 use crate::base::{JobId, Result};
 use crate::flink::SavepointMode;
+use crate::planning::Draft;
 
 pub enum Request {
     Upgrade(UpgradeOptions),

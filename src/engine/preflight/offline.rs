@@ -2,8 +2,8 @@
 //! cluster.
 
 use super::build::load_build;
+use super::gather;
 use super::read_build::GraphReader;
-use super::{gather, judge};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::before::checkpointing;
 use crate::checks::kafka::{KafkaOperators, timeout};
@@ -12,6 +12,7 @@ use crate::checks::{Check, Finding, accept, names};
 use crate::engine::Environment;
 use crate::engine::cluster::Cluster;
 use crate::graph::{FlinkHome, GraphRequest};
+use crate::planning::start;
 use crate::runbook::{BuildSpec, RunValues};
 use crate::savepoint::{self, ReadDepth};
 
@@ -76,12 +77,17 @@ async fn check(
             known,
         );
         known.old = old.job_graph().filter(|_| !finding.failed());
-        findings.push(finding.as_warning());
+        findings.push(finding.into_warning());
     }
     if let Some(built) = new.built() {
         findings.extend(
-            judge::state(known, built, (&to.drop_state, "to.drop-state"), state::against_savepoint)
-                .0,
+            start::judge_state(
+                known,
+                built,
+                (&to.drop_state, "to.drop-state"),
+                state::against_savepoint,
+            )
+            .0,
         );
     }
     if let Some(graph) = new.job_graph() {

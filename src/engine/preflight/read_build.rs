@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::draft::{ClusterView, Draft};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
 use crate::checks::before::build::{BuildEvidence, BuildReading, BuiltGraph, LauncherEvidence};
@@ -13,6 +12,7 @@ use crate::engine::job_context::JobContext;
 use crate::flink::{Error, Launch};
 use crate::graph::{self, Answer, FlinkHome, GraphRequest, PartialGraph, ProbeFailure};
 use crate::journal::{Build, Jar, RunKind};
+use crate::planning::{ClusterView, Draft};
 use crate::runbook::{Accepted, RunValues};
 
 #[derive(Clone, Copy)]
@@ -42,6 +42,7 @@ pub async fn read_build(
     BuildQuestion { job, savepoint, classes, tries_launcher }: BuildQuestion<'_>,
 ) -> Result<BuildEvidence> {
     let (env, name, version) = (context.env, build.name(), &view.facts.version);
+    let cluster = &*context.of(view);
     let program = &env.program(build, RunValues::new(&draft.run, job, savepoint))?;
     let mut defaults = view.facts.job_defaults.clone();
     defaults
@@ -69,7 +70,7 @@ pub async fn read_build(
             (jar, GraphReader::Home(home, has_cluster.then_some(&defaults)))
         }
         (Some(jar), None) if view.can.takes_uploads => {
-            (jar, GraphReader::JobManager(&view.cluster, &draft.plan.accepted))
+            (jar, GraphReader::JobManager(cluster, &draft.plan.accepted))
         }
         _ => {
             return Ok(BuildEvidence {
@@ -82,9 +83,9 @@ pub async fn read_build(
     let mut launcher = LauncherEvidence::default();
     // Wherever it is read, a jar that may have to start is uploaded before the stop.
     if view.can.takes_uploads && (context.lock.is_some() || home.is_none()) {
-        view.cluster.upload(env, jar, context.file(jar)).await?;
+        cluster.upload(env, jar, context.file(jar)).await?;
         if tries_launcher {
-            launcher = try_launcher(env, &view.cluster).await?;
+            launcher = try_launcher(env, cluster).await?;
         }
     }
     let evidence = reader

@@ -1,84 +1,30 @@
-//! The second half of an upgrade's preflight: the new build against the job that runs now.
+//! The second half of an upgrade's preflight, which gathers the evidence about both builds.
 
-use std::rc::Rc;
-
-use super::Draft;
-use super::gather::{self, Evidence};
-use super::judge::{self, Precedent};
+use super::gather;
 use super::read_build::{BuildQuestion, read_build};
-use super::rehearsal::{self, job_graph_or_fail};
 use crate::base::{JobId, Result};
-use crate::checks::before::build::{BuildEvidence, BuildReading, BuiltGraph};
-use crate::checks::before::changes;
-use crate::checks::before::flink_version::{self, StateWriter};
+use crate::checks::before::checkpoint_retained;
 use crate::checks::before::rollback_ready::{self, OldBuildSource};
-use crate::checks::before::{changelog, checkpoint_retained, launch, state_backend};
-use crate::checks::beside::caught_up;
-use crate::checks::beside::isolation::{self, IsolationEvidence};
 use crate::checks::flow::FlowPoint;
-use crate::checks::input::InputReplay;
-use crate::checks::operator::transition::Transition;
-use crate::checks::operator::{self, settings};
-use crate::checks::state::in_flight::{self, CheckpointedJob};
-use crate::checks::state::{self, StateAssignment, StateEvidence, StateMapping, from_consistent};
-use crate::checks::{Check, Finding, Verdict, accept, duplicates, kafka};
-use crate::engine::cluster::ObservedJob;
 use crate::engine::job_context::JobContext;
 use crate::engine::sampler;
-use crate::flink::{Runtime, SavepointMode};
-use crate::journal::{Build, NewJob, Purpose, StateSource};
-use crate::runbook::{ClaimMode, RehearsalSpec, SavepointFormat, SinkKind, Switchover};
+use crate::flink::Runtime;
+use crate::journal::{Build, NewJob, StateSource};
+use crate::planning::upgrade::{self, ReleaseEvidence, UpgradeRequest};
+use crate::planning::{Draft, Evidence, ObservedJob, rehearsal, start};
+use crate::runbook::ClaimMode;
 use crate::savepoint;
-use crate::target::LaunchEvidence;
-
-/// What the runbook and the flags ask of an upgrade.
-pub struct UpgradeRequest {
-    pub old: Rc<ObservedJob>,
-    pub drops: Vec<String>,
-    pub switchover: Option<Switchover>,
-    pub rehearsal: Option<RehearsalSpec>,
-    pub is_forced: bool,
-}
-
-/// The evidence that only an upgrade needs.
-struct ReleaseEvidence {
-    /// The journal knows which build runs, so the old build's graph is certainly the running one.
-    is_old_build_recorded: bool,
-    old_launch: Option<LaunchEvidence>,
-    /// Those of the old job and of the new job.
-    runtimes: (Runtime, Runtime),
-    sees_checkpoints: bool,
-    accepts_duplicates: bool,
-    copy: Result<(), String>,
-    blue: FlowPoint,
-    rehearsal: Option<(Build, BuildEvidence)>,
-}
 
 /// `current` is the build that runs now, if anything says which that is.
 pub async fn check(
     context: &JobContext<'_>,
     mut draft: Draft,
-    mut new: NewJob,
+    new: NewJob,
     current: Option<Build>,
     release: &UpgradeRequest,
 ) -> Result<Draft> {
     let (old, will_save) = (&release.old, new.origin != StateSource::LastCheckpoint);
-    if will_save {
-        // Only the canonical format is meant to be read by another version of Flink.
-        let canonical = SavepointFormat::Canonical;
-        if draft.source.facts.version.line() != draft.destination.facts.version.line()
-            && old.settings.as_ref().is_none_or(|it| it.savepoint_format(canonical) == canonical)
-        {
-            draft.plan.savepoints.format = canonical;
-        }
-        let hint = "to replace a job that cannot take a savepoint, add `--from-checkpoint`";
-        draft.add([old.health()].map(|it| if it.failed() { it.hint(hint) } else { it }));
-    } else {
-        let retained =
-            checkpoint_retained::judge(&old.job, old.settings.as_ref(), &old.checkpoints);
-        draft.add([old.health().as_warning(), retained]);
-    }
-    draft.plan_stop(&context.history, will_save.then_some(SavepointMode::Stop));
+    upgrade::plan_stop(&mut draft, &context.history, old, will_save);
     let old_build = keep_old_build(context, &mut draft, old, current, new.claim_mode).await;
     draft.cutover.old.iter_mut().for_each(|old| old.build.clone_from(&old_build));
 
@@ -88,10 +34,7 @@ pub async fn check(
         gather_release(context, &draft, (&new, old_build.as_ref()), release, &evidence).await?;
     draft.cutover.baseline = gather::baseline(context, &draft).await;
 
-    judge_release(&mut draft, &mut new, release, &evidence, &extra);
-    let sinks = &old.details.graph.sinks;
-    draft.replay = new.replays.map(|written| duplicates::judge(written, sinks, &draft.plan.sinks));
-    (draft.cutover.new, draft.rehearses) = (Some(new), release.rehearsal.is_some());
+    upgrade::judge(&mut draft, new, release, &evidence, &extra);
     Ok(draft)
 }
 
@@ -122,7 +65,7 @@ async fn keep_old_build(
     if let (Some(build), OldBuildSource::Resource | OldBuildSource::Runbook { .. }) =
         (&current, &source)
     {
-        draft.add(judge::plain_secrets("from", build));
+        draft.add(start::plain_secrets("from", build));
     }
     let is_usable = !matches!(source, OldBuildSource::Unusable(_));
     draft.add([rollback_ready::judge(source, claim_mode)]);
@@ -139,8 +82,9 @@ async fn gather_release(
     let (env, source, job) = (context.env, &draft.source, &JobId::random());
     // A cluster that has yet to be created cannot be asked.
     let destination = if draft.destination.can.takes_uploads { &draft.destination } else { source };
+    let (old_cluster, new_cluster) = (context.of(source), context.of(destination));
     let (before, after) =
-        tokio::try_join!(source.cluster.flink().runtime(), destination.cluster.flink().runtime())?;
+        tokio::try_join!(old_cluster.flink().runtime(), new_cluster.flink().runtime())?;
     let mut extra = ReleaseEvidence {
         is_old_build_recorded: context.history.start_of(&old.job.id).is_some(),
         old_launch: None,
@@ -163,11 +107,11 @@ async fn gather_release(
         extra.sees_checkpoints = savepoint::last_checkpoint(&env.storage, path).await.is_some();
     }
     if switchover.is_some() || rehearsal.is_some() {
-        extra.copy = gather::try_copy(&env.storage, &evidence.state, &copy_directory(draft)).await;
+        extra.copy =
+            gather::try_copy(&env.storage, &evidence.state, &upgrade::copy_directory(draft)).await;
     }
     if switchover.is_some() {
-        let blue =
-            sampler::read_point(source.cluster.flink(), &old.job.id, &old.details.graph).await;
+        let blue = sampler::read_point(old_cluster.flink(), &old.job.id, &old.details.graph).await;
         extra.blue = blue.unwrap_or_default();
     }
     // The rehearsal has a preflight of its own, but `plan` has to show whether it is isolated.
@@ -183,269 +127,4 @@ async fn gather_release(
         extra.rehearsal = Some((build, read));
     }
     Ok(extra)
-}
-
-fn copy_directory(draft: &Draft) -> String {
-    format!("{}-fork", draft.own_directory().unwrap_or_default())
-}
-
-fn judge_release(
-    draft: &mut Draft,
-    new: &mut NewJob,
-    release: &UpgradeRequest,
-    evidence: &Evidence,
-    extra: &ReleaseEvidence,
-) {
-    let (old, accepted) = (&release.old, draft.plan.accepted.clone());
-    judge::start(
-        draft,
-        new,
-        evidence,
-        Precedent { used_changelog: old.uses_changelog(), is_claimed: false },
-    );
-    judge::new_release(draft, new, &evidence.new);
-    let sizes = new.expected_size.clone();
-    let mut known = StateEvidence {
-        running: Some(&old.details.graph),
-        sizes: sizes.as_ref(),
-        ..evidence.state.for_checks()
-    };
-    if let Some((build, read)) =
-        draft.cutover.old.as_ref().and_then(|it| it.build.clone()).zip(evidence.old.as_ref())
-    {
-        let is_running_graph = judge_old_build(draft, (&build, read), known, extra);
-        known.old = read.job_graph().filter(|_| is_running_graph);
-        // It is the old build that would have to read its input again.
-        let input = InputReplay::of(read.job_graph().or(evidence.new.job_graph()));
-        draft.add([input.before_upgrade()]);
-        new.input = Some(input);
-    }
-    new.state_mapping.drops.clone_from(&release.drops);
-    if let Some(built) = evidence.new.built() {
-        judge_state(draft, new, (old, built), known);
-        judge_side_by_side(draft, release, (built, known), extra);
-        let (before, after) = (&extra.runtimes.0, &extra.runtimes.1);
-        let (job_graph, settings) = (evidence.new.job_graph(), old.settings.as_ref());
-        draft.changes = changes::between(
-            &changes::Release {
-                runtime: before,
-                settings,
-                job_graph: known.old,
-                parallelism: old.details.parallelism,
-            },
-            &changes::Release {
-                runtime: after,
-                settings: job_graph.map(|it| &it.settings),
-                job_graph,
-                parallelism: new.build.parallelism,
-            },
-        );
-        draft.add(changes::mixed(&draft.changes, known.old.and(job_graph).is_some()));
-    } else if let BuildReading::Unreadable = evidence.new.reading {
-        let cause = "the new build cannot be read";
-        draft.add(state::without_job_graph(cause, &release.drops));
-        if new.origin == StateSource::LastCheckpoint && old.has_unaligned_checkpoints() {
-            draft.add([Check::InFlight
-                .inconclusive(format!("the job's checkpoints are unaligned, and {cause}"))]);
-        }
-        let unknown_sinks = Check::SavepointCopy.fail(format!("the sinks are unknown: {cause}"));
-        draft.add(release.rehearsal.as_ref().map(|_| unknown_sinks));
-    }
-    if !extra.sees_checkpoints {
-        let message =
-            "the cluster can exit with its job, and this machine cannot see the job's checkpoints";
-        draft.add([Check::CheckpointRetained.fail(message).about("storage")]);
-    }
-    judge_resource(draft, new, release, evidence, extra);
-    draft.add([flink_version::judge(
-        StateWriter::Cluster(&draft.source.facts.version),
-        &draft.destination.facts.version,
-    )]);
-    if new.origin == StateSource::Empty {
-        (new.state_mapping, new.expected_size) = Default::default();
-    }
-    if let Some(built) = evidence.new.built() {
-        let names = built
-            .job_graph
-            .iter()
-            .flat_map(|it| StateAssignment::new(known, it, &[], "").operator_names());
-        draft.findings.extend(accept::unused(&accepted, &draft.findings, &Vec::from_iter(names)));
-    }
-}
-
-/// Whether a rollback could start the old build. Returns whether its graph is the running job's.
-fn judge_old_build(
-    draft: &mut Draft,
-    (build, read): (&Build, &BuildEvidence),
-    known: StateEvidence,
-    extra: &ReleaseEvidence,
-) -> bool {
-    draft.add(read.judge(Check::OldGraph));
-    draft.add(
-        extra
-            .old_launch
-            .as_ref()
-            .and_then(|it| launch::program(it, &build.name()))
-            .map(|it| it.about("way back")),
-    );
-    let claim_mode = build.spec().map(settings::claim_mode);
-    if draft.cutover.old.as_ref().is_some_and(|old| old.uses_changelog)
-        && claim_mode == Some(ClaimMode::NoClaim)
-    {
-        draft.add([changelog::needs_mode_in_spec(&build.name()).about("rollback")]);
-    }
-    // Where the launcher starts the old build, it enforces flinkup's restore settings.
-    if !draft.source.can.takes_uploads {
-        draft.add(judge::restore_settings(
-            build,
-            read.job_graph(),
-            claim_mode.unwrap_or_default(),
-            (false, true),
-        ));
-    }
-    let Some(built) = read.built().filter(|_| !extra.is_old_build_recorded) else { return true };
-    let finding = from_consistent::judge(
-        &build.name(),
-        &built.vertices,
-        read.job_graph(),
-        &draft.plan.dropped_on_rollback,
-        known,
-    );
-    // If there is a snapshot, the graph only supplies names, so a small difference does no harm.
-    let is_usable = finding.verdict == Verdict::Pass || known.snapshot.is_ok() && !finding.failed();
-    draft.add([finding]);
-    is_usable
-}
-
-fn judge_state(
-    draft: &mut Draft,
-    new: &mut NewJob,
-    (old, built): (&ObservedJob, &BuiltGraph),
-    known: StateEvidence,
-) {
-    let (flink, is_checkpoint) =
-        (draft.source.facts.version.clone(), new.origin == StateSource::LastCheckpoint);
-    let crosses_major = flink_version::crosses_major(
-        StateWriter::Cluster(&flink),
-        &draft.destination.facts.version,
-    );
-    let (findings, mapping) =
-        judge::state(known, built, (&new.state_mapping.drops, "to.drop-state"), |assignment| {
-            let mut findings = state::all(assignment, crosses_major);
-            // A live job can still complete a later checkpoint than the one that has been read.
-            let may_hold_records =
-                old.has_unaligned_checkpoints() && (old.job.is_live() || known.snapshot.is_err());
-            findings.extend(
-                is_checkpoint
-                    .then(|| {
-                        in_flight::judge(
-                            assignment,
-                            Some(CheckpointedJob { flink: &flink, may_hold_records }),
-                        )
-                    })
-                    .flatten(),
-            );
-            findings
-        });
-    draft.add(findings);
-    let Ok(job_graph) = &built.job_graph else { return new.state_mapping = mapping };
-    let backend = old.settings.as_ref().map(|old| &old.state_backend);
-    let is_canonical = !is_checkpoint && draft.plan.savepoints.format == SavepointFormat::Canonical;
-    draft.add([state_backend::judge_build(is_canonical, backend, job_graph)]);
-    let changes_backend = backend.is_some_and(|old| *old != job_graph.settings.state_backend);
-    new.state_mapping = StateMapping { changes_backend, ..mapping };
-
-    // Green's sinks start with no state, so they have to change their prefix.
-    let is_of_sink =
-        |it: &Finding| matches!(it.id, Check::TransactionalPrefix | Check::TransactionNaming);
-    let findings = kafka::assignment(known, &new.kafka).into_iter();
-    draft.add(findings.filter(|it| !is_of_sink(it) || new.origin != StateSource::Copy));
-    // A Kafka sink shows its own guarantee, so `sinks` need not declare it.
-    for operator in &job_graph.operators {
-        let Some(sink) = &operator.connector.kafka_sink else { continue };
-        let kind =
-            if sink.is_exactly_once() { SinkKind::Transactional } else { SinkKind::AppendOnly };
-        draft.plan.sinks.entry(operator.sink_name().to_owned()).or_insert(kind);
-    }
-}
-
-/// Whether green or a rehearsal's job can run next to the live job.
-fn judge_side_by_side(
-    draft: &mut Draft,
-    release: &UpgradeRequest,
-    (built, known): (&BuiltGraph, StateEvidence),
-    extra: &ReleaseEvidence,
-) {
-    if release.switchover.is_none() && release.rehearsal.is_none() {
-        return;
-    }
-    draft.add([isolation::copy(known.snapshot, extra.copy.clone())]);
-    let (Some(new), saved) = (job_graph_or_fail(draft, built), known.snapshot.ok()) else { return };
-    if let Some(switchover) = &release.switchover {
-        let isolation = IsolationEvidence {
-            new,
-            live: Vec::from_iter(known.old),
-            saved,
-            isolated: &switchover.isolated,
-        };
-        let (findings, shares_output) = isolation.for_green(switchover);
-        draft.add(findings.into_iter().chain(caught_up::unmeasurable(new, known.old, &extra.blue)));
-        let purpose = Purpose::Green { switchover: switchover.clone(), shares_output };
-        draft.cutover.side_by_side =
-            Some(rehearsal::side_by_side(draft, copy_directory(draft), &isolation, purpose));
-    }
-    let Some((spec, (build, read))) = release.rehearsal.as_ref().zip(extra.rehearsal.as_ref())
-    else {
-        return;
-    };
-    draft.add(judge::plain_secrets("rehearsal", build));
-    let findings = read.judge(Check::NewGraph).into_iter();
-    draft.add(findings.map(|it| if it.id == Check::NewGraph { it.about("rehearsal") } else { it }));
-    if let Some(own) = read.built().and_then(|built| job_graph_or_fail(draft, built)) {
-        let live = known.old.into_iter().chain([new]).collect();
-        let findings =
-            IsolationEvidence { new: own, live, saved, isolated: &spec.isolated }.for_rehearsal();
-        // Green's transactional prefix has a finding with the same key.
-        draft.add(findings.into_iter().filter(|it| it.id != Check::PrefixApart || it.failed()));
-    }
-}
-
-/// What the Kubernetes operator would make of the upgrade. A rollback is not held to these.
-fn judge_resource(
-    draft: &mut Draft,
-    new: &NewJob,
-    release: &UpgradeRequest,
-    evidence: &Evidence,
-    extra: &ReleaseEvidence,
-) {
-    let (Some(state), Some(wanted)) = (draft.source.resource.clone(), new.build.spec()) else {
-        return;
-    };
-    let (resource, running, is_transition) =
-        (&state.resource, &state.running_spec(), draft.source.can.replaces_by_transition);
-    let runner = if is_transition { state.colours.active.as_ref() } else { Some(resource) };
-    draft.add([
-        operator::ready(resource, runner, &release.old.job.id),
-        operator::upgrade_mode(running, wanted),
-    ]);
-    draft.add(runner.filter(|_| new.origin != StateSource::LastCheckpoint).map(settings::fallback));
-    draft.add(settings::judge(wanted));
-    if is_transition {
-        let saved = evidence.state.snapshot.as_ref().ok();
-        let transition = Transition {
-            old: running,
-            new: wanted,
-            colours: &state.colours,
-            quotas: evidence.launch.as_ref().and_then(|(tried, _)| tried.quotas.clone()),
-            observe: draft.plan.limits.observe,
-            state_bytes: new.expected_size.as_ref().map_or(0, |size| size.bytes),
-            has_transactions: saved
-                .map(|saved| saved.kafka().any(|(_, it)| !it.prefixes.is_empty())),
-            accepts_duplicates: extra.accepts_duplicates,
-            is_forced: release.is_forced,
-            has_begun_deletion_delay: resource.has_begun_deletion_delay()
-                && resource.job_state() == "FAILING",
-        };
-        draft.add(transition.judge());
-    }
 }

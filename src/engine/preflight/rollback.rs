@@ -1,16 +1,18 @@
 //! `rollback`: chooses the rollback point, and the job to stop for it.
 
 use super::build::resolve_build;
-use super::keep_progress::{self, KeepProgress};
-use super::rollback_point::{self, RollbackPoint, RollbackSettings};
-use super::{Draft, Proposal, apply_to_unfinished};
+use super::draft::{begin, observe, set_destination};
+use super::{Proposal, apply_to_unfinished, keep_progress, rollback_point};
 use crate::base::{JobId, Problem, Result};
-use crate::checks::{Check, Finding};
+use crate::checks::Check;
 use crate::engine::job_context::JobContext;
 use crate::engine::machine::RunCommand;
 use crate::engine::{RunResult, Summary, status};
 use crate::flink::JobSummary;
 use crate::journal::{Build, History, Outcome, Run, RunKind};
+use crate::planning::RollbackPoint;
+use crate::planning::keep_progress::KeepProgress;
+use crate::planning::rollback::{RollbackSettings, judge_job_known};
 use crate::runbook::Hook;
 use crate::savepoint;
 
@@ -46,8 +48,8 @@ pub async fn propose(context: &JobContext<'_>, options: &RollbackOptions) -> Res
             Err(reason) => return nothing_to_undo(context, reason).await,
         },
     };
-    let mut draft = Draft::begin(context, RunKind::Rollback, &[]).await?;
-    let mut candidates = draft.candidates(context);
+    let mut draft = begin(context, RunKind::Rollback, &[]).await?;
+    let mut candidates = draft.candidates(&context.history);
     // The operator deletes the old job of a transition by itself.
     let transitions =
         history.last_change().into_iter().flat_map(Run::attempts).filter(|it| it.is_transition());
@@ -84,11 +86,15 @@ pub async fn propose(context: &JobContext<'_>, options: &RollbackOptions) -> Res
         plan.other_jobs.clone_from(&recorded.other_jobs);
         candidates.retain(|job| !recorded.other_jobs.contains(&job.id));
     }
-    if candidates.is_empty() && options.job.is_none() {
-        draft.observe(last_started(history, &point, &draft.source.jobs).cloned()).await?;
-    } else if draft.pick_job(&candidates, options.job.as_ref()).await?.is_none() {
-        return Ok(draft.into());
-    }
+    let old = if candidates.is_empty() && options.job.is_none() {
+        last_started(history, &point, &draft.source.jobs).cloned()
+    } else {
+        let Some(job) = draft.pick_job(&candidates, options.job.as_ref()) else {
+            return Ok(draft.into());
+        };
+        Some(job)
+    };
+    observe(context, &mut draft, old).await?;
     if let Some(undone) =
         point.undoes.filter(|_| options.savepoint.is_none() && options.job.is_none())
     {
@@ -99,7 +105,7 @@ pub async fn propose(context: &JobContext<'_>, options: &RollbackOptions) -> Res
         Some(plan) => point.runs_since(history).any(Run::has_moved).then(|| plan.cluster.clone()),
         None => Some(runbook.cluster()?),
     };
-    draft.set_destination(context, destination.as_ref()).await?;
+    set_destination(context, &mut draft, destination.as_ref()).await?;
     if let Some(keep) = &options.keep_progress {
         return keep_progress::check(context, draft, &point, keep).await.map(Into::into);
     }
@@ -205,7 +211,7 @@ async fn point_at<'a>(context: &'a JobContext<'_>, path: &str) -> Result<Rollbac
 async fn nothing_to_undo(context: &JobContext<'_>, reason: String) -> Result<Proposal> {
     let (env, selector) = (context.env, context.env.runbook.selector()?);
     let is_running =
-        !context.candidates(&selector, &context.current.flink().jobs().await?).is_empty();
+        !context.history.candidates(&selector, &context.current.flink().jobs().await?).is_empty();
     // If no job runs, exit 0 would tell whoever is on call that all is well.
     let outcome = if is_running || context.history.is_retired() {
         Outcome::Unchanged
@@ -234,26 +240,4 @@ fn last_started<'a>(
     let author = point.upgrade().and_then(|run| run.first.old_job());
     let mut since = jobs.iter().take_while(|job| Some(&job.id) != author);
     since.find(|job| job.tasks.total > 0 && history.knows(&job.id))
-}
-
-/// Two environments that share a runbook and a `name` also share a journal. The savepoint of one
-/// must never replace the job of the other.
-fn judge_job_known(draft: &Draft, history: &History, undone: &Run) -> Finding {
-    let recorded = [undone.plan.as_ref().map(|plan| &plan.cluster), history.current_cluster()];
-    let is_same_address = recorded.contains(&Some(&draft.source.cluster.address));
-    match draft.observed.as_ref().map(|old| &old.job.id) {
-        Some(job) if history.knows(job) || undone.involves(job) => {
-            Check::JobKnown.pass(format!("the journal knows job {}", job.short()))
-        }
-        Some(job) => Check::JobKnown
-            .fail(format!("job {job} was not started by a run in this journal"))
-            .hint(format!("check that this is the cluster of run {}", undone.id))
-            .hint(format!("to replace that job anyway, add `--job-id {job}`")),
-        None if is_same_address || draft.source.jobs.iter().any(|job| undone.involves(&job.id)) => {
-            Check::JobKnown.pass("no job runs, so none has to be stopped")
-        }
-        None => Check::JobKnown
-            .fail(format!("run {} used another address, and none of its jobs is here", undone.id))
-            .hint("to restore on this cluster anyway, name the savepoint with `--savepoint`"),
-    }
 }

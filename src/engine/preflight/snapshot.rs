@@ -1,6 +1,7 @@
 //! The preflight of `savepoint` and `retire`, which take a savepoint and start no job.
 
-use super::{Draft, Proposal, apply_to_unfinished, gather, judge};
+use super::draft::{begin, observe};
+use super::{Proposal, apply_to_unfinished, gather};
 use crate::base::{JobId, Result};
 use crate::checks::before::commands;
 use crate::engine::Summary;
@@ -8,6 +9,7 @@ use crate::engine::job_context::JobContext;
 use crate::engine::machine::RunCommand;
 use crate::flink::SavepointMode;
 use crate::journal::{Outcome, RunKind};
+use crate::planning::start;
 use crate::runbook::Hook;
 
 pub async fn propose(
@@ -17,15 +19,13 @@ pub async fn propose(
 ) -> Result<Proposal> {
     let retires = mode == SavepointMode::Drain;
     let mut draft = match retires {
-        true => {
-            Draft::begin(context, RunKind::Retire, &[Hook::BeforeStop, Hook::OnSuccess]).await?
-        }
-        false => Draft::begin(context, RunKind::Savepoint, &[]).await?,
+        true => begin(context, RunKind::Retire, &[Hook::BeforeStop, Hook::OnSuccess]).await?,
+        false => begin(context, RunKind::Savepoint, &[]).await?,
     };
     if let Some(run) = context
         .history
         .unfinished()
-        .filter(|run| context.unknown_jobs(run, &draft.source.jobs).is_empty())
+        .filter(|run| context.history.unknown_jobs(run, &draft.source.jobs).is_empty())
     {
         let command = match retires {
             true if run.kind == RunKind::Retire && run.is_job_down() => RunCommand::Continue,
@@ -36,18 +36,19 @@ pub async fn propose(
             return Ok(proposal);
         }
     }
-    let candidates = draft.candidates(context);
+    let candidates = draft.candidates(&context.history);
     if retires && candidates.is_empty() && context.history.is_retired() {
         return Ok(Proposal::from(
             Summary::new(Outcome::Unchanged, "the job is already retired").with_empty(),
         ));
     }
-    let Some(job) = draft.pick_job(&candidates, wanted).await? else { return Ok(draft.into()) };
+    let job = draft.pick_job(&candidates, wanted);
+    let Some(job) = observe(context, &mut draft, job).await? else { return Ok(draft.into()) };
     // A savepoint of an unhealthy job does no harm, and may be just what is needed.
-    draft.add([if retires { job.health() } else { job.health().as_warning() }]);
+    draft.add([if retires { job.health() } else { job.health().into_warning() }]);
     draft.plan_stop(&context.history, Some(mode));
     if retires {
-        judge::fit_stop_to_target(&mut draft, None);
+        start::fit_stop_to_target(&mut draft, None);
     }
     let missing = gather::missing_programs(context.env.variables.get("PATH"), &draft);
     draft.add(commands::judge(&draft.plan.commands, &missing));

@@ -1,18 +1,19 @@
 //! The first half of an upgrade's preflight: whether there is anything to do, and with which job.
 
 use super::build::{load_build, of_resource, resolve_build};
-use super::release::{self, UpgradeRequest};
-use super::{Draft, Proposal, apply_to_unfinished, gather};
+use super::draft::{begin, observe, set_destination};
+use super::{Proposal, apply_to_unfinished, gather, release};
 use crate::base::{JobId, Result};
 use crate::checks::Check;
 use crate::checks::duplicates::Written;
-use crate::engine::cluster::ObservedJob;
 use crate::engine::job_context::JobContext;
 use crate::engine::machine::RunCommand;
 use crate::engine::{RunResult, Summary};
 use crate::flink::{JobState, JobSummary};
 use crate::journal::{Build, History, NewJob, Outcome, Phase, RunKind, StateSource};
 use crate::kubernetes::spec::upgrade_mode;
+use crate::planning::upgrade::UpgradeRequest;
+use crate::planning::{Draft, ObservedJob};
 use crate::runbook::Hook;
 
 #[derive(Default)]
@@ -27,7 +28,7 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
     let (runbook, history) = (context.env.runbook, &context.history);
     let (keys, destination, _) = (runbook.to()?, runbook.destination()?, runbook.brokers()?);
     let build = resolve_build(context, &keys).await?;
-    let mut draft = Draft::begin(context, RunKind::Upgrade, Hook::ALL).await?;
+    let mut draft = begin(context, RunKind::Upgrade, Hook::ALL).await?;
     // A second job needs a savepoint to start from, and such a job cannot take one.
     let (switchover, rehearsal) = match options.from_checkpoint {
         true => (None, None),
@@ -42,8 +43,9 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
         None => StateSource::Stop,
     };
 
-    if let Some(run) =
-        history.unfinished().filter(|run| context.unknown_jobs(run, &draft.source.jobs).is_empty())
+    if let Some(run) = history
+        .unfinished()
+        .filter(|run| context.history.unknown_jobs(run, &draft.source.jobs).is_empty())
     {
         let is_same = |new: &NewJob| new.build.is_same_as(&build) && new.origin == origin;
         let is_repeat = run.kind == RunKind::Upgrade
@@ -55,15 +57,16 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
         }
     }
 
-    let mut candidates = draft.candidates(context);
+    let mut candidates = draft.candidates(&context.history);
     if candidates.is_empty() && options.from_checkpoint {
         candidates.extend(last_failed(&draft, options.job.as_ref()).cloned());
     }
-    let Some(old) = draft.pick_job(&candidates, options.job.as_ref()).await? else {
+    let job = draft.pick_job(&candidates, options.job.as_ref());
+    let Some(old) = observe(context, &mut draft, job).await? else {
         return Ok(draft.into());
     };
     let current = current_build(context, &draft, &old).await?;
-    draft.set_destination(context, destination.as_ref()).await?;
+    set_destination(context, &mut draft, destination.as_ref()).await?;
     let already_runs = current.as_ref().is_some_and(|it| it.is_same_as(&build)) && !draft.is_move();
     if already_runs && !options.force && !options.from_checkpoint {
         return Ok(unchanged(history, &old, &build).into());
@@ -81,7 +84,7 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
     let new = NewJob {
         replays: options.from_checkpoint.then_some(Written::Uncommitted),
         claim_mode: keys.claim_mode,
-        expected_size: gather::state_size(&draft, &old).await?,
+        expected_size: gather::state_size(context, &old).await?,
         ..draft.new_job(history, build, origin, None)
     };
     let release = UpgradeRequest {
@@ -139,5 +142,5 @@ fn unchanged(history: &History, old: &ObservedJob, build: &Build) -> Summary {
         ..Summary::new(Outcome::Unchanged, format!("{} already runs{source}", build.name()))
     }
     .hint("to restart it from a savepoint, add `--force`")
-    .with(RunResult { job_id, checks: vec![health.as_warning()], ..RunResult::default() })
+    .with(RunResult { job_id, checks: vec![health.into_warning()], ..RunResult::default() })
 }

@@ -18,7 +18,7 @@ pub async fn before_stop(executor: &Executor<'_>) -> StepResult {
 pub async fn at_the_end(executor: &Executor<'_>) -> StepResult {
     let (run, mut findings) = (executor.run(), Vec::new());
     for command in run.commands_at(Hook::OnSuccess).chain(run.commands_at(Hook::OnRollback)) {
-        findings.push(judge(executor, command).await.as_warning());
+        findings.push(judge(executor, command).await.into_warning());
     }
     executor.record_findings(findings);
     Ok(())

@@ -20,7 +20,6 @@ mod savepoint;
 mod savepoint_copy;
 mod start;
 mod start_request;
-mod steadiness;
 mod stop;
 mod transition;
 mod validate;

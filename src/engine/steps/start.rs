@@ -314,7 +314,8 @@ fn may_have_run(job: &JobId, why: &str) -> Halt {
 
 /// Someone else may have started a job while this run stopped one, or waited.
 fn refuse_unknown_jobs(executor: &Executor, jobs: &[JobSummary]) -> StepResult {
-    let Some(other) = executor.context.unknown_jobs(&executor.run(), jobs).first().copied() else {
+    let Some(other) = executor.context.history.unknown_jobs(&executor.run(), jobs).first().copied()
+    else {
         return Ok(());
     };
     let problem = Problem::new(format!("job {} has been started meanwhile", other.id));

@@ -157,7 +157,8 @@ async fn check_after_failed_stop(executor: &Executor<'_>, old: &OldJob, cause: &
             Ok(jobs) => {
                 let own = jobs.iter().find(|job| job.id == old.job);
                 // Another run may have stopped the job, and started the next one.
-                let mut running = own.into_iter().chain(executor.context.unknown_jobs(&run, &jobs));
+                let mut running =
+                    own.into_iter().chain(executor.context.history.unknown_jobs(&run, &jobs));
                 (is_up, is_lost) = (running.any(|job| job.is_up()), own.is_none());
                 if own.is_some_and(|job| !job.is_live()) {
                     break;

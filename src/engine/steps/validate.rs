@@ -131,7 +131,7 @@ fn claim_mode(executor: &Executor<'_>) -> Option<Finding> {
     let has_been_told = executor.inherited.as_ref().is_some_and(|run| {
         run.ending.is_some() && run.attempt().verdict(Check::ClaimMode).is_some()
     });
-    Some(if has_been_told { finding.as_warning() } else { finding })
+    Some(if has_been_told { finding.into_warning() } else { finding })
 }
 
 /// How the job has ended, if it was by a cancel or a stop. This run has asked for neither.

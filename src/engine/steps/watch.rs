@@ -9,9 +9,9 @@ use tokio::time::Instant;
 use super::Executor;
 use super::revival::end_revived;
 use super::savepoint::NOT_FOUND_DELAY;
-use super::steadiness::Steadiness;
 use crate::base::{JobId, TriggerId};
 use crate::checks::after::restarts::{self, RestartCounter};
+use crate::checks::after::steadiness::Steadiness;
 use crate::checks::after::{checkpoint, restored, tasks_running};
 use crate::checks::beside::caught_up;
 use crate::checks::{Check, Finding, Verdict, accept, flow};
@@ -19,7 +19,7 @@ use crate::engine::events::StepProgress;
 use crate::engine::poller::{CALM, Poller};
 use crate::engine::sampler::Sampler;
 use crate::flink::{self, Checkpoint, Checkpoints, ClusterFacts, Error, JobState, JobSummary};
-use crate::journal::Record;
+use crate::journal::{Outcome, Record};
 use crate::target::LaunchStatus;
 
 /// This is long enough for a new JobManager to recover the job.
@@ -287,6 +287,15 @@ impl<'a> Watch<'a> {
             return earlier.clone();
         }
         let finding = restored::judge(run.attempt().origin(), job, &self.checkpoints);
+        // This evidence will never come back. Whoever resumes the run has read that it is missing.
+        let has_been_told = self.executor.inherited.as_ref().is_some_and(|run| {
+            let is_same = |it: &Finding| it.id == finding.id && it.message == finding.message;
+            run.outcome() == Some(Outcome::NeedsAttention)
+                && run.attempt().findings.iter().any(is_same)
+        });
+        if has_been_told && restored::is_overwritten(job, &self.checkpoints) {
+            return finding.into_warning();
+        }
         if finding.verdict == Verdict::Pass {
             let asked =
                 run.attempt().cutover.new.as_ref().map(|new| new.claim_mode).unwrap_or_default();

@@ -3,8 +3,7 @@
 
 use std::time::Duration;
 
-use super::draft::Draft;
-use super::gather::Evidence;
+use super::{Draft, Evidence};
 use crate::checks::before::build::{BuildEvidence, BuiltGraph};
 use crate::checks::before::{
     backpressure, changelog, checkpointing, commands, config, graph, launch, main_method,
@@ -33,7 +32,7 @@ pub struct Precedent {
 }
 
 /// Whether the new job can be started: its snapshot, its build, its slots, its input and its target.
-pub fn start(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, precedent: Precedent) {
+pub fn judge(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, precedent: Precedent) {
     let (state, job_graph) = (&evidence.state, evidence.new.job_graph());
     if let Some(job_graph) = job_graph {
         let old = evidence.old.as_ref().and_then(BuildEvidence::job_graph);
@@ -88,7 +87,7 @@ pub fn start(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, precedent
 }
 
 /// The checks of a build that has not run before, which `upgrade` and `deploy` share.
-pub fn new_release(draft: &mut Draft, new: &NewJob, evidence: &BuildEvidence) {
+pub fn judge_new_release(draft: &mut Draft, new: &NewJob, evidence: &BuildEvidence) {
     let (keys, job_graph) = (Vec::from_iter(new.build.options.config.keys()), evidence.job_graph());
     let is_on_session = !draft.destination.can.ends_with_job;
     draft.add(config::judge(&keys, job_graph.map(|graph| &graph.options), is_on_session));
@@ -107,7 +106,7 @@ pub fn plain_secrets(side: &str, build: &Build) -> Vec<Finding> {
 }
 
 /// Judges the state against a build with `checks`, if the probe could look into that build.
-pub fn state(
+pub fn judge_state(
     evidence: StateEvidence,
     built: &BuiltGraph,
     (drops, side): (&[String], &'static str),
@@ -166,7 +165,7 @@ pub fn restore_settings(
     let finding = main_method::restore_settings(&build.name(), options, claim_mode, is_enforced)?;
     // An old build that only claims its savepoint still comes back, and that matters more.
     let comes_back = is_old_build && !options.restore.keys().any(|key| key.ends_with(".path"));
-    Some(if comes_back { finding.as_warning() } else { finding })
+    Some(if comes_back { finding.into_warning() } else { finding })
 }
 
 fn free_slots(draft: &Draft, new: &NewJob, built: &BuiltGraph) -> Option<Finding> {
@@ -180,7 +179,7 @@ fn free_slots(draft: &Draft, new: &NewJob, built: &BuiltGraph) -> Option<Finding
     match draft.kind {
         // With no healthy job to stop, a rollback loses nothing by trying.
         RunKind::Rollback => {
-            live.map(|old| if old.job.is_up() { finding } else { finding.as_warning() })
+            live.map(|old| if old.job.is_up() { finding } else { finding.into_warning() })
         }
         _ => Some(finding),
     }

@@ -1,0 +1,97 @@
+//! What preflight has found out about the jobs, the builds and the state. It is all plain data.
+
+use crate::base::Result;
+use crate::checks::Finding;
+use crate::checks::before::build::BuildEvidence;
+use crate::checks::before::job_healthy;
+use crate::checks::before::savepoint::ProbeResult;
+use crate::checks::before::snapshot_files::FileLists;
+use crate::checks::kafka::broker::BrokerEvidence;
+use crate::checks::state::StateEvidence;
+use crate::flink::Program;
+use crate::flink::{Checkpoints, Failure, JobDetails, JobSummary, Settings};
+use crate::savepoint::{SavepointPresence, Snapshot};
+use crate::target::LaunchEvidence;
+use std::time::Duration;
+
+/// What the cluster shows of one job.
+pub struct ObservedJob {
+    pub job: JobSummary,
+    pub details: JobDetails,
+    pub checkpoints: Checkpoints,
+    pub settings: Option<Settings>,
+    pub failures: Vec<Failure>,
+}
+
+impl ObservedJob {
+    pub fn uses_changelog(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.uses_changelog)
+    }
+
+    pub fn has_unaligned_checkpoints(&self) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.unaligned_checkpoints)
+    }
+
+    pub fn health(&self) -> Finding {
+        job_healthy::judge(&self.job, &self.failures, &self.checkpoints)
+    }
+
+    /// A rough guide: a second to stop and start, plus the time to write the state and to read it.
+    pub fn estimate_downtime(&self) -> Duration {
+        const BYTES_PER_MS_AND_SUBTASK: u64 = 50_000;
+        let transfer_ms = self.checkpoints.latest.as_ref().map_or(0, |checkpoint| {
+            let rate = BYTES_PER_MS_AND_SUBTASK * u64::from(self.details.parallelism.max(1));
+            let once = checkpoint.size.state() / rate;
+            once.max(checkpoint.end_to_end_duration) + once
+        });
+        Duration::from_millis(1000 + transfer_ms)
+    }
+}
+
+/// What every command needs to know before it starts a job.
+pub struct Evidence {
+    pub state: SnapshotEvidence,
+    pub new: BuildEvidence,
+    pub old: Option<BuildEvidence>,
+    /// This is missing if the new build does not use Kafka.
+    pub broker: Option<BrokerEvidence>,
+    /// This is missing if the cluster takes uploads.
+    pub launch: Option<(LaunchEvidence, Program)>,
+    /// How the old build was called, which shows the arguments that have already got through.
+    pub old_program: Option<Program>,
+    pub missing_programs: Vec<String>,
+    /// The largest share of its time that any task of the old job is backpressured.
+    pub backpressure: Option<f64>,
+}
+
+/// The state that the new job will restore, or a checkpoint that stands in for it.
+pub struct SnapshotEvidence {
+    /// The snapshot, or the reason why this machine cannot read it.
+    pub snapshot: Result<Snapshot, String>,
+    /// For a given savepoint: its path, and whether this machine and the cluster can see it.
+    pub given: Option<(String, SavepointPresence, ProbeResult)>,
+    /// Whether the old cluster could write to the savepoint directory, and the new one read there.
+    pub directory: Option<(ProbeResult, Option<ProbeResult>)>,
+    pub files: Option<FileLists>,
+    /// Why a job that has no checkpoint could not take a savepoint either.
+    pub failed_savepoint: Option<String>,
+}
+
+impl SnapshotEvidence {
+    pub fn none(reason: &str) -> Self {
+        Self {
+            snapshot: Err(reason.into()),
+            given: None,
+            directory: None,
+            files: None,
+            failed_savepoint: None,
+        }
+    }
+
+    pub fn for_checks(&self) -> StateEvidence<'_> {
+        StateEvidence {
+            snapshot: self.snapshot.as_ref().map_err(String::as_str),
+            ..StateEvidence::none("")
+        }
+    }
+}

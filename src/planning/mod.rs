@@ -1,0 +1,18 @@
+//! Judges the evidence that preflight has gathered, and completes the plan of a run.
+//!
+//! Nothing here talks to a cluster, a store or a file. Each command's module decides which checks
+//! apply to it, and `start.rs` has those that apply to every job that is started, on every target.
+
+pub mod deploy;
+mod draft;
+mod evidence;
+pub mod keep_progress;
+pub mod rehearsal;
+pub mod rollback;
+mod rollback_point;
+pub mod start;
+pub mod upgrade;
+
+pub use self::draft::{ClusterView, Draft};
+pub use self::evidence::{Evidence, ObservedJob, SnapshotEvidence};
+pub use self::rollback_point::RollbackPoint;
