@@ -1,4 +1,4 @@
-//! flinkup upgrades a stateful Apache Flink job from a runbook, and keeps a way back.
+//! flinkup upgrades a stateful Apache Flink job from a runbook, and keeps a rollback point.
 //!
 //! The command line is the interface, so the library exports nothing but its entry point.
 

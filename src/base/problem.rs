@@ -1,4 +1,4 @@
-//! The one shape of an error that a person reads.
+//! The one type for every error that a person reads.
 
 use std::path::Path;
 
@@ -16,11 +16,12 @@ pub struct Problem {
     pub outage: Option<Outage>,
 }
 
-/// A cause that another try may get past.
+/// A cause of failure that may be gone at the next try.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outage {
-    /// The cluster has gone with its job.
+    /// The cluster has exited with its job.
     Gone,
+    /// The cluster gave no answer.
     Silent,
 }
 
@@ -29,7 +30,7 @@ impl Problem {
         Self { message: message.into(), ..Self::default() }
     }
 
-    /// For `map_err`: "cannot `verb` `path`: cause".
+    /// Returns a function for `map_err` that says "cannot `verb` `path`: cause".
     pub fn io(verb: &str, path: &Path) -> impl Fn(std::io::Error) -> Self {
         move |error| Self::new(format!("cannot {verb} {}: {error}", path.display()))
     }

@@ -1,4 +1,4 @@
-//! Figures and lists as they stand in a sentence.
+//! Formats figures and lists for use in a sentence.
 
 use std::fmt::Display;
 use std::time::Duration;
@@ -9,7 +9,7 @@ pub fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()
 }
 
-/// Two significant units at most: `412 ms`, `3.2 s`, `4 min 10 s`, `2 d 3 h`.
+/// Uses at most two units: `412 ms`, `3.2 s`, `4 min 10 s`, `2 d 3 h`.
 pub fn duration(duration: Duration) -> String {
     let seconds = duration.as_secs();
     let pair = |large: u64, large_unit, small: u64, small_unit| match seconds % large / small {
@@ -35,18 +35,18 @@ pub fn moment(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
-/// `1 restart`, `2 restarts`.
+/// Gives `1 restart` or `2 restarts`.
 pub fn count(number: impl Into<u64>, noun: &str) -> String {
     let number = number.into();
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// `` `a`, `b` ``.
+/// Puts each item in backticks, and joins them with commas.
 pub fn quoted(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| format!("`{item}`")).collect::<Vec<_>>().join(", ")
 }
 
-/// As `quoted`, for a list that can be too long to read.
+/// Like `quoted`, but it shows only the first five items.
 pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     let mut items = items.into_iter();
     let first = quoted(items.by_ref().take(5));
@@ -56,7 +56,7 @@ pub fn some_of(items: impl IntoIterator<Item = impl Display>) -> String {
     }
 }
 
-/// One word of a command that a person can paste into a shell.
+/// Quotes one word of a command, so that a person can paste it into a shell.
 pub fn shell_word(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
 }
@@ -66,7 +66,7 @@ pub fn name_of(variant: impl serde::Serialize) -> String {
     serde_plain::to_string(&variant).expect("a unit variant")
 }
 
-/// The candidate that `typed` is most likely a slip for.
+/// The candidate that `typed` is most likely a misspelling of.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     (candidates.into_iter())
@@ -84,7 +84,8 @@ pub fn clipped(text: &str, characters: usize) -> String {
     }
 }
 
-/// A job's name or an error's text must not move the cursor, reorder a line or forge one.
+/// Escapes control characters. A job's name or an error's text must not be able to move the cursor,
+/// or to reorder or forge a line.
 pub fn inert(text: &str) -> String {
     let mut inert = String::with_capacity(text.len());
     for character in text.chars() {

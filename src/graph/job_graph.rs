@@ -1,4 +1,4 @@
-//! What the probe sees of a jar.
+//! The job graph that a jar's `main()` builds, as the probe reports it.
 
 use std::collections::BTreeMap;
 
@@ -11,28 +11,28 @@ use crate::savepoint::{OperatorId, Serializer, State};
 #[derive(Debug, Default, Deserialize)]
 pub struct JobGraph {
     pub name: String,
-    /// Of the Flink that ran `main()`.
+    /// The version of the Flink that ran `main()`.
     pub flink_version: Version,
     pub settings: Settings,
     pub sql_time_zone: Option<String>,
     pub chains: Vec<Chain>,
-    /// Sources first.
+    /// The sources come first.
     pub operators: Vec<Operator>,
     pub exchanges: Vec<Exchange>,
     pub main: MainRun,
     pub options: EffectiveOptions,
-    /// Versions, by artifact.
+    /// The version of each library in the jar, by its artifact id.
     pub libraries: BTreeMap<String, String>,
-    /// The classes that it was asked about. `None` for one that the job cannot load.
+    /// The classes that the probe was asked about. A class that the job cannot load is `None`.
     pub classes: BTreeMap<String, Option<Class>>,
 }
 
 /// What `main()` did, apart from building the graph.
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct MainRun {
-    /// The name of each job that it executed. The graph is the first one's.
+    /// The name of each job that `main()` executed. The graph is that of the first job.
     pub jobs: Vec<String>,
-    /// If not, the probe had to end it, and it could still have executed another job.
+    /// If this is false, the probe had to end `main()`, which might have executed another job.
     pub has_ended: bool,
 }
 
@@ -40,13 +40,13 @@ pub struct MainRun {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct EffectiveOptions {
-    /// The restore settings that it has set itself.
+    /// The restore settings that `main()` has set itself.
     pub restore: BTreeMap<String, String>,
     /// This Flink no longer has the claim mode LEGACY.
     pub lacks_legacy_mode: bool,
     /// The keys of `config` that have another value in the job, each with that value.
     pub overridden: BTreeMap<String, String>,
-    /// The keys of `config` that are no option of Flink's.
+    /// The keys of `config` that are not options of Flink.
     pub unknown: Vec<String>,
     /// All of Flink's options, if any key is unknown.
     pub known: Vec<String>,
@@ -57,7 +57,7 @@ pub struct EffectiveOptions {
 pub struct Exchange {
     pub from: OperatorId,
     pub to: OperatorId,
-    /// Which input of that operator it is.
+    /// Which input of the operator `to` this is.
     pub input: u32,
     pub partitioner: String,
     #[serde(deserialize_with = "snapshot")]
@@ -76,12 +76,12 @@ pub struct Chain {
 pub struct Operator {
     pub id: OperatorId,
     pub uid: Option<String>,
-    /// From `setUidHash`.
+    /// The id that the job has set with `setUidHash`.
     pub uid_hash: Option<OperatorId>,
     pub name: String,
     pub chain: String,
     pub parallelism: u32,
-    /// If unset, it adopts the savepoint's.
+    /// If this is not set, the operator takes the max parallelism that the savepoint has.
     pub max_parallelism: Option<u32>,
     pub is_keyed: bool,
     #[serde(deserialize_with = "snapshot")]
@@ -89,15 +89,15 @@ pub struct Operator {
     #[serde(deserialize_with = "snapshot")]
     pub output: Option<Serializer>,
     pub inputs: Vec<OperatorId>,
-    /// Of its source, its sink or its function.
+    /// The class of the operator's source, sink or function.
     pub class: String,
-    /// The states whose descriptors it holds before it runs, as a window does.
+    /// The states whose descriptors the operator has before it runs, as a window operator does.
     #[serde(default)]
     pub states: Vec<Declared>,
     pub holds_state: HoldsState,
     #[serde(default)]
     pub connector: Connector,
-    /// The planner made it, and gives it no uid outside a compiled plan.
+    /// The SQL planner made this operator. It sets a uid only in a compiled plan.
     #[serde(skip)]
     pub is_sql: bool,
 }
@@ -120,15 +120,15 @@ pub enum HoldsState {
 
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct Class {
-    /// Each as `type name`.
+    /// Each field is written as `type name`.
     pub fields: Vec<String>,
-    /// What Flink derives for the class, if nobody gives it type information by hand.
+    /// The serializer that Flink derives for the class, unless the job gives type information.
     #[serde(default, deserialize_with = "snapshot")]
     pub serializer: Option<Serializer>,
 }
 
 impl JobGraph {
-    /// As a plan over REST would show it.
+    /// The graph as Flink's REST API would show it.
     pub fn graph(&self) -> VertexGraph {
         graph_of(&self.name, &self.chains)
     }
@@ -170,19 +170,19 @@ pub(super) fn graph_of(name: &str, chains: &[Chain]) -> VertexGraph {
 }
 
 impl Operator {
-    /// As `accept` names it.
+    /// The name that a finding about this operator has as its subject.
     pub fn label(&self) -> &str {
         self.uid.as_deref().unwrap_or(&self.name)
     }
 
-    /// As `sinks` names it.
+    /// The name under which the plan files this operator's entry of `sinks`.
     pub fn sink_name(&self) -> &str {
         flink::sink_name(&self.name).unwrap_or(&self.name)
     }
 }
 
 impl Declared {
-    /// As if it had been saved as keyed state, which keeps a descriptor's serializer whole.
+    /// The state as a savepoint would hold it. Keyed state keeps the descriptor's serializer as it is.
     pub fn state(&self) -> Option<State> {
         let (name, serializer) = (self.name.clone(), self.serializer.clone()?);
         Some(State { name, kind: "value".into(), serializer, map_key: None, namespace: None })

@@ -1,4 +1,4 @@
-//! `rehearsal` and `blue-green`: the two ways in which a job starts beside the running one.
+//! Reads `rehearsal` and `blue-green`, the two ways in which a job starts next to the running one.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -17,32 +17,35 @@ use crate::base::{Problem, Result};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct BlueGreen {
-    /// Required where both jobs write to the same place, or read as one consumer group.
+    /// Set this if both jobs write to the same place, or read with the same consumer group.
     duplicates: Option<Scalar<Duplicates>>,
-    /// Who stops blue. Default: auto.
+    /// Whether flinkup stops blue by itself, or waits for `flinkup promote`. The default is auto.
     promote: Option<Scalar<Promote>>,
-    /// How long both run on, once green has caught up. Default: 0s.
+    /// How long both jobs keep running once green has caught up. The default is 0s.
     delay: Option<Scalar<Duration>>,
-    /// Sinks that flinkup cannot see into, and that write somewhere else than blue's.
+    /// The sinks whose destination flinkup cannot determine, and which you know to write to another
+    /// place than blue does.
     isolated: Option<Vec<Scalar<String>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Rehearsal {
-    /// In place of `to.args`, to isolate the sinks and to control the input.
+    /// These arguments replace `to.args`. Use them to isolate the sinks and to control the input.
     args: Option<Vec<Scalar<Template>>>,
-    /// On top of `to.config`.
+    /// These options are added to `to.config`.
     config: Option<BTreeMap<String, Scalar<Template>>>,
-    /// Default: that of `to`.
+    /// The default is the parallelism of `to`.
     parallelism: Option<Scalar<NonZeroU32>>,
-    /// Default: `validate.observe`.
+    /// How long the rehearsal's job is observed. The default is `validate.observe`.
     run_for: Option<Scalar<Duration>>,
-    /// Default: where `to` will run.
+    /// The cluster for the rehearsal. The default is the cluster that `to` will run on.
     pub cluster: Option<ClusterKeys>,
-    /// In place of `cluster`: a Flink distribution, from which a private cluster is started here.
+    /// A Flink distribution from which flinkup starts a private cluster on this machine. Give either
+    /// this or `cluster`.
     flink_home: Option<Scalar<String>>,
-    /// Sinks that flinkup cannot see into, and that do not touch production with these arguments.
+    /// The sinks whose destination flinkup cannot determine, and which you guarantee not to touch
+    /// production with these arguments.
     isolated: Option<Vec<Scalar<String>>>,
     /// Compares the running job's output, on the left, with the rehearsal's.
     diff: Option<Diff>,
@@ -65,7 +68,7 @@ pub enum Promote {
 impl ScalarEnum for Duplicates {}
 impl ScalarEnum for Promote {}
 
-/// What `${run:colour}` stands for. Each blue/green upgrade takes the one that the old job lacks.
+/// The value of `${run:colour}`. Each blue/green upgrade gives the new job the other colour.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Colour {
@@ -85,7 +88,7 @@ pub struct Switchover {
 }
 
 pub struct RehearsalSpec {
-    /// Those of `to`, with the rehearsal's own.
+    /// The options of `to`, with the rehearsal's own applied on top.
     pub options: BuildOptions,
     pub run_for: Option<Duration>,
     pub cluster: Option<Address>,
@@ -107,7 +110,7 @@ impl Runbook {
         keys.map_or(Ok(false), |keys| Ok(self.optional(&keys.duplicates)?.is_some()))
     }
 
-    /// `None` under the strategy `stop-restore`.
+    /// This is `None` under the strategy `stop-restore`.
     pub fn switchover(&self) -> Result<Option<Switchover>> {
         let (Some(strategy), Some(Strategy::BlueGreen)) =
             (&self.file.strategy, self.optional(&self.file.strategy)?)
