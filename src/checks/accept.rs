@@ -99,7 +99,10 @@ pub fn unused(
                 format!("a failure of `{id}` cannot be accepted")
             }
             Ok(check) if NOT_IN_PREFLIGHT.contains(&check) => return None,
-            Ok(_) => format!("`{key}` no longer applies, so it can be removed from `accept`"),
+            Ok(_) => format!(
+                "`{key}` no longer applies, so you can remove it from the runbook's `accept` \
+                 section"
+            ),
             Err(_) => match words::nearest(id, ids.iter().map(String::as_str)) {
                 Some(nearest) => format!("there is no check `{id}`: did you mean `{nearest}`?"),
                 None => format!("there is no check `{id}`"),
@@ -116,8 +119,8 @@ pub fn unused_sinks(declared: &Sinks, sinks: &[String]) -> Vec<Finding> {
     (declared.keys().filter(|name| !sinks.contains(name)))
         .map(|name| {
             let message = format!(
-                "the runbook's `sinks` lists `{name}`, but no sink has that name: the graph shows \
-                 {known}"
+                "the runbook's `sinks` section lists `{name}`, but no sink has that name: the \
+                 graph shows {known}"
             );
             Check::UnusedEntry.warn(message).about(format!("sinks.{name}"))
         })
@@ -156,7 +159,7 @@ mod tests {
         let expected = [
             "a failure of `restored` cannot be accepted",
             "there is no check `slot`: did you mean `slots`?",
-            "`slots` no longer applies, so it can be removed from `accept`",
+            "`slots` no longer applies, so you can remove it from the runbook's `accept` section",
         ];
         assert_eq!(messages, expected);
     }

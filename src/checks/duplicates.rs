@@ -109,8 +109,8 @@ pub fn judge(written: Written, sinks: &[String], declared: &Sinks) -> Replay {
             let unsafe_sinks =
                 if unsafe_sinks.is_empty() { "the job's output" } else { &unsafe_sinks };
             let reason = format!(
-                "no later checkpoint completed, but `sinks` does not declare {unsafe_sinks} as \
-                 transactional or idempotent"
+                "no later checkpoint completed, but the runbook's `sinks` section does not \
+                 declare {unsafe_sinks} as transactional or idempotent"
             );
             (DuplicateRisk::Possible, reason)
         }

@@ -129,7 +129,10 @@ impl InputReplay {
                  {reason}"
             ))
             .hint(keep_progress)
-            .hint("to roll back and lose that input, add `input-replay` to `accept`")
+            .hint(
+                "to roll back and lose that input, add `input-replay` to the runbook's `accept` \
+                 section",
+            )
     }
 }
 

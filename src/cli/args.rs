@@ -11,11 +11,10 @@ use crate::planning::keep_progress::{Allowance, KeepProgress};
 use crate::runbook::{Address, Template};
 use crate::storage::Location;
 
-const EXIT_CODES: &str = "\
-Exit codes:
+const EXIT_CODES: &str = "Exit codes:
   0  done, or there was nothing to do
   1  refused: the job runs as before
-  2  could not start, and nothing changed
+  2  flinkup could not start, and nothing changed
   3  the new version failed, and the old one runs again
   4  needs attention: the job is not known to be healthy";
 
@@ -72,39 +71,39 @@ pub enum CliCommand {
         #[arg(long, value_name = "ID")]
         job_id: Option<JobId>,
     },
-    /// Run every preflight check and show the steps. The job is not touched
+    /// Run every check that comes before an upgrade, and show the steps. The job is not touched
     ///
-    /// This runs each jar's main() up to execute(), on the JobManager or under `flink-home`.
+    /// This runs each jar's main() up to execute(), on the JobManager, or on this machine if the runbook sets `flink-home`.
     Plan(PlanArgs),
-    /// Replace the running job with `to`, validate it, and roll back if it fails
+    /// Replace the running job with the build in the runbook's `to`, check the new job's health, and roll back if a check fails
     ///
-    /// This continues an unfinished run of the same change. It does nothing if `to` already runs.
+    /// This continues an unfinished run of the same change. It does nothing if the new build already runs.
     Upgrade {
         #[command(flatten)]
         target: JobArgs,
         #[command(flatten)]
         flags: UpgradeFlags,
     },
-    /// Run `to` next to the live job, with separate outputs, and then remove it again
+    /// Run the build in the runbook's `to` as a test job next to the live job, with separate outputs, and then remove the test job
     ///
-    /// This validates the job, makes it fail and recover, and compares the outputs if the runbook has a `diff`.
+    /// This checks the test job's health, makes that job fail and recover, and compares the outputs if the runbook has a `rehearsal.diff` section.
     Rehearse {
         #[command(flatten)]
         target: JobArgs,
-        /// Start from this savepoint. With `rehearsal.flink-home`, no cluster is needed
+        /// Start from this savepoint. If the runbook sets `rehearsal.flink-home`, you need no running cluster
         #[arg(long, value_name = "PATH", value_parser = readable_path)]
         savepoint: Option<String>,
     },
-    /// Finish a blue/green upgrade: stop blue with a savepoint, and keep green. `rollback` cancels green instead
+    /// Finish a blue/green upgrade: stop blue (the old job) with a savepoint, and keep green (the new job). `rollback` cancels green instead
     Promote(RunbookArg),
     /// Undo the latest upgrade, finished or not: start the old build from the savepoint that the upgrade took
     Rollback {
         #[command(flatten)]
         target: JobArgs,
-        /// Start `from` from this savepoint or checkpoint. This needs no journal. If the journal proves which build took the savepoint, that build is started instead
+        /// Start the build in the runbook's `from` from this savepoint or checkpoint. This works without flinkup's records. If those records prove which build took the savepoint, flinkup starts that build instead
         #[arg(long, value_name = "PATH", value_parser = savepoint_path, conflicts_with = "run")]
         savepoint: Option<String>,
-        /// Stop the run that holds the lock. If its job is down, it first starts the next one
+        /// Stop the run that holds the lock. If that run has already stopped the job, the run starts the next job before it ends
         #[arg(long)]
         take_over: bool,
         #[command(flatten)]
@@ -112,7 +111,7 @@ pub enum CliCommand {
     },
     /// Continue the unfinished run from its recorded plan
     Resume(RunbookArg),
-    /// Start `to` for the first time
+    /// Start the build in the runbook's `to` for the first time
     Deploy {
         #[command(flatten)]
         runbook: RunbookArg,
@@ -127,7 +126,7 @@ pub enum CliCommand {
     Status(JobsArgs),
     /// List every recorded run
     History(RunbookArg),
-    /// Print a run's acceptance report, from the journal alone
+    /// Print a run's acceptance report, from flinkup's records alone
     Report {
         #[command(flatten)]
         runbook: RunbookArg,
@@ -217,7 +216,7 @@ pub struct PlanArgs {
     /// Plan a rollback instead of an upgrade
     #[arg(long, conflicts_with = "UpgradeFlags")]
     pub rollback: bool,
-    /// Check `to` against this savepoint, with no job running. With --rollback, plan to start `from` from it
+    /// Check the build in the runbook's `to` against this savepoint, with no job running. With --rollback, plan to start the build in the runbook's `from` from this savepoint
     #[arg(long, value_name = "PATH", value_parser = readable_path)]
     #[arg(conflicts_with_all = ["UpgradeFlags", "run"], value_hint = ValueHint::DirPath)]
     pub savepoint: Option<String>,
@@ -229,20 +228,20 @@ pub struct PlanArgs {
 
 #[derive(Args)]
 pub struct UpgradeFlags {
-    /// Restart the job from a savepoint even if `to` already runs
+    /// Restart the job from a savepoint even if the build in the runbook's `to` already runs
     #[arg(long)]
     force: bool,
     /// Allow a build that was rolled back before
     #[arg(long)]
     retry: bool,
-    /// Cancel a job that is too unhealthy to take a savepoint, and start `to` from its last retained checkpoint
+    /// Cancel a job that is too unhealthy to take a savepoint, and start the new build from that job's last retained checkpoint
     #[arg(long)]
     from_checkpoint: bool,
 }
 
 #[derive(Args, Default, PartialEq)]
 pub struct RollbackFlags {
-    /// Go back to before this upgrade, which undoes every later one too
+    /// Go back to before this upgrade. Every later upgrade is undone too
     #[arg(long, value_name = "ID")]
     run: Option<String>,
     /// Allow a savepoint that is over a day old
@@ -254,10 +253,10 @@ pub struct RollbackFlags {
     /// Start the old jar from a fresh savepoint of the running job, so that nothing is read twice
     #[arg(long, conflicts_with_all = ["cancel", "savepoint", "accept_replay"])]
     keep_progress: bool,
-    /// Drop the state of these operators, which the old jar does not have. With no names, this applies to all such operators
+    /// Drop the state of these operators, which the old jar does not have. Leave out the names to select all such operators
     #[arg(long, value_name = "UID", num_args = 0.., requires = "keep_progress")]
     drop_state: Option<Vec<String>>,
-    /// Let these operators, which the running job does not have, start with no state. With no names, this applies to all such operators
+    /// Let these operators start empty. Use this for operators that only the old jar has. Leave out the names to select all such operators
     #[arg(long, value_name = "UID", num_args = 0.., requires = "keep_progress")]
     start_empty: Option<Vec<String>>,
 }

@@ -69,7 +69,7 @@ fn operators(graph: &VertexGraph, snapshot: &Result<Snapshot, String>) -> Vec<St
                 let limit = limit.map(|limit| format!(" of at most {limit}")).unwrap_or_default();
                 format!("  {}  {names}: parallelism {}{limit}", vertex.id, vertex.parallelism)
             });
-            return [format!("Its operator chains, since {cause}:")]
+            return [format!("Its operator chains, because {cause}:")]
                 .into_iter()
                 .chain(chains)
                 .collect();

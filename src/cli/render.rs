@@ -91,7 +91,7 @@ pub fn run(summary: &Summary) -> String {
     if let Some(spec) =
         result.spec.as_ref().filter(|_| result.checks.iter().any(|it| it.id == Check::Gitops))
     {
-        facts += "\nCommit this, or the next sync undoes it:\n\nspec:\n";
+        facts += "\nCommit this spec, or the next sync undoes the change:\n\nspec:\n";
         facts.extend(spec.lines().map(|line| format!("  {}\n", inert(line))));
     }
     match summary.outcome {

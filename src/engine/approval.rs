@@ -17,9 +17,11 @@ pub async fn ask(
     let folder = context.store.root();
     if env.is_ci && kind.changes_the_job() && folder.on_disk().is_some() {
         let message = format!(
-            "this is a CI runner, so {folder} will be lost with it, and a rollback needs that folder"
+            "this is a CI runner, so {folder} will be lost with the runner, and a rollback needs \
+             that folder"
         );
-        let hint = "put `state` in an object store, or on a persistent volume";
+        let hint = "set the runbook key `state`, which says where flinkup keeps its records, to an \
+             object store or a persistent volume";
         findings.push(Check::StateFolder.warn(message).hint(hint));
     }
     env.observer.event(Event::Findings(&findings));

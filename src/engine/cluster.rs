@@ -55,7 +55,7 @@ pub async fn observe(flink: &Client, job: &JobSummary) -> Result<ObservedJob> {
 pub fn probe_file() -> flink::Result<NamedTempFile> {
     NamedTempFile::new()
         .and_then(|file| std::fs::write(&file, graph::probe_jar()).map(|()| file))
-        .map_err(|error| flink::Error::Local(format!("cannot write the probe: {error}")))
+        .map_err(|error| flink::Error::Local(format!("cannot write flinkup's helper jar: {error}")))
 }
 
 impl Cluster {
@@ -208,7 +208,7 @@ impl Cluster {
             if !poller.wait().await {
                 let timeout = words::duration(timeout);
                 return Err(flink::Error::Local(format!(
-                    "the probe has no answer after {timeout}"
+                    "flinkup's helper jar has given no answer after {timeout}"
                 )));
             }
         }

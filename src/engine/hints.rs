@@ -26,13 +26,14 @@ pub fn for_run(env: &Environment, run: &Run, outcome: Outcome, is_resumable: boo
         }
         (Phase::StopFailed, _) => (resume, None),
         _ if run.keeps_progress() => {
-            let purpose = "to return to the state before the upgrade, which writes output again";
+            let purpose =
+                "to return to the state before the upgrade, and write the output since then again";
             (resume, Some(hint(purpose, "rollback", &[])))
         }
         _ if run.is_rolling_back() => {
             // The old build may have come from a `from` that named the wrong one.
-            let purpose =
-                "to start `from` from the savepoint, after you have corrected it if it is wrong";
+            let purpose = "to start the build in the runbook's `from` from the savepoint, after \
+                 you have checked and corrected that section";
             let is_resource = attempt.new_build().is_some_and(|build| build.spec().is_some());
             let path = attempt.origin().filter(|_| attempt.has_failed_check() && !is_resource);
             (
@@ -50,7 +51,11 @@ pub fn for_run(env: &Environment, run: &Run, outcome: Outcome, is_resumable: boo
     let snapshot = attempt.saved_path().or(attempt.origin());
     let deploy =
         (snapshot.filter(|_| run.is_job_down() && run.kind != RunKind::Retire)).map(|path| {
-            hint("to start what `to` names, once no job runs", "deploy", &["--savepoint", path])
+            hint(
+                "to start the build in the runbook's `to`, once no job runs",
+                "deploy",
+                &["--savepoint", path],
+            )
         });
     hints.into_iter().chain([deploy]).flatten().collect()
 }

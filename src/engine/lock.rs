@@ -91,7 +91,8 @@ fn without_store(env: &Environment, store: &Store, problem: Problem) -> Problem 
     }
     let rollback = env.command("rollback", &["--savepoint", "PATH"]);
     problem.hint(format!(
-        "to roll back without that store, make `state` a local folder and run: {rollback}"
+        "to roll back without that store, set the runbook key `state` to a local folder and run: \
+         {rollback}"
     ))
 }
 
@@ -107,7 +108,7 @@ async fn keep(env: &Environment<'_>, store: &Store, lock: &Lock) -> Infallible {
 pub(super) async fn confirm(env: &Environment<'_>, store: &Store, lock: &Lock) -> Result<()> {
     let reason = match store.renew(lock).await? {
         LockStatus::Held => return Ok(()),
-        LockStatus::Wanted(by) => format!("{by} has taken the job over, to roll it back"),
+        LockStatus::Wanted(by) => format!("{by} has taken the job over, to roll the job back"),
         LockStatus::Lost => "this run has lost its lock".to_owned(),
     };
     env.interrupt.revoke_lock(reason.clone());
@@ -139,7 +140,7 @@ pub async fn unlock(env: &Environment<'_>) -> Summary<()> {
         // It is checked twice, because a dead owner's last renewal may still be on its way.
         for _ in 0..2 {
             if store.free_if_dead().await? {
-                step.done("it is not");
+                step.done("the owner is not alive");
                 let status =
                     format!("to see what that run has left: {}", env.command("status", &[]));
                 return Ok(
@@ -147,7 +148,7 @@ pub async fn unlock(env: &Environment<'_>) -> Summary<()> {
                 );
             }
         }
-        step.done("it is alive");
+        step.done("the owner is alive");
         Ok(match store.holder().await? {
             Some(holder) => refusal(env, &store, &holder),
             None => Summary::new(Outcome::Unchanged, "the owner has released the lock"),

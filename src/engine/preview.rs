@@ -187,7 +187,8 @@ fn describe_stop(old: &OldJob, plan: &Plan) -> String {
         (old.job.short(), words::name_of(old.format.unwrap_or(plan.savepoints.format)));
     match &old.stop_method {
         StopMethod::Transition => format!(
-            "Have the Kubernetes operator start a job next to job {job}, and delete job {job} later"
+            "Have the Kubernetes operator start a job next to job {job}, and delete the resource \
+             of job {job} later"
         ),
         StopMethod::Cancel => format!("Cancel job {job} if it still runs, with no savepoint"),
         StopMethod::Savepoint { mode, directory } => match mode {
@@ -211,7 +212,9 @@ fn describe_start(new: &NewJob, attempt: &Attempt) -> String {
         (StateSource::Empty, _) => "with no state".to_owned(),
         (StateSource::Copy, _) => format!("from that copy, with {claim}"),
         (_, Some(path)) => format!("from {path}, with {claim}"),
-        _ if attempt.is_transition() => "from a savepoint that the operator takes".to_owned(),
+        _ if attempt.is_transition() => {
+            "from a savepoint that the Kubernetes operator takes".to_owned()
+        }
         (StateSource::LastCheckpoint, _) => {
             format!("from that job's last checkpoint, with {claim}")
         }
@@ -240,7 +243,8 @@ fn describe_failure(run: &Run) -> &'static str {
             "If green fails, cancel it and leave blue running"
         }
         Next::Steps(_) if !may_claim && loses_input => {
-            "If the new job fails before its first checkpoint, roll back. After it, pause for a person"
+            "If the new job fails before its first checkpoint, roll back. After that checkpoint, \
+             pause for a person"
         }
         Next::Steps(_) if !may_claim => "If the new job fails, roll back",
         _ => "If the new job fails, pause for a person",

@@ -57,7 +57,8 @@ async fn run(
     asks: bool,
 ) -> Result<Summary> {
     let spec = env.runbook.rehearsal()?.ok_or_else(|| {
-        Problem::new("the runbook has no `rehearsal`").hint("give it `args` that isolate the sinks")
+        Problem::new("the runbook has no `rehearsal` section")
+            .hint("add that section, with `args` that isolate the sinks")
     })?;
     let (context, private) = env.interrupt.unless_raised(set_up(env, lock, &spec, options)).await?;
     let summary = async {

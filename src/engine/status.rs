@@ -194,7 +194,7 @@ async fn read_status(
         let resume = env.command("resume", &[]);
         (Check::Isolation.warn(format!("rehearsal {} has not been removed", run.id)))
             .about("leftover")
-            .hint(format!("unless it is still running, this removes it: {resume}"))
+            .hint(format!("to remove the rehearsal job once its run has ended: {resume}"))
     }));
     let failures: Vec<_> = checks.iter().filter(|finding| finding.failed()).collect();
     let latest = history.latest(|_| true);

@@ -64,7 +64,9 @@ impl From<Error> for Problem {
                     tls.map_or("check the address, and that the cluster is up", |(_, hint)| hint),
                 )
             }
-            Error::Denied { .. } => problem.hint("check or renew the credentials in `cluster`"),
+            Error::Denied { .. } => {
+                problem.hint("check or renew the credentials in the runbook's `cluster` section")
+            }
             Error::Flink { .. } => problem.under("Flink answered with an error"),
             Error::Absent { .. } => Problem { outage: Some(Outage::Gone), ..problem },
             Error::UnexpectedReply { .. } | Error::Local(_) => problem,

@@ -66,7 +66,8 @@ pub fn read<T: DeserializeOwned>(text: &str, variables: &Variables) -> Result<T,
         }
         _ => serde_json::from_str(text).map_err(|error| {
             ProbeFailure::ProbeBroken(
-                variables.mask(&format!("the probe's answer cannot be parsed: {error}")),
+                variables
+                    .mask(&format!("the answer of flinkup's helper jar cannot be parsed: {error}")),
             )
         }),
     }

@@ -34,8 +34,10 @@ impl FlinkHome {
             Some(name.strip_prefix("flink-dist")?.strip_suffix(".jar")?.split_once('-')?.1.into())
         });
         let version = version.ok_or_else(|| {
-            Problem::new(format!("{} has no flink-dist jar", lib.display()))
-                .hint("point `flink-home` at an unpacked Flink distribution")
+            Problem::new(format!("{} has no flink-dist jar", lib.display())).hint(
+                "set `flink-home` to the path of the folder that holds an unpacked Flink \
+                 distribution",
+            )
         })?;
         Ok(Self { folder, version })
     }

@@ -206,7 +206,7 @@ pub(super) fn parse_each(
                 .detail(error.to_string())
                 .hint(
                     "repair the file or move it away; `flinkup rollback --savepoint PATH` works \
-                     without a journal",
+                     without this record of the run",
                 )
         }
     };

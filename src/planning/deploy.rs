@@ -13,7 +13,7 @@ pub fn judge(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, drops: &[
         let message = "`claim-mode: claim` lets the job delete this savepoint";
         draft.add([Check::RollbackReady
             .fail(message)
-            .hint("to allow that, add `rollback-ready` to `accept`")]);
+            .hint("to allow that, add `rollback-ready` to the runbook's `accept` section")]);
     }
     start::judge(draft, new, evidence, Default::default());
     start::judge_new_release(draft, new, &evidence.new);

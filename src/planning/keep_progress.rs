@@ -16,7 +16,7 @@ use crate::runbook::SavepointFormat;
 const FLAG: &str = "--drop-state";
 
 pub const PLAIN_ROLLBACK: &str =
-    "without `--keep-progress`, a rollback needs no savepoint of this job";
+    "to roll back with no new savepoint of the running job, leave out `--keep-progress`";
 
 pub struct KeepProgress {
     pub drop_state: Allowance,

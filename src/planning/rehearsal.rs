@@ -107,7 +107,8 @@ pub fn build_of(to: &Build, spec: &RehearsalSpec) -> Result<Build> {
 
 pub fn needs_jar_and_session() -> Problem {
     Problem::new("a rehearsal needs `to.jar`, and a session cluster to run on").hint(
-        "name a cluster in `rehearsal.cluster`, or have one started with `rehearsal.flink-home`",
+        "name a cluster in `rehearsal.cluster`, or set `rehearsal.flink-home` so that flinkup \
+         starts one on this machine",
     )
 }
 

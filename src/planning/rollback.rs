@@ -156,14 +156,14 @@ pub fn judge_job_known(draft: &Draft, history: &History, undone: &Run) -> Findin
     let is_same_address = recorded.contains(&Some(&draft.source.address));
     match draft.observed.as_ref().map(|old| &old.job.id) {
         Some(job) if history.knows(job) || undone.involves(job) => {
-            Check::JobKnown.pass(format!("the journal knows job {}", job.short()))
+            Check::JobKnown.pass(format!("flinkup's records include job {}", job.short()))
         }
         Some(job) => Check::JobKnown
-            .fail(format!("job {job} was not started by a run in this journal"))
+            .fail(format!("job {job} was not started by a run in flinkup's records"))
             .hint(format!("check that this is the cluster of run {}", undone.id))
             .hint(format!("to replace that job anyway, add `--job-id {job}`")),
         None if is_same_address || draft.source.jobs.iter().any(|job| undone.involves(&job.id)) => {
-            Check::JobKnown.pass("no job runs, so none has to be stopped")
+            Check::JobKnown.pass("no job runs, so flinkup skips the stop")
         }
         None => Check::JobKnown
             .fail(format!("run {} used another address, and none of its jobs is here", undone.id))

@@ -24,7 +24,7 @@ impl<'a> RollbackPoint<'a> {
         })?;
         let build = upgrade.first.old_build().cloned().ok_or_else(|| {
             let hint = format!(
-                "name that build in `from`, and add `--savepoint {}`",
+                "name that build in the runbook's `from` section, and add `--savepoint {}`",
                 words::shell_word(&savepoint)
             );
             Problem::new(format!("run {id} has no record of the build that ran before it"))
@@ -39,7 +39,7 @@ impl<'a> RollbackPoint<'a> {
         let undoes = undone.and_then(|id| history.get(&id.to_string()));
         if rollback.keeps_progress() {
             return Self::before(
-                undoes.ok_or(Problem::new("the upgrade to undo is not in the journal"))?,
+                undoes.ok_or(Problem::new("the upgrade to undo is not in flinkup's records"))?,
             );
         }
         let savepoint = rollback.savepoint().expect("a rollback has a savepoint");

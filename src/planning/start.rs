@@ -248,14 +248,16 @@ pub fn fit_stop_to_target(draft: &mut Draft, new: Option<&NewJob>) {
             return;
         }
         _ if can.replaces_by_transition => {
-            "the operator changes this resource only by a transition from a running job's savepoint"
+            "the Kubernetes operator changes this resource only by a transition from a running \
+             job's savepoint"
         }
         (Some(old), Some((StateSource::Savepoint(_), _))) if can.restores_only_its_own_stop => {
             old.stop_method = StopMethod::Cancel;
             return;
         }
         (_, Some((StateSource::Empty, wanted))) if spec::upgrade_mode(wanted) != "stateless" => {
-            "the operator starts a job with no state only under `upgradeMode: stateless`"
+            "the Kubernetes operator starts a job with no state only under `upgradeMode: \
+             stateless`"
         }
         _ => return,
     };

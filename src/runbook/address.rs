@@ -95,7 +95,7 @@ impl Runbook {
                 fill(&url).and_then(|text| rest_url(&text)).map_err(|p| self.at(scalar, p))?;
             if parsed.password().is_some() && !url.has_secret() {
                 let problem = Problem::new(
-                    "this URL contains a password, which would be recorded in the journal",
+                    "this URL contains a password, which flinkup would store in its records",
                 )
                 .hint("write the password as `${secret:VARIABLE}`");
                 return Err(self.at(scalar, problem));

@@ -118,8 +118,10 @@ impl Runbook {
             return Ok(None);
         };
         if !self.cluster()?.place.takes_uploads() {
-            let problem = Problem::new("this strategy is for session clusters")
-                .hint("a FlinkBlueGreenDeployment needs no `strategy`: the operator has its own");
+            let problem = Problem::new("this strategy is for session clusters").hint(
+                "a FlinkBlueGreenDeployment needs no `strategy`: the Kubernetes operator has its \
+                 own",
+            );
             return Err(self.at(strategy, problem));
         }
         if self.to()?.claim_mode == ClaimMode::Claim {

@@ -31,7 +31,10 @@ impl Runbook {
             return Err(self.at(scalar, Problem::new("a rollback never claims its savepoint")));
         }
         if keys.cluster.is_some() {
-            let problem = Problem::new("`from` takes no `cluster`: it runs on the runbook's own");
+            let problem = Problem::new(
+                "the section `from` takes no `cluster`: the old build runs on the cluster in the \
+                 runbook's top-level `cluster`",
+            );
             return Err(self.whole(problem));
         }
         Ok(Some(spec))
@@ -49,9 +52,9 @@ impl Runbook {
             return Ok(None);
         };
         if self.file.cluster.iter().chain([keys]).any(|it| it.kubernetes.is_some()) {
-            return Err(
-                self.whole(Problem::new("`to.cluster` cannot move a job to or from the operator"))
-            );
+            return Err(self.whole(Problem::new(
+                "`to.cluster` cannot move a job to or from the Kubernetes operator",
+            )));
         }
         self.address(Some(keys), "to.cluster", launch.is_some()).map(Some)
     }
@@ -165,15 +168,21 @@ impl Runbook {
         let edits = [&keys.image, &keys.jar_uri, &keys.flink_version, &keys.manifest];
         let message =
             if !is_operated && (edits.iter().any(|it| it.is_some()) || keys.patch.is_some()) {
-                format!("`{side}` changes a resource, which needs `cluster.kubernetes`")
+                format!(
+                    "the section `{side}` changes a Kubernetes resource, so the runbook needs \
+                     `cluster.kubernetes`"
+                )
             } else if is_operated && keys.claim_mode.is_some() {
-                "the operator takes the claim mode from `flinkConfiguration`".into()
+                "the Kubernetes operator takes the claim mode from `flinkConfiguration`".into()
             } else if is_launched && keys.launch.as_ref().is_none_or(Vec::is_empty) {
                 format!("the key `{side}.launch` is missing or empty")
             } else if !is_operated && !is_launched && keys.jar.is_none() {
                 format!("the key `{side}.jar` is missing")
             } else if place.takes_uploads() && keys.flink_home.is_some() {
-                format!("`{side}.flink-home` is for a cluster that is made for the job")
+                format!(
+                    "`{side}.flink-home` applies only where a new cluster is started for the job, \
+                     and not to a session cluster"
+                )
             } else {
                 return Ok(place);
             };

@@ -94,7 +94,8 @@ impl Runbook {
             Some(name) => self.read(name),
             None => Err(self.whole(match self.selector() {
                 Ok(_) => Problem::new(
-                    "`job-pattern` also needs the key `name`, which identifies the job's journal",
+                    "`job-pattern` also needs the key `name`, which identifies flinkup's records \
+                     of the job",
                 ),
                 Err(problem) => return Err(problem),
             })),
@@ -137,7 +138,8 @@ impl Runbook {
             }
             Some(_) => {
                 let problem = Problem::new(
-                    "`state` has to be a folder, or a URL that starts with s3://, gs:// or az://",
+                    "the key `state` says where flinkup keeps its records, and has to be a \
+                     folder, or a URL that starts with s3://, gs:// or az://",
                 );
                 Err(self.at(scalar, problem))
             }

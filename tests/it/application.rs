@@ -108,7 +108,7 @@ fn a_cluster_that_exits_between_two_requests_does_not_stop_a_rollback() {
     let _proxy = plain();
     let ran = upgrade.finish().expect("rolled-back");
     assert_eq!(
-        ran.said("HTTP 503 Service Unavailable. flinkup tries").json["duplicates"],
+        ran.said("HTTP 503 Service Unavailable. flinkup keeps trying").json["duplicates"],
         "certain"
     );
     project.prove("v2");
@@ -179,7 +179,9 @@ fn a_job_upgrades_from_a_checkpoint_and_rolls_back_keeping_its_progress() {
     project.expect("done", &["upgrade", "--from-checkpoint"]).found("restored", "pass", "/chk-");
     project.await_output_of("v2");
     // Nothing has recorded which Flink runs `v1`.
-    project.expect("refused", &["rollback", "--keep-progress"]).said("when it is first started");
+    project
+        .expect("refused", &["rollback", "--keep-progress"])
+        .said("when you first start a build");
 
     project.jar("v3.jar", Jar::named("v3"));
     project.set(json!({"to": {"jar": "v3.jar"}}));

@@ -40,7 +40,7 @@ fn prove_without_changelog(project: &mut Project, build: &str) -> Output {
 
 fn a_job_with_a_changelog_upgrades_and_rolls_back(mut project: Project) {
     start_with(&mut project, json!({"state.backend.changelog.enabled": "true"}));
-    upgrade_and_roll_back(&project).found("changelog", "pass", "LEGACY").said("with LEGACY");
+    upgrade_and_roll_back(&project).found("changelog", "pass", "LEGACY").said("claim mode LEGACY");
     assert_eq!(prove_without_changelog(&mut project, "v1").builds(), ["v1", "v2", "v1"]);
 }
 

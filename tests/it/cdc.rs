@@ -36,7 +36,9 @@ fn a_plain_rollback_needs_accept_and_keeping_progress_loses_nothing() {
     feed(&project, &postgres);
     std::fs::write(project.path("go"), "").unwrap();
     let upgrade = upgrade.finish().expect("needs-attention");
-    upgrade.found("input-replay", "warn", "replication slot").said("After it, pause for a person");
+    upgrade
+        .found("input-replay", "warn", "replication slot")
+        .said("After that checkpoint, pause for a person");
     assert_eq!(upgrade.text("input_replay"), "impossible");
     assert_eq!(project.live_jobs(), [upgrade.text("job_id")]);
 

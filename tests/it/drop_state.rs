@@ -54,7 +54,7 @@ fn state_that_appears_after_preflight_is_not_dropped() {
     upgrade.found(
         "drop-state",
         "fail",
-        "which `drop-state` does not name, so flinkup does not let",
+        "which `drop-state` does not name. flinkup therefore forbids",
     );
     project.prove_exactly_once(&["v1"]);
 }

@@ -21,7 +21,8 @@ fn a_deployment_is_rolled_back_killed_and_upgraded() {
     let failed = project.expect("rolled-back", &["upgrade"]);
     // The JobManager exits a moment after the failure. After that, only the Kubernetes operator
     // reports a cause.
-    let causes = ["Cannot map checkpoint/savepoint state", "the operator says: back-off"];
+    let causes =
+        ["Cannot map checkpoint/savepoint state", "the Kubernetes operator says: back-off"];
     assert!(causes.iter().any(|cause| failed.stderr.contains(cause)), "{}", failed.stderr);
     let job = project.resource()["spec"]["job"].take();
     assert_eq!(

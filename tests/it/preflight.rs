@@ -87,7 +87,7 @@ fn an_upgrade_that_cannot_be_rolled_back_has_to_be_accepted() {
     );
     upgrade.said("(accepted: the old jar is lost)");
     assert!(upgrade.json["rollback_command"].is_null());
-    project.expect("error", &["rollback"]).said("name that build in `from`");
+    project.expect("error", &["rollback"]).said("name that build in the runbook's `from`");
 }
 
 #[test]

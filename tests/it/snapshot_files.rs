@@ -169,7 +169,7 @@ fn backpressure_gives_a_warning_and_queued_records_do_not_count_as_state() {
         let plan = project.expect("done", &["plan"]);
         plan.keys("warn").contains(&"backpressure".into()).then_some(plan)
     });
-    plan.found("backpressure", "warn", "Unlike this job's unaligned checkpoints");
+    plan.found("backpressure", "warn", "Unlike the running job's unaligned checkpoints");
     assert!(plan.json["plan"]["estimated_downtime_ms"].is_null());
     let queued = latest(&project, &job)["persisted_data"].as_u64().unwrap();
     assert!(

@@ -176,7 +176,7 @@ fn a_job_with_no_checkpoint_takes_one_savepoint_for_the_checks() {
     lab::wait_until("Flink to show the savepoint", || {
         project.cluster.get(&format!("/jobs/{job}/checkpoints"))["latest"]["savepoint"].is_object()
     });
-    plan(&project, v2(""), &[]).found("state-mapping", "pass", "according to savepoint");
+    plan(&project, v2(""), &[]).found("state-mapping", "pass", "the operators from savepoint");
     assert_eq!(std::fs::read_dir(project.path("savepoints")).unwrap().count(), 1);
     project.assert_untouched(&job);
 }
@@ -188,7 +188,7 @@ fn a_checkpoint_that_is_replaced_meanwhile_is_read_again() {
     project.set_args(&["--checkpoint-ms", "300", "--state-bytes", "1000000"]);
     project.start_by_hand(json!({}));
     for _ in 0..3 {
-        plan(&project, v2(""), &[]).found("state-mapping", "pass", "according to checkpoint");
+        plan(&project, v2(""), &[]).found("state-mapping", "pass", "the operators from checkpoint");
     }
     assert_eq!(std::fs::read_dir(project.path("savepoints")).unwrap().count(), 0);
 }

@@ -31,7 +31,11 @@ fn the_old_and_new_job_graphs_are_compared_if_the_state_cannot_be_read() {
     project.v2_with("filter");
     project.set(json!({"to": {"drop-state": ["audit"]}}));
     let upgrade = project.expect("done", &["upgrade"]);
-    upgrade.found("state-mapping", "pass", "according to the two graphs: this machine cannot read");
+    upgrade.found(
+        "state-mapping",
+        "pass",
+        "the old and the new job graph, because this machine cannot read",
+    );
     assert_eq!(upgrade.keys("inconclusive"), ["state-classes", "state-schema", "kryo"]);
     upgrade.found("savepoint-access", "pass", "").found("state-names", "skipped", "cannot read");
 
@@ -73,7 +77,11 @@ fn without_the_launcher_main_runs_only_if_that_is_accepted() {
 
     project.set(json!({"accept": {"launcher": "this main() is harmless"}}));
     let upgrade = project.expect("done", &["upgrade"]);
-    upgrade.found("state-mapping", "inconclusive", "the graph probe failed: NoSuchMethodError");
+    upgrade.found(
+        "state-mapping",
+        "inconclusive",
+        "could not read the job graph: NoSuchMethodError",
+    );
     project.expect("done", &["rollback"]).found("input-replay", "warn", "cannot confirm");
     project.v2_with("main-throws");
     project.expect("refused", &["plan"]).found("new-graph", "fail", "no price list");

@@ -36,7 +36,11 @@ fn a_job_with_its_state_in_s3_is_checked_upgraded_and_rolled_back() {
     run(project.scripted(&["plan"])).expect("refused").found("state-mapping", "fail", "KiB");
     project.v2_with("");
     let unreachable = project.expect("done", &["plan"]);
-    unreachable.found("state-mapping", "pass", "the two graphs").found("savepoint-dir", "pass", "");
+    unreachable.found("state-mapping", "pass", "the old and the new job graph").found(
+        "savepoint-dir",
+        "pass",
+        "",
+    );
     let upgrade = run(project.scripted(&["upgrade"])).expect("done");
     assert_eq!(upgrade.keys("inconclusive"), [""; 0]);
     let path = upgrade.found("state-names", "pass", "").text("savepoint");

@@ -97,7 +97,7 @@ fn a_live_run_hands_over_after_its_cut_over(project: &mut Project) {
     project.expect("refused", &["unlock"]).said("--take-over");
     let rollback =
         Running::start(project.scripted(&["rollback", "--take-over"]).env("USER", "on-call"));
-    upgrade.await_line("has taken the job over, to roll it back: finishing the cutover first");
+    upgrade.await_line("has taken the job over, to roll the job back: finishing the cutover first");
     gate.open();
 
     upgrade.finish().expect("needs-attention").said("error: on-call@").said("from v2.jar");
@@ -153,7 +153,7 @@ fn a_store_that_is_lost_at_the_stop_does_not_keep_the_job_down() {
     gate.open();
     let upgrade = upgrade.finish().expect("done");
     upgrade.said("the record of this run is incomplete");
-    project.expect("error", &["rollback"]).said("make `state` a local folder");
+    project.expect("error", &["rollback"]).said("`state` to a local folder");
 
     is_lost.store(false, SeqCst);
     let rollback = project.expect("done", &["rollback", "--take-over"]);

@@ -66,7 +66,7 @@ fn the_jars_of_an_upgrade_are_read_locally_with_a_flink_home() {
     project.set(json!({"from": report, "to": report, "flink-home": flink_home(FLINK_1_20)}));
     project.start_by_hand(json!({"entryClass": "sample.Report"}));
     let plan = project.expect("done", &["plan"]);
-    plan.found("from-consistent", "pass", "").said("v2.jar, under `flink-home`");
+    plan.found("from-consistent", "pass", "").said("v2.jar, with the Flink in `flink-home`");
     assert!(!plan.stderr.contains("Upload"));
 
     project.set(json!({"to": {"entry-class": "sample.Missing"}}));

@@ -16,9 +16,9 @@ pub fn judge(expected: Option<&str>, job: &JobSummary, checkpoints: &Checkpoints
         (Some(expected), Some(actual)) if savepoint::same(expected, actual) => {
             check.pass(format!("the job restored its state from {actual}"))
         }
-        _ if is_overwritten(job, checkpoints) => {
-            check.inconclusive("the job has restarted, so Flink no longer shows its first restore")
-        }
+        _ if is_overwritten(job, checkpoints) => check.inconclusive(
+            "the job has restarted, so Flink no longer shows the job's first restore",
+        ),
         (Some(expected), Some(actual)) => check
             .fail(format!("the job restored its state from {actual}, instead of from {expected}")),
         (None, Some(actual)) => check.fail(format!(
@@ -51,7 +51,7 @@ pub fn claim_mode(asked: ClaimMode, checkpoints: &Checkpoints) -> Option<Finding
         (false, _) => check
             .fail(format!(
                 "the job has restored with CLAIM instead of {}. Flink will delete the savepoint, \
-                 so a rollback to it is not possible",
+                 so a rollback to that savepoint is not possible",
                 asked.in_flink()
             ))
             .hint(

@@ -77,8 +77,8 @@ fn vertices(old: &StateSize, new: &StateSize) -> Vec<Finding> {
     let compared = words::count(pairs.len() as u64, "operator chain");
     vec![match (pairs.len(), stateful.len() - pairs.len()) {
         (0, _) => Check::VertexState.skipped(
-            "the two jobs have no stateful operator chain in common, so there are no sizes to \
-             compare",
+            "the old and the new job have no stateful operator chain in common, so there are no \
+             sizes to compare",
         ),
         (_, 0) => Check::VertexState
             .pass(format!("{compared} had state in the old job, and none is nearly empty now")),

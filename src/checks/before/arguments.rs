@@ -57,8 +57,8 @@ pub fn judge(
     }
     Check::Arguments
         .fail(format!(
-            "Flink {flink} would change {} of {jar}, since it passes them through its \
-             configuration file",
+            "Flink {flink} would change {} of {jar}, because Flink passes these values through \
+             its configuration file",
             places.join(", ")
         ))
         .hint(

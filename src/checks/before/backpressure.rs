@@ -44,7 +44,7 @@ pub fn judge(
         };
     }
     let unaligned = match settings.is_some_and(|it| it.unaligned_checkpoints) {
-        true => "Unlike this job's unaligned checkpoints, a",
+        true => "Unlike the running job's unaligned checkpoints, a",
         false => "A",
     };
     let timeout = settings.map(|it| format!(" after {}", duration(it.timeout))).unwrap_or_default();

@@ -56,13 +56,12 @@ impl BuildEvidence {
     pub fn judge(&self, check: Check) -> Vec<Finding> {
         let (name, mut findings) = (&self.name, Vec::from_iter(self.launcher.judge()));
         match &self.reading {
-            BuildReading::Unreadable => {
-                findings
-                    .push(check.inconclusive(format!("{name} cannot be read on this machine")).hint(
-                    "give a build its `jar`, and a `flink-home` with its version of Flink, when it \
-                     is first started",
-                ))
-            }
+            BuildReading::Unreadable => findings.push(
+                check.inconclusive(format!("{name} cannot be read on this machine")).hint(
+                    "when you first start a build, set its `jar` in the runbook, and set its \
+                     `flink-home` to the folder of its Flink distribution",
+                ),
+            ),
             BuildReading::NotRun => {}
             BuildReading::Failed(cause) => findings.push(graph::builds(check, name, Err(cause))),
             BuildReading::Built(built) => {

@@ -20,18 +20,20 @@ pub fn judge(jar: &str, has_legacy_mode: bool, is_canonical: bool) -> Finding {
     let (check, reason) = (Check::Changelog, cannot_restore(jar));
     if !has_legacy_mode {
         return check.fail(format!("{reason}, and this Flink has no LEGACY mode")).hint(
-            "set `state.changelog.enabled: false` in `to.config`, or set `claim-mode: claim` and \
-             lose the rollback point",
+            "set `state.changelog.enabled: false` in the runbook's `to.config`, or set \
+             `claim-mode: claim` and lose the rollback point",
         );
     }
-    let message =
-        format!("{reason}. flinkup starts it with LEGACY, which does not delete the snapshot");
+    let message = format!(
+        "{reason}. flinkup starts the job in the claim mode LEGACY, which does not delete the \
+         snapshot"
+    );
     match is_canonical {
         true => check.pass(message),
         false => check
             .warn(format!(
-                "{message}. Do not delete that snapshot yourself: unless it is a canonical \
-                 savepoint, the job's checkpoints can refer to its files"
+                "{message}. Do not delete that snapshot yourself: the job's checkpoints can refer \
+                 to the files of any snapshot other than a canonical savepoint"
             ))
             .hint(
                 "use a canonical savepoint if you can. After a native savepoint, the job may be \
@@ -48,7 +50,7 @@ pub fn needs_canonical(jar: &str) -> Finding {
             "{jar} uses the changelog backend, which cannot checkpoint reliably after a native \
              savepoint"
         ))
-        .hint("remove `savepoints.format`")
+        .hint("remove `savepoints.format` from the runbook")
 }
 
 /// The Kubernetes operator takes the claim mode from the resource's spec, and flinkup does not

@@ -8,7 +8,7 @@ use crate::flink::Settings;
 
 pub fn judge(old: Option<&Settings>, new: &Settings) -> Finding {
     let check = Check::Checkpointing;
-    let hint = "set `execution.checkpointing.interval` in `to.config`";
+    let hint = "set `execution.checkpointing.interval` in the runbook's `to.config`";
     match (old.and_then(|old| old.interval), new.interval) {
         (_, Some(interval)) => {
             check.pass(format!("the build takes a checkpoint every {}", words::duration(interval)))

@@ -15,9 +15,9 @@ pub fn judge(commands: &[Command], missing: &[String]) -> Vec<Finding> {
         let finding = Check::CommandsReady.fail(message).about(&command.name);
         match command.when {
             Hook::OnSuccess | Hook::OnRollback => finding.into_warning(),
-            _ if command.program.contains(' ') => {
-                finding.hint("no shell splits `run`, so make each argument an item of its own")
-            }
+            _ if command.program.contains(' ') => finding.hint(
+                "no shell splits the command's `run` key, so make each argument an item of its own",
+            ),
             _ => finding,
         }
     });

@@ -62,8 +62,8 @@ pub fn judge(
         (found, _) => Check::Config.unless(
             found,
             format!(
-                "flinkup checked {} in `config`, and found none that is overridden, ignored or \
-                 misspelt",
+                "flinkup checked {} in the build's `config` section, and found none that is \
+                 overridden, ignored or misspelt",
                 words::count(keys.len() as u64, "option")
             ),
         ),
@@ -79,7 +79,7 @@ fn judge_option(
         (Check::Config, |all: &[&str]| all.iter().any(|it| key.starts_with(it)));
     if is_on_session && has_prefix(&CLUSTER_PREFIXES) && !has_prefix(&JOB_LEVEL_EXCEPTIONS) {
         let finding = check.warn(format!("a session cluster ignores `{key}` in a job's options"));
-        return Some(finding.hint("set it in the cluster's own configuration"));
+        return Some(finding.hint("set this option in the cluster's own configuration"));
     }
     let EffectiveOptions { overridden, unknown, known, .. } = effective?;
     if let Some(value) = overridden.get(key) {

@@ -50,14 +50,14 @@ pub fn judge(writer: StateWriter, reader: &Version) -> Finding {
                 "going {change} is a downgrade, and an earlier Flink cannot restore the state of a \
                  later one"
             ))
-            .hint("to return to the old Flink, roll back to a savepoint that it wrote"),
+            .hint("to return to the old Flink, roll back to a savepoint that the old Flink wrote"),
         Some(false) if crosses_major(writer, reader) => check.warn(format!(
             "the Flink version changes {change}, and Flink does not promise that state is \
              compatible across major versions"
         )),
-        Some(false) => {
-            check.pass(format!("the Flink version changes {change}, which can restore the state"))
-        }
+        Some(false) => check.pass(format!(
+            "the Flink version changes {change}, and the new version can restore the state"
+        )),
     }
 }
 

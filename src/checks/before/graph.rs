@@ -27,5 +27,5 @@ pub fn name(selector: &JobSelector, graph: &VertexGraph) -> Finding {
         .warn(format!(
             "the new job will be named `{name}`, but the runbook looks for a job {selector}"
         ))
-        .hint("if the job's name contains a version, use `job-pattern`")
+        .hint("if the job's name contains a version, use the runbook key `job-pattern`")
 }

@@ -73,7 +73,7 @@ pub fn other_cluster_unreachable(cause: &str) -> Finding {
         .fail(format!("the job may still run on the cluster that it was moved to: {cause}"))
         .hint(
             "make sure that the job is not running on that cluster, and then add `other-cluster` \
-             to `accept`",
+             to the runbook's `accept` section",
         )
 }
 

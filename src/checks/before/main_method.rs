@@ -10,10 +10,14 @@ const METASPACE_NEEDED: u64 = 48 << 20;
 
 /// Without the launcher, nothing prevents a `main()` from shutting down or blocking the JobManager.
 pub fn launcher_unavailable(cause: &str) -> Finding {
-    Check::Launcher.fail(format!("flinkup's launcher cannot run on this cluster: {cause}")).hint(
-        "to let Flink run main() directly, add `launcher` to `accept`. A System.exit() in main() \
-         then shuts the JobManager down",
-    )
+    Check::Launcher
+        .fail(format!(
+            "flinkup's launcher, which wraps the job's main(), cannot run on this cluster: {cause}"
+        ))
+        .hint(
+            "to let Flink run main() directly, add `launcher` to the runbook's `accept` section. \
+             A System.exit() in main() then shuts the JobManager down",
+        )
 }
 
 /// `used` includes classes that the next full garbage collection would unload.
@@ -33,8 +37,8 @@ pub fn metaspace(Metaspace { used, limit }: Metaspace) -> Finding {
             "{message}. Each run of a main() loads the build's classes into the metaspace"
         ))
         .hint(
-            "raise `jobmanager.memory.jvm-metaspace.size`, or set `flink-home` so that flinkup \
-             builds job graphs on this machine",
+            "raise `jobmanager.memory.jvm-metaspace.size`, or set the runbook's `flink-home` so \
+             that flinkup builds job graphs on this machine",
         )
 }
 
@@ -77,7 +81,8 @@ pub fn restore_settings(
             .warn(format!("{message}, but flinkup overrides that with its own restore settings")),
         false => Check::RestoreSettings
             .fail(format!(
-                "{message}. On this target, that would override flinkup's restore settings"
+                "{message}. On this kind of cluster, the job's own setting would override \
+                 flinkup's restore settings"
             ))
             .hint(
                 "remove that setting from the job's code, so that the tool that starts the job can \

@@ -15,11 +15,14 @@ pub fn judge(side: &str, secrets: Vec<(String, &str)>, is_in_spec: bool) -> Vec<
     let finding = |(place, _)| {
         Check::PlainSecret
             .fail(format!(
-                "{place} of `{side}` looks like a secret, and the journal would store it in plain \
-                 text"
+                "{place} of the runbook's `{side}` looks like a secret, and flinkup's records \
+                 would store it in plain text"
             ))
             .about(format!("{side}.{place}"))
-            .hint(format!("{fix}. If it is not a secret, add `plain-secret` to `accept`"))
+            .hint(format!(
+                "{fix}. If the value is not a secret, add `plain-secret` to the runbook's \
+                 `accept` section"
+            ))
     };
     secrets.into_iter().map(finding).collect()
 }

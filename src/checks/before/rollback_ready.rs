@@ -26,30 +26,33 @@ pub enum OldBuildSource<'a> {
 pub fn judge(source: OldBuildSource, claim_mode: ClaimMode) -> Finding {
     let check = Check::RollbackReady;
     let or_accept = "to continue although a rollback will not be possible, add `rollback-ready` to \
-                     `accept`";
+         the runbook's `accept` section";
     match source {
         _ if claim_mode == ClaimMode::Claim => check
             .fail("`claim-mode: claim` lets the new job delete the savepoint that a rollback needs")
             .hint(or_accept),
         OldBuildSource::None => check
             .fail(
-                "flinkup does not know which build a rollback should start: it did not start this \
-                 job, and the runbook has no `from`",
+                "flinkup does not know which build a rollback should start: the running job was \
+                 started outside flinkup, and the runbook has no `from` section",
             )
-            .hint("add `from`, with the jar and the arguments of the running job")
+            .hint(
+                "add a `from` section to the runbook, with the jar and the arguments of the \
+                 running job",
+            )
             .hint(or_accept),
         OldBuildSource::Unusable(Problem { message, hints, .. }) => {
             Finding { hints, ..check.fail(message) }.hint(or_accept)
         }
         OldBuildSource::Journal { run, jar } => check.pass(format!(
-            "run {run} started this job from {jar}, and kept that build for a rollback"
+            "run {run} started the running job from {jar}, and kept that build for a rollback"
         )),
         OldBuildSource::Resource => check.pass(
-            "flinkup records the current spec for a rollback. Do not remove or overwrite its image \
-             or its jar",
+            "flinkup records the current spec for a rollback. Do not remove or overwrite the \
+             image or the jar that this spec names",
         ),
-        OldBuildSource::Runbook { jar } => {
-            check.pass(format!("`from` names {jar}, and flinkup keeps a copy of it for a rollback"))
-        }
+        OldBuildSource::Runbook { jar } => check.pass(format!(
+            "the runbook's `from` names {jar}, and flinkup keeps a copy of that jar for a rollback"
+        )),
     }
 }

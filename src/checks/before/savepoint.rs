@@ -60,7 +60,8 @@ pub fn exists(
     let check = Check::SavepointExists;
     match presence {
         _ if is_claimed => check.fail(format!(
-            "{path} was claimed by a job, so Flink deletes it when that job no longer needs it"
+            "{path} was claimed by a job, so Flink deletes this snapshot when that job no longer \
+             needs it"
         )),
         // The cluster's answer decides, because the same path may refer to a different place on
         // this machine.

@@ -29,7 +29,7 @@ pub fn judge(cluster: &ClusterFacts, freed: Option<&VertexGraph>, new: &VertexGr
             "{message}. The adaptive scheduler will run the job on the slots that are available"
         ))
     } else {
-        Check::Slots.fail(message).hint("add TaskManagers, or lower `to.parallelism`")
+        Check::Slots.fail(message).hint("add TaskManagers, or lower the runbook's `to.parallelism`")
     }
 }
 

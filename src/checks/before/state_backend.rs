@@ -56,7 +56,10 @@ pub fn lacks_format(wanted: SavepointFormat) -> Finding {
              cannot be restored"
         }
     };
-    Check::StateBackend.fail(message).about("format").hint("remove `savepoints.format`")
+    Check::StateBackend
+        .fail(message)
+        .about("format")
+        .hint("remove `savepoints.format` from the runbook")
 }
 
 /// Judges a snapshot that already exists, and that this machine has read.

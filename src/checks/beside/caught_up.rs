@@ -9,8 +9,8 @@ use crate::graph::{JobGraph, Operator};
 
 /// If green reports no lag, its watermark must reach the value that blue's had this long ago.
 const MAX_WATERMARK_DELAY: Duration = Duration::from_secs(10);
-const HINT: &str = "add `caught-up` to `accept`, and use `blue-green.delay` or `promote: manual` \
-                    to decide when blue stops";
+const HINT: &str = "add `caught-up` to the runbook's `accept` section, and use `blue-green.delay` \
+     or `promote: manual` to decide when blue stops";
 /// Flink's own sources that have no `pendingRecords` metric.
 const WITHOUT_LAG: [&str; 3] = [".NumberSequenceSource", ".DataGeneratorSource", ".FileSource"];
 
@@ -34,11 +34,15 @@ pub fn judge(samples: &[Sample], limit: Option<u64>, is_past_deadline: bool) -> 
     let limit = words::duration(MAX_WATERMARK_DELAY);
     match last.point.watermark.zip(blue_watermarks.min()) {
         Some((green, blue)) if green >= blue => check.pass(format!(
-            "green's watermark has reached a value that blue's had within the last {limit}"
+            "green's watermark has reached a value that blue's watermark had within the last \
+             {limit}"
         )),
         Some(_) => check.finds(
             not_caught_up,
-            format!("green's watermark has not yet reached the value that blue's had {limit} ago"),
+            format!(
+                "green's watermark has not yet reached the value that blue's watermark had \
+                 {limit} ago"
+            ),
         ),
         None => check
             .inconclusive("green reports no lag, and the two jobs have no watermarks to compare")

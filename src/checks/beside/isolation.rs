@@ -45,9 +45,11 @@ impl IsolationEvidence<'_> {
         let found = self.conflicts().into_iter().map(
             |IsolationConflict { operator, description, is_certain }| {
                 let hint = match is_certain {
-                    true => "use `rehearsal.args` to give the rehearsal its own topic, folder or \
-                             consumer group"
-                        .to_owned(),
+                    true => {
+                        "use `rehearsal.args` to give the rehearsal job its own topic, folder or \
+                         consumer group"
+                            .to_owned()
+                    }
                     false => format!(
                         "make sure that this sink cannot write to production, and then add `{}` to \
                          `rehearsal.isolated`",
@@ -57,8 +59,8 @@ impl IsolationEvidence<'_> {
                 Check::Isolation.fail(description).about(operator.label()).hint(hint)
             },
         );
-        let pass = "the rehearsal shares no output topic, folder or consumer group with the live \
-                    job";
+        let pass =
+            "the rehearsal job shares no output topic, folder or consumer group with the live job";
         [Check::Isolation.unless(found.collect(), pass), self.prefixes()].concat()
     }
 
@@ -109,7 +111,8 @@ impl IsolationEvidence<'_> {
                 Some(live) => Check::PrefixApart
                     .fail(format!(
                         "the sink's transactional prefix `{own}` overlaps with the live job's \
-                         `{live}`, so the two Kafka producers would fence each other"
+                         `{live}`, so the two Kafka producers would fence each other while both \
+                         jobs run"
                     ))
                     .hint("choose a prefix so that neither prefix starts with the other"),
                 None => Check::PrefixApart.pass(format!(

@@ -22,7 +22,7 @@ pub fn counts(live: &[FlowPoint], rehearsal: &[FlowPoint]) -> Finding {
         );
     };
     let message = format!(
-        "the live job read {} records and wrote {}, and the rehearsal read {} and wrote {}",
+        "the live job read {} records and wrote {}, and the rehearsal job read {} and wrote {}",
         live.0, live.1, rehearsal.0, rehearsal.1
     );
     let [live, rehearsal] = [live, rehearsal].map(|(read, written)| written as f64 / read as f64);
@@ -48,8 +48,8 @@ pub fn diff(report: &Report, is_bounded: bool) -> Finding {
         {
             check
                 .warn(format!(
-                    "the {} keys that are in both outputs match, but without an interval flinkup \
-                     cannot detect lost records",
+                    "the {} keys that are in both outputs match, but flinkup needs an interval to \
+                     detect lost records",
                     counts.matched
                 ))
                 .hint(

@@ -107,8 +107,8 @@ fn unknown_lag(samples: &[Sample], limit: Option<u64>) -> Finding {
                 "the lag is unknown: Flink has no lag metric until a source reads a record",
             )
             .hint(
-                "add `kafka` to the runbook, so that flinkup can ask the broker whether the topic \
-                 is idle or the job is stuck",
+                "add a `kafka` section to the runbook, so that flinkup can ask the broker whether \
+                 the topic is idle or the job is stuck",
             ),
     };
     if limit.is_none() && samples.len() >= MAX_SAMPLES_WITHOUT_LAG {

@@ -105,7 +105,8 @@ fn describe_block(partition: &Partition, extent: Extent, sample: &Sample) -> Str
 pub fn commits(samples: &[Sample], repeated: u64) -> Option<Finding> {
     let failed = samples.iter().rev().find_map(|sample| sample.metrics.failed_commits)?;
     let message = format!(
-        "{} failed (limit: {repeated}, the number of commits that restoring the savepoint repeats)",
+        "{} failed (limit: {repeated}, because the restore repeats that many commits from the \
+         savepoint)",
         words::count(failed, "commit")
     );
     Some(if failed <= repeated {

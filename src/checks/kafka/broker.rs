@@ -23,7 +23,11 @@ impl BrokerEvidence {
     pub fn judge(&self) -> Vec<Finding> {
         let check = Check::KafkaBroker;
         match &self.topics {
-            None => vec![check.skipped("the runbook has no `kafka`, so the broker was not asked")],
+            None => {
+                vec![check.skipped(
+                    "the runbook has no `kafka` section, so flinkup did not ask the broker",
+                )]
+            }
             Some(Err(cause)) => vec![check.inconclusive(cause)],
             Some(Ok(topics)) => {
                 let partitions = words::count(topics.extents.len() as u64, "partition");

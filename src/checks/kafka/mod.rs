@@ -133,8 +133,8 @@ pub fn explained(finding: Finding) -> Finding {
         return finding;
     }
     finding.hint(
-        "the broker has forgotten the savepoint's transactional ids, because it keeps them only \
-         for `transactional.id.expiration.ms`. Give the sink a new uid and drop its state, or use \
-         a later savepoint",
+        "the broker has forgotten the savepoint's transactional ids, because a broker keeps such \
+         ids only for `transactional.id.expiration.ms`. Give the sink a new uid and drop its \
+         state, or use a later savepoint",
     )
 }

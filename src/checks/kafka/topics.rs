@@ -34,8 +34,8 @@ pub fn judge(snapshot: &Snapshot, new: &KafkaOperators) -> Vec<Finding> {
                      offsets"
                 ))
                 .hint(
-                    "the `offsets-continue` check will fail after the start if the source skips or \
-                     repeats a record",
+                    "the check `offsets-continue` will fail after the start if the source skips \
+                     or repeats a record",
                 )
         } else {
             return None;

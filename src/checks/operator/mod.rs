@@ -44,7 +44,7 @@ pub fn same(recorded: Option<&str>, resource: &Resource) -> Option<Finding> {
             .fail("this is not the resource that was upgraded: it has a different Kubernetes uid")
             .hint(
                 "check the kubeconfig's context. If the resource was deleted and created again, \
-                 add `same-resource` to `accept`",
+                 add `same-resource` to the runbook's `accept` section",
             )
     })
 }
@@ -63,13 +63,13 @@ pub fn upgrade_mode(old: &Value, new: &Value) -> Finding {
     match mode {
         "stateless" => {
             check.fail("`upgradeMode` is stateless, so the new job starts with no state").hint(
-                "set `upgradeMode` to `savepoint` in `to.patch`, or add `upgrade-mode/stateless` \
-                 to `accept`",
+                "set `upgradeMode` to `savepoint` in the runbook's `to.patch`, or add \
+                 `upgrade-mode/stateless` to the runbook's `accept` section",
             )
         }
         "last-state" if minor_versions[0] != minor_versions[1] => check
             .fail("`upgradeMode` is last-state, which cannot move a job to another Flink version")
-            .hint("set `upgradeMode` to `savepoint` in `to.patch`"),
+            .hint("set `upgradeMode` to `savepoint` in the runbook's `to.patch`"),
         _ => check.pass(format!(
             "`upgradeMode` is {mode}, and flinkup stops the job with a savepoint in every mode"
         )),

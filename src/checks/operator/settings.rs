@@ -47,7 +47,7 @@ pub fn judge(spec: &Value) -> Vec<Finding> {
     };
     let is_set = |key: &str, value| is(&format!("kubernetes.operator.{key}"), value);
     let fix = |finding: Finding, key: &str| {
-        finding.hint(format!("set `kubernetes.operator.{key}: false` in `to.config`"))
+        finding.hint(format!("set `kubernetes.operator.{key}: false` in the runbook's `to.config`"))
     };
     let mut findings = Vec::new();
     for (subject, key, message) in [

@@ -57,12 +57,13 @@ impl Transition<'_> {
                 Some(true) => check
                     .fail(
                         "the new job would restore the sinks' state, and would then abort the old \
-                         job's Kafka transactions, even with a different prefix",
+                         job's Kafka transactions, even with a different prefix, because both \
+                         jobs run at once in a transition",
                     )
                     .hint("use a FlinkDeployment, or a sink without transactions"),
                 None => check.inconclusive(
-                    "the state cannot be read, so flinkup cannot tell whether it holds a Kafka \
-                     sink's transactions",
+                    "the state cannot be read, so flinkup cannot tell whether the state holds a \
+                     Kafka sink's transactions",
                 ),
             }
             .about("prefix"),
@@ -86,7 +87,8 @@ impl Transition<'_> {
                 .about("in-place")
                 .hint("apply the change with kubectl, or add `--force` to get a transition")
         }));
-        let message = "both jobs write to the same sinks until the old one is deleted";
+        let message = "both jobs write to the same sinks until the Kubernetes operator deletes the \
+             old job's resource";
         findings.push(match self.accepts_duplicates {
             true => Check::Overlap
                 .warn(format!("{message}, and a replayed upsert can overwrite a newer value")),
@@ -102,14 +104,14 @@ impl Transition<'_> {
             (deletion_delay(self.new), (2 * self.observe).max(Duration::from_secs(1)));
         let [shown, limit] = [delay, minimum].map(words::duration);
         let message = format!(
-            "the old job is deleted {shown} after the new job starts running (validation needs at \
-             least {limit})"
+            "the old job's resource is deleted {shown} after the new job starts running (the \
+             checks after the start need at least {limit})"
         );
         match delay >= minimum {
             true if self.has_begun_deletion_delay => Check::Transition
                 .fail(
-                    "the timer for the deletion delay is still running from an aborted transition, \
-                     so the old job would be deleted at once",
+                    "the timer for the deletion delay is still running from an aborted \
+                     transition, so the old job's resource would be deleted at once",
                 )
                 .hint(
                     "remove `status.deploymentReadyTimestamp`, or upgrade the Kubernetes operator \

@@ -17,7 +17,10 @@ pub fn unproven() -> Finding {
             "`drop-state` would make Flink drop the state of every operator that is not in the new \
              graph, and flinkup cannot tell which operators those are",
         )
-        .hint("give this machine read access to the state, or name the old build in `from`")
+        .hint(
+            "give this machine read access to the state, or name the old build in the runbook's \
+             `from` section",
+        )
 }
 
 fn judge_entry(assignment: &StateAssignment, entry: &str) -> Finding {
@@ -44,7 +47,7 @@ fn judge_entry(assignment: &StateAssignment, entry: &str) -> Finding {
     match named.first().map(|old_operator| (old_operator.new_operator, old_operator.bytes)) {
         Some((Some(new_operator), _)) => check
             .fail(format!(
-                "`{}` is still in the graph, so Flink would restore it",
+                "`{}` is still in the graph, so Flink would restore its state",
                 new_operator.label()
             ))
             .hint("to start the operator empty, give it a new uid")
@@ -55,7 +58,7 @@ fn judge_entry(assignment: &StateAssignment, entry: &str) -> Finding {
         }
         None => check
             .warn(format!(
-                "`{entry}` no longer applies: no operator that it names has state to drop"
+                "`{entry}` no longer applies: this entry matches no state that could be dropped"
             ))
             .hint(format!("remove the entry from `{side}`")),
     }

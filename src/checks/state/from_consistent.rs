@@ -19,8 +19,8 @@ pub fn judge(
     drops: &[String],
     evidence: StateEvidence,
 ) -> Finding {
-    let hint = "set `from` to the jar and the arguments of the running job, because a rollback \
-                starts that build";
+    let hint = "set the runbook's `from` section to the jar and the arguments of the running job, \
+         because a rollback starts that build";
     let evidence = StateEvidence { old: None, ..evidence };
     let findings = job_graph.map(|from| {
         super::restores(&StateAssignment::new(evidence, from, drops, "from.drop-state"))
@@ -39,8 +39,8 @@ pub fn judge(
     };
     match (differing(&running, &built), differing(&built, &running)) {
         (missing, added) if missing.is_empty() && added.is_empty() => CHECK.pass(format!(
-            "{jar} is consistent with the running graph. Flink does not report whether it is the \
-             same jar"
+            "{jar} is consistent with the running graph. Flink does not report whether the job \
+             runs that same jar"
         )),
         (missing, added) => {
             let chains = words::some_of(if missing.is_empty() { added } else { missing });

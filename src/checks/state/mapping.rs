@@ -27,13 +27,18 @@ pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
         }
     };
     vec![match assignment.evidence.snapshot {
-        Ok(snapshot) => CHECK.pass(format!("{summary}, according to {}", snapshot.title())),
-        Err(cause) if assignment.is_complete() => {
-            CHECK.pass(format!("{summary}, according to the two graphs: {cause}"))
+        Ok(snapshot) => {
+            CHECK.pass(format!("{summary}. flinkup read the operators from {}", snapshot.title()))
         }
-        Err(cause) => CHECK
-            .inconclusive(format!("the old job's operators are unknown: {cause}"))
-            .hint("give this machine read access to the state, or name the old build in `from`"),
+        Err(cause) if assignment.is_complete() => CHECK.pass(format!(
+            "{summary}. flinkup compared only the old and the new job graph, because {cause}"
+        )),
+        Err(cause) => {
+            CHECK.inconclusive(format!("the old job's operators are unknown: {cause}")).hint(
+                "give this machine read access to the state, or name the old build in the \
+                 runbook's `from` section",
+            )
+        }
     }]
 }
 

@@ -62,7 +62,9 @@ pub fn judge_practices(assignment: &StateAssignment, crosses_major: bool) -> Vec
 
 /// The findings for a build that the probe could not inspect.
 pub fn without_job_graph(cause: &str, drops: &[String]) -> Vec<Finding> {
-    let message = format!("the state cannot be checked, because the graph probe failed: {cause}");
+    let message = format!(
+        "the state cannot be checked, because flinkup could not read the job graph: {cause}"
+    );
     let mut findings = vec![Check::StateMapping.inconclusive(message)];
     findings.extend((!drops.is_empty()).then(drop_state::unproven));
     findings

@@ -86,8 +86,8 @@ fn by_class<'a>(assignment: &StateAssignment<'a>, saved: &Serializer) -> Option<
     let derived = |class: &Class| class.serializer.as_ref().map(|new| compatibility(saved, new));
     let unknown = || {
         Compatibility::Unknown(format!(
-            "flinkup cannot compare {name}, because it may get its type information only at run \
-             time"
+            "flinkup cannot compare {name}, because that state may get its type information only \
+             at run time"
         ))
     };
     if name.starts_with("org.apache.avro.generic.") {

@@ -81,8 +81,8 @@ impl StateMapping {
         } else {
             let ids = words::quoted(unnamed.iter().map(|saved| saved.id));
             Check::DropState.fail(format!(
-                "the savepoint has state for {ids}, which `drop-state` does not name, so flinkup \
-                 does not let Flink drop any state"
+                "the savepoint has state for {ids}, which `drop-state` does not name. flinkup \
+                 therefore forbids Flink to drop any state"
             ))
         };
         (unnamed.is_empty() && !named.is_empty(), finding.about("savepoint"))

@@ -200,7 +200,7 @@ pub(super) async fn running_state(
     }
     step.done(match &state.snapshot {
         Ok(snapshot) => format!("{}, {}", snapshot.title(), words::size(snapshot.bytes)),
-        Err(_) => "this machine cannot read it".to_owned(),
+        Err(_) => "this machine cannot read the state".to_owned(),
     });
     Ok(state)
 }

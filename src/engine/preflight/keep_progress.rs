@@ -18,7 +18,7 @@ pub(super) async fn check(
 ) -> Result<Draft> {
     let Some(old) = draft.observed.clone().filter(|old| old.job.is_live()) else {
         draft.add([Check::JobFound
-            .fail("no job runs whose progress could be kept")
+            .fail("no job runs, so there is no progress to keep")
             .hint(PLAIN_ROLLBACK)]);
         return Ok(draft);
     };

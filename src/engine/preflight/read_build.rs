@@ -59,7 +59,8 @@ pub async fn read_build(
             home.take_if(|it| it.version.line() != version.line())
         {
             env.warn(format!(
-                "`flink-home` is Flink {own}, so the JobManager reads {name} on {version}"
+                "the folder in `flink-home` holds Flink {own}, so the JobManager reads {name} on \
+                 {version}"
             ));
         }
         home
@@ -147,10 +148,11 @@ impl GraphReader<'_> {
                 (step, reading)
             }
             Self::Home(home, defaults) => {
-                let step = env.step(format!("{title}, under `flink-home`"));
+                let step = env.step(format!("{title}, with the Flink in `flink-home`"));
                 let answer = home.describe(&file.await?, request, defaults, &env.variables).await?;
                 let unreadable = |cause| {
-                    Problem::new(format!("cannot read {name} under `flink-home`")).detail(cause)
+                    Problem::new(format!("cannot read {name} with the Flink in `flink-home`"))
+                        .detail(cause)
                 };
                 (step, reading_of(answer).map_err(unreadable)?)
             }

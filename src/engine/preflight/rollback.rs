@@ -128,17 +128,33 @@ fn recorded_point<'a>(
 ) -> Result<Result<RollbackPoint<'a>, String>> {
     let (env, history) = (context.env, &context.history);
     let run = match (wanted, history.unfinished()) {
-        (Some(id), _) => history.get(id).filter(|run| run.kind == RunKind::Upgrade).ok_or_else(|| {
-            Problem::new(format!("no upgrade has the id `{id}`")).hint(format!("to list the runs: {}", env.command("history", &[])))
-        })?,
+        (Some(id), _) => {
+            history.get(id).filter(|run| run.kind == RunKind::Upgrade).ok_or_else(|| {
+                Problem::new(format!("no upgrade has the id `{id}`"))
+                    .hint(format!("to list the runs: {}", env.command("history", &[])))
+            })?
+        }
         (None, Some(run)) if run.kind == RunKind::Upgrade && run.has_acted() => run,
-        (None, Some(run)) if run.kind == RunKind::Rollback => return RollbackPoint::of_rollback(run, history).map(Ok),
-        (None, _) => history.newest_first().find(|run| run.kind == RunKind::Upgrade).ok_or_else(|| {
-            let command = env.command("rollback", &["--savepoint", "PATH"]);
-            Problem::new(format!("there is no record of an upgrade in {}", context.store.root()))
-                .hint("if the upgrade ran elsewhere, point `state` at its store, or at a copy of its folder")
-                .hint(format!("or start `from` from a savepoint, which needs no record: {command}"))
-        })?,
+        (None, Some(run)) if run.kind == RunKind::Rollback => {
+            return RollbackPoint::of_rollback(run, history).map(Ok);
+        }
+        (None, _) => {
+            history.newest_first().find(|run| run.kind == RunKind::Upgrade).ok_or_else(|| {
+                let command = env.command("rollback", &["--savepoint", "PATH"]);
+                Problem::new(format!(
+                    "there is no record of an upgrade in {}",
+                    context.store.root()
+                ))
+                .hint(
+                    "if the upgrade ran elsewhere, set the runbook key `state` to the place where \
+                     that upgrade kept its records, or to a copy of that folder",
+                )
+                .hint(format!(
+                    "or, with no record, start the build in the runbook's `from` from a \
+                     savepoint: {command}"
+                ))
+            })?
+        }
     };
     let later = history
         .last_change()
@@ -187,7 +203,8 @@ async fn point_at<'a>(context: &'a JobContext<'_>, path: &str) -> Result<Rollbac
             Ok(_) => recorded,
             Err(problem) => {
                 env.warn(format!(
-                    "`from` cannot be read, so the recorded build is started: {}",
+                    "the build in the runbook's `from` cannot be read, so flinkup starts the \
+                     recorded build: {}",
                     problem.message
                 ));
                 recorded
@@ -195,7 +212,9 @@ async fn point_at<'a>(context: &'a JobContext<'_>, path: &str) -> Result<Rollbac
         },
         None => (read_from().await?)
             .or_else(|| history.last_upgrade_in_effect()?.first.old_build().cloned())
-            .ok_or(Problem::new("`--savepoint` needs `from`, which names the build to start"))?,
+            .ok_or(Problem::new(
+                "`--savepoint` needs the runbook's `from` section, which names the build to start",
+            ))?,
     };
     let (savepoint, taken) = (path.to_owned(), history.taken_at(path));
     let is_recorded = took_it.is_some_and(|run| run.first.saved.is_some());

@@ -133,7 +133,7 @@ fn unchanged(history: &History, old: &ObservedJob, build: &Build) -> Summary {
     let source = match history.start_of(&old.job.id) {
         Some(_) => "",
         None if build.spec().is_some() => ", according to the resource",
-        None => ", according to `from`",
+        None => ", according to the runbook's `from`",
     };
     let (health, job_id) = (old.health(), Some(old.job.id.clone()));
     let details = Vec::from_iter(health.failed().then(|| health.message.clone()));

@@ -29,7 +29,8 @@ pub fn after_failed_stop(executor: &Executor, halt: Halt) -> Halt {
     match fail_promotion(executor, halt) {
         Halt::Failed(problem) if executor.run().side_by_side.is_promoted => Halt::Resumable(problem),
         Halt::Resumable(problem) if executor.run().is_side_by_side() => Halt::Resumable(problem.detail(
-            "if blue is too unhealthy to take a savepoint, cancel it in Flink. The run can then be finished without it",
+            "if blue is too unhealthy to take a savepoint, cancel it in Flink. The run can then \
+             be finished without blue",
         )),
         halt => halt,
     }

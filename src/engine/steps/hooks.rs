@@ -42,7 +42,9 @@ pub fn not_run(executor: &Executor, findings: &[Finding]) -> Vec<Finding> {
     let run = executor.run();
     (run.commands_at(Hook::AfterStart).chain(run.commands_at(Hook::Validate)))
         .map(|it| {
-            check_of(it).skipped("validation ended before this command was run").about(&it.name)
+            check_of(it)
+                .skipped("the checks after the start ended before this command was run")
+                .about(&it.name)
         })
         .filter(|skipped| findings.iter().all(|finding| finding.key() != skipped.key()))
         .collect()

@@ -117,6 +117,8 @@ async fn intent_to_stop(executor: &Executor<'_>, old: &OldJob) -> StepResult<Rec
 }
 
 pub fn stopped_by_another_run(job: &JobId) -> Problem {
-    Problem::new(format!("another run has asked Flink to stop job {job}"))
-        .detail("that run uses another `state`, and it will start the next job")
+    Problem::new(format!("another run has asked Flink to stop job {job}")).detail(
+        "that run keeps its records in another place (the runbook key `state`), and will start \
+         the next job",
+    )
 }

@@ -40,7 +40,9 @@ async fn take_job_id(executor: &Executor<'_>, job: &JobId) -> Result<()> {
     if !matches!(answer, Submission::Duplicate)
         && cutover.cluster_move.as_ref().is_none_or(|it| it.job_manager_tmp_dir == tmp_dir)
     {
-        executor.record(Record::Rejected { cause: "its id was blocked before it arrived".into() });
+        executor.record(Record::Rejected {
+            cause: "flinkup blocked the job id before the submit arrived".into(),
+        });
     }
     step.done("");
     Ok(())

@@ -59,7 +59,8 @@ pub async fn measure(
     for finding in findings.iter_mut().filter(is_fatal) {
         finding.verdict = Verdict::Fail;
         finding.hints = vec![format!(
-            "a state whose descriptor was renamed starts empty. If the state is new, accept `{}`",
+            "a state whose descriptor was renamed starts empty. If the state is new, add `{}` to \
+             the runbook's `accept` section",
             finding.key()
         )];
     }

@@ -101,7 +101,7 @@ async fn record_if_rolled_back(executor: &Executor<'_>) -> StepResult {
         Ok(status @ LaunchStatus::Started { .. }) => status,
         _ => return Ok(()),
     };
-    executor.env.warn("this run has rolled back while its journal could not be written");
+    executor.env.warn("this run has rolled back while flinkup's records could not be written");
     if run.rollback.is_none() {
         finish_stop(executor, false).await?;
         record_last_checkpoint(executor).await?;

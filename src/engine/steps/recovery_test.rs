@@ -79,7 +79,7 @@ async fn restart(
         .is_some_and(|it| it.externalization.enabled && !it.externalization.delete_on_cancellation);
     let Some(path) = checkpoint_retained::latest_path(&checkpoints).filter(|_| is_kept) else {
         let finding =
-            Check::Recovery.inconclusive("the job's own code keeps it from retaining a checkpoint");
+            Check::Recovery.inconclusive("the job's own code turns off retained checkpoints");
         return Ok(Err(finding.hint("rehearse on a private cluster, with `rehearsal.flink-home`")));
     };
     let new = run.first.cutover.new.as_ref().expect("a rehearsal starts a job");

@@ -94,7 +94,10 @@ pub async fn job_is_lost(executor: &Executor<'_>, old: &OldJob, mut problem: Pro
         |command| env.command(command, &["--savepoint", checkpoint.as_deref().unwrap_or("PATH")]);
     problem
         .hint(format!("to start the old build from that checkpoint: {}", start("rollback")))
-        .hint(format!("to start what `to` names from it: {}", start("deploy")))
+        .hint(format!(
+            "to start the build in the runbook's `to` from that checkpoint: {}",
+            start("deploy")
+        ))
 }
 
 async fn poll_until_known(

@@ -274,7 +274,7 @@ async fn handle_taken_id(
                     .detail(
                         "another run may have been first, or this run's request has arrived twice",
                     )
-                    .hint(format!("to replace it with the old version: {rollback}"));
+                    .hint(format!("to replace that job with the old version: {rollback}"));
             return Err(Halt::NeedsPerson(problem));
         }
         env.warn("Flink got the request to start this job twice, and started it once");
@@ -299,7 +299,8 @@ async fn check_nothing_was_forgotten(executor: &Executor<'_>, job: &JobId) -> St
     if old.is_some_and(|old| {
         has_restarted || !jobs.iter().any(|listed| listed.proves_later_jobs_are_listed(old))
     }) {
-        let why = "the cluster has restarted or has forgotten the old job, so it may have forgotten this job too";
+        let why = "the cluster has restarted or has forgotten the old job, so it may have \
+             forgotten the submitted job too";
         return Err(may_have_run(job, why));
     }
     Ok(())
@@ -308,7 +309,7 @@ async fn check_nothing_was_forgotten(executor: &Executor<'_>, job: &JobId) -> St
 fn may_have_run(job: &JobId, why: &str) -> Halt {
     let problem = Problem::new(format!("it is unknown whether job {job} ever ran")).detail(why);
     Halt::NeedsPerson(
-        problem.detail("if it did run, starting from the savepoint writes its output again"),
+        problem.detail("if the job did run, starting from the savepoint writes its output again"),
     )
 }
 
@@ -319,7 +320,7 @@ fn refuse_unknown_jobs(executor: &Executor, jobs: &[JobSummary]) -> StepResult {
         return Ok(());
     };
     let problem = Problem::new(format!("job {} has been started meanwhile", other.id));
-    Err(Halt::NeedsPerson(problem.detail("flinkup does not start a second job next to it")))
+    Err(Halt::NeedsPerson(problem.detail("flinkup does not start a second job next to that job")))
 }
 
 /// Reads the savepoint itself, because an operator can have gained state since preflight. If the

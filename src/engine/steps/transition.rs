@@ -14,23 +14,28 @@ use crate::target::TransitionStatus;
 pub async fn await_transition(executor: &Executor<'_>) -> StepResult {
     let first = poll_until(executor, "Check whether the old job still runs", |_| true).await?;
     let has_ended = |it: &_| matches!(it, TransitionStatus::Done | TransitionStatus::Aborted(_));
-    let last =
-        poll_until(executor, "Wait for the operator to delete the old job", has_ended).await?;
+    let last = poll_until(
+        executor,
+        "Wait for the Kubernetes operator to delete the old job's resource",
+        has_ended,
+    )
+    .await?;
     if let TransitionStatus::Aborted(cause) = last {
         let finding = Check::Handover.fail(cause);
         return Err(Halt::Failed(
-            executor.record_failure("the operator has aborted the transition", finding),
+            executor.record_failure("the Kubernetes operator has aborted the transition", finding),
         ));
     }
     executor.record(Record::Stopped);
     executor.record_findings(vec![match first {
-        TransitionStatus::Done => {
-            Check::Handover.warn("the old job was deleted before validation had ended")
-        }
-        _ => Check::Handover
-            .pass("validation ended within the deletion delay, and the old job is gone"),
+        TransitionStatus::Done => Check::Handover
+            .warn("the old job's resource was deleted before the checks of the new job had ended"),
+        _ => Check::Handover.pass(
+            "the checks of the new job ended within the deletion delay, and the old job is gone",
+        ),
     }]);
-    let reason = "both jobs wrote the output from the savepoint until the old one was deleted";
+    let reason =
+        "both jobs wrote the output from the savepoint until the old job's resource was deleted";
     record_duplicates(executor, DuplicateRisk::Certain, reason);
     Ok(())
 }
@@ -51,11 +56,12 @@ pub async fn record_if_aborted(executor: &Executor<'_>) -> StepResult<bool> {
     let is_decided =
         |it: &_| run.attempt().up_at.is_some() || !matches!(it, TransitionStatus::Open(_));
     let TransitionStatus::Aborted(cause) =
-        poll_until(executor, "Wait for the operator's decision", is_decided).await?
+        poll_until(executor, "Wait for the Kubernetes operator's decision", is_decided).await?
     else {
         return Ok(false);
     };
-    let hint = "the resource still states the spec that was aborted. Changing it starts another transition";
+    let hint = "the resource still holds the spec that was aborted. A change to that spec starts \
+         another transition";
     executor.record_findings(vec![Check::Handover.fail(cause).hint(hint)]);
     executor.record(Record::RollbackPlanned { cutover: Box::default() });
     record_duplicates(
@@ -92,7 +98,7 @@ async fn poll_until(
         };
         step.waiting(&waiting_for);
         if !poller.wait().await {
-            let problem = Problem::new("the operator has not ended the transition");
+            let problem = Problem::new("the Kubernetes operator has not ended the transition");
             return Err(Halt::Resumable(problem.detail(waiting_for)));
         }
     }

@@ -76,7 +76,8 @@ async fn watch_and_judge(executor: &Executor<'_>) -> StepResult {
         if let Some(how) = stopped_by_someone(executor, job, facts.cache_time).await {
             let problem =
                 Problem::new(format!("someone else has stopped job {job}, which ran {jar}"));
-            let why = "that is not the build's fault, and they may start the next job, so flinkup starts none";
+            let why = "the build is not at fault. Whoever stopped the job may start the next one, \
+                 so flinkup starts none";
             return Err(Halt::NeedsPerson(problem.detail(how).detail(why)));
         }
         // Only this process can know that the job had committed nothing when it was lost.
@@ -90,7 +91,10 @@ async fn watch_and_judge(executor: &Executor<'_>) -> StepResult {
         .filter(|finding| finding.is_blocking())
         .partition(|finding| finding.failed());
     if !failed.is_empty() {
-        return Err(Halt::Failed(Finding::problem(&format!("{jar} failed validation"), failed)));
+        return Err(Halt::Failed(Finding::problem(
+            &format!("{jar} failed the checks after the start"),
+            failed,
+        )));
     }
     let problem = Finding::problem(&format!("{jar} could not be shown to be healthy"), open);
     match watch.last_error {
@@ -119,7 +123,7 @@ async fn new_job_is_lost(executor: &Executor<'_>, job: &JobId) -> Problem {
     };
     let deploy = executor.env.command("deploy", &["--savepoint", &path]);
     problem.detail(format!(
-        "its last retained checkpoint is {path}. `{deploy}` starts the new build from there"
+        "the job's last retained checkpoint is {path}. `{deploy}` starts the new build from there"
     ))
 }
 

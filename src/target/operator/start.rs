@@ -128,12 +128,13 @@ impl KubernetesOperator {
             return Ok(LaunchStatus::Started { job: own, from: from.map(Into::into) });
         }
         Ok(match (intent.answer(&live), live.reconciliation()) {
-            (Some(error), _) => {
-                LaunchStatus::Failed(format!("the operator says: {}", self.masked(&error)))
-            }
+            (Some(error), _) => LaunchStatus::Failed(format!(
+                "the Kubernetes operator says: {}",
+                self.masked(&error)
+            )),
             (_, Some("ROLLING_BACK" | "ROLLED_BACK")) if live.has_observed(intent.generation) => {
                 LaunchStatus::Overridden(
-                    "the operator is rolling the resource back by itself".into(),
+                    "the Kubernetes operator is rolling the resource back by itself".into(),
                 )
             }
             _ if self.kind() == ResourceKind::BlueGreen => {
@@ -143,11 +144,11 @@ impl KubernetesOperator {
                 let error =
                     live.error().map(|error| format!(". Its last error: {}", self.masked(&error)));
                 LaunchStatus::InProgress(format!(
-                    "the operator has not observed the new spec yet{}",
+                    "the Kubernetes operator has not observed the new spec yet{}",
                     error.unwrap_or_default()
                 ))
             }
-            _ => LaunchStatus::InProgress("the operator is deploying the job".into()),
+            _ => LaunchStatus::InProgress("the Kubernetes operator is deploying the job".into()),
         })
     }
 

@@ -43,7 +43,7 @@ impl KubernetesOperator {
                     if let SavepointStatus::Failed(cause) = outcome {
                         cause
                     } else {
-                        "the operator did not stop the job in time".into()
+                        "the Kubernetes operator did not stop the job in time".into()
                     }
                 }
             };
@@ -110,7 +110,7 @@ impl KubernetesOperator {
                 SavepointStatus::Written(path.into())
             }
             (Some(_), _) => SavepointStatus::Failed(
-                "the operator has suspended the job without taking a savepoint".into(),
+                "the Kubernetes operator has suspended the job without taking a savepoint".into(),
             ),
             (None, _) => intent.answer(live).map_or(SavepointStatus::InProgress, |error| {
                 SavepointStatus::Failed(self.masked(&error))

@@ -223,8 +223,8 @@ impl Transport for Manager {
                 if self.ask(Method::GET, &format!("proxy/{id}/overview"), None).await.is_ok() =>
             {
                 Err(TransportError::NoAnswer(format!(
-                    "only YARN's web proxy reaches the JobManager, and it cannot carry a savepoint. \
-                     Run flinkup where it can reach {base} ({cause})"
+                    "only YARN's web proxy reaches the JobManager, and the proxy cannot carry a \
+                     savepoint request. Run flinkup on a machine that can reach {base} ({cause})"
                 )))
             }
             reply => reply,

@@ -73,7 +73,7 @@ fn client_and_jar<'a>(request: &'a LaunchRequest) -> base::Result<(&'a FlinkHome
         _ => Err(Problem::new(
             "a YARN application needs Flink on this machine, in the build's own version",
         )
-        .hint("name that Flink distribution in `flink-home`")),
+        .hint("set `flink-home` to the path of the folder that holds that Flink distribution")),
     }
 }
 
