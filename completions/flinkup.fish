@@ -32,18 +32,18 @@ complete -c flinkup -n "__fish_flinkup_needs_command" -s h -l help -d 'Print hel
 complete -c flinkup -n "__fish_flinkup_needs_command" -s V -l version -d 'Print version'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "jobs" -d 'List a cluster\'s jobs'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "init" -d 'Print a runbook for a running job, with its operators, max parallelism and Kafka positions'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "plan" -d 'Run every preflight check and show the steps. The job is not touched'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rehearse" -d 'Run `to` next to the live job, with separate outputs, and then remove it again'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "promote" -d 'Finish a blue/green upgrade: stop blue with a savepoint, and keep green. `rollback` cancels green instead'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "plan" -d 'Run every check that comes before an upgrade, and show the steps. The job is not touched'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "upgrade" -d 'Replace the running job with the build in the runbook\'s `to`, check the new job\'s health, and roll back if a check fails'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rehearse" -d 'Run the build in the runbook\'s `to` as a test job next to the live job, with separate outputs, and then remove the test job'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "promote" -d 'Finish a blue/green upgrade: stop blue (the old job) with a savepoint, and keep green (the new job). `rollback` cancels green instead'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "rollback" -d 'Undo the latest upgrade, finished or not: start the old build from the savepoint that the upgrade took'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "deploy" -d 'Start `to` for the first time'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "deploy" -d 'Start the build in the runbook\'s `to` for the first time'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "savepoint" -d 'Take and record a savepoint. The job keeps running'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "retire" -d 'Drain the job and stop it permanently. Every open window and event-time timer fires'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "status" -d 'Show the live job and its last run'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "history" -d 'List every recorded run'
-complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "report" -d 'Print a run\'s acceptance report, from the journal alone'
+complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "report" -d 'Print a run\'s acceptance report, from flinkup\'s records alone'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "unlock" -d 'Free the lock of a run that has died'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "prune" -d 'Remove old runs and their jars, except those that a rollback needs. No savepoint is removed'
 complete -c flinkup -n "__fish_flinkup_needs_command" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. No JVM is needed'
@@ -74,17 +74,17 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s y -l yes -d 'Do
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Check `to` against this savepoint, with no job running. With --rollback, plan to start `from` from it' -r -f -a "(__fish_complete_directories)"
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l drop-state -d 'Drop the state of these operators, which the old jar does not have. With no names, this applies to all such operators' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l start-empty -d 'Let these operators, which the running job does not have, start with no state. With no names, this applies to all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Check the build in the runbook\'s `to` against this savepoint, with no job running. With --rollback, plan to start the build in the runbook\'s `from` from this savepoint' -r -f -a "(__fish_complete_directories)"
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l run -d 'Go back to before this upgrade. Every later upgrade is undone too' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l drop-state -d 'Drop the state of these operators, which the old jar does not have. Leave out the names to select all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l start-empty -d 'Let these operators start empty. Use this for operators that only the old jar has. Leave out the names to select all such operators' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l strict -d 'Fail on any warning or inconclusive check'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l rollback -d 'Plan a rollback instead of an upgrade'
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l force -d 'Restart the job from a savepoint even if `to` already runs'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l force -d 'Restart the job from a savepoint even if the build in the runbook\'s `to` already runs'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l retry -d 'Allow a build that was rolled back before'
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l from-checkpoint -d 'Cancel a job that is too unhealthy to take a savepoint, and start `to` from its last retained checkpoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l from-checkpoint -d 'Cancel a job that is too unhealthy to take a savepoint, and start the new build from that job\'s last retained checkpoint'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l accept-replay -d 'Allow a savepoint that is over a day old'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l keep-progress -d 'Start the old jar from a fresh savepoint of the running job, so that nothing is read twice'
@@ -94,14 +94,14 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s h -l help -d 'P
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
-complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l force -d 'Restart the job from a savepoint even if `to` already runs'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l force -d 'Restart the job from a savepoint even if the build in the runbook\'s `to` already runs'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l retry -d 'Allow a build that was rolled back before'
-complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l from-checkpoint -d 'Cancel a job that is too unhealthy to take a savepoint, and start `to` from its last retained checkpoint'
+complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -l from-checkpoint -d 'Cancel a job that is too unhealthy to take a savepoint, and start the new build from that job\'s last retained checkpoint'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand upgrade" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -l savepoint -d 'Start from this savepoint. With `rehearsal.flink-home`, no cluster is needed' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -l savepoint -d 'Start from this savepoint. If the runbook sets `rehearsal.flink-home`, you need no running cluster' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
 complete -c flinkup -n "__fish_flinkup_using_subcommand rehearse" -s y -l yes -d 'Do not ask before changing a job. Required where there is no terminal'
@@ -113,13 +113,13 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s y -l yes -d 
 complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s v -l verbose -d 'List every finding. By default a terminal shows the passed checks in one line, and a long list is cut short'
 complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -d 'Start `from` from this savepoint or checkpoint. This needs no journal. If the journal proves which build took the savepoint, that build is started instead' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade, which undoes every later one too' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l drop-state -d 'Drop the state of these operators, which the old jar does not have. With no names, this applies to all such operators' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l start-empty -d 'Let these operators, which the running job does not have, start with no state. With no names, this applies to all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -d 'Start the build in the runbook\'s `from` from this savepoint or checkpoint. This works without flinkup\'s records. If those records prove which build took the savepoint, flinkup starts that build instead' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade. Every later upgrade is undone too' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l drop-state -d 'Drop the state of these operators, which the old jar does not have. Leave out the names to select all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l start-empty -d 'Let these operators start empty. Use this for operators that only the old jar has. Leave out the names to select all such operators' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l take-over -d 'Stop the run that holds the lock. If its job is down, it first starts the next one'
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l take-over -d 'Stop the run that holds the lock. If that run has already stopped the job, the run starts the next job before it ends'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l accept-replay -d 'Allow a savepoint that is over a day old'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l cancel -d 'Cancel the running job with no savepoint, even if it is healthy'
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l keep-progress -d 'Start the old jar from a fresh savepoint of the running job, so that nothing is read twice'
@@ -233,18 +233,18 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s v -l verbose 
 complete -c flinkup -n "__fish_flinkup_using_subcommand schema" -s h -l help -d 'Print help'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "jobs" -d 'List a cluster\'s jobs'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "init" -d 'Print a runbook for a running job, with its operators, max parallelism and Kafka positions'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "plan" -d 'Run every preflight check and show the steps. The job is not touched'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "upgrade" -d 'Replace the running job with `to`, validate it, and roll back if it fails'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "rehearse" -d 'Run `to` next to the live job, with separate outputs, and then remove it again'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "promote" -d 'Finish a blue/green upgrade: stop blue with a savepoint, and keep green. `rollback` cancels green instead'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "plan" -d 'Run every check that comes before an upgrade, and show the steps. The job is not touched'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "upgrade" -d 'Replace the running job with the build in the runbook\'s `to`, check the new job\'s health, and roll back if a check fails'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "rehearse" -d 'Run the build in the runbook\'s `to` as a test job next to the live job, with separate outputs, and then remove the test job'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "promote" -d 'Finish a blue/green upgrade: stop blue (the old job) with a savepoint, and keep green (the new job). `rollback` cancels green instead'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "rollback" -d 'Undo the latest upgrade, finished or not: start the old build from the savepoint that the upgrade took'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "resume" -d 'Continue the unfinished run from its recorded plan'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "deploy" -d 'Start `to` for the first time'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "deploy" -d 'Start the build in the runbook\'s `to` for the first time'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "savepoint" -d 'Take and record a savepoint. The job keeps running'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "retire" -d 'Drain the job and stop it permanently. Every open window and event-time timer fires'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "status" -d 'Show the live job and its last run'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "history" -d 'List every recorded run'
-complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "report" -d 'Print a run\'s acceptance report, from the journal alone'
+complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "report" -d 'Print a run\'s acceptance report, from flinkup\'s records alone'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "unlock" -d 'Free the lock of a run that has died'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "prune" -d 'Remove old runs and their jars, except those that a rollback needs. No savepoint is removed'
 complete -c flinkup -n "__fish_flinkup_using_subcommand help; and not __fish_seen_subcommand_from jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help" -f -a "inspect" -d 'Show a savepoint\'s operators, states, serializers, sizes and Kafka positions. No JVM is needed'

@@ -43,7 +43,8 @@ impl OperatorNames<'_> {
     }
 }
 
-/// The keys under which findings are accepted by this entry of `accept`, apart from the entry itself.
+/// The keys under which findings are accepted by this entry of `accept`, apart from the entry
+/// itself.
 pub fn other_keys(entry: &str, operators: &[OperatorNames]) -> Vec<String> {
     let Some((check, subject)) = entry.split_once('/') else { return Vec::new() };
     let named = operators.iter().filter(|operator| operator.include(subject));

@@ -3,7 +3,7 @@
 use crate::base::JobId;
 use crate::flink::{Failure, JobState, JobSummary, Tasks, Vertex, VertexGraph};
 use crate::graph::{HoldsState, Operator};
-use crate::savepoint::OperatorId;
+use crate::savepoint::{OperatorId, SavedOperator, Snapshot, SnapshotKind};
 
 /// The JobManager's clock in these tests.
 const NOW: i64 = 10_000_000;
@@ -57,5 +57,35 @@ pub fn operator(uid: &str) -> Operator {
         holds_state: HoldsState::Yes,
         is_sql: false,
         connector: Default::default(),
+    }
+}
+
+/// An operator with 2 KiB of state, of which nothing else is known.
+pub fn saved_operator(uid: &str) -> SavedOperator {
+    SavedOperator {
+        id: OperatorId::of_uid(uid),
+        name: None,
+        uid: None,
+        parallelism: 2,
+        max_parallelism: 8,
+        is_finished: false,
+        has_coordinator: false,
+        bytes: 2048,
+        in_flight_bytes: 0,
+        layout: None,
+        key: None,
+        states: Vec::new(),
+        kafka: None,
+        unread: None,
+    }
+}
+
+pub fn checkpoint(operators: Vec<SavedOperator>) -> Snapshot {
+    Snapshot {
+        kind: SnapshotKind::Checkpoint,
+        format_version: 4,
+        checkpoint_id: 1,
+        bytes: 0,
+        operators,
     }
 }

@@ -4,8 +4,8 @@ use super::text::{LONGEST_LIST, OutputStream};
 use crate::base::words::{self, inert};
 use crate::checks::{Finding, Verdict};
 
-/// A terminal gets the passes as one line. A log keeps each of them, because it is the record of the
-/// run. In both, a check with very many findings shows only its first ones.
+/// A terminal gets the passes as one line. A log keeps each of them, because it is the record of
+/// the run. In both, a check with very many findings shows only its first ones.
 pub fn list(stream: OutputStream, findings: &[Finding], is_verbose: bool) -> String {
     if is_verbose {
         return lines(stream, &Vec::from_iter(findings), usize::MAX);

@@ -47,7 +47,10 @@ pub fn runbook(address: &Address, name: &str, outline: &JobOutline) -> String {
     );
     let limits: BTreeSet<_> = graph.vertices.iter().filter_map(|v| v.max_parallelism).collect();
     if let [limit] = Vec::from_iter(limits)[..] {
-        lines.push(format!("  config:\n    pipeline.max-parallelism: {limit}    # the value that the state was written with"));
+        lines.push(format!(
+            "  config:\n    pipeline.max-parallelism: {limit}    # the value that \
+            the state was written with"
+        ));
     }
     if !kafka.is_empty() {
         lines.push("# kafka:    # needed to check retention, lag and open transactions".into());

@@ -317,8 +317,8 @@ impl App {
         work(&env).await
     }
 
-    /// Returns the exit code. It is an error if the result cannot be written, unless the command may
-    /// have changed something, because a script takes exit 2 to mean that nothing has changed.
+    /// Returns the exit code. It is an error if the result cannot be written, unless the command
+    /// may have changed something, because a script takes exit 2 to mean that nothing has changed.
     fn print(&self, result: &str, code: u8) -> u8 {
         let is_written = to_stdout(result);
         if is_written || self.may_have_changed.get() {

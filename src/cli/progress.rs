@@ -180,7 +180,8 @@ impl Observer for Progress {
             return true;
         }
         to_stderr(&findings::doubts(OutputStream::Err, &self.findings.take()));
-        // Keys that were pressed during preflight are no answer, because the plan was not shown yet.
+        // Keys that were pressed during preflight are no answer, because the plan was not shown
+        // yet.
         let _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
         to_stderr(&format!("{} [y/N] ", OutputStream::Err.style().bold().apply_to(question)));
         let line = tokio::task::spawn_blocking(|| std::io::stdin().lines().next()).await;

@@ -20,8 +20,8 @@ use crate::engine::{
 use crate::journal::Outcome;
 use crate::report;
 
-/// One object on one line. Scripts can rely on the fields of a run being there for every command, so
-/// those that a command's own result lacks are added as `null` or as an empty list.
+/// One object on one line. Scripts can rely on the fields of a run being there for every command,
+/// so those that a command's own result lacks are added as `null` or as an empty list.
 pub fn json(summary: &Summary<impl Serialize>, runbook: Option<&Path>) -> String {
     let mut output = json!(summary);
     let fields = output.as_object_mut().expect("a summary is an object");

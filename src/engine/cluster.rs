@@ -214,7 +214,8 @@ impl Cluster {
         }
     }
 
-    /// Also parses the answer. The outer error says why the probe could not run, and the inner one why it failed.
+    /// Also parses the answer. The outer error says why the probe could not run, and the inner one
+    /// why it failed.
     pub async fn ask_for<T: DeserializeOwned>(&self, question: Program) -> ProbeResult<T> {
         let answer = self.ask(question).await.map_err(|error| error.to_string())?;
         match graph::read(&answer, &self.variables) {
@@ -234,8 +235,9 @@ impl Cluster {
         self.uploads.take();
     }
 
-    /// Removes this process's uploads, and those of a `dead` process. A running job has its own copy
-    /// of its jar. The cluster is asked for the list, because an upload can arrive with no reply.
+    /// Removes this process's uploads, and those of a `dead` process. A running job has its own
+    /// copy of its jar. The cluster is asked for the list, because an upload can arrive with no
+    /// reply.
     pub async fn remove_uploads(&self, env: &Environment<'_>, dead: Option<&RunId>) {
         self.forget_uploads();
         if !self.has_uploaded.take() && (dead.is_none() || !self.capabilities().takes_uploads) {

@@ -1,4 +1,5 @@
-//! The commands that change a job: from the lock, through preflight and the confirmation, to the steps.
+//! The commands that change a job: from the lock, through preflight and the confirmation, to the
+//! steps.
 
 use super::job_context::JobContext;
 use super::lock::locked;
@@ -15,8 +16,8 @@ pub async fn execute(env: &Environment<'_>, request: &Request) -> Summary {
         let mut context = env.interrupt.unless_raised(JobContext::locate(env, Some(lock))).await?;
         let summary = async {
             steps::remove_old_rehearsals(&context).await;
-            if let Some(options) = rollback.filter(|_| context.history.unfinished().is_some()) {
-                let settled = steps::settle(&context, options.savepoint.is_some());
+            if let Some((options, run)) = rollback.zip(context.history.unfinished()) {
+                let settled = steps::settle(&context, options.is_for(run));
                 env.interrupt.unless_raised(settled).await?;
                 context.history = context.store.history().await?;
             }
@@ -40,7 +41,8 @@ async fn carry_out(context: &JobContext<'_>, request: &Request) -> Result<Summar
         Ok(Proposal::Answered(summary)) => return Ok(*summary),
         Ok(Proposal::Continue(command)) => {
             let mut summary = continue_unfinished(context, command).await?;
-            // Exit 3 is for an upgrade that has failed. A rollback that was asked for has succeeded.
+            // Exit 3 is for an upgrade that has failed. A rollback that was asked for has
+            // succeeded.
             if matches!(request, Request::Rollback(_)) && summary.outcome == Outcome::RolledBack {
                 summary.outcome = Outcome::Done;
             }

@@ -142,7 +142,9 @@ fn applies(step: Step, run: &Run) -> bool {
         Step::BeforeStopHooks => {
             old.is_some_and(|old| old.savepoint_mode() != Some(SavepointMode::KeepRunning))
         }
-        Step::StopOldJob => old.is_some() && !attempt.is_transition(),
+        Step::StopOldJob => {
+            old.is_some() && (!attempt.is_transition() || run.phase() == Phase::StopFailed)
+        }
         Step::CopySavepoint => run.side_by_side.saved.is_none(),
         Step::AwaitPromotion => run.needs_promotion(),
         Step::AwaitTransition => {

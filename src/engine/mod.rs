@@ -1,8 +1,8 @@
 //! Carries out flinkup's commands.
 //!
-//! A command that changes a job first goes through `preflight/`, which touches no job. If its checks
-//! pass and the plan is confirmed, the plan is recorded. From then on `machine.rs` says which step
-//! comes next, and `steps/` takes that step. `resume` starts at this second half.
+//! A command that changes a job first goes through `preflight/`, which touches no job. If its
+//! checks pass and the plan is confirmed, the plan is recorded. From then on `machine.rs` says
+//! which step comes next, and `steps/` takes that step. `resume` starts at this second half.
 
 mod approval;
 mod cluster;

@@ -12,8 +12,8 @@ use crate::base::{Outage, Problem, Result, words};
 /// This is long enough for a new JobManager to come up.
 const RETRY_TIME: Duration = Duration::from_secs(60);
 
-/// Retries only if the cluster has exited. A person at a terminal should hear at once that a cluster
-/// does not answer.
+/// Retries only if the cluster has exited. A person at a terminal should hear at once that a
+/// cluster does not answer.
 pub async fn retry_after_exit<T>(read: impl AsyncFn() -> Result<T>) -> Result<T> {
     repeat(read, |problem| problem.outage == Some(Outage::Gone)).await
 }

@@ -146,7 +146,8 @@ fn describe(step: Step, run: &Run) -> Vec<String> {
         (Step::Validate, _) => {
             lines.extend(hooks(Hook::AfterStart));
             lines.push(format!(
-                "Check that the job restores, runs every task, completes {}, and stays up for {} with at most {}",
+                "Check that the job restores, runs every task, completes {}, and stays up for {} \
+                 with at most {}",
                 words::count(plan.limits.checkpoints, "checkpoint"),
                 words::duration(plan.limits.observe),
                 words::count(plan.limits.max_restarts, "restart"),

@@ -78,7 +78,8 @@ async fn run(
     summary
 }
 
-/// With a savepoint and `flink-home`, no other cluster is contacted, because a CI job may have none.
+/// With a savepoint and `flink-home`, no other cluster is contacted, because a CI job may have
+/// none.
 async fn set_up<'a>(
     env: &'a Environment<'a>,
     lock: &'a Lock,

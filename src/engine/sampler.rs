@@ -156,8 +156,8 @@ pub async fn backpressure(flink: &Client, old: &ObservedJob) -> Option<f64> {
     read().await.ok()?
 }
 
-/// Measures the running job, for the new job to be compared with. Observing the job has already made
-/// the JobManager collect its metrics.
+/// Measures the running job, for the new job to be compared with. Observing the job has already
+/// made the JobManager collect its metrics.
 pub async fn baseline(flink: &Client, old: &ObservedJob) -> Measurement {
     let read = async || flink.metrics(&old.job.id, &old.details.graph).await.unwrap_or_default();
     let mut metrics = read().await;

@@ -257,8 +257,8 @@ pub(super) async fn unfinished(context: &JobContext<'_>) -> Summary {
     Summary { state: Some(state), result, ..summary }
 }
 
-/// Completes the summary of a command. Exit 2 means "nothing has changed", which would mislead while
-/// an unfinished run may have left the job stopped, so an error then needs attention.
+/// Completes the summary of a command. Exit 2 means "nothing has changed", which would mislead
+/// while an unfinished run may have left the job stopped, so an error then needs attention.
 pub async fn finish(env: &Environment<'_>, result: Result<Summary>) -> Summary {
     let mut summary = result.unwrap_or_else(Summary::from);
     if summary.outcome == Outcome::Error

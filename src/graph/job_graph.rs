@@ -182,14 +182,16 @@ impl Operator {
 }
 
 impl Declared {
-    /// The state as a savepoint would hold it. Keyed state keeps the descriptor's serializer as it is.
+    /// The state as a savepoint would hold it. Keyed state keeps the descriptor's serializer as it
+    /// is.
     pub fn state(&self) -> Option<State> {
         let (name, serializer) = (self.name.clone(), self.serializer.clone()?);
         Some(State { name, kind: "value".into(), serializer, map_key: None, namespace: None })
     }
 }
 
-/// The probe sends the bytes that a savepoint would hold. A snapshot that does not parse is unknown.
+/// The probe sends the bytes that a savepoint would hold. A snapshot that does not parse is
+/// unknown.
 fn snapshot<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Serializer>, D::Error> {
     let text = Option::<String>::deserialize(input)?;
     Ok(text.and_then(|text| Serializer::parse(&hex::decode(text).ok()?).ok()))

@@ -119,8 +119,8 @@ impl Lease {
                     }
                     Err(StorageError::Conflict) => {
                         match read_lease(&self.storage, &self.file).await? {
-                            // An earlier write of this process has succeeded, although its reply was
-                            // lost.
+                            // An earlier write of this process has succeeded, although its reply
+                            // was lost.
                             Some(now)
                                 if now.content.holder == content.holder
                                     && now.content.state == LeaseState::Held =>

@@ -127,6 +127,13 @@ impl Run {
     }
 
     pub(super) fn apply(&mut self, Entry { at, record }: Entry) {
+        // If the cancel of green never took effect, both jobs run as they did before the rollback.
+        if matches!(record, Record::StopFailed { .. })
+            && self.is_side_by_side()
+            && self.rollback.take().is_some()
+        {
+            return;
+        }
         let attempt = self.rollback.as_mut().unwrap_or(&mut self.first);
         match record {
             Record::Checked { findings } => {

@@ -1,4 +1,5 @@
-//! A run that is being planned: its cutover so far, the clusters that it is about, and its findings.
+//! A run that is being planned: its cutover so far, the clusters that it is about, and its
+//! findings.
 
 use super::ObservedJob;
 use crate::base::{JobId, RunId};
@@ -151,8 +152,8 @@ impl Draft {
             |job: &&JobSummary| selector.matches(&job.name) && !other_jobs.contains(&job.id);
         let last =
             self.observed.as_ref().map(|it| &it.job).or(self.source.jobs.iter().find(is_earlier));
-        // An id names a folder of checkpoints, so it must not be derived again in another hour or on
-        // another cluster.
+        // An id names a folder of checkpoints, so it must not be derived again in another hour or
+        // on another cluster.
         let mut id = JobId::derived(&match (last, &self.destination.facts.job_manager_tmp_dir) {
             (Some(last), tmp_dir) => format!("{} {tmp_dir:?}", last.id),
             (None, Some(tmp_dir)) => {

@@ -1,10 +1,11 @@
-//! Judges `rollback --keep-progress`, in which the old build goes on from a fresh savepoint of the new job.
+//! Judges `rollback --keep-progress`, in which the old build goes on from a fresh savepoint of the
+//! new job.
 //!
 //! No input is read twice. But the state was written by the new build, so flinkup checks both that
 //! the old build can restore it, and that no operator of the old build is left without state.
 
 use super::{Draft, Evidence, ObservedJob, RollbackPoint, start};
-use crate::checks::before::build::{BuildEvidence, BuildReading};
+use crate::checks::before::build::BuildEvidence;
 use crate::checks::before::flink_version::{self, StateWriter};
 use crate::checks::before::state_backend;
 use crate::checks::duplicates::{self, Written};
@@ -38,11 +39,12 @@ pub fn judge(
 ) {
     start::judge(draft, new, evidence, start::Precedent { is_claimed: false, ..point.precedent() });
     draft.replay = Some(duplicates::judge(Written::Nothing, &[], &draft.plan.sinks));
-    if let BuildReading::Unreadable = evidence.new.reading {
+    let Some(built) = evidence.new.built() else {
+        // A healthy job would be stopped for a build that may not start, so `accept` does not
+        // apply.
         let message = "nothing shows that the old build can restore this state";
-        draft.add([Check::StateMapping.fail(message).hint(PLAIN_ROLLBACK)]);
-    }
-    let Some(built) = evidence.new.built() else { return };
+        return draft.findings.push(Check::StateMapping.fail(message).hint(PLAIN_ROLLBACK));
+    };
     let known = StateEvidence {
         old: evidence.old.as_ref().and_then(BuildEvidence::job_graph),
         running: Some(&old.details.graph),

@@ -70,7 +70,8 @@ pub fn judge(
     Some(side_by_side(draft, extra.directory.clone(), &isolation, purpose))
 }
 
-/// If the probe cannot look into a build, its sinks are unknown, so it cannot run next to a live job.
+/// If the probe cannot look into a build, its sinks are unknown, so it cannot run next to a live
+/// job.
 pub fn job_graph_or_fail<'a>(draft: &mut Draft, built: &'a BuiltGraph) -> Option<&'a JobGraph> {
     let unknown =
         |cause| Check::SavepointCopy.fail(format!("the sinks are unknown: {cause}")).about("sinks");

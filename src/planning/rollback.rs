@@ -136,7 +136,8 @@ pub fn written_since<'r>(
             StartState::Accepted(job) if ending.is_none_or(|ending| ending.id != *job) => {
                 Written::Unknown
             }
-            // A job that is not listed has never run, provided that the job before it is still listed.
+            // A job that is not listed has never run, provided that the job before it is still
+            // listed.
             StartState::Intended(_)
                 if run.has_moved() || !run.first.old_job().is_some_and(is_listed) =>
             {

@@ -31,7 +31,8 @@ pub struct Precedent {
     pub used_changelog: bool,
 }
 
-/// Whether the new job can be started: its snapshot, its build, its slots, its input and its target.
+/// Whether the new job can be started: its snapshot, its build, its slots, its input and its
+/// target.
 pub fn judge(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, precedent: Precedent) {
     let (state, job_graph) = (&evidence.state, evidence.new.job_graph());
     if let Some(job_graph) = job_graph {

@@ -41,8 +41,8 @@ pub struct Rehearsal {
     run_for: Option<Scalar<Duration>>,
     /// The cluster for the rehearsal. The default is the cluster that `to` will run on.
     pub cluster: Option<ClusterKeys>,
-    /// A Flink distribution from which flinkup starts a private cluster on this machine. Give either
-    /// this or `cluster`.
+    /// A Flink distribution from which flinkup starts a private cluster on this machine. Give
+    /// either this or `cluster`.
     flink_home: Option<Scalar<String>>,
     /// The sinks whose destination flinkup cannot determine, and which you guarantee not to touch
     /// production with these arguments.

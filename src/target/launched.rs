@@ -136,9 +136,13 @@ impl Target for Launched {
             }
             (Some(found), _) => LaunchStatus::OtherJob(found.id.clone()),
             (None, CommandStatus::Failed(account)) => LaunchStatus::Failed(account),
-            (None, _) if self.has_come_up.get() && jobs.is_ok() && self.has_waited(RESTART_TIME) => {
+            (None, _)
+                if self.has_come_up.get() && jobs.is_ok() && self.has_waited(RESTART_TIME) =>
+            {
                 LaunchStatus::Failed(
-                    "the job's cluster started and then exited. The cause is in the JobManager's log".into(),
+                    "the job's cluster started and then exited. The cause is in the \
+                     JobManager's log"
+                        .into(),
                 )
             }
             (None, CommandStatus::NotRun) => LaunchStatus::Unknown { keeps_history: false },

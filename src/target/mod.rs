@@ -2,8 +2,8 @@
 //! operator.
 //!
 //! A target does everything that changes a job. Each call is one try: waiting, retrying and judging
-//! are left to the engine. Reading is the same on every target, through Flink's REST API. The engine
-//! never asks which kind of target it has, only what that target can do.
+//! are left to the engine. Reading is the same on every target, through Flink's REST API. The
+//! engine never asks which kind of target it has, only what that target can do.
 
 mod command;
 mod launch;

@@ -28,7 +28,8 @@ struct SteadySpan {
 }
 
 impl Steadiness {
-    /// Takes in one poll of the job. If the job was down before it, this returns from when until when.
+    /// Takes in one poll of the job. If the job was down before it, this returns from when until
+    /// when.
     pub fn update(
         &mut self,
         job: &JobSummary,

@@ -16,7 +16,8 @@ pub fn program(evidence: &LaunchEvidence, build: &str) -> Option<Finding> {
     })
 }
 
-/// Whether each argument and option reaches the job unchanged. `running` is the old build's program.
+/// Whether each argument and option reaches the job unchanged. `running` is the old build's
+/// program.
 pub fn arguments(
     evidence: &LaunchEvidence,
     (build, flink): (&str, &Version),

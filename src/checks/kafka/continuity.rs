@@ -34,16 +34,23 @@ pub fn judge(
     if saved.is_empty() {
         return CHECK.skipped("the savepoint has no offset for these sources");
     }
+    // A partition that has gone back fails the check, so no warning about another may hide it.
+    let has_gone_back = |(partition, from): (&Partition, &i64)| {
+        Some((
+            partition.clone(),
+            *from,
+            now.get(partition).copied().filter(|at| (0..*from).contains(at))?,
+        ))
+    };
+    if let Some((partition, from, at)) = saved.iter().find_map(has_gone_back) {
+        return CHECK.fail(format!(
+            "{partition} was saved at offset {from}, but the new job is at the earlier offset {at}"
+        ));
+    }
     let first = samples.iter().find_map(|sample| sample.extents.as_ref()?.as_ref().ok());
     for (partition, from) in &saved {
         let start = first.and_then(|extents| extents.get(partition)).map(|extent| extent.start);
         match (now.get(partition), start) {
-            (Some(at), _) if (0..*from).contains(at) => {
-                return CHECK.fail(format!(
-                    "{partition} was saved at offset {from}, but the new job is at the earlier \
-                     offset {at}"
-                ));
-            }
             (None, _) => {
                 return CHECK.warn(format!("{partition} is not in the new job's checkpoint"));
             }
@@ -108,5 +115,36 @@ fn judge_by_record_count(
         // moment, so a difference does not prove that records were skipped.
         _ if start == Start::Committed => CHECK.warn(message),
         _ => CHECK.fail(format!("{message}, so it has skipped some records")).hint(hint),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::samples;
+    use crate::graph::{JobGraph, KafkaSource, Start};
+    use crate::savepoint::Position;
+
+    fn snapshot(offsets: &[(i32, i64)]) -> Snapshot {
+        let position = |&(partition, offset)| Position { topic: "in".into(), partition, offset };
+        let mut source = samples::saved_operator("source");
+        source.kafka.get_or_insert_default().offsets = offsets.iter().map(position).collect();
+        samples::checkpoint(vec![source])
+    }
+
+    #[test]
+    fn a_missing_partition_does_not_hide_one_that_has_gone_back() {
+        let mut source = samples::operator("source");
+        source.connector.kafka_source = Some(KafkaSource {
+            topics: vec!["in".into()],
+            pattern: None,
+            group: None,
+            reads_committed: false,
+            start: Start::Earliest,
+        });
+        let kafka =
+            KafkaOperators::of(&JobGraph { operators: vec![source], ..JobGraph::default() });
+        let found = judge(&kafka, &snapshot(&[(0, 50), (1, 50)]), &snapshot(&[(1, 10)]), &[]);
+        assert!(found.failed(), "{}", found.message);
     }
 }

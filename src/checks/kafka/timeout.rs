@@ -17,19 +17,17 @@ const MARGIN: Duration = Duration::from_secs(300);
 pub fn judge(new: &KafkaOperators, open_for: Duration, longest: Option<Duration>) -> Vec<Finding> {
     let (check, needed) = (Check::TransactionTimeout, open_for + MARGIN);
     let sinks = new.sinks.iter().filter(|sink| sink.settings.is_exactly_once());
-    let findings =
-        sinks.map(|sink| {
-            let Some(timeout) = sink.settings.timeout() else {
-                return check
-                    .inconclusive("flinkup cannot read the sink's transaction timeout")
-                    .about(&sink.operator.label);
-            };
-            let message = format!("the sink's transactions expire after {}", duration(timeout));
-            let finding = match longest {
+    let findings = sinks.map(|sink| {
+        let Some(timeout) = sink.settings.timeout() else {
+            return check
+                .inconclusive("flinkup cannot read the sink's transaction timeout")
+                .about(&sink.operator.label);
+        };
+        let message = format!("the sink's transactions expire after {}", duration(timeout));
+        let finding = match longest {
             Some(longest) if timeout > longest => check
                 .fail(format!("{message}, but the broker allows {} at most", duration(longest)))
-                .hint("lower `transaction.timeout.ms`, because the job will otherwise keep \
-                     restarting"),
+                .hint("lower `transaction.timeout.ms`, or the job will keep restarting"),
             _ if timeout < needed => check
                 .warn(format!(
                     "{message} (needed: {}, to cover a checkpoint interval, the downtime and a \
@@ -42,7 +40,7 @@ pub fn judge(new: &KafkaOperators, open_for: Duration, longest: Option<Duration>
                 ),
             _ => check.pass(format!("{message} (needed: {})", duration(needed))),
         };
-            finding.about(&sink.operator.label)
-        });
+        finding.about(&sink.operator.label)
+    });
     findings.collect()
 }

@@ -135,9 +135,9 @@ impl<'a> StateAssignment<'a> {
 
     /// The operators with state that an entry of `drop-state` refers to.
     ///
-    /// A uid or an id always counts. A name counts only for an operator that has no uid and no match
-    /// in the new graph. Many operators have their former uid as their name, so an entry that is left
-    /// over from an earlier release could otherwise drop state that nobody meant to drop.
+    /// A uid or an id always counts. A name counts only for an operator that has no uid and no
+    /// match in the new graph. Many operators have their former uid as their name, so an entry that
+    /// is left over from an earlier release could otherwise drop state that nobody meant to drop.
     pub(super) fn named_by(&self, entry: &str) -> Vec<&OldOperator<'a>> {
         let by_id: Vec<_> = self.stateful().filter(|old| old.names().is_uid_or_id(entry)).collect();
         if !by_id.is_empty() {

@@ -4,10 +4,9 @@
 use super::compatibility::{Compatibility, compatibility};
 use super::*;
 use crate::checks::Verdict::{self, Fail, Inconclusive, Pass, Warn};
+use crate::checks::samples;
 use crate::graph::{Class, Declared, HoldsState, JobGraph, Operator};
-use crate::savepoint::{
-    Field, OperatorId, SavedOperator, Serializer, Snapshot, SnapshotKind, State,
-};
+use crate::savepoint::{Field, OperatorId, SavedOperator, Serializer, Snapshot, State};
 
 fn built_in(family: &str, nested: &[Serializer]) -> Serializer {
     let snapshot = format!("org.apache.flink.{family}SerializerSnapshot");
@@ -29,7 +28,7 @@ fn cart(fields: &[(&str, Serializer)]) -> Serializer {
 }
 
 fn operator(uid: &str) -> Operator {
-    Operator { key: Some(long()), ..crate::checks::samples::operator(uid) }
+    Operator { key: Some(long()), ..samples::operator(uid) }
 }
 
 fn build(operators: &[Operator]) -> JobGraph {
@@ -39,16 +38,6 @@ fn build(operators: &[Operator]) -> JobGraph {
 /// Each operator has one keyed state, named `state`.
 fn snapshot(operators: &[(&str, Serializer)]) -> Snapshot {
     let saved = |(uid, serializer): &(&str, Serializer)| SavedOperator {
-        id: OperatorId::of_uid(uid),
-        name: None,
-        uid: None,
-        parallelism: 2,
-        max_parallelism: 8,
-        is_finished: false,
-        has_coordinator: false,
-        bytes: 2048,
-        in_flight_bytes: 0,
-        layout: None,
         key: Some(long()),
         states: vec![State {
             name: "state".into(),
@@ -57,17 +46,9 @@ fn snapshot(operators: &[(&str, Serializer)]) -> Snapshot {
             map_key: None,
             namespace: None,
         }],
-        kafka: None,
-        unread: None,
+        ..samples::saved_operator(uid)
     };
-    let operators = operators.iter().map(saved).collect();
-    Snapshot {
-        kind: SnapshotKind::Checkpoint,
-        format_version: 4,
-        checkpoint_id: 1,
-        bytes: 0,
-        operators,
-    }
+    samples::checkpoint(operators.iter().map(saved).collect())
 }
 
 fn finding(
@@ -192,4 +173,22 @@ fn kryo_inside_a_pojo_is_found() {
     let (saved, new) = (snapshot(&[("a", cart(&[("items", kryo())]))]), build(&[operator("a")]));
     let found = finding(Check::Kryo, Some(&saved), None, &new, &[]);
     assert_eq!((found.verdict, found.key()), (Warn, "kryo/a".into()));
+}
+
+#[test]
+fn a_name_drops_state_only_if_it_means_one_removed_operator_that_has_no_uid() {
+    let named = |uid: &str, has_uid: bool| Operator {
+        name: "Map".into(),
+        uid: has_uid.then(|| uid.to_owned()),
+        ..operator(uid)
+    };
+    let short_id = format!("{:.8}", OperatorId::of_uid("a"));
+    let verdicts = |old: &[Operator], entry| {
+        [Check::StateMapping, Check::DropState]
+            .map(|check| finding(check, None, Some(&build(old)), &build(&[]), &[entry]).verdict)
+    };
+    assert_eq!(verdicts(&[named("a", false)], "Map"), [Pass, Pass]);
+    assert_eq!(verdicts(&[named("a", true)], &short_id), [Pass, Pass]);
+    assert_eq!(verdicts(&[named("a", true)], "Map"), [Fail, Warn]);
+    assert_eq!(verdicts(&[named("a", false), named("b", false)], "Map"), [Fail, Fail]);
 }

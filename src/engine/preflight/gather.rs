@@ -244,7 +244,8 @@ pub(super) async fn try_copy(
     state: &SnapshotEvidence,
     directory: &str,
 ) -> Result<(), String> {
-    // If the state cannot be read from here, this is not the cluster's storage, so nothing is written.
+    // If the state cannot be read from here, this is not the cluster's storage, so nothing is
+    // written.
     state.snapshot.as_ref()?;
     let marker = Location::parse(&format!("{directory}.mark"));
     storage.write(&marker, Vec::new()).await.map_err(|error| format!("{marker}: {error}"))?;

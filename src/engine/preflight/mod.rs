@@ -1,7 +1,7 @@
 //! Preflight turns a request into a checked plan, and touches no job.
 //!
-//! Each command drafts its cutover, gathers the evidence, and hands that to `planning` to be judged.
-//! Jars are uploaded and planned here, so that none of that happens while the job is down.
+//! Each command drafts its cutover, gathers the evidence, and hands that to `planning` to be
+//! judged. Jars are uploaded and planned here, so that none of that happens while the job is down.
 
 mod build;
 mod deploy;

@@ -1,4 +1,5 @@
-//! Runs a build's `main()` under the probe, on a JobManager or under `flink-home`. No job is started.
+//! Runs a build's `main()` under the probe, on a JobManager or under `flink-home`. No job is
+//! started.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;

@@ -27,14 +27,19 @@ pub struct RollbackOptions {
     pub keep_progress: Option<KeepProgress>,
 }
 
+impl RollbackOptions {
+    /// Whether the rollback is to undo this unfinished run, and not to go to another savepoint.
+    pub(in crate::engine) fn is_for(&self, run: &Run) -> bool {
+        self.savepoint.is_none() && self.run.as_ref().is_none_or(|id| *id == run.id.to_string())
+    }
+}
+
 pub async fn propose(context: &JobContext<'_>, options: &RollbackOptions) -> Result<Proposal> {
     let (runbook, history) = (context.env.runbook, &context.history);
     if let Some(run) = history.unfinished() {
-        let is_for_it = options.savepoint.is_none()
-            && options.run.as_ref().is_none_or(|id| *id == run.id.to_string());
         let command = match options.keep_progress {
             Some(_) if run.keeps_progress() && run.has_acted() => RunCommand::Continue,
-            _ if is_for_it => RunCommand::RollBack,
+            _ if options.is_for(run) => RunCommand::RollBack,
             _ => RunCommand::RollBackElsewhere,
         };
         if let Some(proposal) = apply_to_unfinished(context, command).await {
@@ -217,7 +222,7 @@ async fn point_at<'a>(context: &'a JobContext<'_>, path: &str) -> Result<Rollbac
             ))?,
     };
     let (savepoint, taken) = (path.to_owned(), history.taken_at(path));
-    let is_recorded = took_it.is_some_and(|run| run.first.saved.is_some());
+    let is_recorded = took_it.is_some_and(|run| RollbackPoint::before(run).is_ok());
     Ok(RollbackPoint {
         build,
         savepoint,

@@ -1,4 +1,5 @@
-//! The preflight of going back to a rollback point. `rollback` and an upgrade's own rollback share it.
+//! The preflight of going back to a rollback point. `rollback` and an upgrade's own rollback share
+//! it.
 
 use super::draft::{observe, set_destination, view};
 use super::gather;
@@ -46,7 +47,8 @@ pub async fn propose_rollback_of(context: &JobContext<'_>, run: &Run) -> Result<
     check(context, draft, &point, [run], settings).await
 }
 
-/// The observed job is the one to stop, and may have ended. `since` are the runs after the savepoint.
+/// The observed job is the one to stop, and may have ended. `since` are the runs after the
+/// savepoint.
 pub(super) async fn check<'r>(
     context: &JobContext<'_>,
     mut draft: Draft,

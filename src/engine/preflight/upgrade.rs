@@ -97,8 +97,8 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
     release::check(context, draft, new, current, &release).await.map(Into::into)
 }
 
-/// The journal is trusted over `from`, which may be several releases out of date. `from` is then not
-/// even read.
+/// The journal is trusted over `from`, which may be several releases out of date. `from` is then
+/// not even read.
 async fn current_build(
     context: &JobContext<'_>,
     draft: &Draft,
@@ -120,8 +120,8 @@ async fn current_build(
     Ok(Some(of_resource(context.env, state, running, build)))
 }
 
-/// The last job of this name that ever had tasks, if it ended without a savepoint. A rejected submit
-/// also leaves a FAILED job, but that job has no state.
+/// The last job of this name that ever had tasks, if it ended without a savepoint. A rejected
+/// submit also leaves a FAILED job, but that job has no state.
 fn last_failed<'a>(draft: &'a Draft, wanted: Option<&JobId>) -> Option<&'a JobSummary> {
     (draft.source.jobs.iter())
         .filter(|job| draft.plan.selector.matches(&job.name) && job.tasks.total > 0)

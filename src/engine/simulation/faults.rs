@@ -1,4 +1,5 @@
-//! Everything that can go wrong between one process and the cluster or the store, drawn from a seed.
+//! Everything that can go wrong between one process and the cluster or the store, drawn from a
+//! seed.
 
 use std::cell::RefCell;
 use std::fmt::{self, Display};
@@ -93,7 +94,8 @@ impl Faults {
         if random.f32() >= self.plan.faults / if changes { 1.0 } else { 10.0 } {
             return None;
         }
-        // The delays are spread over four orders of magnitude, so that both races and deadlines are hit.
+        // The delays are spread over four orders of magnitude, so that both races and deadlines are
+        // hit.
         let ms = 10_f32.powf(1.0 + 4.0 * random.f32()) as u64;
         let faults =
             [Fault::Dropped, Fault::ReplyLost, Fault::Late(ms), Fault::Repeated, Fault::Outage];

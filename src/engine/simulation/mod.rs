@@ -1,7 +1,8 @@
 //! The engine against a model of the cluster, under thousands of seeded schedules of faults.
 //!
 //! Every schedule ends with the check that there is no dead end. `contract` holds the model to real
-//! Flink. `SEEDS=17..18 cargo test simulation` replays one schedule, and a wider range looks further.
+//! Flink. `SEEDS=17..18 cargo test simulation` replays one schedule, and a wider range looks
+//! further.
 
 mod contract;
 mod faults;
@@ -73,6 +74,16 @@ fn blue_green_keeps_its_promises_under_any_faults() {
             _ => {}
         }
         schedule.try_commands(&["promote", "promote", "upgrade", "resume", "rollback"]).await;
+    });
+}
+
+#[test]
+fn blue_green_survives_a_kill_at_any_moment_of_its_promotion_or_its_rollback() {
+    simulate(Setup::BlueGreen, 0..100, async |schedule| {
+        schedule.run(schedule.ours, "upgrade", NO_FAULTS).await;
+        let (line, killed_at) =
+            (schedule.pick(&["promote", "rollback"]), Some(schedule.random.u32(1..30)));
+        schedule.run(schedule.ours, line, FaultPlan { killed_at, ..NO_FAULTS }).await;
     });
 }
 
@@ -157,7 +168,8 @@ fn two_runs_with_no_state_in_common_never_both_submit() {
 #[test]
 fn a_second_run_with_its_own_journal_can_come_at_any_time() {
     simulate(Setup::Session, 0..150, async |schedule| {
-        // The second run takes the running job to be `v1`. After a crashing job, that would be wrong.
+        // The second run takes the running job to be `v1`. After a crashing job, that would be
+        // wrong.
         if schedule.build == "crashing" {
             return;
         }
@@ -168,6 +180,7 @@ fn a_second_run_with_its_own_journal_can_come_at_any_time() {
             sleep(delay).await;
             schedule.run(schedule.theirs, "upgrade", NO_FAULTS).await
         };
-        tokio::join!(biased; schedule.run(schedule.ours, "upgrade", FaultPlan { killed_at, ..NO_FAULTS }), second);
+        let first = schedule.run(schedule.ours, "upgrade", FaultPlan { killed_at, ..NO_FAULTS });
+        tokio::join!(biased; first, second);
     });
 }

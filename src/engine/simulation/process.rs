@@ -31,7 +31,8 @@ pub struct World {
     processes: Cell<usize>,
 }
 
-/// Upgrades the job from the build `from` to the build `to`. Runbooks of one `team` share their state.
+/// Upgrades the job from the build `from` to the build `to`. Runbooks of one `team` share their
+/// state.
 pub fn runbook(folder: &Path, setup: Setup, team: &str, [from, to]: [&str; 2]) -> Runbook {
     let build = |name: &str| {
         fs::write(folder.join(format!("{name}.jar")), name).unwrap();

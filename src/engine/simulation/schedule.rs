@@ -149,7 +149,8 @@ impl Schedule<'_> {
         }
         for runbook in self.used.clone() {
             self.run(runbook, "unlock", NO_FAULTS).await;
-            // Someone may try one of the other hints first. Nobody deploys a build known to be broken.
+            // Someone may try one of the other hints first. Nobody deploys a build known to be
+            // broken.
             let mut hints = self.hints_of(runbook, "status").await.unwrap_or_default();
             hints.retain(|line| self.build == "v2" || !line.starts_with("deploy"));
             if let Some(line) = self.random.choice(&hints).filter(|_| self.random.bool()) {

@@ -26,11 +26,12 @@ pub fn fail_promotion(executor: &Executor, halt: Halt) -> Halt {
 
 /// A person who has chosen green can simply promote it again, so green is then left running.
 pub fn after_failed_stop(executor: &Executor, halt: Halt) -> Halt {
+    let run = executor.run();
     match fail_promotion(executor, halt) {
-        Halt::Failed(problem) if executor.run().side_by_side.is_promoted => Halt::Resumable(problem),
-        Halt::Resumable(problem) if executor.run().is_side_by_side() => Halt::Resumable(problem.detail(
-            "if blue is too unhealthy to take a savepoint, cancel it in Flink. The run can then \
-             be finished without blue",
+        Halt::Failed(problem) if run.side_by_side.is_promoted => Halt::Resumable(problem),
+        Halt::Resumable(problem) if run.is_side_by_side() => Halt::Resumable(problem.detail(
+            "if blue is too unhealthy to take a savepoint, cancel blue in Flink. The run can then \
+             be finished without that savepoint",
         )),
         halt => halt,
     }
@@ -82,7 +83,8 @@ pub async fn record_overlap(executor: &Executor<'_>) -> StepResult {
 
     let span = words::duration(words::between(*from, until));
     let both_wrote = format!(
-        "both jobs wrote the output of up to {span}, and a replayed upsert can overwrite a newer value"
+        "both jobs wrote the output of up to {span}, and a replayed upsert can overwrite a \
+         newer value"
     );
     let (duplicates, reason, ranges) = match (shares_output, run.first.has_checkpointed()) {
         (false, _) => {
@@ -134,7 +136,8 @@ async fn open_transactions(executor: &Executor<'_>, run: &Run) -> Vec<Finding> {
     let warn = |open: Transaction| {
         let expiry = words::moment(open.expires);
         let message = format!(
-            "green has left this transaction open, and it blocks read_committed consumers until {expiry}"
+            "green has left this transaction open, and it blocks read_committed consumers until \
+             {expiry}"
         );
         Check::OutputVisible.warn(message).about(open.id)
     };

@@ -1,6 +1,7 @@
 //! Removes everything that a rehearsal has created: its jobs, its uploads and its files.
 //!
-//! This is the only place where flinkup deletes a savepoint, and only in the rehearsal's own folders.
+//! This is the only place where flinkup deletes a savepoint, and only in the rehearsal's own
+//! folders.
 
 use crate::base::{Problem, Result};
 use crate::engine::job_context::JobContext;

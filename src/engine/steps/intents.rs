@@ -15,7 +15,8 @@ use crate::journal::{Attempt, OldJob, Phase, Record, StartState, StopMethod};
 const STORE_TIMEOUT: Duration = Duration::from_secs(1);
 const STOP_ATTEMPTS: u32 = 100;
 
-/// The intent to start is stored before the stop too, so that a slow store cannot keep the job down.
+/// The intent to start is stored before the stop too, so that a slow store cannot keep the job
+/// down.
 pub async fn record_stop(executor: &Executor<'_>, old: &OldJob) -> StepResult {
     let run = executor.run();
     // A failed stop of blue is tried again, because green is ready and waiting.

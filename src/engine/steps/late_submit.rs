@@ -21,8 +21,8 @@ pub async fn block_late_submit(executor: &Executor<'_>) -> Result<()> {
     }
 }
 
-/// As a rule the rollback's job takes the same id, and Flink accepts only one of the two. If that job
-/// is on another cluster, or there is none, the id is taken by a job that fails at once.
+/// As a rule the rollback's job takes the same id, and Flink accepts only one of the two. If that
+/// job is on another cluster, or there is none, the id is taken by a job that fails at once.
 async fn take_job_id(executor: &Executor<'_>, job: &JobId) -> Result<()> {
     let (run, cluster) = (executor.run(), executor.destination());
     let (attempt, cutover) = (run.attempt(), &run.attempt().cutover);

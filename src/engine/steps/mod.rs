@@ -178,7 +178,9 @@ impl<'a> Executor<'a> {
         if self.run().is_job_down() {
             self.env.warn(match interrupt.has_lost_lock() {
                 true => format!("{}: finishing the cutover first", reason.message),
-                false => "finishing the cutover first, because the job is down. Interrupt again to exit now".into(),
+                false => "finishing the cutover first, because the job is down. Interrupt again \
+                    to exit now"
+                    .into(),
             });
         }
         let job_is_up = async {

@@ -8,7 +8,9 @@ use crate::checks::Check;
 use crate::checks::duplicates::Written;
 use crate::engine::job_context::JobContext;
 use crate::engine::machine;
-use crate::journal::{ClusterMove, Cutover, NewJob, Outcome, Record, RunKind, StateSource};
+use crate::journal::{
+    ClusterMove, Cutover, NewJob, Outcome, Record, RunKind, StartState, StateSource,
+};
 use crate::runbook::ClaimMode;
 use crate::target::LaunchStatus;
 
@@ -23,16 +25,18 @@ pub async fn reconcile(executor: &Executor<'_>) -> StepResult {
 
 /// Before a `rollback` makes its plan: finds out what the unfinished run has done, and asks for no
 /// savepoint. A run that has not touched the job is closed, so that nobody resumes it later.
-pub async fn settle(context: &JobContext<'_>, has_savepoint: bool) -> Result<()> {
+pub async fn settle(context: &JobContext<'_>, is_for_it: bool) -> Result<()> {
     let Some(run) = context.history.unfinished() else { return Ok(()) };
     let executor = &Executor::new(context, context.store.reopen(&run.id).await?)?;
+    // Only a rollback that restores the old job's last snapshot has to know where that is.
+    let needs_snapshot = || is_for_it && !run.is_rolling_back() && executor.run().has_acted();
     match finish_stop(executor, false).await {
-        // The old job is lost, but this rollback does not need its savepoint.
-        Err(Halt::NeedsPerson(_))
-            if has_savepoint || run.is_rolling_back() || !executor.run().has_acted() => {}
+        Err(Halt::NeedsPerson(_)) if !needs_snapshot() => {}
         result => result?,
     }
-    record_last_checkpoint(executor).await?;
+    if needs_snapshot() {
+        record_last_checkpoint(executor).await?;
+    }
     // If a cluster gives no answer, preflight reports that as `other-cluster`.
     if context.unreachable_cluster.is_none() {
         record_if_blue_ended(executor).await?;
@@ -70,7 +74,8 @@ pub async fn record_if_blue_ended(executor: &Executor<'_>) -> StepResult<bool> {
     let how =
         state.map_or("is no longer known to the cluster".into(), |state| format!("is {state}"));
     let message = format!(
-        "blue, job {}, {how}, so it took no last savepoint. The rollback point is now {what}: {path}",
+        "blue, job {}, {how}, so it took no last savepoint. The rollback point is now \
+         {what}: {path}",
         blue.job
     );
     let caught_up =
@@ -87,10 +92,12 @@ async fn record_if_rolled_back(executor: &Executor<'_>) -> StepResult {
     let run = executor.run();
     let (job, cluster_move) =
         (run.unrecorded_rollback_job(), run.first.cutover.cluster_move.as_ref());
-    let is_recorded = run
-        .rollback
-        .as_ref()
-        .is_some_and(|it| it.job().is_some() || it.unanswered_submit() == Some(&job));
+    // The id is changed once, in place of the planned one, so any later state has been recorded.
+    let is_recorded = run.rollback.as_ref().is_some_and(|rollback| {
+        let planned = rollback.cutover.new.as_ref().map(|new| &new.job).filter(|it| **it != job);
+        rollback.start != StartState::NotAsked
+            && rollback.unanswered_submit().is_none_or(|it| Some(it) != planned)
+    });
     if is_recorded || !run.has_acted() || !machine::has_rollback_point(&run) {
         return Ok(());
     }

@@ -17,7 +17,8 @@ use crate::flink::Restore;
 use crate::journal::{Record, RecoveryTest};
 use crate::target::{LaunchRequest, LaunchStatus};
 
-/// The job keeps running for at most this long, so that its output after the failure is compared too.
+/// The job keeps running for at most this long, so that its output after the failure is compared
+/// too.
 const RUN_TIME_AFTER: Duration = Duration::from_secs(30);
 
 pub async fn test_recovery(executor: &Executor<'_>) -> StepResult {

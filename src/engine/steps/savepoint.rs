@@ -1,4 +1,5 @@
-//! Finds out what became of a request for a savepoint. If that is unknown, it is never called failed.
+//! Finds out what became of a request for a savepoint. If that is unknown, it is never called
+//! failed.
 
 use std::time::Duration;
 
@@ -54,7 +55,8 @@ pub async fn await_savepoint(
         }
         SavepointOutcome::Lost => {
             let problem = Problem::new("the savepoint's outcome is unknown").detail(format!(
-                "if the savepoint did complete, it is a folder with a `_metadata` file in {}. Use that folder in place of a checkpoint",
+                "if the savepoint did complete, it is a folder with a `_metadata` file in {}. \
+                 Use that folder in place of a checkpoint",
                 request.directory
             ));
             return Err(Halt::NeedsPerson(job_is_lost(executor, old, problem).await));
@@ -76,7 +78,8 @@ pub async fn job_is_lost(executor: &Executor<'_>, old: &OldJob, mut problem: Pro
     let state = match (&checkpoint, &old.checkpoint) {
         (Some(path), _) => format!("Its last retained checkpoint is {path}"),
         (None, Some(earlier)) => format!(
-            "This machine cannot see its checkpoints. The last one is the `chk-` folder with the highest number next to {earlier}"
+            "This machine cannot see its checkpoints. The last one is the `chk-` folder with the \
+             highest number next to {earlier}"
         ),
         (None, None) => {
             "It had no checkpoint on storage, so only an earlier savepoint holds its state"
@@ -108,9 +111,9 @@ async fn poll_until_known(
     may_send: bool,
 ) -> StepResult<SavepointOutcome> {
     let (target, poller) = (&executor.source().target, Poller::new(timeout, URGENT));
-    let is_inherited = executor.inherited.as_ref().is_some_and(|run| {
-        matches!(&run.attempt().stop, StopState::Saving(earlier) if earlier.trigger == request.trigger)
-    });
+    let is_inherited = executor.inherited.as_ref().is_some_and(
+        |run| matches!(&run.attempt().stop, StopState::Saving(it) if it.trigger == request.trigger),
+    );
     // Any other error leaves it open whether the request arrived, and polling will tell.
     if may_send
         && !is_inherited

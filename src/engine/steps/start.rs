@@ -118,7 +118,7 @@ async fn launch(
         if !poller.wait().await {
             let cause =
                 format!("the job has not come up in {}: {waiting_for}", words::duration(timeout));
-            if requests.has_sent || cluster.capabilities().has_idempotent_submits {
+            if requests.has_sent {
                 break cause;
             }
             let problem = Problem::new(format!("{} has not started", new.build.name()));
@@ -369,6 +369,8 @@ pub fn start_timeout(executor: &Executor) -> Duration {
     let (run, cluster) = (executor.run(), executor.destination());
     match &run.attempt().cutover.old {
         Some(old) if run.attempt().is_transition() => old.timeout,
+        // The runbook's timeout is about starting a cluster, and a session is already there.
+        _ if cluster.capabilities().takes_uploads => START_TIMEOUT,
         _ => cluster.address.start_timeout.unwrap_or(START_TIMEOUT),
     }
 }

@@ -143,8 +143,10 @@ pub async fn await_end(
 /// The run is refused only if the job is seen to be up again, since exit 1 promises that it runs.
 async fn check_after_failed_stop(executor: &Executor<'_>, old: &OldJob, cause: &str) -> Halt {
     let (env, run, source) = (executor.env, executor.run(), executor.source());
-    let mut problem = Problem::new("the savepoint failed").detail(cause);
-    if run.is_rolling_back() {
+    let saves = old.savepoint_mode().is_some();
+    let headline = if saves { "the savepoint failed" } else { "the job was not stopped" };
+    let mut problem = Problem::new(headline).detail(cause);
+    if run.is_rolling_back() && saves {
         let command = env.command("rollback", &["--cancel"]);
         problem
             .hints
@@ -156,9 +158,10 @@ async fn check_after_failed_stop(executor: &Executor<'_>, old: &OldJob, cause: &
         match source.flink().jobs().await {
             Ok(jobs) => {
                 let own = jobs.iter().find(|job| job.id == old.job);
-                // Another run may have stopped the job, and started the next one.
+                // If another run has replaced the job by now, `resume` can close this one.
+                let others = executor.context.history.unknown_jobs(&run, &jobs).into_iter();
                 let mut running =
-                    own.into_iter().chain(executor.context.history.unknown_jobs(&run, &jobs));
+                    own.into_iter().chain(others.filter(|_| executor.inherited.is_some()));
                 (is_up, is_lost) = (running.any(|job| job.is_up()), own.is_none());
                 if own.is_some_and(|job| !job.is_live()) {
                     break;
@@ -187,7 +190,8 @@ async fn check_after_failed_stop(executor: &Executor<'_>, old: &OldJob, cause: &
     Halt::Resumable(problem)
 }
 
-/// If a task fails during a savepoint, the savepoint's error only says that the coordinator stopped.
+/// If a task fails during a savepoint, the savepoint's error only says that the coordinator
+/// stopped.
 async fn failure_since_request(
     executor: &Executor<'_>,
     job: &JobId,

@@ -100,8 +100,8 @@ async fn watch_and_judge(executor: &Executor<'_>) -> StepResult {
     match watch.last_error {
         Some(error) => Err(Halt::Resumable(problem.detail(error.to_string()))),
         None if problem.details.is_empty() => Ok(()),
-        // A rollback costs little until a checkpoint has committed output. After that, only a failed
-        // check justifies it.
+        // A rollback costs little until a checkpoint has committed output. After that, only a
+        // failed check justifies it.
         None if !watch.has_checkpointed() || run.is_side_by_side() => Err(Halt::Failed(problem)),
         None => Err(Halt::Resumable(problem)),
     }

@@ -73,7 +73,8 @@ impl<'a> Watch<'a> {
         cluster: &ClusterFacts,
     ) -> Self {
         let (job, cache_time) = (sampler.job, cluster.cache_time);
-        // Whoever resumes a run that paused because of restarts has seen those, so only new ones count.
+        // Whoever resumes a run that paused because of restarts has seen those, so only new ones
+        // count.
         let forgives_restarts = executor.inherited.as_ref().is_some_and(|run| {
             run.ending.is_some()
                 && run.attempt().job() == Some(job)
@@ -120,7 +121,8 @@ impl<'a> Watch<'a> {
         false
     }
 
-    /// Keeps watching during `work`, which has its own deadline. Returns `None` if the job fails first.
+    /// Keeps watching during `work`, which has its own deadline. Returns `None` if the job fails
+    /// first.
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let began = Instant::now();
         let failure = async {
@@ -306,7 +308,8 @@ impl<'a> Watch<'a> {
         finding
     }
 
-    /// Triggers one checkpoint at a time. A job that checkpoints once an hour should not need an hour to validate.
+    /// Triggers one checkpoint at a time. A job that checkpoints once an hour should not need an
+    /// hour to validate.
     async fn trigger_checkpoint(&mut self) -> flink::Result<()> {
         let flink = self.executor.destination().flink();
         if let Some(trigger) = self.trigger.take() {

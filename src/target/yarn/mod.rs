@@ -145,7 +145,8 @@ impl Target for YarnTarget {
     }
 
     async fn launch_status(&self, job: &JobId) -> Result<LaunchStatus> {
-        // This is read first. Otherwise a client that ends meanwhile would seem to have done nothing.
+        // This is read first. Otherwise a client that ends meanwhile would seem to have done
+        // nothing.
         let status = self.command.status(job, &self.variables);
         let Some(application @ Application { id, state, diagnostics, .. }) =
             &self.started_as(job).await?
