@@ -24,7 +24,8 @@ fn green_is_promoted_after_blue_has_ended() {
     let (project, blue, upgrade) = awaiting_promotion();
     project.cluster.cancel(&blue);
     wait_until("blue to end", || project.live_jobs().len() == 1);
-    project.expect("awaiting-promotion", &["status"]).said("blue has ended");
+    let status = project.expect("awaiting-promotion", &["status"]);
+    assert_eq!(status.text("message"), "green runs, and blue has ended");
 
     let promoted = project.expect("done", &["promote"]);
     promoted.found("promotion", "warn", "The rollback point is now");
@@ -62,7 +63,8 @@ fn a_corrected_from_is_started_after_the_wrong_one_has_failed() {
     let failed = project.expect("needs-attention", &["upgrade"]);
 
     project.set(json!({"from": {"jar": "v1.jar"}}));
-    project.follow_hints(failed).expect("done").said("rolled back to v1.jar");
+    let rollback = project.follow_hints(failed).expect("done");
+    assert!(rollback.text("message").contains("rolled back to v1.jar"));
     project.expect("done", &["status"]);
     project.prove("v1");
 }
@@ -92,6 +94,8 @@ fn a_job_that_is_lost_during_its_savepoint_starts_from_its_last_checkpoint() {
         runs.any(|run| fs::read_dir(run.path()).is_ok_and(|mut inside| inside.next().is_some()))
     });
     restart(&project);
+    // The hook would also hold the savepoint with which `prove` drains the job.
+    project.script("hold", "true");
 
     let named = "Its last retained checkpoint is ";
     upgrade.finish().expect("needs-attention").said(named);

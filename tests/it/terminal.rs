@@ -112,7 +112,7 @@ fn a_log_gets_plain_timestamped_lines() {
         (r"(?m)^\d{4}-\d\d-\d\dT[\d:.]+Z ", "TIME "),
         (r"\d{8}-\d{6}-[0-9a-f]{6}", "RUN"),
         (r"savepoint-[0-9a-f]{6}-[0-9a-f]{12}", "SAVEPOINT"),
-        (r"(sha256|[Jj]ob +) ?[0-9a-f]{8,32}", "$1 ID"),
+        (r"(sha256|the id|[Jj]ob +) ?[0-9a-f]{8,32}", "$1 ID"),
         (r"127.0.0.1:\d+", "HOST"),
         (r"[\d.]+ (ms|s|KiB)\b", "N"),
         // Whether Flink has collected that metric yet depends on the moment.
