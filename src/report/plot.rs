@@ -70,7 +70,7 @@ pub fn timeline(steps: &[TimelineStep], axis: &TimeAxis) -> String {
         let (top, end) = (index as f64 * ROW_HEIGHT, axis.x(step.until) + 6.0);
         let bar = axis.bar(step, if step.is_downtime { "down" } else { "step" }, (top + 4.0, 10.0));
         let (y, took) = (top + 13.0, words::duration(words::between(step.from, step.until)));
-        let title = format!("{}{}", step.title, if step.is_downtime { " (downtime)" } else { "" });
+        let title = step.label();
         format!(
             r#"<text y="{y}">{title}</text>{bar}<text class="tick" x="{end:.0}" y="{y}">{took}</text>"#
         )

@@ -7,13 +7,24 @@ use super::sections::RecordSelection;
 use crate::checks::performance::Measurement;
 use crate::journal::{Record, RunKind, Transcript};
 
+const ROLLBACK_PREFIX: &str = "Way back: ";
+
 #[derive(Serialize)]
 pub struct TimelineStep {
+    /// Scripts find a step in the JSON by its title, so a released title must not change.
     pub title: String,
     pub from: Timestamp,
     pub until: Timestamp,
     /// No job processed records during this step.
     pub is_downtime: bool,
+}
+
+impl TimelineStep {
+    /// The title as a person reads it.
+    pub fn label(&self) -> String {
+        let title = self.title.replacen(ROLLBACK_PREFIX, "Rollback: ", 1);
+        if self.is_downtime { format!("{title} (downtime)") } else { title }
+    }
 }
 
 #[derive(Serialize)]
@@ -50,14 +61,14 @@ pub fn steps(transcripts: &[&Transcript]) -> Vec<TimelineStep> {
                 Record::Stopped => ("stop", entry.at, has_downtime),
                 Record::StopFailed { .. } => ("failed stop", entry.at, false),
                 Record::CameUp { since } => ("start", *since, has_downtime),
-                Record::Rejected { .. } => ("rejected start", entry.at, has_downtime),
+                Record::Rejected { .. } => ("refused start", entry.at, has_downtime),
                 Record::Measured { .. } => ("validation", entry.at, false),
                 Record::RecoveryTested { .. } => ("failure and recovery", entry.at, false),
                 Record::Compared { .. } => ("diff", entry.at, false),
-                Record::Cleared => ("cleanup", entry.at, false),
+                Record::Cleared => ("removal", entry.at, false),
                 Record::Promoted { .. } => ("wait for promotion", entry.at, false),
                 Record::RollbackPlanned { .. } => {
-                    prefix = "Rollback: ";
+                    prefix = ROLLBACK_PREFIX;
                     ("preflight", entry.at, false)
                 }
                 &Record::WentDown { from, until } => {

@@ -81,6 +81,9 @@ fn names_and_errors_are_escaped_in_every_format() {
         assert!(["<script", "<b>", "<i>", "]]>"].iter().all(|tag| !page.contains(tag)), "{page}");
     }
     assert!(junit.contains("<failure") && html.contains("Rollback: start"));
+    let json = report(&project, &["--format", "json"]).json;
+    let timeline = json["timeline"].as_array().unwrap();
+    assert!(timeline.iter().any(|step| step["title"] == "Way back: start"), "{timeline:?}");
     assert!([markdown, html, junit].iter().all(|text| !text.contains('\x1b')));
 }
 
