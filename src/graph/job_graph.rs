@@ -1,4 +1,4 @@
-//! The job graph that a jar's `main()` builds, as the probe reports it.
+//! The job graph that a jar's `main()` builds, as flinkup's Java probe reports it.
 
 use std::collections::BTreeMap;
 

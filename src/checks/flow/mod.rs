@@ -2,7 +2,7 @@
 //! job.
 //!
 //! `Inconclusive` means that flinkup keeps waiting. At the deadline, a check fails if the samples
-//! show a problem.
+//! show a problem, and stays inconclusive if they show nothing.
 
 pub mod lag;
 mod progress;

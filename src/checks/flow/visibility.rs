@@ -27,11 +27,10 @@ pub fn judge(samples: &[Sample], kafka: &KafkaOperators) -> Option<Finding> {
         return None;
     }
     if !kafka.asks_broker {
-        return Some(
-            check.skipped(
-                "flinkup did not ask the broker before the stop, or got no answer from it",
-            ),
-        );
+        return Some(check.skipped(
+            "flinkup cannot tell whether consumers see the output, because it did not reach the \
+             Kafka broker before the stop",
+        ));
     }
     let mut answers = samples.iter().filter_map(|sample| sample.extents.as_ref()?.as_ref().ok());
     let (first, last, now) = match (answers.next(), answers.next(), samples.last()) {

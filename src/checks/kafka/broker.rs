@@ -25,7 +25,7 @@ impl BrokerEvidence {
         match &self.topics {
             None => {
                 vec![check.skipped(
-                    "the runbook has no `kafka` section, so flinkup did not ask the broker",
+                    "the runbook has no `kafka` section, so flinkup did not check the topics",
                 )]
             }
             Some(Err(cause)) => vec![check.inconclusive(cause)],

@@ -85,7 +85,7 @@ impl Transition<'_> {
             check
                 .fail(message)
                 .about("in-place")
-                .hint("apply the change with kubectl, or add `--force` to get a transition")
+                .hint("apply the change with kubectl, or add `--force` to start a new job")
         }));
         let message = "both jobs write to the same sinks until the Kubernetes operator deletes the \
              old job's resource";

@@ -1,5 +1,5 @@
-//! Runs a build's `main()` under the probe, on a JobManager or under `flink-home`. No job is
-//! started.
+//! Reads a build's job graph by running its `main()`, without starting a job. That happens on a
+//! JobManager, or on this machine with the Flink distribution in `flink-home`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;

@@ -40,7 +40,8 @@ pub fn after_failed_stop(executor: &Executor, halt: Halt) -> Halt {
 /// Records a rollback whose only change is to cancel green.
 pub async fn plan_cancel(executor: &Executor<'_>) -> StepResult {
     if reconcile::record_if_blue_ended(executor).await? {
-        let problem = Problem::new("blue has ended, and flinkup does not cancel the only job");
+        let problem =
+            Problem::new("blue has ended, so no job would be left if flinkup cancelled green");
         return Err(Halt::Resumable(problem));
     }
     late_submit::block_late_submit(executor).await?;

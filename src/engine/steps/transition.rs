@@ -22,9 +22,10 @@ pub async fn await_transition(executor: &Executor<'_>) -> StepResult {
     .await?;
     if let TransitionStatus::Aborted(cause) = last {
         let finding = Check::Handover.fail(cause);
-        return Err(Halt::Failed(
-            executor.record_failure("the Kubernetes operator has aborted the transition", finding),
-        ));
+        return Err(Halt::Failed(executor.record_failure(
+            "the Kubernetes operator has aborted the blue/green transition",
+            finding,
+        )));
     }
     executor.record(Record::Stopped);
     executor.record_findings(vec![match first {
@@ -60,8 +61,8 @@ pub async fn record_if_aborted(executor: &Executor<'_>) -> StepResult<bool> {
     else {
         return Ok(false);
     };
-    let hint = "the resource still holds the spec that was aborted. A change to that spec starts \
-         another transition";
+    let hint = "the resource still holds the new spec, although the old job runs. If you edit the \
+         resource, the Kubernetes operator tries another blue/green transition";
     executor.record_findings(vec![Check::Handover.fail(cause).hint(hint)]);
     executor.record(Record::RollbackPlanned { cutover: Box::default() });
     record_duplicates(
@@ -98,7 +99,8 @@ async fn poll_until(
         };
         step.waiting(&waiting_for);
         if !poller.wait().await {
-            let problem = Problem::new("the Kubernetes operator has not ended the transition");
+            let problem =
+                Problem::new("the Kubernetes operator has not ended the blue/green transition");
             return Err(Halt::Resumable(problem.detail(waiting_for)));
         }
     }
