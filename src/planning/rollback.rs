@@ -152,13 +152,24 @@ pub fn written_since<'r>(
 
 /// Two environments that share a runbook and a `name` also share a journal. The savepoint of one
 /// must never replace the job of the other.
-pub fn judge_job_known(draft: &Draft, history: &History, undone: &Run) -> Finding {
+pub fn judge_job_known(
+    draft: &Draft,
+    history: &History,
+    undone: &Run,
+    command_to_replace: impl Fn(&JobId) -> String,
+) -> Finding {
+    let was_rejected =
+        |job: &JobId| undone.attempts().any(|it| it.start == StartState::Rejected(job.clone()));
     let recorded = [undone.plan.as_ref().map(|plan| &plan.cluster), history.current_cluster()];
     let is_same_address = recorded.contains(&Some(&draft.source.address));
     match draft.observed.as_ref().map(|old| &old.job.id) {
         Some(job) if history.knows(job) || undone.involves(job) => {
             Check::JobKnown.pass(format!("flinkup's records include job {}", job.short()))
         }
+        // The run chose this id, so this is the right cluster, whoever's request Flink accepted.
+        Some(job) if was_rejected(job) => Check::JobKnown
+            .fail(format!("job {job} has been started, but perhaps not by run {}", undone.id))
+            .hint(format!("to replace that job with the old version: {}", command_to_replace(job))),
         Some(job) => Check::JobKnown
             .fail(format!("job {job} was not started by a run in flinkup's records"))
             .hint(format!("check that this is the cluster of run {}", undone.id))

@@ -103,7 +103,9 @@ pub async fn propose(context: &JobContext<'_>, options: &RollbackOptions) -> Res
     if let Some(undone) =
         point.undoes.filter(|_| options.savepoint.is_none() && options.job.is_none())
     {
-        draft.add([judge_job_known(&draft, history, undone)]);
+        let command =
+            |job: &JobId| context.env.command("rollback", &["--job-id", &job.to_string()]);
+        draft.add([judge_job_known(&draft, history, undone, command)]);
     }
     // The old build goes back to the cluster that it ran on, if the job has been moved since.
     let destination = match point.upgrade().and_then(|run| run.plan.as_ref()) {

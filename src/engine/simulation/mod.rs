@@ -47,6 +47,12 @@ fn an_upgrade_keeps_its_promises_under_any_faults() {
     simulate(Setup::Session, 0..500, upgrade_with_faults);
 }
 
+/// In this schedule Flink rejects the second copy of the rollback's submit, and runs the first.
+#[test]
+fn the_hints_lead_on_after_a_submit_has_arrived_twice() {
+    simulate(Setup::Session, 1024..1025, upgrade_with_faults);
+}
+
 #[test]
 fn an_upgrade_by_a_launch_command_keeps_its_promises_under_any_faults() {
     simulate(Setup::Launched, 0..150, upgrade_with_faults);
