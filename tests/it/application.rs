@@ -1,6 +1,7 @@
 //! Application mode, with the `start-job` in runbooks/ and Flink's own `standalone-job.sh`.
 
 use std::fs;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
@@ -59,6 +60,50 @@ fn a_failed_launch_is_rolled_back_and_a_killed_one_is_resumed() {
     resumed.found("restored", "pass", "").found("state-mapping", "pass", "");
     resumed.found("savepoint-access", "inconclusive", "takes no jars");
     assert_eq!(project.prove_exactly_once(&["v1", "v2"]).args_of("v2")[0], project.args(&AWKWARD));
+}
+
+/// Kills an upgrade after its stop, and brings the old job back from an earlier snapshot, as a new
+/// JobManager would. The real race lasts only milliseconds. Returns the job's id.
+fn recover_the_stopped_job(project: &Project, args: &[&str]) -> String {
+    let old = project.live_jobs().remove(0);
+    let earlier =
+        project.cluster.savepoint(&old, project.path("earlier").to_str().unwrap(), "CANONICAL");
+    project.kill_upgrade_after("with a savepoint");
+    let options = format!("-Dexecution.savepoint.path={earlier} -D{}=true", LINGERS.0);
+    let started = Command::new(START_JOB)
+        .envs(project.variables.iter().cloned())
+        .envs([("FLINKUP_OPTIONS", options), ("FLINKUP_ARGS", project.args(args).join(" "))])
+        .env("FLINKUP_JAR", project.path("v1.jar"))
+        .env("FLINKUP_NEW_JOB_ID", &old)
+        .stdout(Stdio::null())
+        .status();
+    assert!(started.unwrap().success());
+    wait_until("the job to be back", || {
+        let status = project.cluster.try_get(&format!("/jobs/{old}/status"));
+        status.is_some_and(|it| it["status"] == "RUNNING")
+    });
+    old
+}
+
+#[test]
+fn a_stopped_job_that_its_cluster_has_recovered_is_cancelled_before_the_launch() {
+    let (project, _reaper) = deployed(&[LINGERS]);
+    let old = recover_the_stopped_job(&project, &["--checkpoint-ms", "3600000"]);
+    project.expect("done", &["resume"]).said(&format!("has brought job {old} back"));
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+#[ignore = "exhaustive, and too slow for CI"]
+fn a_recovered_job_that_has_committed_output_takes_another_savepoint() {
+    let (project, _reaper) = deployed(&[LINGERS]);
+    let old = recover_the_stopped_job(&project, &[]);
+    wait_until("a checkpoint", || {
+        project.cluster.get(&format!("/jobs/{old}/checkpoints"))["latest"]["completed"].is_object()
+    });
+    let resumed = project.expect("done", &["resume"]);
+    assert_eq!(resumed.said("with a savepoint: done").text("duplicates"), "certain");
+    project.prove("v2");
 }
 
 #[test]

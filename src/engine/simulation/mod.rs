@@ -58,6 +58,12 @@ fn an_upgrade_by_a_launch_command_keeps_its_promises_under_any_faults() {
     simulate(Setup::Launched, 0..150, upgrade_with_faults);
 }
 
+/// In this schedule the application's JobManager dies just after the stop's savepoint.
+#[test]
+fn a_job_that_its_application_cluster_has_recovered_is_stopped_again() {
+    simulate(Setup::Launched, 1131..1132, upgrade_with_faults);
+}
+
 #[test]
 fn a_rollback_keeps_its_promises_under_any_faults() {
     simulate(Setup::Session, 0..300, async |schedule| {

@@ -5,10 +5,12 @@ use std::fs;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::time::sleep;
 
 use super::faults::{FaultPlan, Faults, FaultyBucket, FaultyNetwork};
 use super::launcher::ModelLauncher;
@@ -22,6 +24,9 @@ use crate::flink::Client;
 use crate::runbook::{Address, Runbook};
 use crate::storage::Storage;
 use crate::target::{Launched, Session, Target};
+
+/// This is longer than all the timeouts of an upgrade and its rollback together.
+const LONGEST_COMMAND: Duration = Duration::from_secs(3600);
 
 pub struct World {
     pub model: Rc<RefCell<Model>>,
@@ -112,6 +117,9 @@ impl World {
             biased;
             () = faults.killed.notified() => None,
             summary = Box::pin(command(&env, line)) => Some(summary),
+            () = sleep(LONGEST_COMMAND) => {
+                panic!("seed {}: `{line}` does not end\n{}", self.seed, self.log.borrow().join("\n"))
+            }
         };
         observer.say(match &summary {
             Some(summary) => {

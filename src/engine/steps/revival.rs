@@ -6,7 +6,9 @@
 
 use super::stop::await_end;
 use super::{Executor, StepResult};
+use crate::base::JobId;
 use crate::checks::duplicates::Written;
+use crate::engine::cluster::Cluster;
 use crate::journal::{Record, StopState};
 
 /// Ends each job that this run has stopped and that runs again. With `may_stop_again`, an old job
@@ -18,16 +20,16 @@ pub async fn end_revived(executor: &Executor<'_>, may_stop_again: bool) -> StepR
         let (Some(old), Some(_)) = (&attempt.cutover.old, &attempt.cutover.new) else { continue };
         let cluster = executor.cluster(attempt.cutover.cluster_move.as_ref().map(|it| &it.from));
         let (flink, can) = (cluster.flink(), cluster.capabilities());
-        // On such a target the cluster has exited, or a suspension keeps the job from running.
-        if can.ends_with_job
-            || can.stops_by_suspension
-            || flink.job_state(&old.job).await?.is_none_or(|state| state.has_ended())
-        {
+        let is_current = std::ptr::eq(attempt, run.attempt());
+        // After a launch, the address belongs to the next cluster, whose job may have the same id.
+        let is_replaced = can.ends_with_job && (!is_current || attempt.launched_at.is_some());
+        // The Kubernetes operator itself keeps a suspended job from running.
+        if is_replaced || can.stops_by_suspension || !is_back(cluster, &old.job).await? {
             continue;
         }
         executor.env.warn(format!("a new JobManager has brought job {} back", old.job));
         if let Some(request) = attempt.request.clone().filter(|_| may_stop_again)
-            && std::ptr::eq(attempt, run.attempt())
+            && is_current
             && let completed @ 1.. = flink.checkpoints(&old.job).await?.completed
         {
             executor.record(Record::Revived { written: Written::Committed(completed) });
@@ -40,13 +42,27 @@ pub async fn end_revived(executor: &Executor<'_>, may_stop_again: bool) -> StepR
         let step =
             executor.env.step(format!("Cancel job {}, which had ended before", old.job.short()));
         await_end(executor, &step, cluster, old, true).await?;
-        let written = match flink.checkpoints(&old.job).await.map(|seen| seen.completed) {
-            Ok(0) => Written::Uncommitted,
-            Ok(completed) => Written::Committed(completed),
-            Err(_) => Written::Unknown,
-        };
-        executor.record(Record::Revived { written });
+        executor.record(Record::Revived { written: written_by(cluster, &old.job).await });
         step.done("");
     }
     Ok(false)
+}
+
+async fn is_back(cluster: &Cluster, job: &JobId) -> StepResult<bool> {
+    match cluster.flink().job_state(job).await {
+        // Such a cluster is expected to exit, and requests fail while it does.
+        Err(_) if cluster.capabilities().ends_with_job => Ok(false),
+        state => Ok(state?.is_some_and(|state| !state.has_ended())),
+    }
+}
+
+/// What a job that has been cancelled again has committed since it was recovered.
+async fn written_by(cluster: &Cluster, job: &JobId) -> Written {
+    let completed = cluster.flink().checkpoints(job).await.map(|seen| seen.completed);
+    // A cluster that has exited shows no checkpoint either, so the job has to be known afterwards.
+    match (completed, cluster.flink().job_state(job).await) {
+        (Ok(completed @ 1..), _) => Written::Committed(completed),
+        (Ok(0), Ok(Some(_))) => Written::Uncommitted,
+        _ => Written::Unknown,
+    }
 }

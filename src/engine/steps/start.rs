@@ -139,6 +139,10 @@ async fn send_if_safe(
 ) -> StepResult<LaunchStatus> {
     let (run, cluster, job) = (executor.run(), executor.destination(), request.job);
     let is_idempotent = cluster.capabilities().has_idempotent_submits;
+    // An application cluster whose JobManager is being restarted looks like one that has exited.
+    if !is_idempotent && revival::end_revived(executor, true).await? {
+        return Ok(LaunchStatus::NotReceived);
+    }
     // The job is down, so a first submit that cannot do harm is sent without asking.
     if requests.has_unanswered || !is_idempotent {
         match cluster.target.launch_status(job).await? {

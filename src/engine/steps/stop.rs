@@ -74,9 +74,10 @@ pub async fn finish_stop(executor: &Executor<'_>, may_send: bool) -> StepResult 
             executor.record(Record::Stopped);
             break;
         }
-        // A new JobManager has recovered the job. Unless a new job is waiting to restore the
-        // savepoint, the stop simply counts as not having happened.
-        if may_send && mode == Some(SavepointMode::Stop) {
+        // A new JobManager has recovered the job, or someone has undone its suspension. The stop
+        // then counts as not having happened, unless a new job can still restore the savepoint.
+        let is_suspension = executor.source().capabilities().stops_by_suspension;
+        if may_send && mode == Some(SavepointMode::Stop) && !is_suspension {
             revival::end_revived(executor, true).await?;
         } else if let Some(request) = executor.run().attempt().request.clone() {
             executor.record(Record::WillSavepoint { request });
