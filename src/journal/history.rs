@@ -97,6 +97,13 @@ impl History {
             .any(|(_, attempt)| attempt.job().or(attempt.unanswered_submit()) == Some(job))
     }
 
+    /// The run whose submit with this job id was rejected. If the request arrived twice, Flink may
+    /// have accepted the other copy.
+    pub fn rejected_submit_of(&self, job: &JobId) -> Option<&RunId> {
+        let (run, _) = self.attempts().find(|(_, attempt)| attempt.rejected_ids.contains(job))?;
+        Some(&run.id)
+    }
+
     /// The id of the unfinished run's submit, if that may still arrive. The next job has to use
     /// this id, so that Flink accepts only one of the two.
     pub fn contested(&self, listed: &[JobSummary]) -> Option<&JobId> {

@@ -56,6 +56,8 @@ pub struct Attempt {
     pub cutover: Cutover,
     pub stop: StopState,
     pub start: StartState,
+    /// The job ids that this attempt has given up, because its submit was rejected.
+    pub rejected_ids: Vec<JobId>,
     /// Whether the attempt has begun again, because an earlier submit had taken its job id.
     pub was_replanned: bool,
     pub request: Option<SavepointRequest>,
@@ -169,7 +171,12 @@ impl Run {
             Record::Stopped => (attempt.stop, attempt.stopped_at) = (StopState::Done, Some(at)),
             Record::Revived { written } => attempt.revived = attempt.revived.max(Some(written)),
             Record::Submitted => attempt.answer(StartState::Accepted),
-            Record::Rejected { .. } => attempt.answer(StartState::Rejected),
+            Record::Rejected { .. } => {
+                if let StartState::Intended(job) = &attempt.start {
+                    attempt.rejected_ids.push(job.clone());
+                }
+                attempt.answer(StartState::Rejected);
+            }
             Record::Replanned { cutover } => {
                 (attempt.cutover, attempt.stop, attempt.start) =
                     (*cutover, StopState::NotAsked, StartState::NotAsked);

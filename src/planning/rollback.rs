@@ -158,22 +158,20 @@ pub fn judge_job_known(
     undone: &Run,
     command_to_replace: impl Fn(&JobId) -> String,
 ) -> Finding {
-    let was_rejected =
-        |job: &JobId| undone.attempts().any(|it| it.start == StartState::Rejected(job.clone()));
     let recorded = [undone.plan.as_ref().map(|plan| &plan.cluster), history.current_cluster()];
     let is_same_address = recorded.contains(&Some(&draft.source.address));
     match draft.observed.as_ref().map(|old| &old.job.id) {
         Some(job) if history.knows(job) || undone.involves(job) => {
             Check::JobKnown.pass(format!("flinkup's records include job {}", job.short()))
         }
-        // The run chose this id, so this is the right cluster, whoever's request Flink accepted.
-        Some(job) if was_rejected(job) => Check::JobKnown
-            .fail(format!("job {job} has been started, but perhaps not by run {}", undone.id))
+        // A run chose this id, so this is the right cluster, whoever's request Flink accepted.
+        Some(job) if let Some(run) = history.rejected_submit_of(job) => Check::JobKnown
+            .fail(format!("job {job} has been started, but perhaps not by run {run}"))
             .hint(format!("to replace that job with the old version: {}", command_to_replace(job))),
         Some(job) => Check::JobKnown
             .fail(format!("job {job} was not started by a run in flinkup's records"))
             .hint(format!("check that this is the cluster of run {}", undone.id))
-            .hint(format!("to replace that job anyway, add `--job-id {job}`")),
+            .hint(format!("to replace that job anyway: {}", command_to_replace(job))),
         None if is_same_address || draft.source.jobs.iter().any(|job| undone.involves(&job.id)) => {
             Check::JobKnown.pass("no job runs, so flinkup skips the stop")
         }

@@ -145,6 +145,9 @@ fn a_job_that_the_journal_does_not_know_is_left_alone() {
     project.cluster.cancel(&upgrade.text("job_id"));
     let stranger = project.submit_by_hand(json!({"savepointPath": upgrade.text("savepoint")}));
     project.expect("refused", &["rollback"]).found("job-known", "fail", &stranger);
+    let run = upgrade.text("run");
+    let refused = project.expect("refused", &["rollback", "--run", &run]);
+    refused.said(&format!("flinkup rollback runbook.yaml --job-id {stranger} --run {run}"));
     // This job gets far ahead of the savepoint. After the rollback, the same build has to catch up.
     project.await_output_of("v1");
     project.await_checkpoints(&stranger, 6);

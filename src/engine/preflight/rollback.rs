@@ -7,7 +7,7 @@ use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
 use crate::engine::job_context::JobContext;
 use crate::engine::machine::RunCommand;
-use crate::engine::{RunResult, Summary, status};
+use crate::engine::{Environment, RunResult, Summary, status};
 use crate::flink::JobSummary;
 use crate::journal::{Build, History, Outcome, Run, RunKind};
 use crate::planning::RollbackPoint;
@@ -31,6 +31,16 @@ impl RollbackOptions {
     /// Whether the rollback is to undo this unfinished run, and not to go to another savepoint.
     pub(in crate::engine) fn is_for(&self, run: &Run) -> bool {
         self.savepoint.is_none() && self.run.as_ref().is_none_or(|id| *id == run.id.to_string())
+    }
+
+    /// The command for this job. It keeps the flags that choose the state to restore, because it
+    /// would otherwise carry out another rollback than the one that was asked for.
+    fn command_for(&self, env: &Environment, job: &JobId) -> String {
+        let job = job.to_string();
+        let mut flags = vec!["--job-id", &job];
+        flags.extend(self.run.iter().flat_map(|run| ["--run", run]));
+        flags.extend(self.keep_progress.is_some().then_some("--keep-progress"));
+        env.command("rollback", &flags)
     }
 }
 
@@ -103,8 +113,7 @@ pub async fn propose(context: &JobContext<'_>, options: &RollbackOptions) -> Res
     if let Some(undone) =
         point.undoes.filter(|_| options.savepoint.is_none() && options.job.is_none())
     {
-        let command =
-            |job: &JobId| context.env.command("rollback", &["--job-id", &job.to_string()]);
+        let command = |job: &JobId| options.command_for(context.env, job);
         draft.add([judge_job_known(&draft, history, undone, command)]);
     }
     // The old build goes back to the cluster that it ran on, if the job has been moved since.

@@ -47,10 +47,21 @@ fn an_upgrade_keeps_its_promises_under_any_faults() {
     simulate(Setup::Session, 0..500, upgrade_with_faults);
 }
 
-/// In this schedule Flink rejects the second copy of the rollback's submit, and runs the first.
+/// In these schedules Flink rejects the second copy of a rollback's submit, and runs the first.
 #[test]
 fn the_hints_lead_on_after_a_submit_has_arrived_twice() {
     simulate(Setup::Session, 1024..1025, upgrade_with_faults);
+    // `resume` has gone on to the next job id.
+    simulate(Setup::Session, 2853..2854, upgrade_with_faults);
+    // The rollback is a run of its own.
+    simulate(Setup::Session, 1998..1999, rollback_with_faults);
+}
+
+/// In this schedule the store fails, and the request to block the rollback's planned job id gets
+/// no answer. The rollback then has to use that id, which no later process can work out.
+#[test]
+fn the_hints_lead_on_from_a_job_that_the_journal_has_missed() {
+    simulate(Setup::Session, 4072..4073, upgrade_with_faults);
 }
 
 #[test]
@@ -64,14 +75,16 @@ fn a_job_that_its_application_cluster_has_recovered_is_stopped_again() {
     simulate(Setup::Launched, 1131..1132, upgrade_with_faults);
 }
 
+async fn rollback_with_faults(schedule: &mut Schedule<'_>) {
+    schedule.run(schedule.ours, "upgrade", NO_FAULTS).await;
+    let (line, faults) = (schedule.pick(&["rollback", "rollback --cancel"]), schedule.faults());
+    schedule.run(schedule.ours, line, faults).await;
+    schedule.try_commands(&COMMANDS).await;
+}
+
 #[test]
 fn a_rollback_keeps_its_promises_under_any_faults() {
-    simulate(Setup::Session, 0..300, async |schedule| {
-        schedule.run(schedule.ours, "upgrade", NO_FAULTS).await;
-        let (line, faults) = (schedule.pick(&["rollback", "rollback --cancel"]), schedule.faults());
-        schedule.run(schedule.ours, line, faults).await;
-        schedule.try_commands(&COMMANDS).await;
-    });
+    simulate(Setup::Session, 0..300, rollback_with_faults);
 }
 
 #[test]
