@@ -112,6 +112,7 @@ impl Client {
             }
         };
         let Uploaded { filename } = tokio::select! {
+            biased;
             reply = self.send(request.multipart(Form::new().part("jarfile", part))) => reply?,
             () = stalled => {
                 let stall = words::duration(STALL_TIMEOUT);

@@ -124,6 +124,9 @@ async fn hash(path: &Path) -> io::Result<(String, u64)> {
 /// Runs blocking work on another thread. Hashing or copying a large jar takes seconds, and the
 /// lease has to be renewed during that time.
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    // Otherwise the speed of the other thread would decide whether the journal is synced at this
+    // point, and a seed of the simulation would not always give the same schedule.
+    tokio::task::yield_now().await;
     tokio::task::spawn_blocking(work).await.expect("the work does not panic")
 }
 

@@ -132,6 +132,7 @@ impl<'a> Watch<'a> {
             }
         };
         let result = tokio::select! {
+            biased;
             result = work => Some(result),
             () = failure => None,
         };
