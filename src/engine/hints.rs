@@ -24,7 +24,8 @@ pub fn for_run(env: &Environment, run: &Run, outcome: Outcome, is_resumable: boo
                 if is_ready && phase == Phase::SideBySide { Some(promote) } else { resume };
             (forward, Some(hint("to cancel green and keep blue", "rollback", &[])))
         }
-        (Phase::StopFailed, _) => (resume, None),
+        // `resume` closes such a run, unless an upgrade's faulty job is what has failed to stop.
+        (Phase::StopFailed, _) if run.rollback.is_none() => (resume, None),
         _ if run.keeps_progress() => {
             let purpose =
                 "to return to the state before the upgrade, and write the output since then again";

@@ -35,6 +35,20 @@ fn a_kill_at_any_moment_is_finished_by_any_of_the_three_commands() {
     });
 }
 
+#[test]
+fn a_rollback_that_follows_a_killed_upgrade_can_be_killed_too() {
+    for setup in [Setup::Session, Setup::Launched] {
+        simulate(setup, 0..100, async |schedule| {
+            // These moments cover the upgrade's own rollback, and the start of the next one.
+            for (line, moments) in [("upgrade", 25..50), ("rollback", 5..15)] {
+                let killed_at = Some(schedule.random.u32(moments));
+                schedule.run(schedule.ours, line, FaultPlan { killed_at, ..NO_FAULTS }).await;
+                schedule.run(schedule.ours, "unlock", NO_FAULTS).await;
+            }
+        });
+    }
+}
+
 async fn upgrade_with_faults(schedule: &mut Schedule<'_>) {
     schedule.world.model.borrow_mut().fails_savepoints = schedule.random.u8(..10) == 0;
     let faults = schedule.faults();
