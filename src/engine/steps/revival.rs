@@ -22,7 +22,8 @@ pub async fn end_revived(executor: &Executor<'_>, may_stop_again: bool) -> StepR
         let (flink, can) = (cluster.flink(), cluster.capabilities());
         let is_current = std::ptr::eq(attempt, run.attempt());
         // After a launch, the address belongs to the next cluster, whose job may have the same id.
-        let is_replaced = can.ends_with_job && (!is_current || attempt.launched_at.is_some());
+        let has_launched = attempt.launched_at.is_some() || attempt.job().is_some();
+        let is_replaced = can.ends_with_job && (has_launched || !is_current);
         // The Kubernetes operator itself keeps a suspended job from running.
         if is_replaced || can.stops_by_suspension || !is_back(cluster, &old.job).await? {
             continue;
