@@ -33,6 +33,15 @@ const SERVICES: [&str; 8] = [
     "nodemanager.localizer",
 ];
 
+/// Each of these is a fixed path by default. Two clusters that start at the same time would then
+/// rename each other's files.
+const FOLDERS: [&str; 4] = [
+    "hadoop.tmp.dir",
+    "yarn.node-attribute.fs-store.root-dir",
+    "yarn.nodemanager.local-dirs",
+    "yarn.nodemanager.log-dirs",
+];
+
 const SITE: [(&str, &str); 10] = [
     ("yarn.nodemanager.hostname", "127.0.0.1"),
     ("yarn.nodemanager.resource.memory-mb", "16384"),
@@ -89,7 +98,7 @@ impl Yarn {
             "yarn.application.classpath".into(),
             client_path(folder.path(), &jars).replace(':', ","),
         ));
-        for key in ["yarn.nodemanager.local-dirs", "yarn.nodemanager.log-dirs", "hadoop.tmp.dir"] {
+        for key in FOLDERS {
             site.push((key.into(), folder.path().join(key).display().to_string()));
         }
         let property = |(key, value): &(String, String)| {
