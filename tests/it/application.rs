@@ -98,9 +98,7 @@ fn a_stopped_job_that_its_cluster_has_recovered_is_cancelled_before_the_launch()
 fn a_recovered_job_that_has_committed_output_takes_another_savepoint() {
     let (project, _reaper) = deployed(&[LINGERS]);
     let old = recover_the_stopped_job(&project, &[]);
-    wait_until("a checkpoint", || {
-        project.cluster.get(&format!("/jobs/{old}/checkpoints"))["latest"]["completed"].is_object()
-    });
+    project.await_checkpoints(&old, 1);
     let resumed = project.expect("done", &["resume"]);
     assert_eq!(resumed.said("with a savepoint: done").text("duplicates"), "certain");
     project.prove("v2");
