@@ -41,13 +41,14 @@ fn plan(cluster: &Cluster, folder: &Path) {
         "to": {"jar": "v2.jar", "args": args},
     });
     fs::write(folder.join("runbook.yaml"), runbook.to_string()).unwrap();
-    let mut info = cluster.client();
-    info.arg("info").arg(folder.join("v2.jar")).args(args);
-    compare(
-        "Plan the sample job",
-        flinkup("plan", &folder.join("runbook.yaml")),
-        ("`flink info`", info),
-    );
+    // No cache can be created under a file, so each of those plans makes its own dry start.
+    for (task, cache) in [("Plan a new build", "runbook.yaml"), ("Plan it again", "cache")] {
+        let (mut plan, mut info) =
+            (flinkup("plan", &folder.join("runbook.yaml")), cluster.client());
+        plan.env("XDG_CACHE_HOME", folder.join(cache));
+        info.arg("info").arg(folder.join("v2.jar")).args(args);
+        compare(task, plan, ("`flink info`", info));
+    }
     cluster.cancel(&job);
 }
 

@@ -76,7 +76,7 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand init" -s h -l help -d 'P
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l savepoint -d 'Check the build in the runbook\'s `to` against this savepoint, with no job running. With --rollback, plan to start the build in the runbook\'s `from` from this savepoint' -r -f -a "(__fish_complete_directories)"
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l run -d 'Go back to before this upgrade. Every later upgrade is undone too' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l drop-state -d 'Drop the state of these operators, which the old jar does not have. Leave out the names to select all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l drop-state -d 'Drop the state of these operators, which the old jar does not have, or one state as `operator/state`. Leave out the names to select all such state' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -l start-empty -d 'Let these operators start empty. Use this for operators that only the old jar has. Leave out the names to select all such operators' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand plan" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"
@@ -115,7 +115,7 @@ complete -c flinkup -n "__fish_flinkup_using_subcommand promote" -s h -l help -d
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l job-id -d 'Pick one of several running jobs with the runbook\'s name' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l savepoint -d 'Start the build in the runbook\'s `from` from this savepoint or checkpoint. This works without flinkup\'s records. If those records prove which build took the savepoint, flinkup starts that build instead' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l run -d 'Go back to before this upgrade. Every later upgrade is undone too' -r
-complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l drop-state -d 'Drop the state of these operators, which the old jar does not have. Leave out the names to select all such operators' -r
+complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l drop-state -d 'Drop the state of these operators, which the old jar does not have, or one state as `operator/state`. Leave out the names to select all such state' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -l start-empty -d 'Let these operators start empty. Use this for operators that only the old jar has. Leave out the names to select all such operators' -r
 complete -c flinkup -n "__fish_flinkup_using_subcommand rollback" -s o -l output -d 'The format of the result on stdout. Progress always goes to stderr' -r -f -a "text\t''
 json\t''"

@@ -21,7 +21,9 @@ fn main() {
     std::fs::create_dir(&folder).unwrap();
     println!("Its web UI is at {}", cluster.url);
 
-    for (release, fault) in [("1.0", ""), ("1.1", ""), ("1.2", "state-type-changed")] {
+    for (release, fault) in
+        [("1.0", ""), ("1.1", ""), ("1.2", "state-renamed"), ("1.3", "checkpoints-fail")]
+    {
         let jar = folder.join(format!("orders-{release}.jar"));
         Jar::named(release).with(fault).write(FLINK_1_20, &jar);
     }
@@ -41,10 +43,10 @@ fn main() {
     run("1.0", "deploy runbooks/demo.yaml --empty --yes", 0);
     say("Upgrading to release 1.1");
     run("1.1", "upgrade runbooks/demo.yaml --yes", 0);
-    say(
-        "Release 1.2 changes the type of its state. Flink accepts it, and it would restart for ever",
-    );
-    run("1.2", "upgrade runbooks/demo.yaml --yes", 3);
+    say("Release 1.2 renames a state. Flink would accept it, and silently count from zero again");
+    run("1.2", "upgrade runbooks/demo.yaml --yes", 1);
+    say("Release 1.3 cannot take a checkpoint, which shows only once it runs");
+    run("1.3", "upgrade runbooks/demo.yaml --yes", 3);
     say("Retiring the job, which is the only thing that fires its open windows and timers");
     assert_eq!(Output::read(&folder.join("out")).fired(), 0);
     run("1.1", "retire runbooks/demo.yaml --yes", 0);

@@ -5,6 +5,7 @@
 //! it.
 
 mod certificates;
+mod changes;
 mod cluster;
 mod daemon;
 mod distribution;
@@ -25,6 +26,7 @@ mod wait;
 mod yarn;
 
 pub use certificates::certificates;
+pub use changes::changed_jars;
 pub use cluster::Cluster;
 pub use daemon::Daemon;
 pub use distribution::{

@@ -1,6 +1,7 @@
 package flinkup;
 
-import java.lang.reflect.Field;
+import static flinkup.Types.field;
+
 import java.util.Collection;
 import java.util.Collections;
 import java.util.Properties;
@@ -99,20 +100,6 @@ final class Connectors {
         .put("prefix", text(field(sink, "transactionalIdPrefix")))
         .put("naming", text(field(sink, "transactionNamingStrategy")))
         .put("timeout_ms", option(field(sink, "kafkaProducerConfig"), "transaction.timeout.ms"));
-  }
-
-  private static Object field(Object owner, String name) {
-    for (Field field : Types.fields(owner == null ? null : owner.getClass())) {
-      if (field.getName().equals(name)) {
-        try {
-          field.setAccessible(true);
-          return field.get(owner);
-        } catch (IllegalAccessException | RuntimeException e) {
-          return null;
-        }
-      }
-    }
-    return null;
   }
 
   private static Collection<?> items(Object value) {

@@ -56,12 +56,14 @@ final class Description {
       JobGraph job = graph.getJobGraph();
       Graphs.outline(graph, job, out);
       try {
-        Graphs.describe(graph, job, config, out);
+        KryoLayouts kryo = new KryoLayouts(graph.getExecutionConfig(), out.putObject("kryo"));
+        Graphs.describe(graph, job, config, kryo, question.get("packs").asBoolean(), out);
         Libraries.describe(jar, out.putObject("libraries"));
         Options.describe(question.get("config"), given, config, graph, out.putObject("options"));
         ObjectNode classes = out.putObject("classes");
-        for (JsonNode name : question.get("classes")) {
-          Types.describe(name.asText(), graph.getExecutionConfig(), classes);
+        JsonNode saved = question.get("classes");
+        for (String name : (Iterable<String>) saved::fieldNames) {
+          Types.describe(name, saved.get(name), graph.getExecutionConfig(), kryo, classes);
         }
       } catch (Exception | LinkageError e) {
         out.put("probe_error", ExceptionUtils.stringifyException(e));

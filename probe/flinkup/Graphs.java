@@ -1,6 +1,10 @@
 package flinkup;
 
+import java.io.IOException;
+import java.util.ArrayList;
+import java.util.Comparator;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
 import org.apache.flink.api.common.typeutils.TypeSerializer;
 import org.apache.flink.configuration.Configuration;
@@ -37,8 +41,20 @@ final class Graphs {
     }
   }
 
-  static void describe(StreamGraph graph, JobGraph job, Configuration config, ObjectNode out)
-      throws ReflectiveOperationException {
+  /** With {@code isForDryStart}, the answer also has what only a dry start needs. */
+  static void describe(
+      StreamGraph graph,
+      JobGraph job,
+      Configuration config,
+      KryoLayouts kryo,
+      boolean isForDryStart,
+      ObjectNode out)
+      throws IOException, ReflectiveOperationException {
+    OperatorPack pack = new OperatorPack(graph, job);
+    if (isForDryStart) {
+      pack.write(job, config, out.putObject("pack"));
+    }
+    kryo.addStreams(graph);
     Map<String, String> options = config.toMap();
     options.putAll(job.getJobConfiguration().toMap());
     out.put("sql_time_zone", options.get("table.local-time-zone"));
@@ -69,6 +85,9 @@ final class Graphs {
               .put("uid", node.getTransformationUID())
               .put("uid_hash", node.getUserHash())
               .put("name", node.getOperatorName())
+              .put("description", node.getOperatorDescription())
+              .put("fingerprint", pack.fingerprint(node))
+              .put("obstacle", pack.obstacle(node))
               .put("chain", chain.getID().toString())
               .put("parallelism", Math.max(1, chain.getParallelism()))
               .put("is_keyed", node.getStateKeySerializer() != null)
@@ -78,7 +97,9 @@ final class Graphs {
         operator.put("max_parallelism", chain.getMaxParallelism());
       }
       ArrayNode inputs = operator.putArray("inputs");
-      for (StreamEdge edge : node.getInEdges()) {
+      List<StreamEdge> edges = new ArrayList<>(node.getInEdges());
+      edges.sort(Comparator.comparingInt(StreamEdge::getTypeNumber));
+      for (StreamEdge edge : edges) {
         OperatorID input = new OperatorID(ids.get(edge.getSourceId()));
         inputs.add(input.toString());
         if (chainOf.get(input) != chain) {
@@ -94,7 +115,10 @@ final class Graphs {
               .put("record", gate < records.length ? Types.snapshot(records[gate]) : null);
         }
       }
-      Operators.describe(node, graph.getExecutionConfig(), operator);
+      Operators.describe(node, graph.getExecutionConfig(), kryo, operator);
+      if (isForDryStart && pack.obstacle(node) == null) {
+        KeySamples.describe(node, operator);
+      }
     }
   }
 

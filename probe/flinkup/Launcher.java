@@ -34,9 +34,7 @@ public final class Launcher {
     JsonNode request = Probe.JSON.readTree(args[0]);
     StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
     Configuration asked = (Configuration) env.getConfiguration();
-    PipelineExecutorServiceLoader executors =
-        (PipelineExecutorServiceLoader)
-            Program.accessible(StreamExecutionEnvironment.class, "executorServiceLoader").get(env);
+    PipelineExecutorServiceLoader executors = executorsOf(env);
     Interceptor interceptor =
         new Interceptor(
             (graph, own, loader) -> {
@@ -54,6 +52,13 @@ public final class Launcher {
     try (Program program = new Program(jar, request, options)) {
       program.run(interceptor, () -> true);
     }
+  }
+
+  /** Returns the executors with which a JobManager submits the job of an uploaded jar. */
+  static PipelineExecutorServiceLoader executorsOf(StreamExecutionEnvironment env)
+      throws IllegalAccessException {
+    return (PipelineExecutorServiceLoader)
+        Program.accessible(StreamExecutionEnvironment.class, "executorServiceLoader").get(env);
   }
 
   private static void enforce(Configuration asked, Configuration config) {

@@ -29,12 +29,9 @@ final class Operators {
 
   private Operators() {}
 
-  static void describe(StreamNode node, ExecutionConfig config, ObjectNode out)
+  static void describe(StreamNode node, ExecutionConfig config, KryoLayouts kryo, ObjectNode out)
       throws ReflectiveOperationException {
-    Object operator = node.getOperatorFactory();
-    if (operator instanceof SimpleOperatorFactory) {
-      operator = ((SimpleOperatorFactory<?>) operator).getOperator();
-    }
+    Object operator = operator(node);
     if (operator == null) {
       // The two ends of an iteration.
       out.put("class", "").put("holds_state", "no");
@@ -43,6 +40,8 @@ final class Operators {
     Object code = code(operator);
     out.put("class", code.getClass().getName());
     Connectors.describe(operator, code, out.putObject("connector"));
+    Meaning.describe(operator, code, out.putObject("meaning"));
+    kryo.describeElements(code.getClass(), out.putObject("state_elements"));
 
     // If a function registers state at run time, the only sign of it is a field of a state type.
     boolean hasState = code instanceof CheckpointedFunction;
@@ -60,8 +59,15 @@ final class Operators {
     out.put("holds_state", holdsState(operator, code, isKeyed, hasState));
   }
 
+  /** Returns the node's operator, or the factory if only a task can create the operator. */
+  static Object operator(StreamNode node) {
+    Object factory = node.getOperatorFactory();
+    boolean isSimple = factory instanceof SimpleOperatorFactory;
+    return isSimple ? ((SimpleOperatorFactory<?>) factory).getOperator() : factory;
+  }
+
   /** Returns the user function or the connector, or the operator itself if it has neither. */
-  private static Object code(Object operator) throws IllegalAccessException {
+  static Object code(Object operator) throws IllegalAccessException {
     if (operator instanceof AbstractUdfStreamOperator) {
       return ((AbstractUdfStreamOperator<?, ?>) operator).getUserFunction();
     }

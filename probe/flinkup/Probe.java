@@ -20,7 +20,7 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.util.ExceptionUtils;
 
 /**
- * Answers one question in JSON, from inside Flink, and starts no job.
+ * Answers one question in JSON, from inside Flink, and starts no job on a cluster.
  *
  * <p>The probe uses only APIs that are binary compatible from Flink 1.17 to 2.x. If the thing that
  * it checks fails, the answer reports that in {@code error}. Anything that the probe throws is a
@@ -74,6 +74,8 @@ public final class Probe {
         SnapshotFiles.check(question, answer);
       } else if (question.has("metaspace")) {
         metaspace(answer);
+      } else if (question.has("pack")) {
+        return DryStart.runLocally(question);
       } else if (question.has("transport")) {
         Transport.check(question.get("transport"), answer);
       } else {

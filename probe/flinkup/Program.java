@@ -5,6 +5,7 @@ import java.io.FileNotFoundException;
 import java.lang.reflect.Field;
 import java.net.URL;
 import java.net.URLClassLoader;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeoutException;
@@ -84,6 +85,11 @@ final class Program implements AutoCloseable {
     }
     options.set(CoreOptions.DEFAULT_PARALLELISM, request.get("parallelism").asInt());
     return options;
+  }
+
+  /** Returns the URLs of the jar and of its nested libraries, which exist until this is closed. */
+  List<String> jars() {
+    return config.get(PipelineOptions.JARS);
   }
 
   static ConfigOption<String> option(String key) {
@@ -180,16 +186,20 @@ final class Program implements AutoCloseable {
       return new Exception("main() exits with status " + Guard.exitStatus() + " before execute()");
     }
     if (main.isAlive()) {
-      StackTraceElement place = null;
-      for (StackTraceElement frame : main.getStackTrace()) {
-        if (place == null && !frame.getClassName().matches("(java|jdk|sun|flinkup)\\..*")) {
-          place = frame;
-        }
-      }
       String message = "main() has not reached execute() in %d s (`main-timeout`), and is at %s";
-      return new TimeoutException(String.format(message, timeoutMs / 1000, place));
+      return new TimeoutException(String.format(message, timeoutMs / 1000, place(main)));
     }
     return thrown != null ? thrown : new Exception("main() returns without calling execute()");
+  }
+
+  /** Returns the line of the build or of its libraries that a thread has reached. */
+  static StackTraceElement place(Thread thread) {
+    for (StackTraceElement frame : thread.getStackTrace()) {
+      if (!frame.getClassName().matches("(java|jdk|sun|flinkup)\\..*")) {
+        return frame;
+      }
+    }
+    return null;
   }
 
   /** Adds what the program printed. flinkup searches the stack trace for this message's start. */

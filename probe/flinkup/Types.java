@@ -11,6 +11,7 @@ import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeutils.TypeSerializer;
 import org.apache.flink.api.common.typeutils.TypeSerializerSnapshot;
 import org.apache.flink.core.memory.DataOutputSerializer;
+import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ArrayNode;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 import org.apache.flink.util.StringUtils;
@@ -21,9 +22,10 @@ final class Types {
 
   /**
    * Describes how this jar would serialize a class that a savepoint names. Writes null if the jar
-   * has no such class.
+   * has no such class. {@code saved} lists the snapshots of the Avro serializers for that class.
    */
-  static void describe(String name, ExecutionConfig config, ObjectNode out) {
+  static void describe(
+      String name, JsonNode saved, ExecutionConfig config, KryoLayouts kryo, ObjectNode out) {
     Class<?> type;
     try {
       type = Class.forName(name, false, Thread.currentThread().getContextClassLoader());
@@ -34,15 +36,16 @@ final class Types {
     ObjectNode facts = out.putObject(name);
     ArrayNode fields = facts.putArray("fields");
     try {
-      for (Field field : fields(type)) {
-        if ((field.getModifiers() & (Modifier.STATIC | Modifier.TRANSIENT)) == 0) {
-          fields.add(field.getType().getSimpleName() + " " + field.getName());
-        }
-      }
+      dataFields(type).forEach(it -> fields.add(it.getType().getSimpleName() + " " + it.getName()));
+      kryo.add(type);
       if (!TypeSerializerSnapshot.class.isAssignableFrom(type)) {
         ValueStateDescriptor<?> state = new ValueStateDescriptor<>(name, type);
         state.initializeSerializerUnlessSet(config);
         facts.put("serializer", snapshot(state.getSerializer()));
+        ObjectNode verdicts = facts.putObject("verdicts");
+        for (JsonNode snapshot : saved) {
+          verdicts.set(snapshot.asText(), Compatibility.resolve(snapshot, state.getSerializer()));
+        }
       }
     } catch (RuntimeException | LinkageError e) {
       // The job must be giving this class its type information by hand.
@@ -75,6 +78,28 @@ final class Types {
       fields.addAll(Arrays.asList(type.getDeclaredFields()));
     }
     return fields;
+  }
+
+  /** Returns the fields that a serializer writes. */
+  static List<Field> dataFields(Class<?> type) {
+    List<Field> fields = fields(type);
+    fields.removeIf(it -> (it.getModifiers() & (Modifier.STATIC | Modifier.TRANSIENT)) != 0);
+    return fields;
+  }
+
+  /** Reads a field by its name. Returns null if there is no owner, or it has no such field. */
+  static Object field(Object owner, String name) {
+    for (Field field : fields(owner == null ? null : owner.getClass())) {
+      if (field.getName().equals(name)) {
+        try {
+          field.setAccessible(true);
+          return field.get(owner);
+        } catch (IllegalAccessException | RuntimeException e) {
+          return null;
+        }
+      }
+    }
+    return null;
   }
 
   /** Matches supertypes by simple name, because only some versions of Flink have these types. */

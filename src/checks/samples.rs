@@ -45,6 +45,12 @@ pub fn operator(uid: &str) -> Operator {
         uid: Some(uid.into()),
         uid_hash: None,
         name: uid.into(),
+        description: None,
+        fingerprint: uid.into(),
+        obstacle: None,
+        meaning: Default::default(),
+        key_samples: Vec::new(),
+        state_elements: Default::default(),
         chain: uid.into(),
         parallelism: 2,
         max_parallelism: None,
@@ -75,6 +81,8 @@ pub fn saved_operator(uid: &str) -> SavedOperator {
         layout: None,
         key: None,
         states: Vec::new(),
+        key_snapshot: None,
+        filled_lists: Default::default(),
         kafka: None,
         unread: None,
     }
@@ -82,6 +90,7 @@ pub fn saved_operator(uid: &str) -> SavedOperator {
 
 pub fn checkpoint(operators: Vec<SavedOperator>) -> Snapshot {
     Snapshot {
+        path: String::new(),
         kind: SnapshotKind::Checkpoint,
         format_version: 4,
         checkpoint_id: 1,

@@ -253,7 +253,7 @@ pub struct RollbackFlags {
     /// Start the old jar from a fresh savepoint of the running job, so that nothing is read twice
     #[arg(long, conflicts_with_all = ["cancel", "savepoint", "accept_replay"])]
     keep_progress: bool,
-    /// Drop the state of these operators, which the old jar does not have. Leave out the names to select all such operators
+    /// Drop the state of these operators, which the old jar does not have, or one state as `operator/state`. Leave out the names to select all such state
     #[arg(long, value_name = "UID", num_args = 0.., requires = "keep_progress")]
     drop_state: Option<Vec<String>>,
     /// Let these operators start empty. Use this for operators that only the old jar has. Leave out the names to select all such operators

@@ -313,6 +313,9 @@ impl App {
                 .into_iter()
                 .filter_map(variable)
                 .any(|value| value != "0" && !value.eq_ignore_ascii_case("false")),
+            cache_folder: (variable("XDG_CACHE_HOME").map(PathBuf::from))
+                .or_else(|| Some(std::env::home_dir()?.join(".cache")))
+                .map(|folder| folder.join("flinkup")),
         };
         work(&env).await
     }

@@ -16,8 +16,8 @@ use super::{Environment, Event};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 use crate::checks::before::savepoint::ProbeResult;
 use crate::flink::{
-    self, Client, ClusterFacts, JarId, JobSummary, Launch, Program, Restore, SavepointRequest,
-    SavepointStatus, Submission,
+    self, Client, ClusterFacts, DRY_START_NAME, JarId, JobSummary, Launch, Program, Restore,
+    SavepointRequest, SavepointStatus, Submission,
 };
 use crate::graph::{self, FileAction, ProbeFailure};
 use crate::journal::Jar;
@@ -31,7 +31,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(60);
 const ABANDONED: SignedDuration = SignedDuration::from_hours(24);
 
 pub struct Cluster {
-    variables: Rc<Variables>,
+    pub(super) variables: Rc<Variables>,
     pub address: Address,
     pub target: Box<dyn Target>,
     /// The key is the jar's SHA-256, or `PROBE`.
@@ -39,6 +39,7 @@ pub struct Cluster {
     /// The name of each upload begins with this id.
     run: RunId,
     has_uploaded: Cell<bool>,
+    pub(super) has_run_a_dry_start: Cell<bool>,
     job_manager_tmp_dir: RefCell<Option<PathBuf>>,
     option_keys: OnceCell<Vec<String>>,
 }
@@ -69,6 +70,7 @@ impl Cluster {
             uploads: RefCell::default(),
             run: env.run.clone(),
             has_uploaded: Cell::default(),
+            has_run_a_dry_start: Cell::default(),
             job_manager_tmp_dir: RefCell::default(),
             option_keys: OnceCell::new(),
         })
@@ -117,7 +119,7 @@ impl Cluster {
         Ok(Err(format!("it did not complete in {}", words::duration(timeout))))
     }
 
-    /// This is only for a rehearsal's jobs.
+    /// This is only for the jobs of a rehearsal or a dry start.
     pub async fn cancel_and_wait(&self, job: &JobId) -> Result<()> {
         let poller = Poller::new(DISCARD_TIMEOUT, CALM);
         while let Some(state) = self.flink().job_state(job).await?.filter(|it| !it.has_ended()) {
@@ -235,9 +237,9 @@ impl Cluster {
         self.uploads.take();
     }
 
-    /// Removes this process's uploads, and those of a `dead` process. A running job has its own
-    /// copy of its jar. The cluster is asked for the list, because an upload can arrive with no
-    /// reply.
+    /// Removes this process's uploads and dry starts, and those of a `dead` process. A running job
+    /// has its own copy of its jar. The cluster is asked for the lists, because an upload or a
+    /// submit can arrive with no reply.
     pub async fn remove_uploads(&self, env: &Environment<'_>, dead: Option<&RunId>) {
         self.forget_uploads();
         if !self.has_uploaded.take() && (dead.is_none() || !self.capabilities().takes_uploads) {
@@ -253,10 +255,16 @@ impl Cluster {
             {
                 self.flink().remove(jar).await?;
             }
-            flink::Result::Ok(())
+            let is_own = |job: &&JobSummary| {
+                job.is_live() && is_stale(&format!("{}-", &job.name[DRY_START_NAME.len()..]))
+            };
+            for job in self.flink().dry_starts().await?.iter().filter(is_own) {
+                self.cancel_and_wait(&job.id).await?;
+            }
+            Ok::<_, Problem>(())
         };
-        if let Err(error) = removed.await {
-            env.warn(format!("an uploaded jar may be left on the cluster: {error}"));
+        if let Err(Problem { message, .. }) = removed.await {
+            env.warn(format!("an uploaded jar may be left on the cluster: {message}"));
         }
     }
 }

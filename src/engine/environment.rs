@@ -1,5 +1,6 @@
 //! Everything that the engine gets from outside: the runbook, the variables, storage and the user.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use super::events::StepProgress;
@@ -26,6 +27,8 @@ pub struct Environment<'a> {
     /// The user and the host, for the journal.
     pub by: String,
     pub is_ci: bool,
+    /// Where flinkup may keep results that it could also work out again.
+    pub cache_folder: Option<PathBuf>,
 }
 
 impl<'a> Environment<'a> {

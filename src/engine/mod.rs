@@ -7,6 +7,7 @@
 mod approval;
 mod cluster;
 mod diff;
+mod dry_start_job;
 mod environment;
 mod events;
 mod execute;

@@ -14,6 +14,9 @@ use super::graph::RestPlan;
 use super::{Client, Error, Result, Vertex, VertexGraph, trace};
 use crate::base::{JobId, words};
 
+/// The job of a dry start has this name, followed by the id of the run.
+pub const DRY_START_NAME: &str = "flinkup dry start of run ";
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum JobState {
@@ -132,8 +135,20 @@ pub struct Failure {
 }
 
 impl Client {
-    /// Newest first.
+    /// Newest first. The jobs of dry starts are left out, so that no runbook can match one.
     pub async fn jobs(&self) -> Result<Vec<JobSummary>> {
+        let mut jobs = self.all_jobs().await?;
+        jobs.retain(|job| !job.name.starts_with(DRY_START_NAME));
+        Ok(jobs)
+    }
+
+    pub async fn dry_starts(&self) -> Result<Vec<JobSummary>> {
+        let mut jobs = self.all_jobs().await?;
+        jobs.retain(|job| job.name.starts_with(DRY_START_NAME));
+        Ok(jobs)
+    }
+
+    async fn all_jobs(&self) -> Result<Vec<JobSummary>> {
         #[derive(Deserialize)]
         struct JobsOverviewReply {
             jobs: Vec<JobSummary>,
@@ -216,16 +231,22 @@ impl Client {
     /// The job's accumulators whose values are integers. They can be as old as
     /// `ClusterFacts::cache_time`.
     pub async fn counters(&self, job: &JobId) -> Result<BTreeMap<String, u64>> {
+        let counter =
+            |(name, value): (String, String)| Some((self.mask(&name), value.parse().ok()?));
+        Ok(self.accumulators(job).await?.into_iter().filter_map(counter).collect())
+    }
+
+    /// The only element of the list accumulator with this name.
+    pub async fn listed_value(&self, job: &JobId, name: &str) -> Result<Option<String>> {
+        let list = self.accumulators(job).await?.remove(name);
+        Ok(list.and_then(|list| Some(list.strip_prefix('[')?.strip_suffix(']')?.to_owned())))
+    }
+
+    async fn accumulators(&self, job: &JobId) -> Result<BTreeMap<String, String>> {
         let reply: Value = self.get(&["jobs", &job.to_string(), "accumulators"]).await?;
-        let counter = |entry: &Value| {
-            Some((self.mask(entry["name"].as_str()?), entry["value"].as_str()?.parse().ok()?))
-        };
-        Ok(reply["user-task-accumulators"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(counter)
-            .collect())
+        let entry = |it: &Value| Some((it["name"].as_str()?.into(), it["value"].as_str()?.into()));
+        let entries = reply["user-task-accumulators"].as_array().into_iter().flatten();
+        Ok(entries.filter_map(entry).collect())
     }
 
     pub async fn cancel(&self, job: &JobId) -> Result<()> {

@@ -29,6 +29,13 @@ pub enum ProbeFailure {
     ProbeBroken(String),
 }
 
+impl ProbeFailure {
+    pub fn into_cause(self) -> String {
+        let (Self::Failed(cause) | Self::ProbeBroken(cause)) = self;
+        cause
+    }
+}
+
 /// The JVM's metaspace, in bytes. A JVM with no metaspace limit does not report this.
 #[derive(Clone, Copy, Deserialize)]
 pub struct Metaspace {

@@ -10,7 +10,9 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::jar::{node_jar, probe_jar};
-use super::{Answer, ChangedArguments, GraphRequest, ProbeFailure, read};
+use super::{
+    Answer, ChangedArguments, DryStart, DryStartRequest, GraphRequest, ProbeFailure, read,
+};
 use crate::base::{Problem, Result, Variables, words};
 use crate::flink::{Program, Version};
 
@@ -101,12 +103,22 @@ impl FlinkHome {
     ) -> Result<ChangedArguments> {
         let input = json!({"transport": {"args": program.args, "config": program.config}});
         let answer = self.ask(input, true, program, variables).await?;
-        answer.and_then(|text| read(&text, variables)).map_err(
-            |(ProbeFailure::Failed(cause) | ProbeFailure::ProbeBroken(cause))| {
-                Problem::new("cannot test the arguments with the Flink in `flink-home`")
-                    .detail(cause)
-            },
-        )
+        answer.and_then(|text| read(&text, variables)).map_err(|failure| {
+            Problem::new("cannot test the arguments with the Flink in `flink-home`")
+                .detail(failure.into_cause())
+        })
+    }
+
+    /// Runs a dry start in a JVM on this machine. The inner error says why it could not run.
+    pub async fn dry_start(
+        &self,
+        jar: &Path,
+        request: &DryStartRequest<'_>,
+        variables: &Variables,
+    ) -> Result<Result<DryStart, String>> {
+        let input = request.about(&jar.to_string_lossy());
+        let answer = self.ask(input, false, request.program, variables).await?;
+        Ok(answer.and_then(|text| read(&text, variables)).map_err(ProbeFailure::into_cause))
     }
 
     async fn ask(

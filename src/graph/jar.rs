@@ -12,10 +12,11 @@ macro_rules! classes {
 }
 
 const CLASSES: &[(&str, &[u8])] = classes! {
-    "Connectors" "Description" "Diff" "ExitBarrier" "Graphs" "Guard" "GuardedLoader" "Inquiry"
-    "Interceptor" "Launcher" "Libraries" "Lines" "Node" "Operators" "Options" "Printed" "Probe"
-    "Program" "Rewriter" "Rewriter$Body" "Rules" "SnapshotFiles" "Splits" "Transport" "Types"
-    "Verdicts"
+    "Compatibility" "Connectors" "Description" "Diff" "DryStart" "DryStartOperator" "ExitBarrier"
+    "FilledStates" "Graphs" "Guard" "GuardedLoader" "Inquiry" "Interceptor" "KeySamples"
+    "KryoLayouts" "Launcher" "Libraries" "Lines" "Meaning" "Node" "Opening" "OperatorPack"
+    "Operators" "Options" "Printed" "Probe" "Program" "RegisteredStates" "Rewriter" "Rewriter$Body"
+    "Rules" "SnapshotFiles" "Splits" "Transport" "Types" "Verdicts"
 };
 
 /// Returns the same bytes on every call.

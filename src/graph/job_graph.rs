@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer};
 
 use super::connector::Connector;
+use super::dry_start::{FlinkVerdict, OperatorPack};
+use super::meaning::{KeySample, KryoLayout, Meaning};
 use crate::flink::{self, Settings, Version, Vertex, VertexGraph};
-use crate::savepoint::{OperatorId, Serializer, State};
+use crate::savepoint::{OperatorId, Serializer, SnapshotBytes, State};
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct JobGraph {
     pub name: String,
     /// The version of the Flink that ran `main()`.
@@ -25,6 +27,11 @@ pub struct JobGraph {
     pub libraries: BTreeMap<String, String>,
     /// The classes that the probe was asked about. A class that the job cannot load is `None`.
     pub classes: BTreeMap<String, Option<Class>>,
+    /// How Kryo would write those classes, and the classes in the graph's streams and fields.
+    #[serde(default)]
+    pub kryo: BTreeMap<String, KryoLayout>,
+    /// This is present only if the request was for a dry start.
+    pub pack: Option<OperatorPack>,
 }
 
 /// What `main()` did, apart from building the graph.
@@ -79,6 +86,12 @@ pub struct Operator {
     /// The id that the job has set with `setUidHash`.
     pub uid_hash: Option<OperatorId>,
     pub name: String,
+    /// For a SQL operator, this shows its clauses and columns.
+    pub description: Option<String>,
+    /// A hash of the serialized operator, with all of its settings.
+    pub fingerprint: String,
+    /// The reason why a dry start must not open this operator.
+    pub obstacle: Option<Obstacle>,
     pub chain: String,
     pub parallelism: u32,
     /// If this is not set, the operator takes the max parallelism that the savepoint has.
@@ -88,6 +101,7 @@ pub struct Operator {
     pub key: Option<Serializer>,
     #[serde(deserialize_with = "snapshot")]
     pub output: Option<Serializer>,
+    /// The operators that feed the first input come first.
     pub inputs: Vec<OperatorId>,
     /// The class of the operator's source, sink or function.
     pub class: String,
@@ -97,9 +111,28 @@ pub struct Operator {
     pub holds_state: HoldsState,
     #[serde(default)]
     pub connector: Connector,
+    #[serde(default)]
+    pub meaning: Meaning,
+    #[serde(default)]
+    pub key_samples: Vec<KeySample>,
+    /// The job's classes that the function keeps in collections in its state, by the class of the
+    /// collection.
+    #[serde(default)]
+    pub state_elements: BTreeMap<String, Vec<String>>,
     /// The SQL planner made this operator. It sets a uid only in a compiled plan.
     #[serde(skip)]
     pub is_sql: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Obstacle {
+    /// A source, or an operator that reads for one.
+    Source,
+    /// A sink, an operator that is not one of Flink's own, or anything downstream of one.
+    MayWrite,
+    /// The operator starts a Python process.
+    Python,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -125,9 +158,16 @@ pub struct Class {
     /// The serializer that Flink derives for the class, unless the job gives type information.
     #[serde(default, deserialize_with = "snapshot")]
     pub serializer: Option<Serializer>,
+    /// Whether that serializer can read what each saved Avro serializer wrote.
+    #[serde(default)]
+    pub verdicts: BTreeMap<SnapshotBytes, FlinkVerdict>,
 }
 
 impl JobGraph {
+    pub fn operator(&self, id: OperatorId) -> Option<&Operator> {
+        self.operators.iter().find(|operator| operator.id == id)
+    }
+
     /// The graph as Flink's REST API would show it.
     pub fn graph(&self) -> VertexGraph {
         graph_of(&self.name, &self.chains)
@@ -151,6 +191,10 @@ impl JobGraph {
             operator.is_sql = name != operator.name
                 || class.starts_with("org.apache.flink.") && class.contains(".table.");
             operator.name = mask(&name);
+            operator.description = (operator.description.as_deref())
+                .map(|description| mask(&flink::without_numbers(description)));
+            let texts = operator.key_samples.iter_mut().filter_map(|sample| sample.text.as_mut());
+            texts.for_each(|text| *text = mask(text));
             operator.uid = operator.uid.as_deref().map(&mask);
         }
     }
@@ -186,7 +230,15 @@ impl Declared {
     /// is.
     pub fn state(&self) -> Option<State> {
         let (name, serializer) = (self.name.clone(), self.serializer.clone()?);
-        Some(State { name, kind: "value".into(), serializer, map_key: None, namespace: None })
+        Some(State {
+            name,
+            kind: "value".into(),
+            serializer,
+            map_key: None,
+            namespace: None,
+            is_asynchronous: false,
+            snapshots: Default::default(),
+        })
     }
 }
 

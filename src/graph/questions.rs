@@ -1,21 +1,26 @@
 //! The requests that the probe's jar accepts. Each request is a call of one of its `main()`
 //! methods.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use crate::base::TriggerId;
 use crate::flink::{JarId, Program};
+use crate::savepoint::SnapshotBytes;
+
+/// The classes that a saved state refers to, each with the snapshots of its Avro serializers.
+pub type SavedClasses = BTreeMap<String, BTreeSet<SnapshotBytes>>;
 
 /// A request to describe a build's job.
 pub struct GraphRequest<'a> {
     pub program: &'a Program,
     /// The savepoint path that `main()` finds in its options, if the job will restore a snapshot.
     pub savepoint: Option<&'a str>,
-    /// The classes that the saved state refers to. The probe reports how this jar defines each of
-    /// them.
-    pub classes: &'a BTreeSet<String>,
+    /// The probe reports how this jar defines each of these classes.
+    pub classes: &'a SavedClasses,
+    /// The probe also returns what a dry start needs.
+    pub is_for_dry_start: bool,
 }
 
 /// What the probe can do to a file, with the cluster's own plugins and credentials.
@@ -33,6 +38,7 @@ impl GraphRequest<'_> {
         let mut question = main_call(jar, self.program);
         question["savepoint"] = json!(self.savepoint);
         question["classes"] = json!(self.classes);
+        question["packs"] = json!(self.is_for_dry_start);
         question
     }
 
@@ -83,7 +89,7 @@ pub fn diff_program(task: &Value, parallelism: u32) -> Program {
     Program { entry_class: Some("flinkup.Diff".into()), config, parallelism, ..with_argument(task) }
 }
 
-fn main_call(jar: &str, program: &Program) -> Value {
+pub(super) fn main_call(jar: &str, program: &Program) -> Value {
     json!({
         "jar": jar,
         "entry_class": program.entry_class,
@@ -101,6 +107,6 @@ fn probe_request(mut question: Value) -> Program {
     with_argument(&question)
 }
 
-fn with_argument(argument: &Value) -> Program {
+pub(super) fn with_argument(argument: &Value) -> Program {
     Program { args: vec![argument.to_string()], parallelism: 1, ..Program::default() }
 }

@@ -20,7 +20,7 @@ pub fn judge(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, drops: &[
     let Some(built) = evidence.new.built() else { return };
     let (drops, checks): (_, fn(&StateAssignment) -> _) = match restores {
         true => (drops, state::against_savepoint),
-        false => (&[][..], |assignment| state::judge_practices(assignment, false)),
+        false => (&[][..], |it| [state::opens(it), state::judge_practices(it, false)].concat()),
     };
     let (findings, mapping) =
         start::judge_state(evidence.state.for_checks(), built, (drops, "to.drop-state"), checks);

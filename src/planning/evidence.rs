@@ -7,7 +7,7 @@ use crate::checks::before::job_healthy;
 use crate::checks::before::savepoint::ProbeResult;
 use crate::checks::before::snapshot_files::FileLists;
 use crate::checks::kafka::broker::BrokerEvidence;
-use crate::checks::state::StateEvidence;
+use crate::checks::state::{DryStarts, StateEvidence};
 use crate::flink::Program;
 use crate::flink::{Checkpoints, Failure, JobDetails, JobSummary, Settings};
 use crate::savepoint::{SavepointPresence, Snapshot};
@@ -75,6 +75,8 @@ pub struct SnapshotEvidence {
     pub files: Option<FileLists>,
     /// Why a job that has no checkpoint could not take a savepoint either.
     pub failed_savepoint: Option<String>,
+    /// This is missing for a command that never makes a dry start.
+    pub dry_starts: Option<DryStarts>,
 }
 
 impl SnapshotEvidence {
@@ -85,12 +87,14 @@ impl SnapshotEvidence {
             directory: None,
             files: None,
             failed_savepoint: None,
+            dry_starts: None,
         }
     }
 
     pub fn for_checks(&self) -> StateEvidence<'_> {
         StateEvidence {
             snapshot: self.snapshot.as_ref().map_err(String::as_str),
+            dry_starts: self.dry_starts.as_ref(),
             ..StateEvidence::none("")
         }
     }

@@ -67,7 +67,7 @@ pub fn judge(
             |it: Finding| if it.id == Check::TransactionNaming { it } else { it.into_warning() };
         let of_kafka = kafka::assignment(known, &new.kafka).into_iter().map(soften).collect();
         let starts_empty = empty::judge(assignment, had_state, allowed);
-        [state::restores(assignment), state::dropped(assignment), starts_empty, of_kafka].concat()
+        [state::continues(assignment), state::dropped(assignment), starts_empty, of_kafka].concat()
     });
     new.state_mapping = mapping;
     draft.add(findings);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -12,8 +12,9 @@ use super::Template;
 use super::beside::{BlueGreen, Rehearsal};
 use super::limits::Validate;
 use super::place::{KubernetesKeys, YarnKeys};
-use super::scalar::{Scalar, ScalarEnum};
+use super::scalar::{Scalar, ScalarEnum, ScalarType};
 use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
+use crate::base::{Problem, Result};
 
 /// A runbook describes how flinkup upgrades one Flink job.
 #[derive(Deserialize, JsonSchema)]
@@ -36,6 +37,9 @@ pub struct RunbookKeys {
     pub flink_home: Option<Scalar<String>>,
     /// How long a jar's main() may take to reach execute(). Default: 3m.
     pub main_timeout: Option<Scalar<Duration>>,
+    /// Whether flinkup opens the new build's operators before the stop, to see which states they
+    /// register. The `open()` methods of the job's functions then run. Default: on.
+    pub dry_start: Option<Scalar<Switch>>,
     /// Where and how savepoints are taken.
     pub savepoints: Option<SavepointKeys>,
     /// The build that runs now, which a rollback starts again. It is optional once flinkup has
@@ -151,8 +155,8 @@ pub struct BuildKeys {
     /// Moves the job to this cluster, which may run a newer Flink version. This key is allowed only
     /// in `to`.
     pub cluster: Option<ClusterKeys>,
-    /// The uids or ids of operators that this build does not have, and whose state you want to
-    /// drop.
+    /// The state that you want to drop. Each entry is the uid or the id of an operator that this
+    /// build does not have, or `operator/state` for a state that this build no longer registers.
     pub drop_state: Option<Vec<Scalar<String>>>,
     /// For application mode: the program that starts the job's cluster, followed by its arguments.
     pub launch: Option<Vec<Scalar<Template>>>,
@@ -206,3 +210,22 @@ pub enum Strategy {
 }
 
 impl ScalarEnum for Strategy {}
+
+/// A program that rewrites YAML 1.1 turns `on` and `off` into `true` and `false`, so those are
+/// allowed too.
+pub struct Switch(pub bool);
+
+impl ScalarType for Switch {
+    fn from_text(text: &str) -> Result<Self> {
+        match &*text.trim().to_lowercase() {
+            "on" | "true" => Ok(Self(true)),
+            "off" | "false" => Ok(Self(false)),
+            _ => Err(Problem::new(format!("`{text}` is not one of `on`, `off`"))),
+        }
+    }
+
+    fn schema() -> Schema {
+        let variable = json_schema!({"type": "string", "pattern": "\\$\\{"});
+        json_schema!({"anyOf": [{"enum": ["on", "off", true, false]}, variable]})
+    }
+}

@@ -127,6 +127,10 @@ impl Runbook {
         Ok(self.optional(&self.file.main_timeout)?.unwrap_or(MAIN_TIMEOUT))
     }
 
+    pub fn allows_dry_start(&self) -> Result<bool> {
+        Ok(self.optional(&self.file.dry_start)?.is_none_or(|switch| switch.0))
+    }
+
     pub fn state(&self) -> Result<Location> {
         let Some(scalar) = &self.file.state else {
             return Ok(Location::of_path(&self.folder.join(".flinkup")));

@@ -3,6 +3,7 @@
 //! A path is always passed to Flink unchanged. flinkup normalises a path only to compare it or to
 //! read its files.
 
+mod contents;
 mod copy;
 mod files;
 mod format;
@@ -12,12 +13,13 @@ mod read;
 #[cfg(test)]
 mod tests;
 
+pub use contents::{Contents, KeyedStream, read_contents};
 pub use copy::copy_without_sinks;
 pub use files::{Damage, Inventory, inventory, inventory_of_latest};
-pub use format::head::State;
+pub use format::head::{Snapshots, State};
 pub use format::kafka::Position;
 pub use format::metadata::{Layout, SnapshotKind};
-pub use format::{Field, OperatorId, Serializer};
+pub use format::{Field, OperatorId, Serializer, SnapshotBytes};
 pub use paths::{
     SavepointPresence, find, is_local, is_of, last_checkpoint, look, metadata_file, same,
 };

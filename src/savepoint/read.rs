@@ -2,7 +2,7 @@
 //! streams, and the state of sources and sinks are read.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::format::head::{self, State};
 use super::format::kafka::{KafkaState, Position};
 use super::format::metadata::{self, HeadLocation, Layout, SnapshotKind, Stream};
-use super::format::{OperatorId, Serializer};
+use super::format::{OperatorId, Serializer, SnapshotBytes};
 use super::kafka;
 use super::paths::{METADATA, folder};
 use crate::base::{Problem, Result, words};
@@ -35,6 +35,8 @@ pub enum ReadDepth {
 
 #[derive(Debug, Serialize)]
 pub struct Snapshot {
+    #[serde(skip)]
+    pub path: String,
     pub kind: SnapshotKind,
     pub format_version: i32,
     pub checkpoint_id: u64,
@@ -56,7 +58,12 @@ pub struct SavedOperator {
     pub in_flight_bytes: u64,
     pub layout: Option<Layout>,
     pub key: Option<Serializer>,
+    #[serde(skip)]
+    pub key_snapshot: Option<SnapshotBytes>,
     pub states: Vec<State>,
+    /// The names of the operator states that have at least one element.
+    #[serde(skip)]
+    pub filled_lists: BTreeSet<String>,
     pub kafka: Option<KafkaState>,
     /// Why `key`, `states` and `kafka` may be incomplete.
     pub unread: Option<String>,
@@ -133,6 +140,7 @@ pub async fn read(storage: &Storage, path: &str, depth: ReadDepth) -> Result<Sna
     }
     operators.sort_by_key(|operator| (std::cmp::Reverse(operator.bytes), operator.id));
     Ok(Snapshot {
+        path: path.to_owned(),
         kind: metadata.kind,
         format_version: metadata.version,
         checkpoint_id: metadata.checkpoint_id,
@@ -180,6 +188,10 @@ fn from_metadata(operator: &metadata::OperatorEntry) -> SavedOperator {
         in_flight_bytes: operator.in_flight_bytes,
         layout: operator.layout,
         key: None,
+        key_snapshot: None,
+        filled_lists: (operator.filled_lists.iter())
+            .filter_map(|name| Some(cesu8::from_java_cesu8(name).ok()?.into_owned()))
+            .collect(),
         states: Vec::new(),
         kafka: None,
         unread: None,
@@ -205,6 +217,7 @@ async fn add_states(
         match head {
             Ok(head) => {
                 operator.key = operator.key.take().or(head.key);
+                operator.key_snapshot = operator.key_snapshot.take().or(head.key_snapshot);
                 let is_new = |state: &State| seen.insert((index, is_keyed, state.name.clone()));
                 operator.states.extend(head.states.into_iter().filter(is_new));
             }

@@ -94,7 +94,7 @@ impl Sweep {
                 reply.inspect(|_| *trap = None).unwrap_or(Reply::Forward)
             }
         });
-        project.set(json!({"cluster": {"url": proxy.url}}));
+        project.connect_through(&proxy);
         Self { project, trap, releases: 0, share, _proxy: proxy }
     }
 

@@ -91,7 +91,7 @@ fn a_submit_that_arrives_during_the_rollback_is_cancelled() {
             Reply::Forward
         }
     });
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     let upgrade = project.spawn(&["upgrade"]);
     wait_until("the submit", || proxy.count("POST", "/run") > 0);
     drop(upgrade);
@@ -133,7 +133,7 @@ fn lost_replies_cause_no_second_stop_or_job() {
         let changes_the_job = request.is("POST", "/stop") || request.is("POST", "/run");
         if changes_the_job { Reply::Lose } else { Reply::Forward }
     });
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     project.expect("done", &["upgrade"]);
     assert_eq!([proxy.count("POST", "/stop"), proxy.count("POST", "/run")], [1, 1]);
     project.prove_exactly_once(&["v1", "v2"]);

@@ -102,7 +102,7 @@ fn a_late_submit_to_the_second_cluster_is_blocked_after_the_rollback() {
         true => held.lock().unwrap().take().map_or(Reply::Reset, Reply::Delay),
         false => Reply::Forward,
     });
-    this.project.set(json!({"to": {"cluster": {"url": proxy.url}}}));
+    this.project.set(json!({"to": {"cluster": {"url": proxy.url}}, "dry-start": "off"}));
     let upgrade = this.project.spawn(&["upgrade"]);
     lab::wait_until("the submit", || proxy.count("POST", "/run") > 0);
     drop(upgrade);
@@ -130,7 +130,7 @@ fn a_rollback_needs_accept_if_the_second_cluster_does_not_answer() {
             }
         }
     });
-    this.project.set(json!({"to": {"cluster": {"url": proxy.url}}}));
+    this.project.set(json!({"to": {"cluster": {"url": proxy.url}}, "dry-start": "off"}));
     let new = this.project.expect("done", &["upgrade"]).text("job_id");
     is_down.store(true, std::sync::atomic::Ordering::SeqCst);
     this.project.expect("refused", &["rollback"]).found("other-cluster", "fail", "may still run");

@@ -28,7 +28,7 @@ fn disturb(
         seen.insert(kind, earlier + 1);
         fault(request, earlier)
     });
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     proxy
 }
 
@@ -153,7 +153,7 @@ fn a_stop_request_that_arrives_after_the_rollback_does_nothing() {
 fn a_reply_past_the_limit_is_refused() {
     let mut project = Project::new();
     let proxy = Proxy::start(&project.cluster.url, |_| Reply::Answer(200, " ".repeat(33 << 20)));
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     project.expect("error", &["status"]).said("larger than the limit of 32.0 MiB");
 }
 

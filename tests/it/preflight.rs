@@ -161,7 +161,7 @@ fn a_failed_upload_leaves_the_job_untouched() {
         let proxy = Proxy::start(&project.cluster.url, move |request| {
             if request.is("POST", "/upload") { reply() } else { Reply::Forward }
         });
-        project.set(json!({"cluster": {"url": proxy.url}}));
+        project.connect_through(&proxy);
         project.expect("error", &["upgrade"]).said("cannot upload v2.jar").said(words);
         assert_eq!(proxy.count("POST", "/stop"), 0);
     }
@@ -175,7 +175,7 @@ fn a_login_page_is_an_authentication_problem() {
         let proxy = Proxy::start(&project.cluster.url, move |_| {
             Reply::Answer(status, "<html>Sign in".into())
         });
-        project.set(json!({"cluster": {"url": proxy.url}}));
+        project.connect_through(&proxy);
         project.expect("error", &["plan"]).said("authentication failed");
     }
 }

@@ -44,6 +44,7 @@ fn a_correct_build_passes_on_flink_2_3() {
 #[test]
 fn an_upgrade_is_refused_for_faults_that_show_only_at_run_time() {
     let (mut project, job) = rehearsing(FLINK_1_20, json!({}));
+    project.set(json!({"dry-start": "off"}));
     for (traits, check, words) in [
         ("state-type-changed", "restarts", "serializer"),
         ("state-renamed", "state-names", "total"),

@@ -115,7 +115,10 @@ fn an_avro_schema_is_checked_in_a_jar_with_nested_libraries(project: Project) {
     start(&project, "carts avro");
     let edited = |new| v2("carts avro").editing(".endRecord", new);
     plan(&project, edited(r#".requiredString("note").endRecord"#), &["state-schema/carts"])
-        .said("the Avro schema of records.Order, the new field `note` has no default");
+        .said("the Avro schema of records.Order changes, and Flink reports that as incompatible");
+    let renamed = |new| v2("carts avro").editing(r#"requiredLong("total")"#, new);
+    plan(&project, renamed(r#"nullableLong("sum", 0)"#), &["state-meaning/carts"]);
+    plan(&project, renamed(r#"name("sum").aliases("total").type("long").noDefault()"#), &[]);
     plan(&project, edited(r#".optionalString("note").endRecord"#), &[]);
     project.expect("done", &["upgrade"]);
 }
@@ -146,16 +149,16 @@ on_each_version!(
 );
 
 #[test]
-fn a_new_field_under_kryo_gives_a_warning_that_names_the_state_and_the_field() {
+fn a_new_field_under_kryo_is_refused_even_if_the_use_of_kryo_is_accepted() {
     let mut project = Project::new();
     start(&project, "carts kryo");
-    let build = v2("carts kryo").editing("long total;", "long total; public int items;");
-    let words =
-        "`carts` uses Kryo for state `cart` (carts.Cart). carts.Cart differs in `int items`";
-    let warned = plan(&project, build, &[]);
+    let words = "`carts` uses Kryo for state `cart` (carts.Cart)";
+    let warned = plan(&project, v2("carts kryo"), &[]);
     assert!(warned.found("kryo", "warn", words).stdout.contains("pipeline.generic-types"));
     project.set(json!({"accept": {"kryo/carts": "the class is frozen"}}));
-    assert!(plan(&project, v2("carts kryo"), &[]).stdout.contains("the class is frozen"));
+    let build = v2("carts kryo").editing("long total;", "long total; public int items;");
+    let refusal = plan(&project, build, &["state-schema/carts"]);
+    assert!(refusal.said("carts.Cart gains `int items`").stdout.contains("the class is frozen"));
 }
 
 #[test]

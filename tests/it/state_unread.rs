@@ -23,6 +23,8 @@ fn the_old_and_new_job_graphs_are_compared_if_the_state_cannot_be_read() {
     for (traits, failures) in [
         ("audit uid-changed", &["state-mapping/count"][..]),
         ("", &["state-mapping/audit"]),
+        ("audit state-renamed", &["state-lost/count"]),
+        ("audit state-type-changed", &["state-schema/count"]),
         ("audit key-changed", &["key-type/count", "key-type/window"]),
     ] {
         project.v2_with(traits);
@@ -70,7 +72,7 @@ fn the_cluster_checks_that_a_savepoint_exists_if_this_machine_cannot_read_it() {
 fn without_the_launcher_main_runs_only_if_that_is_accepted() {
     let (mut project, job) = Project::running();
     let proxy = Proxy::start(&project.cluster.url, without_the_launcher);
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     project.expect("refused", &["upgrade"]).found("launcher", "fail", "NoSuchMethodError");
     assert_eq!(proxy.count("POST", "v2.jar/plan"), 0);
     project.assert_untouched(&job);

@@ -98,7 +98,7 @@ fn nothing_is_submitted_while_the_old_job_still_runs() {
             Reply::Forward
         }
     });
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     project.expect("done", &["upgrade"]);
     assert_eq!((lies_left.load(SeqCst), is_early.load(SeqCst)), (0, false));
 }
@@ -150,7 +150,7 @@ fn a_savepoint_whose_result_has_expired_is_found_on_the_job() {
             true => Reply::Answer(404, r#"{"errors":["There is no savepoint operation"]}"#.into()),
             false => Reply::Forward,
         });
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     project.expect("done", &["upgrade"]);
     project.prove_exactly_once(&["v1", "v2"]);
 }
@@ -173,7 +173,7 @@ fn a_checkpoint_after_an_expired_savepoint_result_blocks_upgrade_but_not_retire(
             }
             Reply::Forward
         });
-        project.set(json!({"cluster": {"url": proxy.url}}));
+        project.connect_through(&proxy);
         let ran = project.expect(outcome, &[command]);
         assert_eq!(ran.json["savepoint"].is_string(), command == "retire");
         assert_eq!(project.live_jobs(), [] as [String; 0]);

@@ -75,7 +75,8 @@ fn state_that_is_gone_only_warns() {
 
 #[test]
 fn the_warning_for_a_renamed_state_lists_the_old_names_too() {
-    let (project, _) = Project::running();
+    let (mut project, _) = Project::running();
+    project.set(json!({"dry-start": "off"}));
     project.v2_with("state-renamed");
     let upgrade = project.expect("done", &["upgrade"]);
     let words = "`count` uses the state `total`, which was not in the savepoint. The savepoint had `ballast`, `count`";
@@ -88,10 +89,12 @@ fn a_type_that_changes_only_at_the_first_record_is_rolled_back() {
     project.v1_with("prices");
     project.await_full_checkpoint(&project.submit_by_hand(json!({})));
     project.v2_with("prices prices-as-text");
-    project.expect("rolled-back", &["upgrade"]).found(
-        "restarts",
-        "fail",
-        "StateMigrationException",
+    let upgrade = project.expect("rolled-back", &["upgrade"]);
+    upgrade.found("restarts", "fail", "StateMigrationException");
+    upgrade.found(
+        "state-unchecked",
+        "skipped",
+        "`prices/prices`, which the new build may register",
     );
     project.prove("v1");
 }
@@ -106,7 +109,7 @@ fn a_job_that_flink_starts_empty_is_rolled_back() {
             false => Reply::Forward,
         }
     });
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     project.expect("rolled-back", &["upgrade"]).found("restored", "fail", "started empty");
     project.prove("v1");
 }
@@ -118,7 +121,7 @@ fn a_job_that_has_claimed_its_savepoint_is_offered_no_rollback() {
         true => Reply::Garble(r#""NO_CLAIM""#, r#""CLAIM"   "#),
         false => Reply::Forward,
     });
-    project.set(json!({"cluster": {"url": proxy.url}}));
+    project.connect_through(&proxy);
     let upgrade = project.expect("needs-attention", &["upgrade"]);
     upgrade.found("claim-mode", "fail", "restored with CLAIM").found("restarts", "pass", "");
     assert!(!upgrade.stderr.contains("flinkup rollback"), "{}", upgrade.stderr);

@@ -93,7 +93,8 @@ fn a_changed_uid_is_rolled_back(mut project: Project) {
     project.prove_exactly_once(&["v1"]);
 }
 
-fn a_changed_state_type_is_rolled_back(project: Project) {
+fn a_changed_state_type_is_rolled_back(mut project: Project) {
+    project.set(json!({"dry-start": "off"}));
     let upgrade = upgrade_to_broken(&project, "state-type-changed", "rolled-back");
     upgrade.found("restarts", "fail", "StateMigrationException").said("Cancel job");
     assert_eq!(upgrade.text("duplicates"), "none");

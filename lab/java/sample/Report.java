@@ -8,7 +8,10 @@ import org.apache.flink.table.api.TableEnvironment;
 public final class Report {
   private Report() {}
 
-  /** Takes {@code --name NAME}, and {@code --key EXPRESSION} to group by. */
+  /**
+   * Takes {@code --name NAME}, {@code --key EXPRESSION} to group by, and {@code --rest TEXT} to
+   * append to the query.
+   */
   public static void main(String[] args) throws IOException {
     Settings settings = new Settings(args);
     TableEnvironment tables = TableEnvironment.create(EnvironmentSettings.inStreamingMode());
@@ -21,7 +24,7 @@ public final class Report {
         "CREATE TABLE totals (shop BIGINT, orders BIGINT) WITH ('connector' = 'blackhole')");
     tables.executeSql(
         String.format(
-            "INSERT INTO totals SELECT %1$s, COUNT(*) FROM orders GROUP BY %1$s",
-            settings.arg("--key", "shop")));
+            "INSERT INTO totals SELECT %1$s, COUNT(*) FROM orders GROUP BY %1$s %2$s",
+            settings.arg("--key", "shop"), settings.arg("--rest", "")));
   }
 }

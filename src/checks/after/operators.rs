@@ -6,12 +6,9 @@ use std::collections::{HashMap, HashSet};
 use super::state_size::{HAS_STATE, OTHER_BACKEND, is_emptied};
 use crate::base::words::{self, size};
 use crate::checks::performance::OperatorSize;
-use crate::checks::state::{OperatorMapping, StateMapping};
+use crate::checks::state::{INTERNAL_STATES, OperatorMapping, StateMapping};
 use crate::checks::{Check, Finding};
 use crate::savepoint::{SavedOperator, Snapshot};
-
-/// A sink's writer registers these states when it restores, to look for state of older versions.
-const INTERNAL_STATES: [&str; 2] = ["bucket-states", "streaming_committer_raw_states"];
 
 /// Compares each operator's size before and after. The size of a whole chain would not show that a
 /// small operator has lost its state, if a large operator is in the same chain.
@@ -50,7 +47,8 @@ pub fn sizes(state_mapping: &StateMapping, now: Result<&Snapshot, &str>) -> Vec<
 }
 
 /// Looks for state names that the savepoint did not have. If a state descriptor is renamed, the
-/// state starts empty with no error, and Flink keeps the old state without using it.
+/// state starts empty with no error, and Flink keeps the old state without using it. Preflight
+/// can miss that only in an operator whose states the dry start has not all seen.
 pub fn names(
     state_mapping: &StateMapping,
     restored: Result<&Snapshot, &str>,
@@ -71,7 +69,7 @@ pub fn names(
             let new: Vec<_> = state_names(now.get(&new_operator.id)?)
                 .filter(|n| !old.contains(n) && !INTERNAL_STATES.contains(n))
                 .collect();
-            (!old.is_empty() && !new.is_empty()).then(|| {
+            (!old.is_empty() && !new.is_empty() && !new_operator.has_known_states).then(|| {
                 let (label, new, old) =
                     (&new_operator.label, words::quoted(new), words::quoted(state_names(saved)));
                 check
@@ -89,7 +87,7 @@ pub fn names(
     );
     check.unless(
         found.collect(),
-        "every state that the new job's restored operators use was in the savepoint",
+        "no state of the new job's restored operators seems to have been renamed",
     )
 }
 

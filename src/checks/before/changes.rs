@@ -9,6 +9,8 @@ use crate::checks::{Check, Finding};
 use crate::flink::{Runtime, Settings};
 use crate::graph::{JobGraph, Operator};
 
+const MODE: &str = "checkpoint mode";
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
     pub kind: ChangeKind,
@@ -74,7 +76,10 @@ pub fn between(old: &Release, new: &Release) -> Vec<Change> {
         changes.operators(before, after, [old.parallelism, new.parallelism]);
     }
     if let Some((before, after)) = old.settings.zip(new.settings) {
-        for ((subject, old), (_, new)) in settings(before).into_iter().zip(settings(after)) {
+        // For a job with no checkpoints, Flink reports another mode than the job graph has.
+        let has_mode = before.interval.is_some() && after.interval.is_some();
+        let pairs = settings(before).into_iter().zip(settings(after));
+        for ((subject, old), (_, new)) in pairs.filter(|((it, _), _)| has_mode || *it != MODE) {
             changes.add(ChangeKind::Checkpointing, subject, Some(old), Some(new));
         }
     }
@@ -132,7 +137,7 @@ fn settings(settings: &Settings) -> [(&'static str, String); 7] {
         ("checkpoint interval", settings.interval.map_or(switch(false), words::duration)),
         ("checkpoint timeout", words::duration(settings.timeout)),
         ("pause between checkpoints", words::duration(settings.min_pause)),
-        ("checkpoint mode", settings.mode.to_lowercase()),
+        (MODE, settings.mode.to_lowercase()),
         ("unaligned checkpoints", switch(settings.unaligned_checkpoints)),
         ("retained checkpoints", switch(settings.externalization.enabled)),
         ("state backend", settings.state_backend.to_string()),

@@ -1,14 +1,20 @@
 //! Matches each operator of the old job with the operator in the new graph that will restore its
 //! state.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use super::dry_start::DryStarts;
+use super::lost::Fate;
+use super::sql::Lineages;
 use super::state_mapping::{OperatorMapping, StateMapping};
 use crate::checks::names::OperatorNames;
 use crate::checks::{Check, Finding};
 use crate::flink::{StateSize, Vertex, VertexGraph};
-use crate::graph::{HoldsState, JobGraph, Operator};
-use crate::savepoint::{OperatorId, SavedOperator, Serializer, Snapshot, SnapshotKind, State};
+use crate::graph::{HoldsState, JobGraph, OpenedOperator, Operator, SavedState};
+use crate::savepoint::{
+    OperatorId, SavedOperator, Serializer, Snapshot, SnapshotBytes, SnapshotKind, State,
+};
 
 /// Everything that flinkup knows about the state that the new job will restore.
 #[derive(Clone, Copy)]
@@ -20,18 +26,22 @@ pub struct StateEvidence<'a> {
     pub running: Option<&'a VertexGraph>,
     /// The sizes in the running job's last checkpoint.
     pub sizes: Option<&'a StateSize>,
+    pub dry_starts: Option<&'a DryStarts>,
 }
 
 pub struct StateAssignment<'a> {
     pub evidence: StateEvidence<'a>,
     pub new: &'a JobGraph,
-    /// The build's `drop-state`.
-    pub drops: &'a [String],
+    /// The entries of the build's `drop-state` that name a whole operator.
+    pub drops: Vec<&'a String>,
+    /// The entries that name one state, each with the operator and the name of that state.
+    pub(super) state_drops: Vec<(&'a String, OperatorId, &'a str)>,
     /// The runbook key that `drops` comes from, such as `to.drop-state`. Hints name this key.
     pub side: &'static str,
     pub(super) old_operators: Vec<OldOperator<'a>>,
     /// The operators that `drops` refers to.
     dropped: HashSet<OperatorId>,
+    lineages: OnceCell<Lineages>,
 }
 
 /// An operator of the old job.
@@ -43,7 +53,10 @@ pub(super) struct OldOperator<'a> {
     pub bytes: Option<u64>,
     pub max_parallelism: Option<u32>,
     pub key: Option<&'a Serializer>,
+    pub key_snapshot: Option<&'a SnapshotBytes>,
     pub states: Vec<State>,
+    /// The operator states that have elements, if a snapshot was read.
+    pub filled_lists: Option<&'a BTreeSet<String>>,
     /// The same operator in the old build's job graph.
     pub in_old_graph: Option<&'a Operator>,
     pub new_operator: Option<&'a Operator>,
@@ -51,7 +64,13 @@ pub(super) struct OldOperator<'a> {
 
 impl StateEvidence<'_> {
     pub fn none(reason: &str) -> StateEvidence<'_> {
-        StateEvidence { snapshot: Err(reason), old: None, running: None, sizes: None }
+        StateEvidence {
+            snapshot: Err(reason),
+            old: None,
+            running: None,
+            sizes: None,
+            dry_starts: None,
+        }
     }
 }
 
@@ -67,10 +86,68 @@ impl<'a> StateAssignment<'a> {
         let source = |operator| OperatorMapping::from(operator).source(|id| ids.contains(&id));
         let operators: HashMap<_, _> = new.operators.iter().map(|op| (source(op), op)).collect();
         old_operators.iter_mut().for_each(|old| old.new_operator = operators.get(&old.id).copied());
-        let assignment =
-            Self { evidence, new, drops, side, old_operators, dropped: HashSet::new() };
-        let dropped = drops.iter().filter_map(|entry| Some(assignment.only(entry)?.id)).collect();
-        Self { dropped, ..assignment }
+        let (whole, state_drops, dropped, lineages) = Default::default();
+        let mut this = Self {
+            evidence,
+            new,
+            drops: whole,
+            state_drops,
+            side,
+            old_operators,
+            dropped,
+            lineages,
+        };
+        for entry in drops {
+            match this.state_named_by(entry).filter(|_| this.named_by(entry).is_empty()) {
+                Some((operator, state)) => this.state_drops.push((entry, operator, state)),
+                None => this.drops.push(entry),
+            }
+        }
+        this.dropped = this.drops.iter().filter_map(|entry| Some(this.only(entry)?.id)).collect();
+        this
+    }
+
+    /// Splits `operator/state`. Both names can contain a slash themselves.
+    fn state_named_by(&self, entry: &'a str) -> Option<(OperatorId, &'a str)> {
+        entry.match_indices('/').find_map(|(at, _)| {
+            let (operator, state) = (&entry[..at], &entry[at + 1..]);
+            let is_named = |old: &&OldOperator| match old.uid {
+                Some(_) => old.names().is_uid_or_id(operator),
+                None => old.names().include(operator),
+            };
+            match Vec::from_iter(self.pairs().map(|(old, _)| old).filter(is_named))[..] {
+                [only] => Some((only.id, state)),
+                _ => None,
+            }
+        })
+    }
+
+    pub(super) fn drops_state(&self, old: &OldOperator, state: &State) -> bool {
+        self.state_drops.iter().any(|(_, id, name)| *id == old.id && *name == state.name)
+    }
+
+    /// What each operator of the new build will find when it is restored.
+    pub fn saved_states(&self) -> BTreeMap<OperatorId, SavedState<'_>> {
+        let opened = self.pairs().filter(|(_, new)| new.obstacle.is_none());
+        let saved = opened.map(|(old, new)| {
+            (new.id, SavedState { key: old.key_snapshot, states: &old.states, streams: None })
+        });
+        saved.collect()
+    }
+
+    /// What the dry start has shown of the operator that restores `old`, if that operator opened.
+    pub(super) fn opened(&self, old: &OldOperator) -> Option<&'a OpenedOperator> {
+        self.evidence.dry_starts?.new.as_ref().ok()?.opened(old.new_operator?.id)
+    }
+
+    pub(super) fn old_id_of(&self, new: &Operator) -> Option<OperatorId> {
+        let is_it = |old: &&OldOperator| old.new_operator.is_some_and(|it| it.id == new.id);
+        self.old_operators.iter().find(is_it).map(|old| old.id)
+    }
+
+    pub(super) fn lineages(&self) -> Option<&Lineages> {
+        let old = self.evidence.old?;
+        Some(self.lineages.get_or_init(|| Lineages::new(old, self.new)))
     }
 
     /// An entry that could mean several operators drops none of them.
@@ -83,15 +160,28 @@ impl<'a> StateAssignment<'a> {
         let checkpoint =
             self.evidence.snapshot.ok().filter(|read| read.kind == SnapshotKind::Checkpoint);
         let saved = checkpoint.iter().flat_map(|checkpoint| &checkpoint.operators);
+        let is_known = |old: &OldOperator| {
+            let is_known =
+                |state| self.fate(old, state) != Fate::Unknown || self.drops_state(old, state);
+            self.unread_cause().is_none()
+                && self.opened(old).is_some()
+                && old.states.iter().all(is_known)
+        };
+        let known: HashSet<_> =
+            self.pairs().filter(|(old, _)| is_known(old)).map(|(_, new)| new.id).collect();
+        let mapping = |new: &Operator| OperatorMapping {
+            has_known_states: known.contains(&new.id),
+            ..new.into()
+        };
         StateMapping {
-            operators: self.new.operators.iter().map(OperatorMapping::from).collect(),
+            operators: self.new.operators.iter().map(mapping).collect(),
             sizes: saved.map(|operator| (operator.id, operator.bytes)).collect(),
             changes_backend: false,
             // The savepoint itself is checked later, and may show only the ids.
             drops: (self.drops.iter())
                 .map(|entry| match self.only(entry) {
                     Some(old) if !old.id.is_named(entry) => old.entry(),
-                    _ => entry.clone(),
+                    _ => entry.to_string(),
                 })
                 .collect(),
             may_drop: self.is_complete()
@@ -100,9 +190,10 @@ impl<'a> StateAssignment<'a> {
         }
     }
 
-    /// The operators with state that have no match in the new graph, as `drop-state` entries.
+    /// The operators with state that have no match in the new graph, and the states that the new
+    /// build no longer uses, as `drop-state` entries.
     pub fn unmatched_names(&self) -> Vec<String> {
-        self.unmatched().map(OldOperator::entry).collect()
+        self.unmatched().map(OldOperator::entry).chain(self.lost_entries()).collect()
     }
 
     /// Whether every operator of the old job is known. The REST API shows only the id of the first
@@ -181,6 +272,16 @@ impl<'a> OldOperator<'a> {
         self.uid.map_or_else(|| self.id.to_string(), Into::into)
     }
 
+    /// The name of one of this operator's states in `drop-state`.
+    pub fn entry_of(&self, state: &State) -> String {
+        format!("{}/{}", self.entry(), state.name)
+    }
+
+    /// This is false if the snapshot shows only operator states that have no elements.
+    pub fn may_hold_data(&self) -> bool {
+        self.key.is_some() || self.filled_lists.is_none_or(|lists| !lists.is_empty())
+    }
+
     /// Each serializer that the operator's state was written with, and a description of where it is
     /// used.
     pub fn serializers(&self) -> impl Iterator<Item = (String, &Serializer)> {
@@ -199,7 +300,9 @@ impl<'a> OldOperator<'a> {
             bytes: None,
             max_parallelism: None,
             key: in_old_graph.and_then(|operator| operator.key.as_ref()),
+            key_snapshot: None,
             states: Vec::new(),
+            filled_lists: None,
             in_old_graph,
             new_operator: None,
         }
@@ -218,7 +321,9 @@ impl<'a> OldOperator<'a> {
             bytes: Some(saved.bytes),
             max_parallelism: Some(saved.max_parallelism),
             key: saved.key.as_ref().or(known.key.filter(|_| saved.unread.is_some())),
+            key_snapshot: saved.key_snapshot.as_ref(),
             states: saved.states.clone(),
+            filled_lists: Some(&saved.filled_lists),
             ..known
         }
     }
@@ -236,7 +341,7 @@ impl<'a> OldOperator<'a> {
 }
 
 fn list_old_operators(
-    StateEvidence { snapshot, old, running, sizes }: StateEvidence<'_>,
+    StateEvidence { snapshot, old, running, sizes, dry_starts }: StateEvidence<'_>,
 ) -> Vec<OldOperator<'_>> {
     let vertices = running.map_or(&[][..], |graph| &graph.vertices);
     let vertex: HashMap<_, _> = vertices.iter().map(|v| (v.id.as_str(), v)).collect();
@@ -269,8 +374,13 @@ fn list_old_operators(
     }
     let from_graph = operators.iter().map(|operator| {
         let chain = operator.chain.as_str();
-        let states = operator.states.iter().filter_map(|declared| declared.state()).collect();
-        let old = OldOperator { states, ..OldOperator::new(operator.id, Some(operator)) };
+        let declared = || operator.states.iter().filter_map(|it| it.state()).collect();
+        let states =
+            dry_starts.and_then(|it| it.states_in_old(operator.id)).unwrap_or_else(declared);
+        let key_snapshot =
+            dry_starts.and_then(|it| it.opened_in_old(operator.id)?.key_snapshot.as_ref());
+        let old =
+            OldOperator { states, key_snapshot, ..OldOperator::new(operator.id, Some(operator)) };
         let is_alone = holders.get(chain) == Some(&1);
         old.in_chain(vertex.get(chain).copied(), size.get(chain).copied(), is_alone)
     });

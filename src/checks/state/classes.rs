@@ -2,21 +2,27 @@
 //!
 //! A restore loads all of those classes, even for a state that the job no longer uses.
 
-use std::collections::BTreeSet;
-
 use super::assignment::StateAssignment;
 use crate::base::words;
 use crate::checks::{Check, Finding};
+use crate::graph::SavedClasses;
 use crate::savepoint::{Serializer, Snapshot, State};
 
 const CHECK: Check = Check::StateClasses;
 
 /// The classes to ask the probe about.
-pub fn named_in(snapshot: Option<&Snapshot>) -> BTreeSet<String> {
+pub fn named_in(snapshot: Option<&Snapshot>) -> SavedClasses {
     let operators = snapshot.iter().flat_map(|snapshot| &snapshot.operators);
     let serializers =
         operators.flat_map(|op| op.states.iter().flat_map(State::serializers).chain(&op.key));
-    serializers.flat_map(Serializer::all).map(|inner| inner.class().to_owned()).collect()
+    let mut classes = SavedClasses::new();
+    for serializer in serializers.flat_map(Serializer::all) {
+        let snapshots = classes.entry(serializer.class().to_owned()).or_default();
+        if let Serializer::Avro { bytes, .. } = serializer {
+            snapshots.insert(bytes.clone());
+        }
+    }
+    classes
 }
 
 pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {

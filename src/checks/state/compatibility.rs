@@ -1,9 +1,10 @@
-//! Decides whether one serializer can read what another wrote, by Flink's rules of schema
-//! evolution.
+//! Compares two serializers by the structure of their snapshots.
+//!
+//! This explains Flink's own verdict, which comes with no reason. It stands in for that verdict
+//! only where there is none: for a state that the dry start has not seen, or with no dry start.
 
 use std::collections::{HashMap, HashSet};
 
-use super::avro;
 use crate::savepoint::{Field, Serializer};
 
 /// The variants are ordered from best to worst. Each string is the reason.
@@ -25,8 +26,8 @@ pub fn compatibility(old: &Serializer, new: &Serializer) -> Compatibility {
             pojo(class, before, fields)
         }
         (Kryo { .. }, Kryo { .. }) if is_same_class => Compatibility::Same,
-        (Avro { schema: before, .. }, Avro { class, schema }) if before != schema => {
-            avro::compatibility(before, schema).within(&format!("the Avro schema of {class}"))
+        (Avro { schema: before, .. }, Avro { class, schema, .. }) if before != schema => {
+            Compatibility::Unknown(format!("the Avro schema of {class} changes"))
         }
         (Avro { .. }, Avro { .. }) => Compatibility::Same,
         (Enum { class, constants: before }, Enum { constants, .. }) if is_same_class => {
@@ -88,7 +89,11 @@ fn without_ttl(serializer: &Serializer) -> &Serializer {
     }
 }
 
-fn is_custom(serializer: &Serializer) -> bool {
+pub fn has_ttl(serializer: &Serializer) -> bool {
+    serializer.all().iter().any(|inner| inner.family() == "Ttl")
+}
+
+pub fn is_custom(serializer: &Serializer) -> bool {
     matches!(serializer, Serializer::Other { snapshot, .. }
         if !snapshot.starts_with("org.apache.flink."))
 }

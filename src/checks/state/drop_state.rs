@@ -1,14 +1,51 @@
 //! Checks whether each entry of `drop-state` names state that Flink will really drop.
 
 use super::assignment::StateAssignment;
+use super::lost::Fate;
 use crate::base::words;
 use crate::checks::{Check, Finding};
+use crate::savepoint::OperatorId;
 
 pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
     if !assignment.drops.is_empty() && !assignment.is_complete() {
         return vec![unproven()];
     }
-    assignment.drops.iter().map(|entry| judge_entry(assignment, entry).about(entry)).collect()
+    let of_operators = assignment.drops.iter().map(|it| judge_entry(assignment, it).about(*it));
+    let of_states = (assignment.state_drops.iter())
+        .map(|&(entry, id, name)| judge_state_entry(assignment, entry, (id, name)).about(entry));
+    of_operators.chain(of_states).collect()
+}
+
+/// Flink cannot leave out one state of an operator. So such an entry only confirms that the new
+/// build is meant not to use the state.
+fn judge_state_entry(
+    assignment: &StateAssignment,
+    entry: &str,
+    (id, name): (OperatorId, &str),
+) -> Finding {
+    let (check, side) = (Check::DropState, assignment.side);
+    let mut operators = assignment.stateful().filter(|old| old.id == id);
+    let fate = operators.find_map(|old| {
+        Some(assignment.fate(old, old.states.iter().find(|state| state.name == name)?))
+    });
+    match fate {
+        Some(Fate::Used) => check
+            .fail(format!("the new build still registers `{entry}`, so Flink would restore it"))
+            .hint("to start a state empty, give its descriptor a new name, and drop the old name")
+            .hint(format!("to keep the state, remove `{entry}` from `{side}`")),
+        Some(Fate::Lost | Fate::AlreadyUnused) => check.pass(format!(
+            "the new build does not use the state `{entry}`. Flink keeps the data in its snapshots"
+        )),
+        None if assignment.unread_cause().is_none() => check
+            .warn(format!(
+                "`{entry}` no longer applies: the operator has no saved state of that name"
+            ))
+            .hint(format!("remove the entry from `{side}`")),
+        Some(Fate::Unknown) | None => check.skipped(format!(
+            "the state `{entry}` is dropped only if the new build never registers it, and flinkup \
+             cannot see that"
+        )),
+    }
 }
 
 pub fn unproven() -> Finding {
@@ -45,6 +82,9 @@ fn judge_entry(assignment: &StateAssignment, entry: &str) -> Finding {
             .hint(format!("to drop that operator's state, write `{}` in `{side}`", old.entry()));
     }
     match named.first().map(|old_operator| (old_operator.new_operator, old_operator.bytes)) {
+        Some((Some(new_operator), _)) if new_operator.is_sql => check
+            .fail(format!("`{entry}` is still in the query, so Flink would restore its state"))
+            .hint(format!("remove `{entry}` from `{side}`")),
         Some((Some(new_operator), _)) => check
             .fail(format!(
                 "`{}` is still in the graph, so Flink would restore its state",

@@ -21,7 +21,7 @@ pub fn judge(
 ) -> Finding {
     let hint = "set the runbook's `from` section to the jar and the arguments of the running job, \
          because a rollback starts that build";
-    let evidence = StateEvidence { old: None, ..evidence };
+    let evidence = StateEvidence { old: None, dry_starts: None, ..evidence };
     let findings = job_graph.map(|from| {
         super::restores(&StateAssignment::new(evidence, from, drops, "from.drop-state"))
     });

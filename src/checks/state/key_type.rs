@@ -3,7 +3,8 @@
 //! The serialized bytes of a key decide where its state is stored, so Flink cannot migrate keys.
 
 use super::assignment::{OldOperator, StateAssignment};
-use super::compatibility::{Compatibility, compatibility};
+use super::compatibility::{Compatibility, compatibility, is_custom};
+use super::{kryo_layout, sql, verdict};
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::graph::Operator;
@@ -20,7 +21,10 @@ pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
         .collect();
     let found: Vec<_> = (keyed.iter())
         .filter_map(|&(old_operator, key, new_operator)| {
-            Some(judge_operator(old_operator, key, new_operator)?.about(new_operator.label()))
+            Some(
+                judge_operator(assignment, old_operator, key, new_operator)?
+                    .about(new_operator.label()),
+            )
         })
         .collect();
     let pass = format!(
@@ -36,6 +40,7 @@ pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
 }
 
 fn judge_operator(
+    assignment: &StateAssignment,
     old_operator: &OldOperator,
     old: &Serializer,
     new_operator: &Operator,
@@ -54,15 +59,44 @@ fn judge_operator(
                 CHECK.warn(message)
             }
         }
-        Some(new) => match compatibility(old, new) {
-            Compatibility::Same => return None,
-            Compatibility::Unknown(why) => {
-                CHECK.inconclusive(format!("the key of `{label}` changes: {why}"))
+        Some(new) => {
+            let change = |why| {
+                format!("the key of {} changes: {why}", sql::name_of(assignment.new, new_operator))
+            };
+            match compare(assignment, old_operator, old, new) {
+                Compatibility::Same => return None,
+                // Flink needs a migration for every change of an Avro schema.
+                Compatibility::Unknown(why)
+                    if old.all().into_iter().chain(new.all()).any(is_custom) =>
+                {
+                    CHECK.inconclusive(change(why))
+                }
+                Compatibility::Migrates(why)
+                | Compatibility::Unknown(why)
+                | Compatibility::Breaks(why) => CHECK.fail(change(why)),
             }
-            Compatibility::Migrates(why) | Compatibility::Breaks(why) => {
-                CHECK.fail(format!("the key of `{label}` changes: {why}"))
-            }
-        },
+        }
     };
-    Some(finding.hint("keep the key as it was, or rewrite the state with the State Processor API"))
+    Some(match new_operator.is_sql {
+        true => sql::with_changes(finding, assignment, old_operator, new_operator),
+        false => finding
+            .hint("keep the key as it was, or rewrite the state with the State Processor API"),
+    })
+}
+
+fn compare(
+    assignment: &StateAssignment,
+    operator: &OldOperator,
+    old: &Serializer,
+    new: &Serializer,
+) -> Compatibility {
+    let by_kryo = |graph| kryo_layout::change(old, None, graph, assignment.new);
+    if let Some(why) = assignment.evidence.old.and_then(by_kryo) {
+        return Compatibility::Breaks(why);
+    }
+    match assignment.opened(operator).and_then(|opened| opened.key.as_ref()) {
+        Some(verdict) if verdict.is_as_is() => Compatibility::Same,
+        Some(verdict) => Compatibility::Breaks(verdict::explain(verdict, old, new)),
+        None => compatibility(old, new),
+    }
 }

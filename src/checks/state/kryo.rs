@@ -6,7 +6,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::assignment::{OldOperator, StateAssignment};
-use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::graph::Operator;
 use crate::savepoint::Serializer;
@@ -61,18 +60,23 @@ fn judge_operator(
                     Avro";
         return Some(CHECK.fail(format!("{message} {}", list(&saved))).about(label).hint(hint));
     }
+    let opened = assignment.evidence.dry_starts.and_then(|it| it.new.as_ref().ok()?.opened(new.id));
+    let registered = opened.iter().flat_map(|it| &it.states).filter_map(|it| it.state());
+    let registered = Vec::from_iter(registered.filter(|state| !state.is_timers()));
     let mut all = uses(
         serializers_in_graph(new)
+            .chain(registered.iter().map(|it| (format!("state `{}`", it.name), &it.serializer)))
             .chain(old_operator.iter().flat_map(|old| added_field_serializers(assignment, old))),
     );
     all.extend(saved.iter().cloned());
+    // A serializer that the job has registered, as for Protobuf, has its own rules of evolution.
+    all.retain(|(_, class)| {
+        !assignment.new.kryo.get(*class).is_some_and(|it| it.has_own_serializer())
+    });
     if all.is_empty() {
         return None;
     }
-    let mut message = format!("`{label}` uses Kryo for {}", list(&all));
-    let classes: BTreeSet<_> = saved.iter().map(|(_, class)| *class).collect();
-    message
-        .extend(classes.into_iter().filter_map(|class| describe_class_change(assignment, class)));
+    let message = format!("`{label}` uses Kryo for {}", list(&all));
     let hint = "use POJOs or Avro, and set `pipeline.generic-types: false` to prevent any new use \
                 of Kryo";
     Some(CHECK.warn(message).about(label).hint(hint))
@@ -114,15 +118,4 @@ fn uses<'a>(places: impl Iterator<Item = (String, &'a Serializer)>) -> Uses<'a> 
 
 fn list(uses: &Uses) -> String {
     uses.iter().map(|(place, class)| format!("{place} ({class})")).collect::<Vec<_>>().join(", ")
-}
-
-fn describe_class_change(assignment: &StateAssignment, class: &str) -> Option<String> {
-    let [old, new] = [assignment.evidence.old?, assignment.new]
-        .map(|build| Some(BTreeSet::from_iter(&build.classes.get(class)?.as_ref()?.fields)));
-    let (old, new) = old.zip(new).filter(|(old, new)| old != new)?;
-    let fields = words::quoted(old.symmetric_difference(&new));
-    Some(format!(
-        ". {class} differs in {fields} between the two builds, so Kryo is likely to misread the \
-         saved state"
-    ))
 }

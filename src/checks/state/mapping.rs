@@ -1,6 +1,7 @@
 //! Checks whether every operator that holds state has a matching operator in the new graph.
 
 use super::assignment::{OldOperator, StateAssignment};
+use super::sql;
 use super::successor::Successors;
 use crate::base::words;
 use crate::checks::{Check, Finding};
@@ -52,12 +53,17 @@ fn judge_unmatched(
         Some(label) => format!("`{label}` ({id:.8})"),
         None => id.to_string(),
     };
+    let in_query = assignment.evidence.old.zip(old.in_old_graph.filter(|it| it.is_sql));
+    let operator_name = match in_query {
+        Some((graph, operator)) => format!("{} ({id:.8})", sql::name_of(graph, operator)),
+        None => format!("operator {operator_name}"),
+    };
     let holds = match (old.holds, old.bytes) {
         (HoldsState::Maybe, _) => "may hold state".to_owned(),
         (_, Some(bytes)) => format!("holds {}", words::size(bytes)),
         (_, None) => "holds state".to_owned(),
     };
-    let mut message = format!("operator {operator_name} {holds}, but ");
+    let mut message = format!("{operator_name} {holds}, but ");
     let (entry, side) = (old.entry(), assignment.side);
     let to_drop = format!("to drop that state on purpose, add `{entry}` to `{side}`");
 
@@ -81,9 +87,18 @@ fn judge_unmatched(
 
 fn ways_to_keep(old: &OldOperator, successor: Option<&Operator>) -> Vec<String> {
     if old.in_old_graph.or(successor).is_some_and(|operator| operator.is_sql) {
-        let hint = "a change to the query or to the Flink version can change a SQL job's operator \
-                    ids. Undo the change, or run the plan that COMPILE PLAN makes from the old \
-                    query";
+        // Only the operators of a compiled plan have uids.
+        let hint = match old.uid {
+            Some(_) => {
+                "the job was started from a compiled plan. To keep its state, run that same \
+                        plan with EXECUTE PLAN"
+            }
+            None => {
+                "Flink derives a SQL operator's id from the shape of the whole query plan, \
+                     which a change to the query or to the Flink version can alter. To keep the \
+                     state, undo that change"
+            }
+        };
         return vec![hint.to_owned()];
     }
     let (id, new) = (

@@ -2,35 +2,48 @@
 //! upgrade.
 //!
 //! The checks use a snapshot if this machine can read one, and otherwise the old build's job graph.
-//! A check fails only if Flink is certain to reject the state or to lose it.
+//! A dry start adds the states that the new build registers. A check fails only if Flink would
+//! reject the state, lose it, or restore it into something with another meaning.
 
 mod assignment;
-mod avro;
 mod classes;
 mod compatibility;
 mod drop_state;
+mod dry_start;
 pub mod empty;
 pub mod from_consistent;
 pub mod in_flight;
 mod key_type;
 mod kryo;
+mod kryo_layout;
+mod lost;
 mod mapping;
 mod max_parallelism;
+mod meaning;
 mod schema;
+mod sql;
 mod state_mapping;
 mod successor;
 #[cfg(test)]
 mod tests;
 mod uids;
+mod unchecked;
+mod verdict;
 
 pub use self::assignment::{StateAssignment, StateEvidence};
 pub use self::classes::named_in;
 pub use self::drop_state::judge as dropped;
+pub use self::dry_start::{DryStarts, judge as opens};
 pub use self::state_mapping::{OperatorMapping, StateMapping};
 use super::before::flink_version::{self, StateWriter};
 use super::before::state_backend;
 use super::kafka::{self, KafkaOperators};
 use super::{Check, Finding};
+
+/// A sink's writer and the CEP operator register these states when they restore, to look for state
+/// of older versions.
+pub const INTERNAL_STATES: [&str; 3] =
+    ["bucket-states", "streaming_committer_raw_states", "sharedBuffer-entries"];
 
 /// Checks that each operator's state has a matching operator with a suitable max parallelism. These
 /// checks need only the snapshot's `_metadata` file.
@@ -44,10 +57,19 @@ pub fn restores(assignment: &StateAssignment) -> Vec<Finding> {
     [judge_mapping(assignment), types.concat()].concat()
 }
 
+/// Also checks that the new build opens, and that it makes the same use of each state.
+pub fn continues(assignment: &StateAssignment) -> Vec<Finding> {
+    let mut findings = [dry_start::judge(assignment), restores(assignment)].concat();
+    findings.extend(lost::judge(assignment));
+    findings.extend(meaning::judge(assignment, &findings));
+    findings.extend(unchecked::judge(assignment));
+    findings
+}
+
 /// Runs every check of this module. `crosses_major` is true if Flink 1 wrote the state and Flink 2
 /// will read it.
 pub fn all(assignment: &StateAssignment, crosses_major: bool) -> Vec<Finding> {
-    let mut findings = restores(assignment);
+    let mut findings = continues(assignment);
     findings.extend(drop_state::judge(assignment));
     findings.extend(judge_practices(assignment, crosses_major));
     findings

@@ -30,11 +30,20 @@ pub struct OperatorMapping {
     pub id: OperatorId,
     pub uid_hash: Option<OperatorId>,
     pub label: String,
+    /// The dry start has shown what becomes of each of the operator's saved states. So any state
+    /// that the operator adds cannot be a renamed one that preflight has missed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_known_states: bool,
 }
 
 impl From<&Operator> for OperatorMapping {
     fn from(operator: &Operator) -> Self {
-        Self { id: operator.id, uid_hash: operator.uid_hash, label: operator.label().to_owned() }
+        Self {
+            id: operator.id,
+            uid_hash: operator.uid_hash,
+            label: operator.label().to_owned(),
+            has_known_states: false,
+        }
     }
 }
 

@@ -45,6 +45,8 @@ fn snapshot(operators: &[(&str, Serializer)]) -> Snapshot {
             serializer: serializer.clone(),
             map_key: None,
             namespace: None,
+            is_asynchronous: false,
+            snapshots: Default::default(),
         }],
         ..samples::saved_operator(uid)
     };
@@ -157,8 +159,11 @@ fn a_descriptor_is_compared_through_a_ttl_but_not_through_a_custom_serializer() 
 fn explicit_type_information_does_not_fail_the_check() {
     let saved = snapshot(&[("a", cart(&[("items", built_in("List", &[long()]))]))]);
     let with_cart = |field: &str| {
-        let class =
-            Class { fields: vec![field.into()], serializer: Some(cart(&[("items", kryo())])) };
+        let class = Class {
+            fields: vec![field.into()],
+            serializer: Some(cart(&[("items", kryo())])),
+            verdicts: Default::default(),
+        };
         JobGraph { classes: [("Cart".into(), Some(class))].into(), ..build(&[operator("a")]) }
     };
     let (old, edited) = (with_cart("List items"), with_cart("Set items"));

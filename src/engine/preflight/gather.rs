@@ -1,5 +1,6 @@
 //! Collects the evidence for preflight. Nothing here decides whether a run may go on.
 
+use super::dry_start;
 use super::read_build::{BuildQuestion, read_build};
 use crate::base::{JobId, Result, TriggerId, words};
 use crate::checks::Verdict;
@@ -8,7 +9,7 @@ use crate::checks::before::savepoint::exists;
 use crate::checks::before::snapshot_files::FileLists;
 use crate::checks::kafka::KafkaOperators;
 use crate::checks::performance::Measurement;
-use crate::checks::state;
+use crate::checks::state::{self, DryStarts, StateEvidence};
 use crate::engine::cluster::Cluster;
 use crate::engine::inspect::latest_state;
 use crate::engine::job_context::JobContext;
@@ -41,19 +42,32 @@ pub(super) async fn evidence(
         }
     };
     let classes = &state::named_in(state.snapshot.as_ref().ok());
+    // A plain rollback returns to state that the same build wrote, and has to be quick.
+    let is_plain_rollback = draft.kind == RunKind::Rollback && new.origin != StateSource::Stop;
+    let is_for_dry_start = !is_plain_rollback && env.runbook.allows_dry_start()?;
     let question = BuildQuestion {
         job: &new.job,
         savepoint: savepoint.as_deref(),
         classes,
         tries_launcher: true,
+        is_for_dry_start,
     };
-    let built = read_build(context, draft, &draft.destination, &new.build, question).await?;
-    let mut old = None;
+    let (built, startable) =
+        read_build(context, draft, &draft.destination, &new.build, question).await?;
+    let (mut old, mut old_startable) = (None, None);
     if let Some(build) = old_build {
         let question =
             BuildQuestion { job: &JobId::random(), tries_launcher: draft.is_move(), ..question };
-        old = Some(read_build(context, draft, &draft.source, build, question).await?);
+        let (read, startable) = read_build(context, draft, &draft.source, build, question).await?;
+        (old, old_startable) = (Some(read), startable);
     }
+    let mut dry_starts = (!is_plain_rollback).then(DryStarts::switched_off);
+    if let Some(new) = startable.as_ref().zip(built.job_graph()) {
+        let old = old.as_ref().and_then(|old| old.job_graph());
+        let known = StateEvidence { old, ..state.for_checks() };
+        dry_starts = Some(dry_start::run(env, known, new, old_startable.as_ref()).await?);
+    }
+    let state = SnapshotEvidence { dry_starts, ..state };
     let mut broker = None;
     if let Some(operators) = built.job_graph().map(KafkaOperators::of).filter(|it| !it.is_empty()) {
         let restored = state.snapshot.as_ref().map(|snapshot| operators.restored(snapshot));

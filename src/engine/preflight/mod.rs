@@ -6,6 +6,8 @@
 mod build;
 mod deploy;
 mod draft;
+mod dry_start;
+mod dry_start_cache;
 pub(super) mod gather;
 mod keep_progress;
 mod offline;

@@ -1,13 +1,16 @@
 //! `plan --savepoint`: checks a build against a savepoint, with no job, no journal and perhaps no
 //! cluster.
 
+use std::rc::Rc;
+
 use super::build::load_build;
+use super::dry_start::{self, Place, Startable};
 use super::gather;
 use super::read_build::GraphReader;
 use crate::base::{JobId, Problem, Result};
 use crate::checks::before::checkpointing;
 use crate::checks::kafka::{KafkaOperators, timeout};
-use crate::checks::state::{self, StateAssignment, StateEvidence, from_consistent};
+use crate::checks::state::{self, DryStarts, StateAssignment, StateEvidence, from_consistent};
 use crate::checks::{Check, Finding, accept, names};
 use crate::engine::Environment;
 use crate::engine::cluster::Cluster;
@@ -17,15 +20,16 @@ use crate::runbook::{BuildSpec, RunValues};
 use crate::savepoint::{self, ReadDepth};
 
 pub async fn check_against_savepoint(env: &Environment<'_>, path: &str) -> Result<Vec<Finding>> {
-    let (runbook, accepted) = (env.runbook, env.runbook.accepted()?);
+    let runbook = env.runbook;
     if let Some(home) = runbook.flink_home()?.map(FlinkHome::open).transpose()? {
-        let reader = GraphReader::Home(&home, None);
-        return env.interrupt.unless_raised(check(env, path, [&reader, &reader])).await;
+        let place = Place::Home(home);
+        return env.interrupt.unless_raised(check(env, path, [&place, &place])).await;
     }
-    let source = Cluster::open(env, &runbook.cluster()?)?;
-    let destination = runbook.destination()?.map(|to| Cluster::open(env, &to)).transpose()?;
-    let [old, new] = [&source, destination.as_ref().unwrap_or(&source)]
-        .map(|it| GraphReader::JobManager(it, &accepted));
+    let open = |address| Cluster::open(env, &address).map(Rc::new);
+    let (source, destination) =
+        (open(runbook.cluster()?)?, runbook.destination()?.map(open).transpose()?);
+    let [old, new] =
+        [&source, destination.as_ref().unwrap_or(&source)].map(|it| Place::Cluster(it.clone()));
     let findings = env.interrupt.unless_raised(check(env, path, [&old, &new])).await;
     for cluster in [&source].into_iter().chain(&destination) {
         cluster.remove_uploads(env, None).await;
@@ -36,37 +40,41 @@ pub async fn check_against_savepoint(env: &Environment<'_>, path: &str) -> Resul
 async fn check(
     env: &Environment<'_>,
     path: &str,
-    [old_reader, new_reader]: [&GraphReader<'_>; 2],
+    [old_place, new_place]: [&Place; 2],
 ) -> Result<Vec<Finding>> {
+    let (accepted, is_for_dry_start) = (env.runbook.accepted()?, env.runbook.allows_dry_start()?);
     let snapshot = &savepoint::read(&env.storage, path, ReadDepth::States).await?;
     let (job, classes) = (JobId::random(), &state::named_in(Some(snapshot)));
-    let read = async |reader: &GraphReader, keys: &BuildSpec| {
+    let read = async |place: &Place, keys: &BuildSpec| {
         let no_jar = || Problem::new("`--savepoint` needs the build's `jar`");
         let build = load_build(env, keys).await?.ok_or_else(no_jar)?;
         let build = build.with_default_parallelism(snapshot.usual_parallelism().unwrap_or(1));
         let program = &env.program(&build, RunValues::new(&env.run, &job, Some(path)))?;
-        let (jar, request) = (
-            build.jar().ok_or_else(no_jar)?,
-            GraphRequest { program, savepoint: Some(path), classes },
-        );
-        reader.read(env, (jar, async { Ok(jar.path.clone()) }), &request).await
+        let jar = build.jar().ok_or_else(no_jar)?;
+        let request = GraphRequest { program, savepoint: Some(path), classes, is_for_dry_start };
+        let reader = match place {
+            Place::Cluster(cluster) => GraphReader::JobManager(cluster, &accepted),
+            Place::Home(home) => GraphReader::Home(home, None),
+        };
+        let read = reader.read(env, (jar, async { Ok(jar.path.clone()) }), &request).await?;
+        let (place, file, program) = (place.clone(), jar.path.clone(), program.clone());
+        Ok::<_, Problem>((read, Startable { place, jar: jar.clone(), file, program }))
     };
-    let (to, mut accepted) = (env.runbook.to()?, env.runbook.accepted()?);
-    let new = read(new_reader, &to).await?;
-    let cluster =
-        if let GraphReader::JobManager(cluster, _) = new_reader { Some(*cluster) } else { None };
+    let to = env.runbook.to()?;
+    let (new, startable) = read(new_place, &to).await?;
+    let cluster = if let Place::Cluster(cluster) = new_place { Some(&**cluster) } else { None };
     let files = gather::list_files(Some(&env.storage), cluster, path, false).await;
-    // `from` only adds names and settings here, and a CI job often has no old jar.
+    // The checks can do without `from`, and a CI job often has no old jar.
     let old = match env.runbook.from() {
         Ok(Some(from)) if new.built().is_some() => {
-            read(old_reader, &from).await.ok().zip(Some(from))
+            read(old_place, &from).await.ok().zip(Some(from))
         }
         _ => None,
     };
 
     let mut findings = [new.judge(Check::NewGraph), vec![files.judge()]].concat();
     let mut known = StateEvidence { snapshot: Ok(snapshot), ..StateEvidence::none("") };
-    if let Some((old, from)) = &old
+    if let Some(((old, _), from)) = &old
         && let Some(built) = old.built()
     {
         let finding = from_consistent::judge(
@@ -79,6 +87,13 @@ async fn check(
         known.old = old.job_graph().filter(|_| !finding.failed());
         findings.push(finding.into_warning());
     }
+    let mut dry_starts = DryStarts::switched_off();
+    if let Some(graph) = new.job_graph().filter(|_| is_for_dry_start) {
+        let old = old.as_ref().map(|((_, startable), _)| startable);
+        dry_starts = dry_start::run(env, known, (&startable, graph), old).await?;
+    }
+    let (known, mut accepted) =
+        (StateEvidence { dry_starts: Some(&dry_starts), ..known }, accepted.clone());
     if let Some(built) = new.built() {
         findings.extend(
             start::judge_state(

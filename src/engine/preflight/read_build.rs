@@ -1,9 +1,10 @@
 //! Reads a build's job graph by running its `main()`, without starting a job. That happens on a
 //! JobManager, or on this machine with the Flink distribution in `flink-home`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use super::dry_start::{Place, Startable};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
 use crate::checks::before::build::{BuildEvidence, BuildReading, BuiltGraph, LauncherEvidence};
@@ -11,7 +12,9 @@ use crate::engine::Environment;
 use crate::engine::cluster::Cluster;
 use crate::engine::job_context::JobContext;
 use crate::flink::{Error, Launch};
-use crate::graph::{self, Answer, FlinkHome, GraphRequest, PartialGraph, ProbeFailure};
+use crate::graph::{
+    self, Answer, FlinkHome, GraphRequest, PartialGraph, ProbeFailure, SavedClasses,
+};
 use crate::journal::{Build, Jar, RunKind};
 use crate::planning::{ClusterView, Draft};
 use crate::runbook::{Accepted, RunValues};
@@ -22,9 +25,18 @@ pub struct BuildQuestion<'a> {
     pub job: &'a JobId,
     pub savepoint: Option<&'a str>,
     /// The classes in the state, which the probe tries to load.
-    pub classes: &'a BTreeSet<String>,
+    pub classes: &'a SavedClasses,
     /// This is needed only once for each cluster.
     pub tries_launcher: bool,
+    pub is_for_dry_start: bool,
+}
+
+impl<'a> BuildQuestion<'a> {
+    /// Asks only for the graph.
+    pub fn plain(job: &'a JobId) -> Self {
+        const NONE: &SavedClasses = &SavedClasses::new();
+        Self { job, savepoint: None, classes: NONE, tries_launcher: false, is_for_dry_start: false }
+    }
 }
 
 pub enum GraphReader<'a> {
@@ -34,14 +46,15 @@ pub enum GraphReader<'a> {
     Home(&'a FlinkHome, Option<&'a BTreeMap<String, String>>),
 }
 
-/// Builds the graph as the cluster in `view` would build it.
+/// Builds the graph as the cluster in `view` would build it. If the question is for a dry start, the
+/// second value says where that dry start can run.
 pub async fn read_build(
     context: &JobContext<'_>,
     draft: &Draft,
     view: &ClusterView,
     build: &Build,
-    BuildQuestion { job, savepoint, classes, tries_launcher }: BuildQuestion<'_>,
-) -> Result<BuildEvidence> {
+    BuildQuestion { job, savepoint, classes, tries_launcher, is_for_dry_start }: BuildQuestion<'_>,
+) -> Result<(BuildEvidence, Option<Startable>)> {
     let (env, name, version) = (context.env, build.name(), &view.facts.version);
     let cluster = &*context.of(view);
     let program = &env.program(build, RunValues::new(&draft.run, job, savepoint))?;
@@ -75,11 +88,8 @@ pub async fn read_build(
             (jar, GraphReader::JobManager(cluster, &draft.plan.accepted))
         }
         _ => {
-            return Ok(BuildEvidence {
-                name,
-                launcher: Default::default(),
-                reading: BuildReading::Unreadable,
-            });
+            let (launcher, reading) = (Default::default(), BuildReading::Unreadable);
+            return Ok((BuildEvidence { name, launcher, reading }, None));
         }
     };
     let mut launcher = LauncherEvidence::default();
@@ -90,11 +100,19 @@ pub async fn read_build(
             launcher = try_launcher(env, cluster).await?;
         }
     }
-    let evidence = reader
-        .read(env, (jar, context.file(jar)), &GraphRequest { program, savepoint, classes })
-        .await?;
+    let request = GraphRequest { program, savepoint, classes, is_for_dry_start };
+    let evidence = reader.read(env, (jar, context.file(jar)), &request).await?;
     launcher.failure = evidence.launcher.failure.or(launcher.failure);
-    Ok(BuildEvidence { launcher, ..evidence })
+    let mut startable = None;
+    if is_for_dry_start {
+        // A cluster already has the jar, and finding the file again would hash it again.
+        let (place, file) = match home {
+            Some(home) => (Place::Home(home), context.file(jar).await?),
+            None => (Place::Cluster(context.of(view)), jar.path.clone()),
+        };
+        startable = Some(Startable { place, jar: jar.clone(), file, program: program.clone() });
+    }
+    Ok((BuildEvidence { launcher, ..evidence }, startable))
 }
 
 pub async fn try_launcher(env: &Environment<'_>, cluster: &Cluster) -> Result<LauncherEvidence> {

@@ -83,14 +83,10 @@ pub async fn propose(
         None => None,
     };
     let evidence = gather::evidence(context, &draft, state, &new, old_build.as_ref()).await?;
-    let question = BuildQuestion {
-        job: &JobId::random(),
-        savepoint: None,
-        classes: &Default::default(),
-        tries_launcher: false,
-    };
+    let job = JobId::random();
+    let question = BuildQuestion::plain(&job);
     let extra = RehearsalEvidence {
-        production: read_build(context, &draft, &draft.destination, &production, question).await?,
+        production: read_build(context, &draft, &draft.destination, &production, question).await?.0,
         copy: gather::try_copy(&env.storage, &evidence.state, &directory).await,
         directory,
     };

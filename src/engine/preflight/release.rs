@@ -117,13 +117,8 @@ async fn gather_release(
     // The rehearsal has a preflight of its own, but `plan` has to show whether it is isolated.
     if let Some(spec) = rehearsal.as_ref().filter(|_| evidence.new.job_graph().is_some()) {
         let build = rehearsal::build_of(&new.build, spec)?;
-        let question = BuildQuestion {
-            job,
-            savepoint: None,
-            classes: &Default::default(),
-            tries_launcher: false,
-        };
-        let read = read_build(context, draft, &draft.destination, &build, question).await?;
+        let question = BuildQuestion::plain(job);
+        let (read, _) = read_build(context, draft, &draft.destination, &build, question).await?;
         extra.rehearsal = Some((build, read));
     }
     Ok(extra)

@@ -111,6 +111,7 @@ impl World {
             run: RunId::new(Timestamp::now()),
             by: format!("process {process}"),
             is_ci: false,
+            cache_folder: None,
         };
         observer.say(format!("$ {line}, with {plan:?}"));
         let summary = tokio::select! {

@@ -78,6 +78,11 @@ pub struct OperatorEntry<'a> {
     pub layout: Option<Layout>,
     pub heads: Vec<HeadLocation<'a>>,
     pub connectors: Vec<ConnectorElements<'a>>,
+    /// The names of the operator states that have at least one element.
+    pub filled_lists: Vec<&'a [u8]>,
+    /// The table files of RocksDB or ForSt.
+    pub tables: Vec<Stream<'a>>,
+    pub has_changelog: bool,
     /// Every file that contains a part of the operator's state. Several handles can refer to the
     /// same file.
     pub files: Vec<StateFile>,
@@ -109,6 +114,16 @@ pub struct HeadLocation<'a> {
     pub is_keyed: bool,
     pub stream: Stream<'a>,
     pub length: u64,
+    /// The list of the offsets at which the key groups begin.
+    key_groups: &'a [u8],
+}
+
+impl HeadLocation<'_> {
+    /// Leaves out the key groups that are marked as empty.
+    pub fn key_group_offsets(&self) -> impl Iterator<Item = u64> {
+        let (offsets, _) = self.key_groups.get(size_of::<u32>()..).unwrap_or_default().as_chunks();
+        offsets.iter().map(|bytes| u64::from_be_bytes(*bytes)).filter(|offset| *offset != 0)
+    }
 }
 
 #[derive(Clone)]
@@ -196,6 +211,9 @@ impl<'a> OperatorEntry<'a> {
             layout: None,
             heads: Vec::new(),
             connectors: Vec::new(),
+            filled_lists: Vec::new(),
+            tables: Vec::new(),
+            has_changelog: false,
             files: Vec::new(),
             raw: (start, 0),
             relative: Vec::new(),
@@ -236,8 +254,9 @@ impl<'a> OperatorEntry<'a> {
         };
         let (mut first, mut starts) = (u64::MAX, Vec::new());
         input.each(|input| {
-            let (list, _mode) = (List::named(input.short_frame()?), input.byte()?);
-            if let Some(list) = list {
+            let (name, _mode) = (input.short_frame()?, input.byte()?);
+            self.filled_lists.extend((input.clone().count()? > 0).then_some(name));
+            if let Some(list) = List::named(name) {
                 input.clone().each(|input| input.size().map(|start| starts.push((list, start))))?;
             }
             first_offset(input).map(|offset| first = first.min(offset))
@@ -250,13 +269,14 @@ impl<'a> OperatorEntry<'a> {
         if let Some(stream) = stream.as_ref().filter(|_| !starts.is_empty()) {
             self.connectors.push(ConnectorElements { stream: stream.clone(), starts });
         }
-        self.add_head(stream, false, first);
+        self.add_head(stream, false, first, &[]);
         Ok(())
     }
 
     fn keyed_state(&mut self, input: &mut DataInput<'a>, is_managed: bool) -> Result<()> {
         match input.byte()? {
             tag @ (CHANGELOG | CHANGELOG_2) => {
+                self.has_changelog = true;
                 let _key_groups_and_size = input.take(16)?;
                 for _base_then_changes in 0..2 {
                     input.each(|input| self.keyed_part(input.byte()?, input, is_managed))?;
@@ -270,10 +290,12 @@ impl<'a> OperatorEntry<'a> {
     }
 
     fn keyed_part(&mut self, tag: u8, input: &mut DataInput<'a>, is_managed: bool) -> Result<()> {
+        let mut key_groups = &[][..];
         let (layout, stream, first) = match tag {
             NONE => return Ok(()),
             KEY_GROUPS | KEY_GROUPS_2 | CANONICAL_KEY_GROUPS => {
-                let (_first_group, first) = (input.int()?, first_offset(input)?);
+                let (_first_group, start, first) = (input.int()?, input.0, first_offset(input)?);
+                key_groups = &start[..start.len() - input.0.len()];
                 let is_canonical = tag == CANONICAL_KEY_GROUPS;
                 let layout = if is_canonical { Layout::Canonical } else { Layout::Heap };
                 (layout, self.counted_stream(input)?, first)
@@ -284,7 +306,9 @@ impl<'a> OperatorEntry<'a> {
                 let head = self.counted_stream(input)?;
                 for _shared_then_private in 0..2 {
                     input.each(|input| {
-                        input.short_frame().and(self.counted_stream(input)).map(drop)
+                        let (name, file) = (input.short_frame()?, self.counted_stream(input)?);
+                        self.tables.extend(file.filter(|_| name.ends_with(b".sst")));
+                        Ok(())
                     })?;
                 }
                 (Layout::Rocksdb, head, u64::MAX)
@@ -297,7 +321,7 @@ impl<'a> OperatorEntry<'a> {
         }
         if is_managed {
             self.layout = Some(layout);
-            self.add_head(stream, true, first);
+            self.add_head(stream, true, first, key_groups);
         }
         Ok(())
     }
@@ -349,12 +373,19 @@ impl<'a> OperatorEntry<'a> {
     }
 
     /// The head ends where the first data begins.
-    fn add_head(&mut self, stream: Option<Stream<'a>>, is_keyed: bool, first_offset: u64) {
+    fn add_head(
+        &mut self,
+        stream: Option<Stream<'a>>,
+        is_keyed: bool,
+        first_offset: u64,
+        key_groups: &'a [u8],
+    ) {
         if let Some(stream) = stream.filter(|stream| stream.size() > 0) {
             self.heads.push(HeadLocation {
                 is_keyed,
                 length: first_offset.min(stream.size()),
                 stream,
+                key_groups,
             });
         }
     }

@@ -14,4 +14,4 @@ mod serializer;
 
 pub use id::OperatorId;
 pub use input::Malformed;
-pub use serializer::{Field, Serializer};
+pub use serializer::{Field, Serializer, SnapshotBytes};

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::input::{DataInput, Malformed, Result};
 
@@ -27,6 +27,9 @@ pub enum Serializer {
     Avro {
         class: String,
         schema: String,
+        /// With this, the probe can ask Flink whether the class can still read that schema.
+        #[serde(skip)]
+        bytes: SnapshotBytes,
     },
     Enum {
         class: String,
@@ -44,6 +47,10 @@ pub struct Field {
     pub name: String,
     pub serializer: Serializer,
 }
+
+/// The bytes of a serializer's snapshot, which may be followed by unrelated bytes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SnapshotBytes(#[serde(with = "hex")] pub Vec<u8>);
 
 impl Serializer {
     /// Any bytes after the snapshot are ignored.
@@ -117,6 +124,7 @@ fn snapshot(input: &mut DataInput, depth: u32) -> Result<Serializer> {
     if depth > MAX_DEPTH {
         return Err(Malformed::Corrupt(format!("its serializers nest deeper than {MAX_DEPTH}")));
     }
+    let start = input.0;
     let (name, version) = (input.text()?, input.int()?);
     let flink_class = name.strip_prefix("org.apache.flink.").unwrap_or_default();
     Ok(match flink_class.rsplit(['.', '$']).next().unwrap_or_default() {
@@ -139,11 +147,12 @@ fn snapshot(input: &mut DataInput, depth: u32) -> Result<Serializer> {
             let _registrations = [map(input)?, map(input)?, map(input)?];
             Serializer::Kryo { class }
         }
-        "AvroSerializerSnapshot" if version == 2 => {
-            Serializer::Avro { class: input.text()?.into(), schema: input.text()?.into() }
-        }
-        "AvroSerializerSnapshot" if version == 3 => {
-            Serializer::Avro { class: long_text(input)?, schema: long_text(input)? }
+        "AvroSerializerSnapshot" if matches!(version, 2 | 3) => {
+            let mut text =
+                || if version == 2 { Ok(input.text()?.into()) } else { long_text(input) };
+            let (class, schema) = (text()?, text()?);
+            let bytes = SnapshotBytes(start[..start.len() - input.0.len()].into());
+            Serializer::Avro { class, schema, bytes }
         }
         "EnumSerializerSnapshot" => {
             let (class, mut constants) = (input.text()?.into(), Vec::new());

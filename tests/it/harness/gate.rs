@@ -5,7 +5,6 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use lab::{Proxy, Reply, Request};
-use serde_json::json;
 
 use super::Project;
 
@@ -43,7 +42,7 @@ impl Gate {
             let is_opened = released.recv().is_ok();
             if is_opened && when == When::Opened { Reply::Forward } else { Reply::Reset }
         });
-        project.set(json!({"cluster": {"url": proxy.url}}));
+        project.connect_through(&proxy);
         Self { proxy, arrived, release }
     }
 

@@ -1,5 +1,6 @@
 //! A folder with a runbook and jars, on a real cluster.
 
+mod change;
 mod files;
 mod gate;
 mod operated;
@@ -13,10 +14,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use lab::{Cluster, FLINK_1_20, Jar, Output, wait_until};
+use lab::{Cluster, FLINK_1_20, Jar, Output, Proxy, wait_until};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub use self::change::Change;
 pub use self::files::Files;
 pub use self::gate::{FirstSubmit, Gate, When, without_the_launcher};
 pub use self::operated::Operated;
@@ -149,6 +151,12 @@ impl Project {
         fs::write(self.path("runbook.yaml"), format!("{:#}", self.runbook)).unwrap();
     }
 
+    /// The dry start is switched off, because its submit would meet the faults that the proxy has
+    /// in store for the submit of the job.
+    pub fn connect_through(&mut self, proxy: &Proxy) {
+        self.set(json!({"cluster": {"url": proxy.url}, "dry-start": "off"}));
+    }
+
     /// Gives both builds these arguments as well.
     pub fn set_args(&mut self, extra: &[&str]) {
         self.set(json!({"from": {"args": self.args(extra)}, "to": {"args": self.args(extra)}}));
@@ -243,7 +251,7 @@ impl Project {
     /// Makes a run as short as it can be, for tests that make many.
     pub fn hurry(&mut self) {
         self.set_args(&["--checkpoint-ms", "200"]);
-        self.set(json!({"validate": {"observe": "0s"}}));
+        self.set(json!({"validate": {"observe": "0s"}, "dry-start": "off"}));
     }
 
     /// Gives the runbook a rehearsal that writes to the folder `shadow`.

@@ -26,6 +26,7 @@ pub fn flinkup(folder: &Path) -> Command {
     // With no keys and no endpoint, an S3 client would ask the machine's metadata service.
     command.env("AWS_ACCESS_KEY_ID", S3::KEY_ID).env("AWS_SECRET_ACCESS_KEY", S3::SECRET);
     command.env("AWS_ENDPOINT_URL", &*REFUSING).stdin(Stdio::null());
+    command.env("XDG_CACHE_HOME", folder.join("cache"));
     command
 }
 
