@@ -39,7 +39,6 @@ final class Compatibility {
     JsonNode before = saved.get("snapshots");
     TypeSerializer<?> value = state.getTypeSerializer("VALUE_SERIALIZER");
     TypeSerializer<?> mapKey = state.getTypeSerializer("KEY_SERIALIZER");
-    TypeSerializer<?> namespace = state.getTypeSerializer("NAMESPACE_SERIALIZER");
     String kind = saved.get("kind").asText();
     // The asynchronous states of ForSt save the serializers of a map's or a list's parts.
     if (kind.equals("map") && value instanceof MapSerializer) {
@@ -69,6 +68,7 @@ final class Compatibility {
         // The verdict on the value reports that this snapshot cannot be read.
       }
     }
+    TypeSerializer<?> namespace = state.getTypeSerializer("NAMESPACE_SERIALIZER");
     if (namespace != null && !isDeclared && before.hasNonNull("namespace")) {
       verdicts.set("namespace", resolve(before.get("namespace"), namespace));
     }

@@ -173,10 +173,12 @@ fn run_table(version: &'static str, wanted: &str) {
     assert!(!results.is_empty() && surprises.is_empty(), "{}", surprises.join("\n"));
     let count = |kind| results.iter().flatten().filter(|it| **it == kind).count();
     let [refused, missed, harmless] = [(true, true), (true, false), (false, false)].map(count);
-    // The test harness would hide the output of `eprintln!`.
     let score = format!("{refused} of {} harmful changes refused", refused + missed);
-    writeln!(std::io::stderr(), "Flink {version}: {score}, and none of {harmless} harmless ones")
-        .unwrap();
+    // The test harness would hide the output of `eprintln!`.
+    let _ = writeln!(
+        std::io::stderr(),
+        "Flink {version}: {score}, and none of {harmless} harmless ones"
+    );
 }
 
 #[test]

@@ -114,6 +114,7 @@ fn an_error_that_the_old_build_has_too_is_inconclusive() {
 }
 
 #[test]
+#[ignore = "slow, so it runs with the other slow tests"]
 fn the_dry_start_needs_one_slot_and_never_stays_or_ends_a_process() {
     let cluster = Cluster::start(FLINK_1_20, &[QUICK, ("taskmanager.numberOfTaskSlots", "2")]);
     let Change { mut project, job, .. } =
@@ -152,6 +153,7 @@ fn the_dry_start_needs_one_slot_and_never_stays_or_ends_a_process() {
 }
 
 #[test]
+#[ignore = "slow, so it runs with the other slow tests"]
 fn explicit_list_types_move_from_flink_1_to_flink_2_with_no_false_alarm() {
     let Change { mut project, job, .. } = Change::start(Project::new(), "late/given-list-type");
     let folder = project.path("by-hand");

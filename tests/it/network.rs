@@ -120,7 +120,7 @@ fn credentials_that_expire_after_the_stop_are_reported_and_resume_continues() {
         }
     });
     let headers = json!({"Authorization": "Bearer ${secret:TOKEN}"});
-    project.set(json!({"cluster": {"url": proxy.url, "headers": headers}}));
+    project.set(json!({"cluster": {"url": proxy.url, "headers": headers}, "dry-start": "off"}));
     project.variables = vec![("TOKEN", "first-token".into())];
     let stranded = project.expect("needs-attention", &["upgrade"]);
     stranded

@@ -116,7 +116,7 @@ fn a_log_gets_plain_timestamped_lines() {
         (r"127.0.0.1:\d+", "HOST"),
         (r"[\d.]+ (ms|s|KiB)\b", "N"),
         // Whether Flink has collected that metric yet depends on the moment.
-        (r"(pass  backpressure +)[^\n]+", "${1}FIGURES"),
+        (r"(pass +backpressure +)[^\n]+", "${1}FIGURES"),
         (r"\d+ (free|checkpoints? completed)", "N"),
         (r"(checkpoint|savepoint|operator-state ) \d+", "$1 N"),
         (r"TIME [^\n]+: [^\n]+ of N\n", ""),

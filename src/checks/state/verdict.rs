@@ -32,7 +32,10 @@ pub fn obstacle(saved: &State, new: &RegisteredState, backend: &Backend) -> Opti
         return Some(explain(verdict, old, new));
     }
     if value.is_incompatible() {
-        return Some(explain(value, &saved.serializer, &state.serializer));
+        // ForSt saves only the serializer of a list's elements, or of a map's values.
+        let is_part = saved.is_asynchronous && matches!(&*saved.kind, "list" | "map");
+        let part = state.serializer.children().pop().filter(|_| is_part);
+        return Some(explain(value, &saved.serializer, part.unwrap_or(&state.serializer)));
     }
     // These backends find an entry by the bytes of its key, as they do with the operator's key.
     if saved.kind == "map"
