@@ -72,7 +72,7 @@ impl Drop for Terminal {
 fn a_person_sees_the_plan_and_only_yes_goes_ahead() {
     let (project, old) = Project::running();
     // These keys are Enter alone, a word other than yes, and Ctrl-D.
-    Terminal::run(&project, &["plan", "--verbose"]).shows("pass  job-found");
+    Terminal::run(&project, &["plan", "--verbose"]).shows("pass     job-found");
     for keys in ["\n", "yesterday\n", "\x04"] {
         let mut terminal = Terminal::run(&project, &["upgrade"]);
         assert!(terminal.shows("Go ahead with the upgrade? [y/N]").contains("1. Stop job"));
@@ -83,7 +83,7 @@ fn a_person_sees_the_plan_and_only_yes_goes_ahead() {
     let shown = terminal.shows("[y/N]");
     assert!(shown.contains("checks passed") && !shown.contains("job-found"), "{shown}");
     let (_, above_prompt) = shown.split_once("could not be carried out:").unwrap();
-    assert!(above_prompt.contains("warn  savepoint-dir") && !above_prompt.contains("1. Stop job"));
+    assert!(above_prompt.contains("warn     savepoint-dir") && !above_prompt.contains("1. Stop job"));
     assert_eq!(terminal.answer("y\n"), Some(0));
     let screen = terminal.shows("roll back   flinkup rollback runbook.yaml");
     for part in [
