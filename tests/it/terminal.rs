@@ -83,7 +83,9 @@ fn a_person_sees_the_plan_and_only_yes_goes_ahead() {
     let shown = terminal.shows("[y/N]");
     assert!(shown.contains("checks passed") && !shown.contains("job-found"), "{shown}");
     let (_, above_prompt) = shown.split_once("could not be carried out:").unwrap();
-    assert!(above_prompt.contains("warn     savepoint-dir") && !above_prompt.contains("1. Stop job"));
+    assert!(
+        above_prompt.contains("warn     savepoint-dir") && !above_prompt.contains("1. Stop job")
+    );
     assert_eq!(terminal.answer("y\n"), Some(0));
     let screen = terminal.shows("roll back   flinkup rollback runbook.yaml");
     for part in [
