@@ -4,14 +4,16 @@ kind: Role
 metadata:
   name: flinkup
 rules:
+  # Only `jobs` and `init` need `list`.
   - apiGroups: [flink.apache.org]
     resources: [flinkdeployments, flinksessionjobs, flinkbluegreendeployments]
-    verbs: [get, update]
+    verbs: [get, list, update]
   # Flink's REST API. `create` triggers checkpoints, and savepoints with which the job runs on.
   - apiGroups: [""]
     resources: [services/proxy]
     verbs: [get, create]
-  # Only to see whether a FlinkBlueGreenDeployment's second cluster fits.
+  # These are optional. A pod shows the digest of the running image, and a quota shows whether a
+  # FlinkBlueGreenDeployment's second cluster fits.
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [pods, resourcequotas]
     verbs: [list]

@@ -25,6 +25,7 @@ mod graph;
 mod kubernetes;
 
 mod flink;
+mod image;
 mod kafka;
 mod savepoint;
 

@@ -27,7 +27,10 @@ const SETTINGS: &[(&str, &str)] = &[
     ("cluster.registration.refused-registration-delay", "200"),
     ("restart-strategy.type", "fixed-delay"),
     ("restart-strategy.fixed-delay.attempts", "2147483647"),
-    // Flink's start scripts would compute these, but they need four more JVM starts to do so.
+];
+
+/// Flink's start scripts would compute these, but they need four more JVM starts to do so.
+pub(crate) const TASK_MANAGER_MEMORY: &[(&str, &str)] = &[
     ("taskmanager.cpu.cores", "2"),
     ("taskmanager.memory.task.heap.size", "768m"),
     ("taskmanager.memory.task.off-heap.size", "0"),
@@ -41,10 +44,11 @@ const SETTINGS: &[(&str, &str)] = &[
     ("taskmanager.memory.jvm-overhead.max", "192m"),
 ];
 
-const JOB_MANAGER: &str = "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint";
-const APPLICATION: &str =
+pub(crate) const JOB_MANAGER: &str =
+    "org.apache.flink.runtime.entrypoint.StandaloneSessionClusterEntrypoint";
+pub(crate) const APPLICATION: &str =
     "org.apache.flink.container.entrypoint.StandaloneApplicationClusterEntryPoint";
-const TASK_MANAGER: &str = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner";
+pub(crate) const TASK_MANAGER: &str = "org.apache.flink.runtime.taskexecutor.TaskManagerRunner";
 
 /// A running cluster. Dropping it ends its processes and removes its files.
 pub struct Cluster {
@@ -94,13 +98,22 @@ impl Cluster {
         cluster
     }
 
-    /// Starts an application cluster and does not wait for it. `args` are the arguments of
-    /// `standalone-job.sh`.
-    pub fn application(version: &'static str, settings: &[(&str, &str)], args: &[String]) -> Self {
-        let cluster = Self::vacant(version, settings);
-        let processes = [cluster.launch(APPLICATION, args), cluster.launch(TASK_MANAGER, &[])];
-        cluster.processes.lock().unwrap().extend(processes);
-        cluster
+    /// A client for a cluster that the lab's node runs.
+    pub(crate) fn at(url: String) -> Self {
+        let http = ureq::Agent::config_builder()
+            .http_status_as_error(false)
+            .proxy(None)
+            .timeout_global(Some(Duration::from_secs(120)));
+        Self {
+            version: "",
+            url,
+            http: http.build().into(),
+            processes: Mutex::default(),
+            zookeeper: None,
+            is_optimised: false,
+            job_manager_options: None,
+            folder: tempfile::Builder::new().prefix("flinkup-lab-").tempdir().unwrap(),
+        }
     }
 
     /// Prepares an address and a configuration, for a cluster that something else starts.
@@ -115,20 +128,10 @@ impl Cluster {
         let jvm_options = settings.iter().find(|(key, _)| *key == Self::JVM_OPTIONS);
         let [rest, rpc, quorum] = free_ports().map(|port| port.to_string());
         let has_tls = settings.contains(&("security.ssl.rest.enabled", "true"));
-        let http = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .proxy(None)
-            .timeout_global(Some(Duration::from_secs(120)));
-        let mut cluster = Self {
-            version,
-            url: format!("{}://127.0.0.1:{rest}", if has_tls { "https" } else { "http" }),
-            http: http.build().into(),
-            processes: Mutex::default(),
-            zookeeper: None,
-            is_optimised: false,
-            job_manager_options: jvm_options.map(|(_, options)| options.to_string()),
-            folder: tempfile::Builder::new().prefix("flinkup-lab-").tempdir().unwrap(),
-        };
+        let mut cluster =
+            Self::at(format!("{}://127.0.0.1:{rest}", if has_tls { "https" } else { "http" }));
+        cluster.version = version;
+        cluster.job_manager_options = jvm_options.map(|(_, options)| options.to_string());
         let address = format!("127.0.0.1:{quorum}");
         let ports = [
             ("rest.port", &*rest),
@@ -138,7 +141,7 @@ impl Cluster {
         if settings.contains(&("high-availability.type", "zookeeper")) {
             cluster.zookeeper = Some(cluster.start_zookeeper(&quorum));
         }
-        cluster.configure(&[SETTINGS, &ports, settings].concat());
+        cluster.configure(&[SETTINGS, TASK_MANAGER_MEMORY, &ports, settings].concat());
         if let Some(plugin) = plugin {
             fs::create_dir(cluster.folder().join("plugins")).unwrap();
             std::os::unix::fs::symlink(plugin, cluster.folder().join("plugins/s3")).unwrap();

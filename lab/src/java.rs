@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::distribution::{entries, home};
-use crate::tools::{cached, run};
+use crate::tools::{cached, run, try_cached, try_run};
 
 /// The packages of `java.base` that Flink reflects into.
 const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.nio.ch sun.net.util \
@@ -68,6 +68,15 @@ pub fn jar_of(package: &str) -> PathBuf {
 
 /// A folder with these jars, each as `group:artifact:version` and perhaps `:classifier`.
 pub fn maven(artifacts: &[&str], with_dependencies: bool) -> PathBuf {
+    fetch(artifacts, with_dependencies).unwrap_or_else(|output| panic!("{output}"))
+}
+
+/// Like `maven`, for jars that the repository may not serve.
+pub fn try_maven(artifacts: &[&str]) -> Option<PathBuf> {
+    fetch(artifacts, false).ok()
+}
+
+fn fetch(artifacts: &[&str], with_dependencies: bool) -> Result<PathBuf, String> {
     let dependency = |artifact: &&str| {
         let tags =
             ["groupId", "artifactId", "version", "classifier"].iter().zip(artifact.split(':'));
@@ -81,14 +90,17 @@ pub fn maven(artifacts: &[&str], with_dependencies: bool) -> PathBuf {
          </artifactId><version>0</version><dependencies>{}</dependencies></project>",
         artifacts.iter().map(dependency).collect::<String>(),
     );
-    cached(&format!("maven-{:x}", hash(&pom)), |jars| {
+    try_cached(&format!("maven-{:x}", hash(&pom)), |jars| {
         let scratch = tempfile::tempdir().unwrap();
         fs::write(scratch.path().join("pom.xml"), &pom).unwrap();
-        run(Command::new("mvn")
-            .args(["--batch-mode", "--quiet"])
-            .arg("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies")
-            .arg(format!("-DoutputDirectory={}", jars.display()))
-            .current_dir(scratch.path()));
+        try_run(
+            Command::new("mvn")
+                .args(["--batch-mode", "--quiet"])
+                .arg("org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies")
+                .arg(format!("-DoutputDirectory={}", jars.display()))
+                .current_dir(scratch.path()),
+        )
+        .map(drop)
     })
 }
 
@@ -155,11 +167,11 @@ impl Server {
     }
 
     pub fn assert_alive(&mut self) {
-        assert!(
-            !self.has_ended(),
-            "a server has ended:\n{}",
-            fs::read_to_string(&self.log).unwrap()
-        );
+        assert!(!self.has_ended(), "a server has ended:\n{}", self.log());
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
     }
 }
 

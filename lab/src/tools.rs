@@ -1,5 +1,6 @@
 //! The programs that the lab needs, and the cache that it fills with them.
 
+use std::convert::Infallible;
 use std::env;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -31,20 +32,31 @@ fn check() {
     assert!(missing.is_empty(), "please install {}", missing.join(" and "));
 }
 
-/// Runs a command to its end, and shows its output only if it fails.
-pub fn run(command: &mut Command) {
-    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    assert!(
-        output.status.success(),
-        "{command:?} failed:\n{}{}",
-        String::from_utf8_lossy(&output.stdout),
-        String::from_utf8_lossy(&output.stderr),
-    );
+/// Runs a command to its end, and returns its standard output. Panics with all output if it fails.
+pub fn run(command: &mut Command) -> String {
+    try_run(command).unwrap_or_else(|output| panic!("{output}"))
+}
+
+pub fn try_run(command: &mut Command) -> Result<String, String> {
+    let output = command.output().map_err(|error| format!("{command:?}: {error}"))?;
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    match output.status.success() {
+        true => Ok(stdout.into_owned()),
+        false => Err(format!("{command:?} failed:\n{stdout}{stderr}")),
+    }
 }
 
 /// Returns the cache's folder `name`, which `fill` creates on first use. The folder appears only
 /// when it is complete.
 pub fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
+    let Ok(folder) = try_cached::<Infallible>(name, |folder| {
+        fill(folder);
+        Ok(())
+    });
+    folder
+}
+
+pub fn try_cached<E>(name: &str, fill: impl FnOnce(&Path) -> Result<(), E>) -> Result<PathBuf, E> {
     let cache = env::var_os("FLINKUP_LAB_CACHE").map_or_else(
         || env::home_dir().expect("a home folder").join(".cache/flinkup-lab"),
         PathBuf::from,
@@ -55,10 +67,10 @@ pub fn cached(name: &str, fill: impl FnOnce(&Path)) -> PathBuf {
     let folder = std::path::absolute(cache.join(name)).unwrap();
     if !folder.exists() {
         let scratch = tempfile::tempdir_in(&cache).unwrap();
-        fill(scratch.path());
+        fill(scratch.path())?;
         fs::rename(scratch.keep(), &folder).unwrap();
     }
-    folder
+    Ok(folder)
 }
 
 /// The `bin` folder of an environment with these packages from conda-forge.

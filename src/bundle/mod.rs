@@ -6,6 +6,7 @@
 //! with which it is called can never change.
 
 mod difference;
+mod python_driver;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use self::difference::script_diff;
+pub use self::python_driver::{PYTHON_DRIVER, PythonCall};
 pub use self::write::{Ingredients, MainFile, write};
 use crate::base::{Result, Variables, words};
 use crate::flink::Program;

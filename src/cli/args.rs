@@ -6,9 +6,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint};
 
 use super::diff::DiffArgs;
 use crate::base::{JobId, Problem, Variables};
-use crate::engine::{Request, RollbackOptions, UpgradeOptions};
+use crate::engine::{Request, RollbackOptions, Scope, UpgradeOptions};
 use crate::planning::keep_progress::{Allowance, KeepProgress};
-use crate::runbook::{Address, Template};
+use crate::runbook::{Address, Template, is_kubernetes_name};
 use crate::storage::Location;
 
 const EXIT_CODES: &str = "Exit codes:
@@ -53,18 +53,24 @@ pub enum ReportFormat {
     Junit,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PlanFormat {
+    Md,
+    Junit,
+}
+
 #[derive(Subcommand)]
 pub enum CliCommand {
-    /// List a cluster's jobs
+    /// List the jobs of a cluster, or those that the Kubernetes operator runs in a namespace
     Jobs {
         #[command(flatten)]
-        cluster: ClusterArgs,
+        cluster: ScopeArgs,
     },
     /// Print a runbook for a running job, with its operators, max parallelism and Kafka positions
     Init {
         #[command(flatten)]
-        cluster: ClusterArgs,
-        /// The running job's exact name
+        cluster: ScopeArgs,
+        /// The running job's exact name. With Kubernetes, this can also be the name of its resource
         #[arg(long, value_name = "NAME")]
         job: String,
         /// Pick one of several running jobs with that name
@@ -93,6 +99,16 @@ pub enum CliCommand {
         /// Start from this savepoint. If the runbook sets `rehearsal.flink-home`, you need no running cluster
         #[arg(long, value_name = "PATH", value_parser = readable_path)]
         savepoint: Option<String>,
+    },
+    /// Validate and record a change that something else makes, such as Argo CD, Flux or Helm
+    ///
+    /// This waits until a job runs the build in the runbook's `to`, confirms what that job restored, and checks its health. It stops and starts no job. If a check fails, it exits with code 4, and prints how to go back.
+    Verify {
+        #[command(flatten)]
+        target: JobArgs,
+        /// How long to wait for the new job to appear
+        #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = humantime::parse_duration)]
+        timeout: std::time::Duration,
     },
     /// Finish a blue/green upgrade: stop blue (the old job) with a savepoint, and keep green (the new job). `rollback` cancels green instead
     Promote(RunbookArg),
@@ -162,6 +178,19 @@ pub enum CliCommand {
 }
 
 #[derive(Args)]
+#[command(mut_arg("url", |url| url.required(false).required_unless_present_any(["namespace", "context"])))]
+pub struct ScopeArgs {
+    #[command(flatten)]
+    cluster: Option<ClusterArgs>,
+    /// Find the Kubernetes operator's resources in this namespace
+    #[arg(long, short, value_name = "NAME", conflicts_with = "ClusterArgs", value_parser = namespace)]
+    namespace: Option<String>,
+    /// Use this kubeconfig context, and its namespace unless --namespace names another
+    #[arg(long, value_name = "NAME", conflicts_with = "ClusterArgs")]
+    context: Option<String>,
+}
+
+#[derive(Args)]
 pub struct ClusterArgs {
     /// The JobManager's REST address. It can hold `user:password@`
     #[arg(long, value_hint = ValueHint::Url)]
@@ -213,6 +242,9 @@ pub struct PlanArgs {
     /// Fail on any warning or inconclusive check
     #[arg(long)]
     pub strict: bool,
+    /// Print Markdown for a comment on a pull request, or JUnit for CI, in place of the text
+    #[arg(long)]
+    pub format: Option<PlanFormat>,
     /// Plan a rollback instead of an upgrade
     #[arg(long, conflicts_with = "UpgradeFlags")]
     pub rollback: bool,
@@ -270,6 +302,15 @@ pub struct DeployArgs {
     /// Start with no state
     #[arg(long)]
     empty: bool,
+}
+
+impl ScopeArgs {
+    pub fn scope(self, variables: &Variables) -> Result<Scope, Problem> {
+        Ok(match self.cluster {
+            Some(cluster) => Scope::Cluster(cluster.address(variables)?.into()),
+            None => Scope::Namespace { namespace: self.namespace, context: self.context },
+        })
+    }
 }
 
 impl ClusterArgs {
@@ -331,4 +372,8 @@ pub fn readable_path(path: &str) -> std::io::Result<String> {
         true => Ok(path.to_owned()),
         false => std::path::absolute(path).map(|path| path.display().to_string()),
     }
+}
+
+fn namespace(name: &str) -> Result<String, &'static str> {
+    is_kubernetes_name(name).then(|| name.to_owned()).ok_or("this is not a valid namespace name")
 }

@@ -3,12 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::base::JobId;
 use crate::base::words::{self, inert};
 use crate::engine::JobOutline;
 use crate::flink::VertexGraph;
-use crate::runbook::{Address, Template};
+use crate::kubernetes::spec;
+use crate::runbook::{Address, Kubernetes, Place, Template};
 use crate::savepoint::{OperatorId, Snapshot};
 
 #[derive(Default, Serialize)]
@@ -18,8 +20,9 @@ pub struct InitResult {
     pub yaml: Option<String>,
 }
 
-pub fn runbook(address: &Address, name: &str, outline: &JobOutline) -> String {
-    let JobOutline { job, cluster, graph, parallelism, settings, snapshot } = outline;
+pub fn runbook(outline: &JobOutline) -> String {
+    let JobOutline { address, name, spec, job, cluster, graph, parallelism, settings, snapshot } =
+        outline;
     let mut about =
         format!("Job {job} runs on Flink {} at parallelism {parallelism}", cluster.version);
     if let Some(settings) = settings {
@@ -35,18 +38,9 @@ pub fn runbook(address: &Address, name: &str, outline: &JobOutline) -> String {
         kafka.iter().map(|[label, what, value]| comment(&format!("  {label}  {what}: {value}"))),
     );
     lines.extend(["version: 1".into(), format!("job: {}", value(name)), "cluster:".into()]);
-    lines.extend(cluster_keys(address));
-    lines.push(match &cluster.savepoint_dir {
-        Some(dir) => format!("savepoints:\n  dir: {}", value(dir)),
-        None => "savepoints:\n  dir: ${SAVEPOINT_DIR}    # the cluster has no default".into(),
-    });
-    lines.push(builds(graph, snapshot.as_ref().ok()).into());
-    let limits: BTreeSet<_> = graph.vertices.iter().filter_map(|v| v.max_parallelism).collect();
-    if let [limit] = Vec::from_iter(limits)[..] {
-        lines.push(format!(
-            "  config:\n    pipeline.max-parallelism: {limit}    # the value that \
-            the state was written with"
-        ));
+    match (&address.place, spec) {
+        (Place::Kubernetes(place), Some(spec)) => lines.extend(resource_keys(place, spec)),
+        _ => lines.extend(session_keys(outline)),
     }
     if !kafka.is_empty() {
         lines.push("# kafka:    # needed to check retention, lag and open transactions".into());
@@ -59,6 +53,46 @@ pub fn runbook(address: &Address, name: &str, outline: &JobOutline) -> String {
     lines.push("# rehearsal:    # makes `upgrade` first compare the builds' outputs".into());
     lines.push("#   sinks: tap".into());
     lines.join("\n") + "\n"
+}
+
+/// The keys from `cluster` to `to`, for a job on a session cluster.
+fn session_keys(JobOutline { address, cluster, graph, snapshot, .. }: &JobOutline) -> Vec<String> {
+    let mut lines = cluster_keys(address);
+    lines.push(match &cluster.savepoint_dir {
+        Some(dir) => format!("savepoints:\n  dir: {}", value(dir)),
+        None => "savepoints:\n  dir: ${SAVEPOINT_DIR}    # the cluster has no default".into(),
+    });
+    lines.push(builds(graph, snapshot.as_ref().ok()).into());
+    let limits: BTreeSet<_> = graph.vertices.iter().filter_map(|v| v.max_parallelism).collect();
+    if let [limit] = Vec::from_iter(limits)[..] {
+        lines.push(format!(
+            "  config:\n    pipeline.max-parallelism: {limit}    # the value that \
+            the state was written with"
+        ));
+    }
+    lines
+}
+
+/// `to` says what runs now, so an upgrade changes nothing until someone edits it.
+fn resource_keys(place: &Kubernetes, spec: &Value) -> Vec<String> {
+    let mut lines = vec!["  kubernetes:".to_owned()];
+    let resource = Some(format!("{}/{}", place.kind.singular(), place.name));
+    for (key, text) in
+        [("context", &place.context), ("namespace", &place.namespace), ("resource", &resource)]
+    {
+        lines.extend(text.iter().map(|text| format!("    {key}: {}", value(text))));
+    }
+    lines.push("to:    # change this, or name a rendered manifest in `manifest`".into());
+    let own = spec::deployment(spec);
+    // A URL's query can hold a signature, and a runbook is kept in git.
+    let uri = own["job"]["jarURI"]
+        .as_str()
+        .filter(|uri| !uri.starts_with("local:") && !uri.contains(['?', '@']));
+    let keys = [("image", own["image"].as_str()), ("jar-uri", uri)];
+    let stated: Vec<_> =
+        keys.into_iter().filter_map(|(key, it)| Some(format!("  {key}: {}", value(it?)))).collect();
+    lines.extend(if stated.is_empty() { vec!["  config: {}".into()] } else { stated });
+    lines
 }
 
 /// `from` and `to`, with the keys for the kind of code that has built this job.

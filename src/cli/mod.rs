@@ -31,7 +31,9 @@ use self::progress::Progress;
 use self::text::{to_stderr, to_stdout};
 use crate::base::{Problem, RunId, Variables};
 use crate::diff::{InputAccess, Report, Rules};
-use crate::engine::{self, Environment, Interrupt, RehearseOptions, Request, Summary};
+use crate::engine::{
+    self, Environment, Interrupt, RehearseOptions, Request, Summary, VerifyOptions,
+};
 use crate::journal::Outcome;
 use crate::runbook::{self, Runbook};
 use crate::storage::Storage;
@@ -130,15 +132,14 @@ impl App {
         let variables = &self.variables;
         match command {
             CliCommand::Jobs { cluster } => {
-                let jobs = async { engine::jobs(&cluster.address(variables)?, variables).await };
+                let jobs = async { engine::jobs(&cluster.scope(variables)?, variables).await };
                 self.show(&self.read(jobs).await, None, tables::jobs)
             }
             CliCommand::Init { cluster, job, job_id } => {
                 let init = async {
-                    let address = cluster.address(variables)?;
-                    let outline =
-                        engine::outline(&address, &job, job_id.as_ref(), variables).await?;
-                    let yaml = Some(init::runbook(&address, &job, &outline));
+                    let scope = cluster.scope(variables)?;
+                    let outline = engine::outline(&scope, &job, job_id.as_ref(), variables).await?;
+                    let yaml = Some(init::runbook(&outline));
                     let result = InitResult { job_id: Some(outline.job), yaml };
                     Ok(Summary::new(Outcome::Done, "wrote a runbook").with(result))
                 };
@@ -171,6 +172,11 @@ impl App {
             }
             CliCommand::Retire(target) => {
                 self.execute(&target.runbook.path, Request::Retire { job: target.job_id }).await
+            }
+            CliCommand::Verify { target, timeout } => {
+                let options = VerifyOptions { job: target.job_id, timeout };
+                let verify = async |env: &Environment| engine::verify(env, &options).await;
+                self.change(&target.runbook.path, false, verify).await
             }
             CliCommand::Resume(runbook) => self.change(&runbook.path, true, engine::resume).await,
             CliCommand::Promote(runbook) => self.change(&runbook.path, true, engine::promote).await,
@@ -225,7 +231,8 @@ impl App {
     }
 
     async fn plan(&self, args: PlanArgs) -> u8 {
-        let PlanArgs { targets, strict, rollback, savepoint, upgrade, rollback_flags } = args;
+        let PlanArgs { targets, strict, format, rollback, savepoint, upgrade, rollback_flags } =
+            args;
         let as_text = |summary: &_| render::plan(summary, self.is_verbose);
         if !rollback && rollback_flags != RollbackFlags::default() {
             let problem =
@@ -240,7 +247,12 @@ impl App {
             Some(savepoint) => engine::plan_against(env, savepoint, strict).await,
             None => engine::plan(env, &request, strict).await,
         };
-        self.each(&targets.paths, plan, as_text, tables::plans).await
+        match format {
+            Some(format) => {
+                self.all(&targets.paths, plan, |it| render::plan_document(it, format)).await
+            }
+            None => self.each(&targets.paths, plan, as_text, tables::plans).await,
+        }
     }
 
     async fn execute(&self, path: &Path, request: Request) -> u8 {
@@ -278,6 +290,16 @@ impl App {
         if let [path] = paths {
             return self.show(&self.with(path, work).await, Some(path), one);
         }
+        self.all(paths, work, many).await
+    }
+
+    /// Prints one result for all of the runbooks.
+    async fn all<T: Default + Serialize>(
+        &self,
+        paths: &[PathBuf],
+        work: impl AsyncFn(&Environment) -> Summary<T>,
+        many: impl FnOnce(&[(&Path, Summary<T>)]) -> String,
+    ) -> u8 {
         let (mut code, mut rows) = (0, Vec::new());
         for path in paths {
             self.progress.heading(&path.display().to_string());

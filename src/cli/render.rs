@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 
-use super::args::ReportFormat;
+use super::args::{PlanFormat, ReportFormat};
 use super::findings;
 use super::text::{OutputStream, first_lines};
 use crate::base::words::{self, inert};
@@ -20,6 +20,7 @@ use crate::engine::{
 };
 use crate::journal::Outcome;
 use crate::report;
+use crate::report::plan::PlanDocument;
 
 /// One object on one line. Scripts can rely on the fields of a run being there for every command,
 /// so those that a command's own result lacks are added as `null` or as an empty list.
@@ -95,6 +96,10 @@ pub fn run(summary: &Summary) -> String {
         facts += "\nCommit this spec, or the next sync undoes the change:\n\nspec:\n";
         facts.extend(spec.lines().map(|line| format!("  {}\n", inert(line))));
     }
+    if let Some(patch) = result.revert.as_ref().and_then(|it| serde_saphyr::to_string(it).ok()) {
+        facts += "\nTo go back, commit this change to the manifest. A null removes its key:\n\n";
+        facts.extend(patch.lines().map(|line| format!("{}\n", inert(line))));
+    }
     let taps = super::taps::show(result.taps.as_deref());
     match summary.outcome {
         Outcome::Done | Outcome::AwaitingPromotion => {
@@ -130,6 +135,26 @@ pub fn plan(summary: &Summary<PlanResult>, is_verbose: bool) -> String {
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
+pub fn plan_document(plans: &[(&Path, Summary<PlanResult>)], format: PlanFormat) -> String {
+    let documents = plans.iter().map(|(path, summary)| {
+        let plan = summary.result.plan.as_ref();
+        let facts = plan.into_iter().flat_map(|plan| facts_of(plan, true));
+        PlanDocument {
+            name: summary.name.clone().unwrap_or(path.display().to_string()),
+            has_passed: matches!(summary.outcome, Outcome::Done | Outcome::Unchanged),
+            message: &summary.message,
+            details: &summary.details,
+            findings: &summary.result.run.checks,
+            facts: facts.filter_map(|(label, text)| Some((label, text?))).collect(),
+            steps: plan.map_or(&[], |plan| &plan.steps),
+        }
+    });
+    match format {
+        PlanFormat::Md => report::plan::markdown(&Vec::from_iter(documents)),
+        PlanFormat::Junit => report::plan::junit(&Vec::from_iter(documents)),
+    }
+}
+
 pub fn status(summary: &Summary<StatusResult>) -> String {
     let StatusResult { run: result, live, latest } = &summary.result;
     let Some(jobs) = &live.jobs else { return String::new() };
@@ -161,6 +186,15 @@ pub fn status(summary: &Summary<StatusResult>) -> String {
 }
 
 pub fn preview(stream: OutputStream, preview: &Preview, is_verbose: bool) -> String {
+    let rows = facts_of(preview, is_verbose);
+    let title = stream.style().bold().apply_to(format!("Plan: {}", inert(&preview.title)));
+    let steps =
+        (1..).zip(&preview.steps).map(|(number, step)| stream.hang(&format!("  {number}. "), step));
+    let (facts, diff) = (facts(stream, rows), script_diff(stream, &preview.script_diff));
+    format!("{title}\n{facts}\n{diff}{}", steps.collect::<String>())
+}
+
+fn facts_of(preview: &Preview, is_verbose: bool) -> Vec<(&'static str, Option<String>)> {
     let version = preview.flink_version.as_ref().map(|version| format!(" (Flink {version})"));
     let mut rows = vec![
         ("cluster", Some(format!("{}{}", preview.cluster, version.unwrap_or_default()))),
@@ -171,6 +205,7 @@ pub fn preview(stream: OutputStream, preview: &Preview, is_verbose: bool) -> Str
         let Some(view) = view else { continue };
         let args: Vec<_> = view.args.iter().map(|arg| argument(arg)).collect();
         rows.push((label, Some(build(view))));
+        rows.push(("", view.image.as_ref().map(|image| format!("image: {image}"))));
         let launch: Vec<_> = view.launch.iter().map(|word| argument(word)).collect();
         rows.push(("", (!launch.is_empty()).then(|| format!("launch: {}", launch.join(" ")))));
         let parts = view.parts.iter().filter(|part| part.role != PartRole::Main);
@@ -199,12 +234,7 @@ pub fn preview(stream: OutputStream, preview: &Preview, is_verbose: bool) -> Str
     rows.push(input_replay(preview.input_replay, preview.input_replay_reason.as_deref()));
     rows.push(("effects", preview.side_effects.clone()));
     rows.extend(ranges("replays", replay.map_or(&[], |replay| &replay.ranges), false));
-
-    let title = stream.style().bold().apply_to(format!("Plan: {}", inert(&preview.title)));
-    let steps =
-        (1..).zip(&preview.steps).map(|(number, step)| stream.hang(&format!("  {number}. "), step));
-    let (facts, diff) = (facts(stream, rows), script_diff(stream, &preview.script_diff));
-    format!("{title}\n{facts}\n{diff}{}", steps.collect::<String>())
+    rows
 }
 
 /// The lines are not wrapped, because they are code.

@@ -9,12 +9,12 @@ use super::text::OutputStream;
 use crate::base::words::{self, inert};
 use crate::checks::Verdict;
 use crate::engine::{
-    BuildView, HistoryResult, JobsResult, PlanResult, RunView, StatusResult, Summary,
+    BuildView, HistoryResult, JobView, JobsResult, PlanResult, RunView, StatusResult, Summary,
 };
 
 pub fn jobs(summary: &Summary<JobsResult>) -> String {
     let Some(jobs) = &summary.result.jobs else { return String::new() };
-    let rows = jobs.iter().map(|job| {
+    let row = |job: &JobView| {
         [
             job.id.to_string(),
             job.state.to_string(),
@@ -22,8 +22,19 @@ pub fn jobs(summary: &Summary<JobsResult>) -> String {
             or_dash(job.started.map(words::moment)),
             job.name.clone(),
         ]
-    });
-    table(["ID", "STATE", "TASKS", "STARTED", "NAME"], rows)
+    };
+    let with_resource = |job: &JobView| {
+        let [id, state, tasks, started, name] = row(job);
+        [id, state, tasks, started, or_dash(job.resource.as_ref()), name]
+    };
+    let listing = match jobs.iter().any(|job| job.resource.is_some()) {
+        true => table(
+            ["ID", "STATE", "TASKS", "STARTED", "RESOURCE", "NAME"],
+            jobs.iter().map(with_resource),
+        ),
+        false => table(["ID", "STATE", "TASKS", "STARTED", "NAME"], jobs.iter().map(row)),
+    };
+    summary.warnings.iter().fold(listing, |text, line| text + &inert(line) + "\n")
 }
 
 pub fn history(summary: &Summary<HistoryResult>) -> String {

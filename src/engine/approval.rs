@@ -13,19 +13,7 @@ pub async fn ask(
     draft: &Draft,
     asks: bool,
 ) -> Result<Result<Journal, Box<Summary>>> {
-    let (env, kind, mut findings) = (context.env, draft.kind, draft.findings.clone());
-    let folder = context.store.root();
-    if env.is_ci && kind.changes_the_job() && folder.on_disk().is_some() {
-        let message = format!(
-            "this is a CI runner, so {folder} will be lost with the runner, and a rollback needs \
-             that folder"
-        );
-        let hint = "set the runbook key `state`, which says where flinkup keeps its records, to an \
-             object store or a persistent volume";
-        findings.push(Check::StateFolder.warn(message).hint(hint));
-    }
-    env.observer.event(Event::Findings(&findings));
-
+    let (env, kind, findings) = (context.env, draft.kind, show_findings(context, draft));
     let failures: Vec<_> = findings.iter().filter(|finding| finding.failed()).collect();
     let Some(preview) = Preview::of_draft(context, draft).filter(|_| failures.is_empty()) else {
         let problem = Finding::problem(&format!("the {kind} is refused"), failures);
@@ -42,6 +30,23 @@ pub async fn ask(
     journal.write(Record::Checked { findings })?;
     env.warnings.record(&journal);
     Ok(Ok(journal))
+}
+
+/// Shows the draft's findings, and returns them together with those about the store.
+pub fn show_findings(context: &JobContext<'_>, draft: &Draft) -> Vec<Finding> {
+    let (env, kind, mut findings) = (context.env, draft.kind, draft.findings.clone());
+    let folder = context.store.root();
+    if env.is_ci && kind.changes_the_job() && folder.on_disk().is_some() {
+        let message = format!(
+            "this is a CI runner, so {folder} will be lost with the runner, and a rollback needs \
+             that folder"
+        );
+        let hint = "set the runbook key `state`, which says where flinkup keeps its records, to an \
+             object store or a persistent volume";
+        findings.push(Check::StateFolder.warn(message).hint(hint));
+    }
+    env.observer.event(Event::Findings(&findings));
+    findings
 }
 
 async fn refuse(

@@ -7,7 +7,9 @@ use super::events::StepProgress;
 use super::warnings::Warnings;
 use super::{Event, Interrupt, Observer, Summary};
 use crate::base::{Result, RunId, Variables, words};
+use crate::bundle::{PYTHON_DRIVER, PythonCall};
 use crate::flink::Program;
+use crate::image::Unpacked;
 use crate::journal::{Build, Store};
 use crate::runbook::{Address, RunValues, Runbook, Template};
 use crate::storage::Storage;
@@ -51,17 +53,37 @@ impl<'a> Environment<'a> {
         let values = RunValues { colour: build.colour, ..values };
         let fill = |template: &Template| template.fill(&self.variables, values);
         let entry = |(key, value): (&String, _)| Ok((key.clone(), fill(value)?));
-        let program = Program {
+        let mut program = Program {
             entry_class: build.options.entry_class.clone(),
             args: build.options.args.iter().map(fill).collect::<Result<_>>()?,
             config: build.options.config.iter().map(entry).collect::<Result<_>>()?,
             parallelism: build.parallelism,
             timeout: self.runbook.main_timeout()?,
         };
+        if let Some(image) = build.unpacked() {
+            program = self.outside_of(image, program);
+        }
         match build.contents() {
             Some(bundle) => bundle.call(program, &build.operator_ids, &self.variables, values),
             None => Ok(program),
         }
+    }
+
+    /// The call of a `main()` that runs on this machine, and not in a container of its image.
+    fn outside_of(&self, image: &Unpacked, mut program: Program) -> Program {
+        if program.entry_class.as_deref() == Some(PYTHON_DRIVER) {
+            let PythonCall { options, args, .. } = PythonCall::of(program.args);
+            let python = self.variables.get("PYFLINK_CLIENT_EXECUTABLE").unwrap_or("python3");
+            program.args = args;
+            program.config.remove("python.requirements");
+            program.config.extend(options);
+            let keys = ["python.executable", "python.client.executable"];
+            program.config.extend(keys.map(|key| (key.into(), python.into())));
+        }
+        for text in program.args.iter_mut().chain(program.config.values_mut()) {
+            *text = image.localize(text);
+        }
+        program
     }
 
     /// If the runbook still names a recorded cluster, its address is used in place of the recorded

@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::Summary;
 use super::cluster;
+use super::discovery::{self, Operated, Scope};
 use crate::base::{JobId, Problem, Result, Variables, words};
 use crate::checks::before::job;
-use crate::flink::{Client, ClusterFacts, Settings, VertexGraph};
+use crate::flink::{ClusterFacts, Settings, VertexGraph};
 use crate::journal::Outcome;
 use crate::planning::ObservedJob;
 use crate::runbook::{Address, JobSelector};
@@ -17,6 +18,10 @@ use crate::storage::Storage;
 
 /// What `init` knows about a running job.
 pub struct JobOutline {
+    pub address: Address,
+    pub name: String,
+    /// The spec of the job's resource, if it has one.
+    pub spec: Option<serde_json::Value>,
     pub job: JobId,
     pub cluster: ClusterFacts,
     pub graph: VertexGraph,
@@ -46,20 +51,36 @@ pub async fn inspect(path: &str, variables: &Rc<Variables>) -> Result<Summary<In
 }
 
 pub async fn outline(
-    address: &Address,
+    scope: &Scope,
     name: &str,
     wanted: Option<&JobId>,
     variables: &Rc<Variables>,
 ) -> Result<JobOutline> {
-    let flink = Client::connect(address, variables)?;
+    let (address, name, wanted, spec) = match scope {
+        Scope::Cluster(address) => ((**address).clone(), name.to_owned(), wanted.cloned(), None),
+        Scope::Namespace { namespace, context } => {
+            let found =
+                Operated::named(Operated::all_in(namespace, context, variables).await?, name)?;
+            let no_job = |cause| Problem::new(format!("{} runs no job: {cause}", found.name()));
+            let job = found.job.as_ref().map_err(no_job)?;
+            let spec = Some(found.resource.spec().clone());
+            (discovery::address_of(&found.place), job.name.clone(), Some(job.id.clone()), spec)
+        }
+    };
+    let target = discovery::open(&address, variables)?;
+    let flink = target.flink();
     let (cluster, all) = tokio::try_join!(flink.cluster(), flink.jobs())?;
     let candidates: Vec<_> = all.iter().filter(|job| job.is_live() && job.name == name).collect();
-    let (job, finding) = job::found(&JobSelector::Name(name.into()), &candidates, &all, wanted);
+    let (job, finding) =
+        job::found(&JobSelector::Name(name.clone()), &candidates, &all, wanted.as_ref());
     let job = job.ok_or(Problem { hints: finding.hints, ..Problem::new(finding.message) })?;
-    let seen = cluster::observe(&flink, job).await?;
+    let seen = cluster::observe(flink, job).await?;
     let snapshot = latest_state(&Storage::new(variables.clone()), &seen).await;
     let ObservedJob { details, settings, .. } = seen;
     Ok(JobOutline {
+        address,
+        name,
+        spec,
         job: job.id.clone(),
         cluster,
         graph: details.graph,

@@ -183,6 +183,11 @@ impl<'a> JobContext<'a> {
         }
     }
 
+    /// Like `file`, except that no copy is kept of a jar that the build's image or URI supplies.
+    pub async fn file_of(&self, build: &Build, jar: &Jar) -> Result<PathBuf> {
+        if build.unpacked().is_some() { Ok(jar.path.clone()) } else { self.file(jar).await }
+    }
+
     /// The request that starts this build on this cluster. The jar is uploaded if that is needed.
     pub async fn launch_request<'r>(
         &self,
@@ -206,7 +211,7 @@ impl<'a> JobContext<'a> {
             _ if takes_uploads => {
                 let jar =
                     build.jar().ok_or(Problem::new("a session cluster needs the build's `jar`"))?;
-                let jar = cluster.upload(self.env, jar, self.file(jar)).await?;
+                let jar = cluster.upload(self.env, jar, self.file_of(build, jar)).await?;
                 PreparedArtifact::Uploaded(Launch { jar, program: program.clone() })
             }
             Artifact::Jar(_) => {
@@ -224,6 +229,9 @@ impl<'a> JobContext<'a> {
     /// The build's own Flink, wherever this machine has it.
     pub fn home(&self, build: &Build) -> Option<FlinkHome> {
         let own = build.home.as_ref()?;
+        if own.image.is_some() {
+            return Some(own.clone());
+        }
         let folders = self.env.runbook.homes().into_iter().chain([own.folder.clone()]);
         folders
             .filter_map(|folder| FlinkHome::open(folder).ok())

@@ -35,6 +35,8 @@ pub enum Step {
     BeforeStopHooks,
     StopOldJob,
     StartNewJob,
+    /// Ends a verification whose change is faulty, however healthy its job is.
+    JudgeChange,
     Validate,
     AwaitPromotion,
     AwaitTransition,
@@ -106,7 +108,9 @@ fn steps_of(phase: Phase, run: &Run) -> (&'static [Step], Option<Phase>) {
         // The job is down from the stop until the start, so no other step may come between them.
         (Phase::Stopping, _) => (&[Prepare, StopOldJob], Some(Phase::Starting)),
         (Phase::Starting, _) => (&[Prepare, StartNewJob], Some(Phase::Validating)),
-        (Phase::Validating, _) => (&[Validate, AwaitTransition], Some(Phase::Finishing)),
+        (Phase::Validating, _) => {
+            (&[JudgeChange, Validate, AwaitTransition], Some(Phase::Finishing))
+        }
         (Phase::Finishing, _) => (&[RecordOverlap, FinalHooks], None),
         // This step does not ask again. It only finds out whether the old job still runs.
         (Phase::StopFailed, _) => (&[StopOldJob], None),
@@ -148,6 +152,7 @@ fn applies(step: Step, run: &Run) -> bool {
         Step::StopOldJob => {
             old.is_some() && (!attempt.is_transition() || run.phase() == Phase::StopFailed)
         }
+        Step::JudgeChange => attempt.cutover.external.is_some(),
         Step::CopySavepoint => run.side_by_side.saved.is_none(),
         Step::AwaitPromotion => run.needs_promotion(),
         Step::AwaitTransition => {
@@ -168,7 +173,8 @@ fn applies(step: Step, run: &Run) -> bool {
 
 /// Whether the run has a build and a savepoint to return to.
 pub fn has_rollback_point(run: &Run) -> bool {
-    run.kind == RunKind::Upgrade
+    run.is_upgrade()
+        && (run.kind == RunKind::Upgrade || run.first.saved.is_some())
         && run.first.old_build().is_some()
         && !run.first.may_delete_savepoint()
 }

@@ -7,6 +7,7 @@
 mod approval;
 mod cluster;
 mod diff;
+mod discovery;
 mod dry_start_job;
 mod environment;
 mod events;
@@ -31,9 +32,11 @@ mod simulation;
 mod status;
 mod steps;
 mod summary;
+mod verify;
 mod warnings;
 
 pub use self::diff::{BatchJob, diff};
+pub use self::discovery::Scope;
 pub use self::environment::Environment;
 pub use self::events::{Event, Observer};
 pub use self::execute::{execute, promote, resume};
@@ -41,12 +44,15 @@ pub use self::inspect::{InspectResult, JobOutline, inspect, outline};
 pub use self::interrupt::Interrupt;
 pub use self::lock::unlock;
 pub use self::plan::{PlanResult, plan, plan_against};
-pub use self::preflight::{RehearseOptions, Request, RollbackOptions, UpgradeOptions};
+pub use self::preflight::{
+    RehearseOptions, Request, RollbackOptions, UpgradeOptions, VerifyOptions,
+};
 pub use self::preview::{BuildView, Preview};
 pub use self::prune::prune;
 pub use self::rehearse::rehearse;
 pub use self::status::{
-    HistoryResult, JobsResult, ReportResult, RunView, StatusResult, finish, history, jobs, report,
-    status,
+    HistoryResult, JobView, JobsResult, ReportResult, RunView, StatusResult, finish, history, jobs,
+    report, status,
 };
 pub use self::summary::{RunResult, Summary};
+pub use self::verify::verify;

@@ -16,7 +16,7 @@ use crate::checks::state::OperatorFate;
 use crate::flink::SavepointMode;
 use crate::journal::{Attempt, Build, NewJob, Plan, Purpose, Run, RunKind, StateSource};
 use crate::journal::{Jar, OldJob, StopMethod};
-use crate::kubernetes::spec;
+use crate::kubernetes::difference;
 use crate::planning::Draft;
 use crate::planning::rehearsal::CHECKPOINT_OPTIONS;
 use crate::runbook::{ClaimMode, Hook, Template};
@@ -54,6 +54,8 @@ pub struct BuildView {
     pub jar: String,
     /// For a bundle, this is the fingerprint of what is in it.
     pub sha256: Option<String>,
+    /// The name of the image, with its digest.
+    pub image: Option<String>,
     /// The jar or the program, the libraries and the files in a bundle.
     pub parts: Vec<Part>,
     pub launch: Vec<String>,
@@ -71,6 +73,7 @@ impl From<&Build> for BuildView {
         Self {
             jar: build.name(),
             sha256: build.jar().map(Jar::fingerprint),
+            image: build.image.as_ref().map(ToString::to_string),
             parts: build.contents().map(|it| it.parts.clone()).unwrap_or_default(),
             launch: build.launch_command().iter().map(shown).collect(),
             entry_class: options.entry_class.clone(),
@@ -277,7 +280,7 @@ fn describe_start(new: &NewJob, attempt: &Attempt) -> String {
             &format!(", leaving the state of {} behind", words::quoted(&new.state_mapping.drops));
     }
     let specs = attempt.old_build().and_then(Build::spec).zip(new.build.spec());
-    let changed = specs.map(|(old, new)| spec::differences(old, new)).unwrap_or_default();
+    let changed = specs.map(|(old, new)| difference::paths(old, new)).unwrap_or_default();
     if !changed.is_empty() {
         line += &format!(". The spec changes in {}", words::quoted(changed));
     }

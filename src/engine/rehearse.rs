@@ -1,5 +1,6 @@
 //! A rehearsal is a run of its own, whether it is asked for or is part of an upgrade.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -83,13 +84,20 @@ async fn set_up<'a>(
     spec: &RehearsalSpec,
     options: &RehearseOptions,
 ) -> Result<(JobContext<'a>, Option<LocalCluster>)> {
-    let Some(home) = spec.flink_home.clone().map(FlinkHome::open).transpose()? else {
-        return Ok((JobContext::locate(env, Some(lock)).await?, None));
+    let given = spec.flink_home.clone().map(FlinkHome::open).transpose()?;
+    let mut context = None;
+    if given.is_none() || options.savepoint.is_none() {
+        context = Some(JobContext::locate(env, Some(lock)).await?);
+    }
+    let mut flink = given.map(|home| (home, BTreeMap::new()));
+    if let Some(live) = context.as_ref().filter(|_| flink.is_none() && spec.cluster.is_none()) {
+        flink = preflight::flink_of_image(live).await?;
+    }
+    let Some((home, mut settings)) = flink else {
+        return Ok((context.expect("without a Flink of its own, the job has been located"), None));
     };
-    let (mut context, mut settings) = (None, Default::default());
-    if options.savepoint.is_none() {
-        let live = context.insert(JobContext::locate(env, Some(lock)).await?);
-        settings = live.current.flink().cluster().await?.job_defaults;
+    if let Some(live) = &context {
+        settings.extend(live.current.flink().cluster().await?.job_defaults);
     }
     // The cluster needs these too, since they can hold the options of a file system.
     for (key, value) in &spec.options.config {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::cluster::observe;
+use super::discovery::{Operated, Scope};
 use super::job_context::JobContext;
 use super::{BuildView, Environment, RunResult, Summary, kafka, outage};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
@@ -16,7 +17,7 @@ use crate::checks::{Check, Finding};
 use crate::flink::{Client, JobState, JobSummary};
 use crate::journal::{History, Outcome, Run, RunKind};
 use crate::report::AcceptanceReport;
-use crate::runbook::{Address, JobSelector};
+use crate::runbook::JobSelector;
 
 #[derive(Default, Serialize)]
 pub struct JobsResult {
@@ -58,6 +59,9 @@ pub struct JobView {
     pub started: Option<Timestamp>,
     /// The build is known only for a job that flinkup started.
     pub build: Option<BuildView>,
+    /// The resource of the Kubernetes operator, if the job was found through one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -90,14 +94,14 @@ impl JobView {
             tasks: job.tasks.total,
             started: Timestamp::from_millisecond(job.start_time).ok(),
             build: history.start_of(&job.id).map(|(_, build)| build.into()),
+            resource: None,
         }
     }
 }
 
 impl RunView {
     fn new(run: &Run, history: &History) -> Self {
-        let undoing =
-            history.undone_by(run).filter(|_| run.kind == RunKind::Upgrade && run.has_acted());
+        let undoing = history.undone_by(run).filter(|_| run.is_upgrade() && run.has_acted());
         Self {
             run: run.id.clone(),
             kind: run.kind,
@@ -123,11 +127,27 @@ impl RunView {
     }
 }
 
-pub async fn jobs(address: &Address, variables: &Rc<Variables>) -> Result<Summary<JobsResult>> {
-    let listed = Client::connect(address, variables)?.jobs().await?;
-    let jobs = Some(listed.iter().map(|job| JobView::new(job, &History::default())).collect());
-    Ok(Summary::new(Outcome::Done, words::count(listed.len() as u64, "job"))
-        .with(JobsResult { jobs }))
+pub async fn jobs(scope: &Scope, variables: &Rc<Variables>) -> Result<Summary<JobsResult>> {
+    let (view, mut warnings) = (|job: &_| JobView::new(job, &History::default()), Vec::new());
+    let jobs: Vec<_> = match scope {
+        Scope::Cluster(address) => {
+            Client::connect(address, variables)?.jobs().await?.iter().map(view).collect()
+        }
+        Scope::Namespace { namespace, context } => {
+            let all = Operated::all_in(namespace, context, variables).await?;
+            let listed = all.iter().filter_map(|it| {
+                let note =
+                    |cause: &_| warnings.push(format!("{} has no job to show: {cause}", it.name()));
+                Some(JobView {
+                    resource: Some(it.name()),
+                    ..view(it.job.as_ref().inspect_err(note).ok()?)
+                })
+            });
+            listed.collect()
+        }
+    };
+    let summary = Summary::new(Outcome::Done, words::count(jobs.len() as u64, "job"));
+    Ok(Summary { warnings, ..summary }.with(JobsResult { jobs: Some(jobs) }))
 }
 
 /// Reads only the journal.

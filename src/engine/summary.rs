@@ -57,6 +57,8 @@ pub struct RunResult {
     pub overlap: Option<Overlap>,
     /// The spec of the resource, as the run has left it. It is JSON, which is also valid YAML.
     pub spec: Option<String>,
+    /// After a failed verification: the merge patch on the manifest that brings the old job back.
+    pub revert: Option<serde_json::Value>,
     pub checks: Vec<Finding>,
     /// The findings of an upgrade's own rollback. `checks` is only ever about the new job.
     pub rollback_checks: Vec<Finding>,
@@ -111,6 +113,7 @@ impl Summary<()> {
             taps: run.side_by_side.taps.clone(),
             overlap: run.side_by_side.overlap.clone(),
             spec: None,
+            revert: None,
             checks: run.first.findings.clone(),
             rollback_checks: run.rollback.iter().flat_map(|it| it.findings.clone()).collect(),
             diff: run.side_by_side.diff.clone(),

@@ -195,8 +195,10 @@ impl Client {
             (status, Some(trace)) => {
                 let cause = self.root_cause(trace.trim_start_matches("<Exception on server side:"));
                 // The JobManager timed out while it waited for one of its own components, which may
-                // still carry out the request.
-                if cause.starts_with("AskTimeoutException") {
+                // still carry out the request. Or that component is gone, as the JobManager exits.
+                let signs =
+                    ["AskTimeoutException", "ActorNotFound", "RecipientUnreachableException"];
+                if signs.iter().any(|sign| cause.starts_with(sign)) {
                     return self.no_answer(&cause);
                 }
                 Error::Flink { status, cause }

@@ -12,6 +12,10 @@ use super::{Client, Error, Result, Version};
 /// The options that shape a job's graph. The rest are about the cluster's own machines.
 const JOB_OPTIONS: [&str; 4] = ["pipeline.", "execution.checkpointing.", "state.", "table."];
 
+/// The options that set the claim mode. The newer one comes first, since it takes precedence.
+pub const CLAIM_MODES: [&str; 2] =
+    ["execution.state-recovery.claim-mode", "execution.savepoint-restore-mode"];
+
 const METRICS_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, Default)]
@@ -34,6 +38,8 @@ pub struct ClusterFacts {
     pub job_manager_tmp_dir: Option<PathBuf>,
     /// The options of the cluster's configuration that apply to every job.
     pub job_defaults: BTreeMap<String, String>,
+    /// Those of `CLAIM_MODES` that the cluster's configuration sets.
+    pub claim_modes: BTreeMap<String, String>,
 }
 
 /// What a job runs on. It is read from the JobManager, and the TaskManagers are assumed to match.
@@ -107,6 +113,9 @@ impl Client {
             job_manager_tmp_dir: option("web.tmpdir")
                 .filter(|dir| dir.contains("flink-web-"))
                 .map(Into::into),
+            claim_modes: (CLAIM_MODES.into_iter())
+                .filter_map(|key| Some((key.to_owned(), option(key)?.to_owned())))
+                .collect(),
             job_defaults: (options.clone().into_iter())
                 .filter(|(key, _)| JOB_OPTIONS.iter().any(|prefix| key.starts_with(prefix)))
                 .filter(|(key, _)| !matches!(&**key, "pipeline.jars" | "pipeline.classpaths"))

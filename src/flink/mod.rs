@@ -18,7 +18,7 @@ mod transport;
 mod version;
 
 pub use client::Client;
-pub use cluster::{ClusterFacts, Runtime, duration};
+pub use cluster::{CLAIM_MODES, ClusterFacts, Runtime, duration};
 pub use error::Error;
 pub use graph::{Vertex, VertexGraph, sink_name, without_numbers};
 pub use jars::{JarId, LARGEST_JAR, Launch, Program, Restore, Submission};

@@ -23,6 +23,8 @@ pub struct Checkpoints {
     pub in_progress: u32,
     /// When the oldest checkpoint in progress was triggered, by the JobManager's clock.
     pub in_progress_since: Option<i64>,
+    /// The savepoint of a stop is being written, or is complete and nothing has followed it.
+    pub is_stopping: bool,
     /// The number of restores. Flink counts one at the start, and one more for each restart.
     pub restores: u32,
     pub latest: Option<Checkpoint>,
@@ -222,6 +224,8 @@ impl Client {
                 .filter(|attempt| attempt["status"] == "IN_PROGRESS")
                 .filter_map(|attempt| attempt["trigger_timestamp"].as_i64())
                 .min(),
+            is_stopping: (history.iter().find(|attempt| attempt["status"] != "FAILED"))
+                .is_some_and(|newest| newest["checkpoint_type"] == "SYNC_SAVEPOINT"),
             restores: counts.restored,
             latest: latest.completed,
             latest_savepoint: latest.savepoint,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
@@ -15,6 +16,7 @@ use super::{
 };
 use crate::base::{Problem, Result, Variables, words};
 use crate::flink::{Program, Version};
+use crate::image::Unpacked;
 
 /// The packages that Flink's own scripts open on Java 17. Java 8 ignores these options.
 const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.nio.ch sun.net.util \
@@ -25,6 +27,9 @@ const OPENS: &str = "java.lang java.lang.reflect java.io java.net java.nio sun.n
 pub struct FlinkHome {
     pub folder: PathBuf,
     pub version: Version,
+    /// The image that the folder has been unpacked from. It is removed when flinkup ends.
+    #[serde(skip)]
+    pub image: Option<Rc<Unpacked>>,
 }
 
 impl FlinkHome {
@@ -41,7 +46,12 @@ impl FlinkHome {
                  distribution",
             )
         })?;
-        Ok(Self { folder, version })
+        Ok(Self { folder, version, image: None })
+    }
+
+    /// Where messages say that this Flink comes from.
+    pub fn origin(&self) -> &'static str {
+        if self.image.is_some() { "the Flink in its image" } else { "the Flink in `flink-home`" }
     }
 
     /// Flink's jar for Python, unless that is on the class path already.
@@ -70,10 +80,11 @@ impl FlinkHome {
         if !probe.exists() {
             fs::write(&probe, jar()).map_err(Problem::io("write", &probe))?;
         }
-        let class_path =
-            std::env::join_paths([probe, self.folder.join("lib/*")]).map_err(|_| {
-                Problem::new("the path of `flink-home` contains `:`, which Java does not allow")
-            })?;
+        let libraries = self.image.iter().flat_map(|image| image.libraries.clone());
+        let class_path = [probe, self.folder.join("lib/*")].into_iter().chain(libraries);
+        let class_path = std::env::join_paths(class_path).map_err(|_| {
+            Problem::new("the path of `flink-home` contains `:`, which Java does not allow")
+        })?;
         let mut command = Command::new(java);
         command
             .args(["-XX:+IgnoreUnrecognizedVMOptions", "-Xshare:auto"])
@@ -83,6 +94,7 @@ impl FlinkHome {
             .arg(format!("-Djava.io.tmpdir={}", scratch.display()))
             .arg("-cp")
             .arg(class_path)
+            .envs(self.image.iter().flat_map(|image| &image.variables))
             .env("FLINK_PLUGINS_DIR", self.folder.join("plugins"))
             .kill_on_drop(true);
         Ok(command)
@@ -178,5 +190,5 @@ impl FlinkHome {
 
 pub fn cannot_run(error: std::io::Error) -> Problem {
     Problem::new(format!("cannot run Java: {error}"))
-        .hint("`flink-home` needs Java, so put `java` on PATH or set JAVA_HOME")
+        .hint("flinkup runs Flink on this machine, so put `java` on PATH or set JAVA_HOME")
 }

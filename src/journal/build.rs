@@ -10,7 +10,8 @@ use crate::base::Variables;
 use crate::bundle::{self, Contents, OperatorIds};
 use crate::flink::Version;
 use crate::graph::FlinkHome;
-use crate::kubernetes::spec;
+use crate::image::{ImageId, Unpacked};
+use crate::kubernetes::{Resource, difference, spec};
 use crate::runbook::{BuildOptions, Colour, Script, Template};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,6 +29,8 @@ pub struct Build {
     pub named_files: BTreeMap<String, String>,
     /// These depend on the state that the job has restored, so they do not identify the build.
     pub operator_ids: OperatorIds,
+    /// The content that the name of the spec's image stood for.
+    pub image: Option<ImageId>,
 }
 
 /// What is handed to a cluster to start the job.
@@ -51,8 +54,23 @@ impl Build {
     /// The parallelism is 1 unless the options state one.
     pub fn new(artifact: Artifact, options: BuildOptions, home: Option<FlinkHome>) -> Self {
         let parallelism = options.parallelism.unwrap_or(1);
-        let (colour, named_files, operator_ids) = Default::default();
-        Self { artifact, options, parallelism, colour, home, named_files, operator_ids }
+        let (colour, named_files, operator_ids, image) = Default::default();
+        Self { artifact, options, parallelism, colour, home, named_files, operator_ids, image }
+    }
+
+    /// The files of the build's image, if its jar and its Flink have been taken from there.
+    pub fn unpacked(&self) -> Option<&Unpacked> {
+        self.home.as_ref()?.image.as_deref()
+    }
+
+    /// Those files end with this process, so no record may refer to them.
+    pub fn without_files_of_image(mut self) -> Self {
+        if let (true, Artifact::Resource { jar, .. }) =
+            (self.unpacked().is_some(), &mut self.artifact)
+        {
+            (*jar, self.home) = (None, None);
+        }
+        self
     }
 
     pub fn jar(&self) -> Option<&Jar> {
@@ -88,6 +106,9 @@ impl Build {
 
     /// Whether both would start the same job. A parallelism counts only if the options state it.
     pub fn is_same_as(&self, other: &Self) -> bool {
+        if let Some(specs) = self.spec().zip(other.spec()) {
+            return difference::is_same(specs.0, specs.1);
+        }
         let [hash, other_hash] = [self, other].map(|build| build.jar().map(Jar::fingerprint));
         // Another machine may not have the file, so only two known hashes can differ.
         let is_same_file = |(path, own)| other.named_files.get(path).is_none_or(|it| it == own);
@@ -101,9 +122,22 @@ impl Build {
                 (Artifact::Command { words, .. }, Artifact::Command { words: others, .. }) => {
                     hash == other_hash && words == others
                 }
-                (Artifact::Resource { spec, .. }, _) => Some(spec) == other.spec(),
-                (Artifact::Jar(_) | Artifact::Command { .. }, _) => false,
+                _ => false,
             }
+    }
+
+    /// Whether this build is that spec of that very resource.
+    pub fn is_of(&self, resource: &Resource, spec: &Value) -> bool {
+        matches!(&self.artifact, Artifact::Resource { uid, spec: own, .. }
+            if uid == resource.uid() && difference::is_same(own, spec))
+    }
+
+    /// Changes the spec, if the build is one, and the options that follow from it.
+    pub fn edit_spec<T: Default>(&mut self, edit: impl FnOnce(&mut Value) -> T) -> T {
+        let Artifact::Resource { spec, .. } = &mut self.artifact else { return T::default() };
+        let result = edit(spec);
+        self.options = spec::options(spec);
+        result
     }
 
     /// The name that messages use for the build.
@@ -118,7 +152,8 @@ impl Build {
     /// The version of Flink that the build brings with it. A session cluster has its own.
     pub fn flink_version(&self) -> Option<Version> {
         let of_home = self.home.as_ref().map(|home| home.version.clone());
-        self.spec().and_then(spec::flink_version).or(of_home)
+        // The image is what runs, whatever the spec says of it.
+        self.spec().filter(|_| self.unpacked().is_none()).and_then(spec::flink_version).or(of_home)
     }
 
     /// Sets the parallelism, unless the options state one.
@@ -159,6 +194,8 @@ struct StoredBuild {
     named_files: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     operator_ids: OperatorIds,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    image: Option<ImageId>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -172,27 +209,36 @@ struct StoredOptions {
 impl From<StoredBuild> for Build {
     fn from(stored: StoredBuild) -> Self {
         let StoredBuild { jar, options, parallelism, colour, home, resource, .. } = stored;
-        let (named_files, operator_ids) = (stored.named_files, stored.operator_ids);
+        let (named_files, operator_ids, image) =
+            (stored.named_files, stored.operator_ids, stored.image);
         let StoredOptions { options, launch, spec } = options;
         let artifact = match (resource.zip(spec), jar) {
             (Some((uid, spec)), jar) => Artifact::Resource { uid, spec, jar },
             (None, Some(jar)) if launch.is_empty() => Artifact::Jar(jar),
             (None, jar) => Artifact::Command { words: launch, jar },
         };
-        Self { artifact, options, parallelism, colour, home, named_files, operator_ids }
+        Self { artifact, options, parallelism, colour, home, named_files, operator_ids, image }
     }
 }
 
 impl From<Build> for StoredBuild {
     fn from(build: Build) -> Self {
-        let Build { artifact, options, parallelism, colour, home, named_files, operator_ids } =
-            build;
+        let Build {
+            artifact,
+            options,
+            parallelism,
+            colour,
+            home,
+            named_files,
+            operator_ids,
+            image,
+        } = build.without_files_of_image();
         let (jar, launch, resource, spec) = match artifact {
             Artifact::Jar(jar) => (Some(jar), Vec::new(), None, None),
             Artifact::Command { words, jar } => (jar, words, None, None),
             Artifact::Resource { uid, spec, jar } => (jar, Vec::new(), Some(uid), Some(spec)),
         };
         let options = StoredOptions { options, launch, spec };
-        Self { jar, options, parallelism, colour, home, resource, named_files, operator_ids }
+        Self { jar, options, parallelism, colour, home, resource, named_files, operator_ids, image }
     }
 }

@@ -155,9 +155,7 @@ impl History {
     /// The latest upgrade that took effect and has not been undone.
     pub fn last_upgrade_in_effect(&self) -> Option<&Run> {
         self.newest_first().find(|run| {
-            run.kind == RunKind::Upgrade
-                && run.savepoint().is_some()
-                && self.undone_by(run).is_none()
+            run.is_upgrade() && run.savepoint().is_some() && self.undone_by(run).is_none()
         })
     }
 
@@ -166,7 +164,7 @@ impl History {
         let last = self.newest_first().find(|run| {
             run.has_acted() && run.first.new_build().is_some_and(|new| new.is_same_as(build))
         })?;
-        self.undone_by(last).filter(|_| last.kind == RunKind::Upgrade)
+        self.undone_by(last).filter(|_| last.is_upgrade())
     }
 
     /// The attempts of all runs except rehearsals, newest first.

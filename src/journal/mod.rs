@@ -26,8 +26,8 @@ pub use lock::{Lock, LockHolder, LockStatus, RENEWAL};
 pub use log::Journal;
 pub use phase::Phase;
 pub use plan::{
-    ClusterMove, Cutover, NewJob, OldJob, Plan, PrivateCluster, Purpose, SideBySide, StateSource,
-    StopMethod, TapPlan, TappedBuild,
+    ClusterMove, Cutover, ExternalChange, NewJob, OldJob, Plan, PrivateCluster, Purpose,
+    SideBySide, StateSource, StopMethod, TapPlan, TappedBuild,
 };
 pub use record::{Entry, Outcome, Overlap, Record, RecoveryTest, RunKind};
 pub use run::{Attempt, Run, StartState, StopState};

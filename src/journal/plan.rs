@@ -58,6 +58,20 @@ pub struct Cutover {
     pub side_by_side: Option<SideBySide>,
     /// The performance of the running job, as preflight measured it.
     pub baseline: Option<Measurement>,
+    /// This is set for a verification, which has no `old` job, so that no step can stop one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external: Option<ExternalChange>,
+}
+
+/// Something other than flinkup has ended the old job, and has started the new one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ExternalChange {
+    /// The build that ran before, if anything shows which that was.
+    pub replaced: Option<Build>,
+    /// This is false if an earlier run has already found this very job healthy.
+    pub is_new: bool,
+    /// The job has run for so long that its earlier restarts are not a matter of this change.
+    pub forgives_restarts: bool,
 }
 
 /// The new job starts while the live job still runs. Unless it has taps, it restores a copy of a
@@ -201,6 +215,20 @@ pub enum StateSource {
     /// this becomes `Savepoint`.
     Original,
     Empty,
+}
+
+impl StateSource {
+    /// The path, if it was known before the run began.
+    pub fn path(&self) -> Option<&str> {
+        if let Self::Savepoint(path) = self { Some(path) } else { None }
+    }
+}
+
+impl Cutover {
+    pub fn old_build(&self) -> Option<&Build> {
+        let replaced = self.external.as_ref().and_then(|change| change.replaced.as_ref());
+        replaced.or(self.old.as_ref().and_then(|old| old.build.as_ref()))
+    }
 }
 
 impl SideBySide {

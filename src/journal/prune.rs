@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{History, Run, RunKind, Store};
+use super::{History, Run, Store};
 use crate::base::Result;
 use crate::storage::{Location, StorageError};
 
@@ -19,7 +19,7 @@ impl History {
         let undone = self.unfinished().and_then(|run| run.plan.as_ref()?.undoes.as_ref());
         let needed = [
             self.newest_first().take(keep.max(1)).last(),
-            self.newest_first().find(|run| run.kind == RunKind::Upgrade),
+            self.newest_first().find(|run| run.is_upgrade()),
             self.newest_first().find(|run| {
                 run.has_acted() && run.attempts().any(|attempt| attempt.job().is_some())
             }),

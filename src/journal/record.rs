@@ -220,6 +220,8 @@ pub enum RunKind {
     Deploy,
     Savepoint,
     Retire,
+    /// Something else has changed the job, and flinkup only validates the new one.
+    Verification,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -148,6 +148,9 @@ impl Run {
                 findings.into_iter().for_each(|new| attempt.add_finding(new))
             }
             Record::Planned { plan, cutover } => {
+                if let Some(new) = cutover.new.as_ref().filter(|_| cutover.external.is_some()) {
+                    attempt.start = StartState::Accepted(new.job.clone());
+                }
                 (self.plan, attempt.cutover) = (Some(*plan), *cutover)
             }
             Record::WillSavepoint { request } => {
@@ -266,11 +269,19 @@ impl Run {
         self.kind == RunKind::Rollback && origin == Some(&StateSource::Stop)
     }
 
-    /// Whether this run may have stopped or started a job.
+    /// Whether this run may have stopped or started a job, or is the first record of a job's start.
     pub fn has_acted(&self) -> bool {
         let has_stopped = !matches!(self.first.stop, StopState::NotAsked | StopState::Failed(_));
         let has_submitted = self.first.start != StartState::NotAsked || self.first.was_replanned;
-        self.kind.changes_the_job() && (has_stopped || has_submitted)
+        let is_new = self.first.cutover.external.as_ref().is_none_or(|change| change.is_new);
+        self.kind.changes_the_job() && (has_stopped || has_submitted) && is_new
+    }
+
+    /// Whether this is an upgrade, or the verification of one that something else has made.
+    pub fn is_upgrade(&self) -> bool {
+        let goes_back = self.plan.as_ref().is_some_and(|plan| plan.undoes.is_some());
+        self.kind == RunKind::Upgrade
+            || self.kind == RunKind::Verification && self.has_acted() && !goes_back
     }
 
     /// Whether green may be running, while blue has not been stopped.
@@ -438,7 +449,7 @@ impl Attempt {
     }
 
     pub fn old_build(&self) -> Option<&Build> {
-        self.cutover.old.as_ref()?.build.as_ref()
+        self.cutover.old_build()
     }
 
     pub fn new_build(&self) -> Option<&Build> {

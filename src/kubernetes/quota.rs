@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::spec;
+use super::{options, spec};
 
 /// One limit of one ResourceQuota.
 #[derive(Clone, Debug)]
@@ -16,13 +16,13 @@ pub struct Quota {
 impl Quota {
     pub fn all_in(list: &Value) -> Vec<Self> {
         let each = |status: &Value| {
-            let used = spec::flatten(&status["used"]);
+            let used = options::flatten(&status["used"]);
             let limit = |(key, hard): (String, String)| {
                 let left =
                     quantity(&hard)? - used.get(&key).map_or(Some(0.0), |used| quantity(used))?;
                 Some(Self { resource: key.rsplit(['.', '/']).next()?.to_owned(), left })
             };
-            spec::flatten(&status["hard"]).into_iter().filter_map(limit).collect::<Vec<_>>()
+            options::flatten(&status["hard"]).into_iter().filter_map(limit).collect::<Vec<_>>()
         };
         list["items"]
             .as_array()
@@ -37,14 +37,16 @@ impl Quota {
 /// TaskManagers follows from the job's parallelism, unless the spec sets it.
 pub fn needs(spec: &Value, resource: &str) -> Option<f64> {
     let deployment = spec::deployment(spec);
-    let slots =
-        spec::config(spec).get("taskmanager.numberOfTaskSlots").and_then(|it| it.parse().ok());
-    let task_managers =
-        (deployment["job"]["parallelism"].as_f64().unwrap_or(1.0) / slots.unwrap_or(1.0)).ceil();
+    let parallelism = deployment["job"]["parallelism"].as_f64().unwrap_or(1.0);
+    let task_managers = (parallelism / spec::slots(spec) as f64).ceil();
     let of = |role: &str, default_replicas: f64| {
         let asked = &deployment[role]["resource"];
+        // Newer versions take Kubernetes' own `resources` in place of `resource`.
+        let mut requested = options::flatten(&deployment[role]["resources"]["limits"]);
+        requested.extend(options::flatten(&deployment[role]["resources"]["requests"]));
         let each = match resource {
             "pods" => 1.0,
+            _ if let Some(amount) = requested.get(resource) => quantity(amount)?,
             "cpu" => asked["cpu"].as_f64().unwrap_or(1.0),
             // The suffix `m` means mebibytes in Flink, but thousandths in Kubernetes.
             "memory" => quantity(
@@ -83,6 +85,11 @@ mod tests {
         });
         let expected = [3.0, 4.5, 5.0 * f64::from(1 << 30)].map(Some);
         assert_eq!(["pods", "cpu", "memory"].map(|it| needs(&spec, it)), expected);
+        let newer = json!({
+            "jobManager": {"resources": {"requests": {"cpu": "500m"}, "limits": {"cpu": 2, "memory": "1Gi"}}},
+            "taskManager": {"resources": {"requests": {"cpu": 2, "memory": "2Gi"}}, "replicas": 2},
+        });
+        assert_eq!(["pods", "cpu", "memory"].map(|it| needs(&newer, it)), expected);
         let status = json!({"hard": {"requests.cpu": "4"}, "used": {"requests.cpu": "1500m"}});
         assert_eq!(Quota::all_in(&json!({"items": [{"status": status}]}))[0].left, 2.5);
     }

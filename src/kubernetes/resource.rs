@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::spec;
+use super::{difference, spec};
 use crate::base::JobId;
 use crate::flink::root_cause;
 
@@ -19,6 +19,19 @@ pub struct BlueGreenDeployments {
     pub other: Option<Resource>,
 }
 
+/// What the error in a status says about the job that is being started.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ErrorKind {
+    /// The Kubernetes operator will not carry out this spec.
+    Rejection,
+    /// The job or its JobManager has failed.
+    Failure,
+    /// Kubernetes or the Kubernetes operator tries again, as after a failed pull of the image.
+    Retried,
+    /// Something is only slow, such as a `main()` that has not submitted its job yet.
+    Slow,
+}
+
 impl Resource {
     pub fn text(&self, pointer: &str) -> Option<&str> {
         self.0.pointer(pointer)?.as_str().filter(|text| !text.is_empty())
@@ -28,12 +41,22 @@ impl Resource {
         self.text("/metadata/name").unwrap_or_default()
     }
 
+    pub fn namespace(&self) -> &str {
+        self.text("/metadata/namespace").unwrap_or_default()
+    }
+
     pub fn uid(&self) -> &str {
         self.text("/metadata/uid").unwrap_or_default()
     }
 
     pub fn spec(&self) -> &Value {
         &self.0["spec"]
+    }
+
+    pub fn with_spec(&self, spec: Value) -> Self {
+        let mut changed = self.clone();
+        changed.0["spec"] = spec;
+        changed
     }
 
     pub fn generation(&self) -> u64 {
@@ -48,7 +71,35 @@ impl Resource {
 
     /// Whether the Kubernetes operator reports that it has deployed the current spec.
     pub fn is_deployed(&self) -> bool {
-        self.has_observed(self.generation()) && self.reconciliation() == Some("DEPLOYED")
+        self.has_taken_up_spec() && self.reconciliation() == Some("DEPLOYED")
+    }
+
+    /// Version 1.10 does not count a generation as observed if its change has no effect, and a
+    /// FlinkBlueGreenDeployment counts none. So the spec in the status is compared too.
+    pub fn has_taken_up_spec(&self) -> bool {
+        self.has_observed(self.generation())
+            || self
+                .reconciled_spec()
+                .is_some_and(|last| difference::is_in_place(&last, self.spec()))
+    }
+
+    /// The spec that the Kubernetes operator has last acted on.
+    pub fn reconciled_spec(&self) -> Option<Value> {
+        (self.spec_at("/status/reconciliationStatus/lastReconciledSpec"))
+            .or_else(|| self.spec_at("/status/lastReconciledSpec"))
+    }
+
+    /// The last spec whose job the Kubernetes operator has seen running.
+    pub fn stable_spec(&self) -> Option<Value> {
+        self.spec_at("/status/reconciliationStatus/lastStableSpec")
+    }
+
+    fn spec_at(&self, pointer: &str) -> Option<Value> {
+        serde_json::from_str::<Value>(self.text(pointer)?).ok()?.get_mut("spec").map(Value::take)
+    }
+
+    pub fn is_job_manager_ready(&self) -> bool {
+        self.text("/status/jobManagerDeploymentStatus") == Some("READY")
     }
 
     pub fn reconciliation(&self) -> Option<&str> {
@@ -66,18 +117,47 @@ impl Resource {
     /// The upgrade mode in which the Kubernetes operator has suspended the job. It can differ from
     /// the mode that was requested.
     pub fn suspended_with(&self) -> Option<String> {
-        let last: Value =
-            serde_json::from_str(self.text("/status/reconciliationStatus/lastReconciledSpec")?)
-                .ok()?;
-        let is_suspended = self.reconciliation() == Some("DEPLOYED")
-            && last["spec"]["job"]["state"] == "suspended";
-        is_suspended.then(|| spec::upgrade_mode(&last["spec"]).to_owned())
+        let last = self.reconciled_spec()?;
+        let is_suspended =
+            self.reconciliation() == Some("DEPLOYED") && last["job"]["state"] == "suspended";
+        is_suspended.then(|| spec::upgrade_mode(&last).to_owned())
     }
 
     /// This path does not prove that a savepoint was taken. The Kubernetes operator also puts
     /// checkpoints in this field, and leaves old paths in it.
     pub fn upgrade_path(&self) -> Option<&str> {
         self.text("/status/jobStatus/upgradeSavepointPath")
+    }
+
+    /// The snapshot that the Kubernetes operator has given the current job to restore. Once that job
+    /// has ended, this can be the job's own last checkpoint instead.
+    pub fn given_savepoint(&self) -> Option<String> {
+        let is_given = spec::upgrade_mode(&self.reconciled_spec()?) == "savepoint";
+        self.upgrade_path().filter(|_| is_given).map(Into::into)
+    }
+
+    /// Whether the savepoint is in the history that the Kubernetes operator cleans up, which it
+    /// keeps only if it creates no FlinkStateSnapshot.
+    pub fn has_in_history(&self, is_it: impl Fn(&str) -> bool) -> bool {
+        let history = self.0.pointer("/status/jobStatus/savepointInfo/savepointHistory");
+        let all = history.and_then(Value::as_array).into_iter().flatten();
+        all.filter_map(|it| it["location"].as_str()).any(is_it)
+    }
+
+    pub fn error_kind(&self) -> Option<ErrorKind> {
+        let text = self.text("/status/error")?;
+        let says = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
+        Some(match self.job_state() {
+            _ if text == "Job Not Found" => ErrorKind::Slow,
+            _ if says(&["ValidationException", "UpgradeFailureException"]) => ErrorKind::Rejection,
+            "FAILING" if self.text("/status/blueGreenState").is_some() => ErrorKind::Rejection,
+            "FAILED" => ErrorKind::Failure,
+            // The last sign means that a session cluster has refused the job.
+            _ if says(&["restarting failed container", "CrashLoop", "RestClientException"]) => {
+                ErrorKind::Failure
+            }
+            _ => ErrorKind::Retried,
+        })
     }
 
     /// The message of the resource's error, followed by the messages of its causes. The error can
@@ -119,7 +199,7 @@ impl Resource {
         }
     }
 
-    /// The GitOps tool that manages this resource, and that would undo a change to the spec.
+    /// The tool that manages this resource, and that would undo a change to the spec.
     pub fn manager(&self) -> Option<&'static str> {
         let metadata = &self.0["metadata"];
         let keys = ["labels", "annotations"]
@@ -131,14 +211,14 @@ impl Resource {
             .into_iter()
             .flatten()
             .filter_map(|it| it["manager"].as_str());
-        keys.map(|(key, _)| key.as_str()).chain(managers).find_map(|sign| match sign {
-            _ if sign.starts_with("argocd") => Some("Argo CD"),
-            _ if sign.contains(".fluxcd.io/")
-                || matches!(sign, "kustomize-controller" | "helm-controller") =>
-            {
-                Some("Flux")
-            }
-            _ => None,
-        })
+        let signs: Vec<_> = keys.map(|(key, _)| key.as_str()).chain(managers).collect();
+        // Argo CD and Flux can both install a Helm chart, so Helm comes last.
+        let tools: [(_, &[&str]); 3] = [
+            ("Argo CD", &["argocd"]),
+            ("Flux", &[".fluxcd.io/", "kustomize-controller", "helm-controller"]),
+            ("Helm", &["meta.helm.sh/"]),
+        ];
+        let is_seen = |own: &&str| signs.iter().any(|sign| sign.contains(own));
+        tools.into_iter().find(|(_, own)| own.iter().any(is_seen)).map(|(tool, _)| tool)
     }
 }

@@ -1,9 +1,11 @@
 //! A resource's `spec`. It stays JSON, so that no field of a later operator is lost.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
+use super::options;
+use crate::base::{JobId, Result};
 use crate::flink::Version;
 use crate::runbook::{BuildOptions, ResourceEdit, Template};
 
@@ -20,20 +22,30 @@ pub fn deployment_mut(spec: &mut Value) -> &mut Value {
     if spec.pointer("/template/spec").is_some() { &mut spec["template"]["spec"] } else { spec }
 }
 
-/// The Kubernetes operator accepts nested keys, numbers and booleans too.
-pub fn flatten(options: &Value) -> BTreeMap<String, String> {
-    let entry = |(key, value): (&String, &Value)| match value {
-        Value::Object(_) => {
-            flatten(value).into_iter().map(|(rest, it)| (format!("{key}.{rest}"), it)).collect()
-        }
-        Value::String(text) => vec![(key.clone(), text.clone())],
-        other => vec![(key.clone(), other.to_string())],
-    };
-    options.as_object().into_iter().flatten().flat_map(entry).collect()
+pub fn config(spec: &Value) -> BTreeMap<String, String> {
+    options::flatten(&deployment(spec)["flinkConfiguration"])
 }
 
-pub fn config(spec: &Value) -> BTreeMap<String, String> {
-    flatten(&deployment(spec)["flinkConfiguration"])
+/// Whether the spec sets this option to this value.
+pub fn has_option(spec: &Value, key: &str, value: &str) -> bool {
+    config(spec).get(key).is_some_and(|own| own.trim().eq_ignore_ascii_case(value))
+}
+
+/// Applies a merge patch to a spec, or to the template's spec of a FlinkBlueGreenDeployment.
+pub fn merge(spec: &mut Value, patch: &Value) {
+    let mut patch = patch.clone();
+    let own = deployment_mut(&mut patch).as_object_mut();
+    let changes = own.and_then(|own| own.get_mut("flinkConfiguration")).filter(|it| it.is_object());
+    let changes = changes.map(|changes| std::mem::replace(changes, json!({})));
+    json_patch::merge(spec, &patch);
+    if let Some(changes) = changes {
+        options::change(&mut deployment_mut(spec)["flinkConfiguration"], &changes);
+    }
+}
+
+/// The job id, if the spec gives the same one to each job.
+pub fn fixed_job_id(spec: &Value) -> Option<JobId> {
+    config(spec).get("$internal.pipeline.job-id")?.trim().parse().ok()
 }
 
 pub fn savepoint_dir(spec: &Value) -> Option<String> {
@@ -66,14 +78,10 @@ pub fn name(spec: &Value) -> Option<String> {
     Some(names.collect::<Vec<_>>().join(" in ")).filter(|name| !name.is_empty())
 }
 
-/// Leaves out what belongs to one start, and flattens the configuration so that each option has
-/// one spelling.
+/// Leaves out what belongs to one start.
 pub fn normalized(mut spec: Value) -> Value {
-    let config: Map<_, _> =
-        config(&spec).into_iter().map(|(key, value)| (key, value.into())).collect();
     if let Some(own) = deployment_mut(&mut spec).as_object_mut() {
         own.shift_remove("restartNonce");
-        own.insert("flinkConfiguration".into(), config.into());
         if let Some(Value::Object(job)) = own.get_mut("job") {
             job.retain(|key, _| !PER_START_KEYS.contains(&key.as_str()));
         }
@@ -81,12 +89,29 @@ pub fn normalized(mut spec: Value) -> Value {
     spec
 }
 
-pub fn edited(spec: &Value, edit: &ResourceEdit) -> Value {
-    let mut spec = normalized(edit.spec.as_ref().unwrap_or(spec).clone());
-    edit.patch.iter().for_each(|patch| json_patch::merge(&mut spec, patch));
-    spec = normalized(spec);
-    json_patch::merge(deployment_mut(&mut spec), &edit.keys);
-    spec
+/// `namespace` is that of the resource, whose current spec is `spec`.
+pub fn edited(spec: &Value, namespace: &str, edit: &ResourceEdit) -> Result<Value> {
+    let mut spec = spec.clone();
+    if let Some(manifest) = &edit.manifest {
+        spec = manifest.spec_in(namespace)?.clone();
+        deployment_mut(&mut spec)
+            .get_mut("flinkConfiguration")
+            .into_iter()
+            .for_each(options::quote);
+    }
+    edit.patch.iter().for_each(|patch| merge(&mut spec, patch));
+    merge(deployment_mut(&mut spec), &edit.keys);
+    Ok(normalized(spec))
+}
+
+/// The parallelism that `taskManager.replicas` sets. It takes precedence over `job.parallelism`.
+pub fn parallelism_of_replicas(spec: &Value) -> Option<u64> {
+    Some(deployment(spec)["taskManager"]["replicas"].as_u64()? * slots(spec))
+}
+
+/// The number of slots of each TaskManager.
+pub fn slots(spec: &Value) -> u64 {
+    config(spec).get("taskmanager.numberOfTaskSlots").and_then(|it| it.parse().ok()).unwrap_or(1)
 }
 
 /// How the operator will call `main()`.
@@ -99,52 +124,27 @@ pub fn options(spec: &Value) -> BuildOptions {
         entry_class: job["entryClass"].as_str().map(Into::into),
         args: job["args"].as_array().into_iter().flatten().map(text).collect(),
         config: config(spec).into_iter().map(|(key, value)| (key, value.as_str().into())).collect(),
-        parallelism: job["parallelism"]
-            .as_u64()
+        parallelism: (parallelism_of_replicas(spec).or(job["parallelism"].as_u64()))
             .and_then(|it| it.try_into().ok())
             .filter(|it| *it > 0),
     }
 }
 
-/// The paths at which two specs differ, as in `job.jarURI`.
-pub fn differences(old: &Value, new: &Value) -> BTreeSet<String> {
-    let (old, new) = (flatten(old), flatten(new));
-    old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key)).cloned().collect()
-}
-
-/// Whether the operator would apply this change without a new job.
-pub fn is_in_place(old: &Value, new: &Value) -> bool {
-    const IGNORED: [&str; 7] = [
-        "job.upgradeMode",
-        "job.savepointTriggerNonce",
-        "job.checkpointTriggerNonce",
-        "job.autoscalerResetNonce",
-        "flinkConfiguration.kubernetes.operator",
-        "flinkConfiguration.job.autoscaler",
-        "flinkConfiguration.parallelism.default",
-    ];
-    let changed = differences(deployment(old), deployment(new));
-    changed.iter().all(|path| IGNORED.iter().any(|prefix| path.starts_with(prefix)))
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
-    fn an_option_has_one_spelling_however_it_is_nested() {
+    fn the_edits_reach_the_template_and_leave_out_what_belongs_to_one_start() {
         let live = json!({"template": {"spec": {
             "flinkConfiguration": {"state": {"backend.type": "hashmap"}, "a.b": 1},
             "job": {"state": "running", "savepointRedeployNonce": 3},
         }}});
         let patch = json!({"template": {"spec": {"flinkConfiguration": {"a": {"b": 2}}}}});
         let keys = json!({"flinkConfiguration": {"state.backend.type": "rocksdb"}});
-        let new = edited(&live, &ResourceEdit { spec: None, patch: Some(patch), keys });
-        let expected =
-            json!({"flinkConfiguration": {"a.b": "2", "state.backend.type": "rocksdb"}, "job": {}});
-        assert_eq!(deployment(&new), &expected);
-        assert!(!is_in_place(&normalized(live), &new));
+        let edit = ResourceEdit { manifest: None, patch: Some(patch), keys };
+        let config = json!({"a.b": "2", "state": {"backend.type": "rocksdb"}});
+        let expected = json!({"flinkConfiguration": config, "job": {}});
+        assert_eq!(deployment(&edited(&live, "", &edit).unwrap()), &expected);
     }
 }

@@ -14,7 +14,7 @@ use crate::journal::{
     StopMethod,
 };
 use crate::kubernetes::spec;
-use crate::runbook::Address;
+use crate::runbook::{Address, SavepointFormat};
 use crate::target::{Capabilities, ResourceState};
 use jiff::Timestamp;
 use std::rc::Rc;
@@ -60,6 +60,12 @@ impl Draft {
         // The operator takes a savepoint only in the directory that the job's own options name.
         if let Some(state) = &source.resource {
             plan.savepoints.dir = spec::savepoint_dir(state.resource.spec());
+            let format = "kubernetes.operator.savepoint.format.type";
+            if !plan.savepoints.is_format_stated
+                && spec::has_option(&state.stated_spec(), format, "native")
+            {
+                plan.savepoints.format = SavepointFormat::Native;
+            }
         }
         let destination = source.clone();
         let (cutover, findings, replay, changes, fates, rehearses, observed) = Default::default();

@@ -13,6 +13,7 @@ mod rollback_point;
 pub mod start;
 pub mod taps;
 pub mod upgrade;
+pub mod verification;
 
 pub use self::draft::{ClusterView, Draft};
 pub use self::evidence::{Evidence, ObservedJob, SnapshotEvidence};

@@ -173,8 +173,10 @@ pub fn build_of(to: &Build, spec: &RehearsalSpec) -> Result<Build> {
         return taps::build_of(to, tapped);
     }
     let artifact = Artifact::Jar(to.jar().cloned().ok_or_else(needs_jar_and_session)?);
-    let build =
-        Build { artifact, options: spec.options.clone(), colour: Colour::Rehearsal, ..to.clone() };
+    let mut options = spec.options.clone();
+    // A resource can name a class that the runbook does not.
+    options.entry_class.clone_from(&to.options.entry_class);
+    let build = Build { artifact, options, colour: Colour::Rehearsal, ..to.clone() };
     Ok(build.with_default_parallelism(to.parallelism))
 }
 

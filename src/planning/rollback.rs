@@ -164,6 +164,16 @@ pub fn judge_job_known(
         Some(job) if history.knows(job) || undone.involves(job) => {
             Check::JobKnown.pass(format!("flinkup's records include job {}", job.short()))
         }
+        // The Kubernetes operator gives the job a new id whenever it redeploys it, as the
+        // autoscaler makes it do.
+        Some(job)
+            if let Some((state, build)) =
+                draft.source.resource.as_ref().zip(history.last_build())
+                && build.is_of(&state.resource, &state.running_spec()) =>
+        {
+            Check::JobKnown
+                .pass(format!("job {} runs the last spec in flinkup's records", job.short()))
+        }
         // A run chose this id, so this is the right cluster, whoever's request Flink accepted.
         Some(job) if let Some(run) = history.rejected_submit_of(job) => Check::JobKnown
             .fail(format!("job {job} has been started, but perhaps not by run {run}"))

@@ -20,7 +20,12 @@ impl<'a> RollbackPoint<'a> {
     pub fn before(upgrade: &'a Run) -> Result<Self> {
         let id = &upgrade.id;
         let (savepoint, taken) = upgrade.first.saved.clone().ok_or_else(|| {
-            Problem::new(format!("it is not known yet whether run {id} took its savepoint"))
+            Problem::new(match upgrade.first.cutover.external {
+                Some(_) => {
+                    format!("the change that run {id} verified left no savepoint to go back to")
+                }
+                None => format!("it is not known yet whether run {id} took its savepoint"),
+            })
         })?;
         let build = upgrade.first.old_build().cloned().ok_or_else(|| {
             let hint = format!(

@@ -75,7 +75,7 @@ pub fn judge(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, precedent
     draft.add(restore_settings(&new.build, job_graph, new.claim_mode, (is_enforced, is_rollback)));
     if let Some(job_graph) = job_graph {
         kafka(draft, new, evidence, job_graph);
-    } else if evidence.names_broker && matches!(evidence.new.reading, BuildReading::Unreadable) {
+    } else if evidence.names_broker && matches!(evidence.new.reading, BuildReading::Unreadable(_)) {
         draft.add([Check::KafkaBroker.inconclusive(
             "the runbook's `kafka` section has no effect, because flinkup cannot read the build, \
              and so does not know its topics",
@@ -106,7 +106,10 @@ pub fn judge_new_release(draft: &mut Draft, new: &NewJob, evidence: &BuildEviden
     let is_on_session = !draft.destination.can.ends_with_job;
     draft.add(config::judge(&keys, job_graph.map(|graph| &graph.options), is_on_session));
     draft.add(plain_secrets("to", &new.build));
-    draft.add(new.build.options.entry_class.as_deref().and_then(main_method::python_driver));
+    let entry_class = new.build.options.entry_class.as_deref();
+    draft.add(
+        entry_class.filter(|_| new.build.spec().is_none()).and_then(main_method::python_driver),
+    );
     draft.add(new.build.named_files.keys().map(|path| named_file::suggest(path)));
     if let Some(built) = evidence.built() {
         draft.add([graph::name(&draft.plan.selector, &built.vertices)]);

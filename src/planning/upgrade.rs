@@ -118,7 +118,7 @@ pub fn judge(
             },
         );
         draft.add(changes::mixed(&draft.changes, known.old.and(job_graph).is_some()));
-    } else if let BuildReading::Unreadable = evidence.new.reading {
+    } else if let BuildReading::Unreadable(_) = evidence.new.reading {
         let cause = "the new build cannot be read";
         draft.add(state::without_job_graph(cause, &release.drops));
         if new.origin == StateSource::LastCheckpoint && old.has_unaligned_checkpoints() {
@@ -315,6 +315,10 @@ fn judge_resource(
     ]);
     draft.add(runner.filter(|_| new.origin != StateSource::LastCheckpoint).map(settings::fallback));
     draft.add(settings::judge(wanted));
+    // A session cluster's own claim mode does not apply to the Kubernetes operator's submits.
+    let in_effect = draft.source.can.ends_with_job.then(|| draft.source.facts.claim_modes.clone());
+    draft.add(settings::claim(running, wanted, &in_effect.unwrap_or_default()));
+    draft.add(settings::parallelism(running, wanted));
     if is_transition {
         let saved = evidence.state.snapshot.as_ref().ok();
         let transition = Transition {

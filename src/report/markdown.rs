@@ -37,7 +37,7 @@ fn table(document: &AcceptanceReport, Section { title, columns, lines }: &Sectio
 }
 
 /// Escapes text so that it cannot form a link, an HTML tag, a mention or another table cell.
-fn escape(plain: &str) -> String {
+pub fn escape(plain: &str) -> String {
     let plain = words::inert(plain);
     let mut escaped = String::with_capacity(plain.len());
     for (at, character) in plain.char_indices() {

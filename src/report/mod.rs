@@ -6,6 +6,7 @@
 mod html;
 mod junit;
 mod markdown;
+pub mod plan;
 mod plot;
 mod sections;
 mod taps;

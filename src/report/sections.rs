@@ -185,7 +185,7 @@ fn bundle(records: RecordSelection) -> Option<Section> {
     let line = |label: &str, text: String| cited_line(label, &cited, |_| Some(text));
     let mut lines = vec![line(&contents.name, format!("fingerprint {}", contents.fingerprint()))];
     lines.extend(contents.parts.iter().map(|it| line(&it.name, format!("SHA-256 {}", it.sha256))));
-    let old = cutover.old.as_ref().and_then(|old| old.build.as_ref());
+    let old = cutover.old_build();
     let diff = old.into_iter().flat_map(|old| old.script_diff(new));
     lines.extend(diff.filter(|it| !it.starts_with(' ')).map(|it| line("Script", it)));
     Some(section("Build", lines))
@@ -333,7 +333,10 @@ fn rollback(first_attempt: RecordSelection, all_records: RecordSelection) -> Sec
         .last(|record| if let Record::Planned { plan, .. } = record { Some(plan) } else { None });
     let mut lines = vec![
         cited_line("Old jar", &cutover, |it| {
-            let build = it.old.as_ref()?.build.as_ref()?;
+            let build = it.old_build()?;
+            if let Some(image) = &build.image {
+                return Some(format!("{}, {}", build.name(), image.digest));
+            }
             let hash = build.jar().map_or(
                 "no checksum, because flinkup does not have the jar".into(),
                 |jar| {

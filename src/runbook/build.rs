@@ -57,6 +57,10 @@ impl Runbook {
             .collect()
     }
 
+    pub fn has_to(&self) -> bool {
+        self.file.to.is_some()
+    }
+
     pub fn to(&self) -> Result<BuildSpec> {
         let keys = self.file.to.as_ref();
         self.build(keys.ok_or_else(|| self.whole(Problem::new("the key `to` is missing")))?, "to")

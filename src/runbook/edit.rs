@@ -2,15 +2,16 @@
 
 use serde_json::{Value, json};
 
+use super::manifest::Manifest;
 use super::scalar::ScalarType;
-use super::{BuildOptions, Kubernetes, ResourceKind, Runbook, Template, file, locate, read_text};
+use super::{BuildOptions, Kubernetes, ResourceKind, Runbook, Template, file};
 use crate::base::{Problem, Result};
 
 /// The changes to a resource. They are applied in the order of these fields.
 #[derive(Clone, Debug, Default)]
 pub struct ResourceEdit {
-    /// The `spec` from a manifest file, which replaces the resource's `spec`.
-    pub spec: Option<Value>,
+    /// Its `spec` replaces that of the resource.
+    pub manifest: Option<Manifest>,
     /// A merge patch on `spec`.
     pub patch: Option<Value>,
     /// A merge patch made from keys such as `image` and `args`. It applies to the job's deployment,
@@ -71,10 +72,10 @@ impl Runbook {
                 "`patch` has to have `spec` as its only key, as in `{spec: {image: ...}}`",
             )),
         });
-        let spec =
-            keys.manifest.as_ref().map(|scalar| manifest(&self.local_path(scalar)?, resource));
+        let manifest =
+            keys.manifest.as_ref().map(|it| Manifest::read(self.local_path(it)?, resource));
         Ok(ResourceEdit {
-            spec: spec.transpose()?,
+            manifest: manifest.transpose()?,
             patch: patch.transpose().map_err(|it| self.whole(it))?,
             keys: key_patch,
         })
@@ -91,27 +92,5 @@ impl Runbook {
             }
             other => Ok(other.clone()),
         }
-    }
-}
-
-/// Reads the `spec` of `resource` from a YAML file, which may also contain other resources.
-fn manifest(path: &std::path::Path, resource: &Kubernetes) -> Result<Value> {
-    let options = serde_saphyr::options! { with_snippet: false };
-    let documents: Vec<Value> =
-        serde_saphyr::from_multiple_with_options(&read_text(path)?, options).map_err(|error| {
-            locate(Problem::new("this is not valid YAML"), path, error.location())
-        })?;
-    let mut matching = documents.into_iter().filter(|it| {
-        it["kind"].as_str().and_then(ResourceKind::parse) == Some(resource.kind)
-            && it["metadata"]["name"] == *resource.name
-            && it["spec"].is_object()
-    });
-    match (matching.next(), matching.next()) {
-        (Some(mut document), None) => Ok(document["spec"].take()),
-        _ => Err(locate(
-            Problem::new(format!("this file has to contain {resource} exactly once")),
-            path,
-            None,
-        )),
     }
 }

@@ -41,6 +41,9 @@ pub struct RunbookKeys {
     /// Whether flinkup opens the new build's operators before the stop, to see which states they
     /// register. The `open()` methods of the job's functions then run. Default: on.
     pub dry_start: Option<Scalar<Switch>>,
+    /// With `cluster.kubernetes`: whether flinkup pulls the resource's images, and checks the
+    /// builds in them on this machine. The job's `main()` then runs here. Default: on.
+    pub image_check: Option<Scalar<Switch>>,
     /// Where and how savepoints are taken.
     pub savepoints: Option<SavepointKeys>,
     /// The build that runs now, which a rollback starts again. It is optional once flinkup has

@@ -13,6 +13,7 @@ mod config;
 mod edit;
 mod file;
 mod limits;
+mod manifest;
 mod place;
 mod scalar;
 mod script;
@@ -36,7 +37,7 @@ pub use self::comparison::{Comparison, DateOrder, FileFormat};
 pub use self::edit::ResourceEdit;
 use self::file::RunbookKeys;
 pub use self::limits::{Limit, Limits, Measure, Unit};
-pub use self::place::{Kubernetes, Place, ResourceKind, Yarn};
+pub use self::place::{Kubernetes, Place, ResourceKind, Yarn, is_kubernetes_name};
 use self::scalar::{Scalar, ScalarType};
 pub use self::script::Script;
 pub use self::secrets::{is_credential, secrets_in_file};
@@ -138,6 +139,10 @@ impl Runbook {
 
     pub fn allows_dry_start(&self) -> Result<bool> {
         Ok(self.optional(&self.file.dry_start)?.is_none_or(|switch| switch.0))
+    }
+
+    pub fn allows_image_check(&self) -> Result<bool> {
+        Ok(self.optional(&self.file.image_check)?.is_none_or(|switch| switch.0))
     }
 
     pub fn state(&self) -> Result<Location> {

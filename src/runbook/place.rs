@@ -211,7 +211,7 @@ impl Runbook {
     }
 }
 
-fn is_kubernetes_name(text: &str) -> bool {
+pub fn is_kubernetes_name(text: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     text.starts_with(is_plain) && text.chars().all(|c| is_plain(c) || "-.".contains(c))
 }

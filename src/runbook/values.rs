@@ -80,7 +80,7 @@ pub enum Code {
 }
 
 /// The runbook's `from` or `to`, before its files have been read.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct BuildSpec {
     pub code: Option<Code>,
     pub libraries: Vec<JarSource>,

@@ -21,7 +21,7 @@ pub use format::kafka::Position;
 pub use format::metadata::{Layout, SnapshotKind};
 pub use format::{Field, OperatorId, Serializer, SnapshotBytes};
 pub use paths::{
-    SavepointPresence, find, is_local, is_of, is_written_by, last_checkpoint, look, metadata_file,
-    same,
+    SavepointPresence, find, is_local, is_of, is_savepoint, is_written_by, last_checkpoint, look,
+    metadata_file, same,
 };
 pub use read::{ReadDepth, SavedOperator, Snapshot, read, read_latest};

@@ -52,6 +52,11 @@ pub fn is_of(path: &str, job: &JobId, directory: &str) -> bool {
         && folder.parent().name() == Location::parse(directory).name()
 }
 
+/// Whether this is the path of a savepoint, and not of a checkpoint.
+pub fn is_savepoint(path: &str) -> bool {
+    !folder(path).name().starts_with("chk-")
+}
+
 /// Flink puts the job's id into the path of a checkpoint, and six digits of it into a savepoint's.
 pub fn is_written_by(path: &str, job: &JobId) -> bool {
     folder(path).name().starts_with(&job.savepoint_prefix()) || path.contains(&format!("/{job}/"))

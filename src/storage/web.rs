@@ -27,6 +27,9 @@ impl Storage {
             http::builder().https_only(url.scheme() == "https").read_timeout(STALL_TIMEOUT);
         let client = client.tls_certs_merge(roots).build().map_err(failed)?;
         let mut reply = client.get(url).send().await.map_err(failed)?;
+        if reply.status() == 404 {
+            return Err(StorageError::Missing);
+        }
         if !reply.status().is_success() {
             return Err(StorageError::Unreachable(format!("HTTP {}", reply.status())));
         }

@@ -17,6 +17,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use async_trait::async_trait;
+use serde_json::Value;
 
 use self::command::LaunchCommand;
 #[cfg(test)]
@@ -25,11 +26,12 @@ pub use self::launch::{LaunchEvidence, LaunchRequest, LaunchStatus, PreparedArti
 pub use self::launched::Launched;
 pub use self::local_cluster::LocalCluster;
 use self::operator::KubernetesOperator;
-pub use self::operator::{ResourceState, TransitionStatus};
+pub use self::operator::{PodEvidence, ResourceState, TransitionStatus};
 pub use self::session::Session;
 use crate::base::{self, JobId, Variables};
 use crate::flink::{self, Client, Result, SavepointRequest, SavepointStatus, ShortLivedTransport};
-use crate::runbook::{Address, Place};
+use crate::kubernetes::Resource;
+use crate::runbook::{Address, Kubernetes, Place};
 
 /// The ways in which targets differ.
 #[derive(Clone, Copy, Default)]
@@ -60,6 +62,11 @@ pub trait Target {
     /// The resource that describes the job, if the target has one.
     async fn resource(&self) -> Result<Option<ResourceState>> {
         Ok(None)
+    }
+
+    /// What is known about the pods that run, or would run, this spec of the resource.
+    async fn pods(&self, _spec: &Value) -> Result<PodEvidence> {
+        Ok(PodEvidence::default())
     }
 
     /// Finds out for preflight whether this request could be sent, and changes nothing.
@@ -95,6 +102,11 @@ pub trait Target {
     /// What has become of the launch request for this job id, whichever process sent it.
     async fn launch_status(&self, job: &JobId) -> Result<LaunchStatus>;
 
+    /// What has become of the resource's spec, whoever wrote it. Other targets cannot tell.
+    async fn rollout_status(&self) -> Result<Option<LaunchStatus>> {
+        Ok(None)
+    }
+
     /// Keeps that request from starting a job later, as far as the target can.
     async fn abandon_launch(&self, _job: &JobId) -> Result<()> {
         Ok(())
@@ -103,6 +115,12 @@ pub trait Target {
     /// A target that does not replace jobs by a transition never has one in progress.
     async fn transition_status(&self) -> Result<TransitionStatus> {
         Ok(TransitionStatus::Done)
+    }
+
+    /// Removes what the target needed only for this run. With `has_restored`, the last job that was
+    /// started no longer depends on its savepoint.
+    async fn end_run(&self, _has_restored: bool) -> Result<()> {
+        Ok(())
     }
 }
 
@@ -122,6 +140,14 @@ pub fn open(
         Place::Yarn(place) => yarn::open(address, place, variables, folder)?,
         Place::Kubernetes(place) => Box::new(KubernetesOperator::new(address, place, variables)?),
     })
+}
+
+/// The resources of this kind in this namespace, whatever their names are.
+pub async fn resources_like(
+    place: &Kubernetes,
+    variables: &Rc<Variables>,
+) -> base::Result<Vec<Resource>> {
+    Ok(KubernetesOperator::new(&"".into(), place, variables)?.list().await?)
 }
 
 /// The client for a cluster that ends with its job. To it, a refused connection means "no job".

@@ -139,3 +139,15 @@ fn arguments_arrive_byte_for_byte_or_are_refused() {
         assert_eq!(project.prove_by_output("v1").args_of("v1")[0], project.args(&kept));
     }
 }
+
+/// Only a cluster with access control lists answers like this.
+#[test]
+fn a_hidden_address_is_blamed_on_the_users_access() {
+    let application = json!({"id": "application_1_0001", "name": "orders", "state": "RUNNING"});
+    let apps = json!({"apps": {"app": [application]}}).to_string();
+    let mut project = Project::with(Arc::new(Cluster::vacant(FLINK_1_20, &[])));
+    let manager = Proxy::start(&project.cluster.url, move |_| Reply::Answer(200, apps.clone()));
+    let yarn = json!({"resource-manager": manager.url, "application": "orders"});
+    project.set(json!({"cluster": {"url": null, "yarn": yarn}}));
+    project.expect("error", &["plan"]).said("may not view the application");
+}

@@ -30,10 +30,19 @@ public final class Orders {
     if (settings.has("main-throws")) {
       throw new IllegalStateException("no price list for " + String.join(" ", args));
     }
+    while (settings.switchedOn("hold-main")) {
+      Thread.sleep(5);
+    }
+    if (settings.has("needs-region") && System.getenv("REGION") == null) {
+      throw new IllegalStateException("REGION is not set");
+    }
     StreamExecutionEnvironment env =
         StreamExecutionEnvironment.getExecutionEnvironment(Extras.ownOptions(settings));
     if (!settings.has("no-checkpoints")) {
       env.enableCheckpointing(Long.parseLong(settings.arg("--checkpoint-ms", "1000")));
+    }
+    if (settings.has("own-timeout")) {
+      env.getCheckpointConfig().setCheckpointTimeout(600_000);
     }
 
     DataStream<Long> numbers = Extras.inLine(numbers(env, settings), settings);

@@ -1,113 +1,128 @@
-//! A stand-in for the Flink Kubernetes Operator, whose own jar Maven does not serve.
-//!
-//! It drives real Flink by the Kubernetes operator's documented rules, including the pitfalls that
-//! matter to flinkup. A `jarURI` is `local://` and a path on this machine. The image is not used.
+//! The Flink Kubernetes Operator in one namespace: the real one if its jars can be had, and
+//! otherwise a stand-in. The lab's node runs the pods of either.
 
-mod blue_green;
-mod job;
+mod real;
+mod stand_in;
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::thread::JoinHandle;
-use std::time::Duration;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::{Cluster, Kubernetes};
+use self::real::Real;
+use self::stand_in::StandIn;
+use crate::kubernetes::Node;
+use crate::{Cluster, Kubernetes, Registry};
 
-/// Reconciles one namespace until it is dropped.
-pub struct StandIn {
-    controller: Arc<Controller>,
-    thread: Option<JoinHandle<()>>,
+const GROUP: &str = "/apis/flink.apache.org/v1beta1";
+const KINDS: [&str; 3] = ["FlinkBlueGreenDeployment", "FlinkDeployment", "FlinkSessionJob"];
+
+/// Reconciles its namespace until it is dropped.
+pub struct Operator {
+    implementation: Implementation,
+    namespace: Arc<Namespace>,
 }
 
-struct Controller {
+enum Implementation {
+    Real(Real),
+    StandIn(StandIn),
+}
+
+struct Namespace {
+    name: String,
+    node: Node,
     kubernetes: Arc<Kubernetes>,
-    namespace: String,
-    /// The key is the name of the cluster's FlinkDeployment.
-    clusters: Mutex<HashMap<String, Arc<Cluster>>>,
-    is_paused: AtomicBool,
-    is_ended: AtomicBool,
 }
 
-impl StandIn {
-    /// Creates the namespace, and starts to reconcile it.
-    pub fn start(kubernetes: Arc<Kubernetes>, namespace: &str) -> Self {
-        kubernetes.create("/api/v1/namespaces", json!({"metadata": {"name": namespace}}));
-        let (clusters, is_paused, is_ended) = Default::default();
-        let controller = Arc::new(Controller {
-            kubernetes,
-            namespace: namespace.into(),
-            clusters,
-            is_paused,
-            is_ended,
-        });
-        let own = controller.clone();
-        let thread = std::thread::spawn(move || {
-            while !own.is_ended.load(Ordering::Relaxed) {
-                if !own.is_paused.load(Ordering::Relaxed) {
-                    own.reconcile();
-                }
-                std::thread::sleep(Duration::from_millis(300));
-            }
-        });
-        Self { controller, thread: Some(thread) }
+impl Operator {
+    /// The options that make the real one look at its resources every second, not every minute.
+    pub const QUICK: [(&str, &str); 6] = [
+        ("kubernetes.operator.reconcile.interval", "1s"),
+        ("kubernetes.operator.observer.progress-check.interval", "1s"),
+        ("kubernetes.operator.observer.rest-ready.delay", "1s"),
+        ("kubernetes.operator.retry.initial.interval", "1s"),
+        ("kubernetes.operator.retry.max.interval", "2s"),
+        ("kubernetes.operator.rate-limiter.limit", "0"),
+    ];
+
+    pub fn is_real() -> bool {
+        real::jars().is_some()
     }
 
+    /// FlinkBlueGreenDeployment and nested options both came after version 1.12.
+    pub fn is_recent() -> bool {
+        real::jars().is_none_or(|jars| real::definitions(jars).contains("FlinkBlueGreenDeployment"))
+    }
+
+    /// Creates the namespace, and starts to reconcile it. `defaults` is the Kubernetes operator's
+    /// own configuration, which no resource shows.
+    pub fn start(
+        (kubernetes, registry): (Arc<Kubernetes>, Arc<Registry>),
+        name: &str,
+        defaults: &[(&str, &str)],
+    ) -> Self {
+        kubernetes.create("/api/v1/namespaces", json!({"metadata": {"name": name}}));
+        let node = Node::start(kubernetes.clone(), registry, name);
+        ["orders", "orders-blue", "orders-green"].iter().for_each(|it| node.add_cluster(it, None));
+        let namespace = Arc::new(Namespace { name: name.into(), node, kubernetes });
+        let implementation = match real::jars() {
+            Some(jars) => Implementation::Real(Real::start(jars, namespace.clone(), defaults)),
+            None => Implementation::StandIn(StandIn::start(namespace.clone(), defaults)),
+        };
+        Self { implementation, namespace }
+    }
+
+    pub(crate) fn define_resources(kubernetes: &Kubernetes) {
+        match real::jars() {
+            Some(jars) => real::define_resources(jars, kubernetes),
+            None => KINDS.into_iter().for_each(|kind| stand_in::define(kind, kubernetes)),
+        }
+        kubernetes.kubectl("default", &["wait", "--for=condition=Established", "crd", "--all"]);
+    }
+
+    /// The lab's node knows the names `orders` and `session`.
     pub fn create(&self, kind: &str, name: &str, spec: Value) {
-        self.controller.create(kind, name, spec);
+        self.namespace.create(kind, name, spec);
     }
 
-    /// Registers a running session cluster as the FlinkDeployment `name`.
-    pub fn adopt_session(&self, name: &str, cluster: Arc<Cluster>) {
-        self.controller.expose(name, cluster);
-        self.create("FlinkDeployment", name, json!({}));
+    /// Creates the FlinkDeployment `session`, whose pod is this running cluster.
+    pub fn adopt_session(&self, mut spec: Value, cluster: &Cluster) {
+        let address: std::net::SocketAddr = cluster.url["http://".len()..].parse().unwrap();
+        self.namespace.node.add_cluster("session", Some(address));
+        spec["flinkConfiguration"]["rest.port"] = address.port().to_string().into();
+        self.create("FlinkDeployment", "session", spec);
     }
 
     /// The path of the resource on the API server.
     pub fn path(&self, kind: &str, name: &str) -> String {
-        self.controller.path(kind, name)
+        self.namespace.path(kind, name)
+    }
+
+    /// The REST API of the FlinkDeployment with this name.
+    pub fn cluster(&self, name: &str) -> Cluster {
+        self.namespace.cluster(name)
     }
 
     pub fn pause(&self, is_paused: bool) {
-        self.controller.is_paused.store(is_paused, Ordering::Relaxed);
-    }
-}
-
-impl Drop for StandIn {
-    fn drop(&mut self) {
-        self.controller.is_ended.store(true, Ordering::Relaxed);
-        // If the thread has panicked, the panic has already been printed.
-        let _ = self.thread.take().unwrap().join();
-    }
-}
-
-impl Controller {
-    fn reconcile(&self) {
-        for kind in ["FlinkBlueGreenDeployment", "FlinkDeployment", "FlinkSessionJob"] {
-            let list = self.kubernetes.get(&self.path(kind, "")).unwrap();
-            for resource in list["items"].as_array().unwrap() {
-                let mut status = resource["status"].clone();
-                if kind == "FlinkBlueGreenDeployment" {
-                    self.reconcile_colours(resource, &mut status);
-                } else if resource["spec"]["job"].is_object() {
-                    self.reconcile_job(resource, &mut status);
-                }
-                if status != resource["status"] {
-                    let path = self.path(kind, text(&resource["metadata"]["name"]));
-                    self.kubernetes.patch(&format!("{path}/status"), &json!({"status": status}));
-                }
-            }
+        match &self.implementation {
+            Implementation::Real(real) => real.pause(is_paused),
+            Implementation::StandIn(stand_in) => stand_in.pause(is_paused),
         }
     }
 
+    /// Whether this is the spec that the resource's status records as the last one deployed.
+    pub fn has_deployed(resource: &Value) -> bool {
+        let status = &resource["status"]["reconciliationStatus"];
+        let (spec, last) = (&resource["spec"], recorded(&status["lastReconciledSpec"]));
+        let is_suspended = |spec: &Value| spec["job"]["state"] == "suspended";
+        status["state"] == "DEPLOYED"
+            && essence(spec) == essence(&last)
+            && is_suspended(spec) == is_suspended(&last)
+    }
+}
+
+impl Namespace {
     fn path(&self, kind: &str, name: &str) -> String {
-        let path = format!(
-            "/apis/flink.apache.org/v1beta1/namespaces/{}/{}s/{name}",
-            self.namespace,
-            kind.to_lowercase()
-        );
+        let path = format!("{GROUP}/namespaces/{}/{}s/{name}", self.name, kind.to_lowercase());
         path.trim_end_matches('/').to_owned()
     }
 
@@ -116,14 +131,8 @@ impl Controller {
         self.kubernetes.create(&self.path(kind, ""), resource);
     }
 
-    fn expose(&self, name: &str, cluster: Arc<Cluster>) {
-        let port = cluster.url.rsplit(':').next().unwrap().parse().unwrap();
-        self.kubernetes.expose(&self.namespace, &format!("{name}-rest"), port);
-        self.clusters.lock().unwrap().insert(name.into(), cluster);
-    }
-
-    fn cluster(&self, name: &str) -> Option<Arc<Cluster>> {
-        self.clusters.lock().unwrap().get(name).cloned()
+    fn cluster(&self, name: &str) -> Cluster {
+        Cluster::at(self.node.url(name))
     }
 }
 
@@ -136,18 +145,26 @@ fn recorded(status: &Value) -> Value {
     serde_json::from_str::<Value>(text(status)).unwrap_or_default()["spec"].take()
 }
 
-/// Returns the spec without the fields that can change without a restart.
-fn essence(spec: &Value) -> Value {
-    let mut spec = spec.clone();
-    let is_ignored = |key: &str| {
-        ["state", "upgradeMode", "initialSavepointPath", "allowNonRestoredState"].contains(&key)
-            || key.starts_with("kubernetes.operator.")
+/// The options of a spec, as the Kubernetes operator passes them to Flink.
+fn options(config: &Value) -> std::collections::BTreeMap<String, String> {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+    let entry = |(key, value): (&String, &Value)| match value {
+        Value::Object(_) => {
+            options(value).into_iter().map(|(rest, it)| (format!("{key}.{rest}"), it)).collect()
+        }
+        Value::Array(items) => {
+            vec![(key.clone(), items.iter().map(plain).collect::<Vec<_>>().join(";"))]
+        }
+        other => vec![(key.clone(), plain(other))],
     };
-    for part in ["job", "flinkConfiguration"] {
-        spec[part]
-            .as_object_mut()
-            .into_iter()
-            .for_each(|map| map.retain(|key, _| !is_ignored(key)));
-    }
-    spec
+    config.as_object().into_iter().flatten().flat_map(entry).collect()
+}
+
+/// The parts of a spec that the tests change, and whose change restarts the job.
+fn essence(spec: &Value) -> Value {
+    let (job, mut config) = (&spec["job"], options(&spec["flinkConfiguration"]));
+    config.retain(|key, _| !key.starts_with("kubernetes.operator."));
+    let own = ["image", "flinkVersion", "restartNonce"].map(|key| &spec[key]);
+    let of_job = ["jarURI", "args", "parallelism", "savepointRedeployNonce"].map(|key| &job[key]);
+    json!([own, of_job, config, spec["taskManager"]["replicas"]])
 }

@@ -1,5 +1,6 @@
 //! Validation: the checks on a job that has just started.
 
+pub mod change;
 pub mod checkpoint;
 pub mod operators;
 pub mod restarts;

@@ -20,8 +20,9 @@ pub struct LauncherEvidence {
 }
 
 pub enum BuildReading {
-    /// The cluster takes no uploads, and this machine lacks the jar or the build's Flink.
-    Unreadable,
+    /// The cluster takes no uploads, and this machine lacks the jar or the build's Flink. With a
+    /// text, it has both from an image, and the text says why that was not enough.
+    Unreadable(Option<String>),
     /// `main()` was not run, because that could do harm which the runbook does not accept.
     NotRun,
     Failed(String),
@@ -56,14 +57,27 @@ impl BuildEvidence {
         self.built()?.job_graph.as_ref().ok()
     }
 
+    /// Takes a failure of `main()` to say nothing about the build.
+    pub fn doubt_failure(&mut self) {
+        if let BuildReading::Failed(cause) = &mut self.reading {
+            self.reading = BuildReading::Unreadable(Some(std::mem::take(cause)));
+        }
+    }
+
     /// `check` is the id under which the graph is reported.
     pub fn judge(&self, check: Check) -> Vec<Finding> {
         let (name, mut findings) = (&self.name, Vec::from_iter(self.launcher.judge()));
         match &self.reading {
-            BuildReading::Unreadable => findings.push(
+            BuildReading::Unreadable(None) => findings.push(
                 check.inconclusive(format!("{name} cannot be read on this machine")).hint(
                     "when you first start a build, set its `jar` in the runbook, and set its \
                      `flink-home` to the folder of its Flink distribution",
+                ),
+            ),
+            BuildReading::Unreadable(Some(cause)) => findings.push(
+                check.inconclusive(format!("{name} cannot be read on this machine: {cause}")).hint(
+                    "give flinkup's process what `main()` needs, such as Java, Python or the \
+                     variables that the pod gets from a Secret",
                 ),
             ),
             BuildReading::NotRun => {}

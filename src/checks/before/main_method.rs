@@ -94,7 +94,7 @@ pub fn restore_settings(
 
 /// A Python program can also be started through Flink's own driver, as if that were the job's jar.
 pub fn python_driver(entry_class: &str) -> Option<Finding> {
-    (entry_class == "org.apache.flink.client.python.PythonDriver").then(|| {
+    (entry_class == crate::bundle::PYTHON_DRIVER).then(|| {
         Check::Python
             .warn("the Python program is not part of this build, so flinkup keeps no copy of it")
             .about("entry-class")

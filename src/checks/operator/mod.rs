@@ -1,6 +1,8 @@
 //! Checks what the Flink Kubernetes Operator would do with a change.
 
+pub mod image;
 pub mod settings;
+pub mod sync;
 pub mod transition;
 
 use serde_json::Value;
@@ -83,6 +85,6 @@ pub fn gitops(resource: &Resource) -> Option<Finding> {
             .warn(format!(
                 "{tool} manages this resource, and may undo flinkup's change to the spec"
             ))
-            .hint("pause the sync of this resource, and commit the spec that this run prints")
+            .hint("commit the change, and run `flinkup verify` after the sync. Or else pause the sync, and commit the spec that this run prints")
     })
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::flink;
-use crate::kubernetes::{BlueGreenDeployments, Quota, needs, spec};
+use crate::kubernetes::{BlueGreenDeployments, Quota, difference, needs, options, spec};
 
 /// The time that the pods of a new cluster need to start.
 const STARTUP: Duration = Duration::from_secs(120);
@@ -38,7 +38,7 @@ pub fn grace_period(spec: &Value) -> Duration {
 
 fn option(spec: &Value, key: &str) -> Option<Duration> {
     flink::duration(
-        spec::flatten(&spec["configuration"])
+        options::flatten(&spec["configuration"])
             .get(&format!("kubernetes.operator.bluegreen.{key}"))?,
     )
 }
@@ -78,7 +78,7 @@ impl Transition<'_> {
                 .about("leftover")
                 .hint("find out why that resource is still there, and then delete it")
         }));
-        findings.extend((spec::is_in_place(self.old, self.new) && !self.is_forced).then(|| {
+        findings.extend((difference::is_in_place(self.old, self.new) && !self.is_forced).then(|| {
             let message =
                 "the Kubernetes operator would make this change in place, without a transition to \
                  a new job";
@@ -87,6 +87,16 @@ impl Transition<'_> {
                 .about("in-place")
                 .hint("apply the change with kubectl, or add `--force` to start a new job")
         }));
+        findings.extend(
+            spec::fixed_job_id(self.new)
+                .filter(|id| Some(id) == spec::fixed_job_id(self.old).as_ref())
+                .map(|_| {
+                    check
+                .fail("both jobs would have the same id, and so the same checkpoint directory")
+                .about("job-id")
+                .hint("remove `$internal.pipeline.job-id` from the spec")
+                }),
+        );
         let message = "both jobs write to the same sinks until the Kubernetes operator deletes the \
              old job's resource";
         findings.push(match self.accepts_duplicates {

@@ -18,6 +18,7 @@ use crate::journal::{Artifact, Build, Jar};
 use crate::kubernetes::spec;
 use crate::planning::rehearsal;
 use crate::runbook::{BuildSpec, Code, JarSource, RehearsalSpec, Template};
+use crate::storage;
 use crate::target::ResourceState;
 
 /// Hashes the jar, or makes the bundle. There is no build if the runbook only edits a resource, and
@@ -37,7 +38,7 @@ pub async fn load_build(env: &Environment<'_>, keys: &BuildSpec) -> Result<Optio
     Ok(Some(Build { named_files, ..Build::new(artifact, keys.options.clone(), home) }))
 }
 
-async fn load_jar(
+pub async fn load_jar(
     env: &Environment<'_>,
     code: &Code,
     keys: &BuildSpec,
@@ -86,7 +87,10 @@ async fn load_jar(
 async fn on_this_machine(env: &Environment<'_>, source: &JarSource) -> Result<PathBuf> {
     match source {
         JarSource::Stored(file) if let Some(path) = file.on_disk() => Ok(path),
-        source => download(env, source).await,
+        source => download(env, source).await?.map_err(|error| {
+            let (name, place) = name_and_place(env, source);
+            Problem::new(format!("cannot download {name} from {place}: {error}"))
+        }),
     }
 }
 
@@ -116,7 +120,8 @@ pub async fn resolve_build(context: &JobContext<'_>, keys: &BuildSpec) -> Result
     let build = load_build(context.env, keys).await?;
     match context.current.target.resource().await?.zip(keys.edit.as_ref()) {
         Some((state, edit)) => {
-            Ok(of_resource(context.env, &state, spec::edited(&state.stated_spec(), edit), build))
+            let spec = spec::edited(&state.stated_spec(), state.resource.namespace(), edit)?;
+            Ok(of_resource(context.env, &state, spec, build))
         }
         None => build.ok_or_else(|| Problem::new("the build has no `jar`")),
     }
@@ -132,21 +137,18 @@ pub fn of_resource(
     let (options, uid) = (spec::options(&spec), state.resource.uid().to_owned());
     let artifact =
         Artifact::Resource { uid, spec, jar: for_checks.as_ref().and_then(Build::jar).cloned() };
-    let build = Build::new(artifact, options, for_checks.and_then(|it| it.home));
+    let (home, image) = for_checks.map(|it| (it.home, it.image)).unwrap_or_default();
+    let build = Build { image, ..Build::new(artifact, options, home) };
     build.hide_secrets(&env.variables);
     build
 }
 
 /// The file keeps its name, because messages call the build by that name.
-async fn download(env: &Environment<'_>, source: &JarSource) -> Result<PathBuf> {
-    let (name, place) = match source {
-        JarSource::Stored(file) => (file.name(), file.parent().to_string()),
-        JarSource::Web(url) => {
-            let name = url.path_segments().and_then(|mut segments| segments.next_back());
-            (name.unwrap_or_default(), url.origin().ascii_serialization())
-        }
-    };
-    let name = env.variables.mask(if name.is_empty() { "job.jar" } else { name });
+pub async fn download(
+    env: &Environment<'_>,
+    source: &JarSource,
+) -> Result<storage::Result<PathBuf>> {
+    let (name, _) = name_and_place(env, source);
     let step = env.step(format!("Download {name}"));
     let storage = &env.storage;
     let path = scratch_file(env, &name)?;
@@ -160,9 +162,20 @@ async fn download(env: &Environment<'_>, source: &JarSource) -> Result<PathBuf> 
             storage.download_url(url.clone(), roots, &mut file, LARGEST_JAR).await
         }
     };
-    let place = env.variables.mask(&place);
-    result
-        .map_err(|error| Problem::new(format!("cannot download {name} from {place}: {error}")))?;
-    step.done(file.metadata().map(|file| words::size(file.len())).unwrap_or_default());
-    Ok(path)
+    Ok(result.map(|()| {
+        step.done(file.metadata().map(|file| words::size(file.len())).unwrap_or_default());
+        path
+    }))
+}
+
+/// The file's name and where it is, without a URL's query or password.
+fn name_and_place(env: &Environment, source: &JarSource) -> (String, String) {
+    let (name, place) = match source {
+        JarSource::Stored(file) => (file.name(), file.parent().to_string()),
+        JarSource::Web(url) => {
+            let name = url.path_segments().and_then(|mut segments| segments.next_back());
+            (name.unwrap_or_default(), url.origin().ascii_serialization())
+        }
+    };
+    (env.variables.mask(if name.is_empty() { "job.jar" } else { name }), env.variables.mask(&place))
 }

@@ -3,7 +3,7 @@
 use super::Proposal;
 use super::build::resolve_build;
 use super::draft::{begin, observe, set_destination};
-use super::gather;
+use super::{gather, image};
 use crate::base::Result;
 use crate::checks::before::job;
 use crate::engine::job_context::JobContext;
@@ -44,6 +44,8 @@ pub async fn propose(context: &JobContext<'_>, path: Option<&str>) -> Result<Pro
     }
 
     set_destination(context, &mut draft, runbook.destination()?.as_ref()).await?;
+    let (build, finding) = image::unpack(context, build, None).await?;
+    draft.add(finding);
     let build =
         build.with_default_parallelism(history.last_build().map_or(1, |last| last.parallelism));
     let contested = history.contested(&draft.destination.jobs);

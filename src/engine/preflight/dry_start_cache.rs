@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use super::dry_start::{Place, Startable};
 use crate::engine::Environment;
 use crate::flink::Version;
-use crate::graph::{self, DryStart, DryStartRequest};
+use crate::graph::{self, DryStart, DryStartRequest, FlinkHome};
 
 /// A library in the cluster's `lib` folder can change, and flinkup cannot see that.
 const VALID_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -32,6 +32,7 @@ impl Cache {
     ) -> Option<Self> {
         let place = match &build.place {
             Place::Cluster(cluster) => json!(cluster.address),
+            Place::Home(FlinkHome { image: Some(image), .. }) => json!(image.digest),
             Place::Home(home) => json!(home.folder.to_string_lossy()),
         };
         let (operators, saved) = (&request.pack.fingerprint, request.saved_json());

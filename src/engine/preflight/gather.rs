@@ -1,7 +1,7 @@
 //! Collects the evidence for preflight. Nothing here decides whether a run may go on.
 
 use super::read_build::{BuildQuestion, read_build};
-use super::{dry_start, operator_ids};
+use super::{dry_start, image, operator_ids};
 use crate::base::{JobId, Result, TriggerId, words};
 use crate::checks::before::build::BuildEvidence;
 use crate::checks::before::checkpoint_retained;
@@ -78,6 +78,7 @@ pub(super) async fn evidence(
         let (read, startable) = read_build(context, draft, &draft.source, build, question).await?;
         (old, old_startable) = (Some(read), startable);
     }
+    image::weigh_failures((&new.build, &mut read.0), old_build.zip(old.as_mut()));
     let known = StateEvidence {
         old: old.as_ref().and_then(BuildEvidence::job_graph),
         ..state.for_checks()
@@ -99,8 +100,9 @@ pub(super) async fn evidence(
         );
     }
     let launch = try_launch(context, draft, &draft.destination, &new.build, &new.job).await?;
-    let running = old_job.and_then(|old| old.build.as_ref()).filter(|build| build.spec().is_some());
-    let old_program = running.map(|build| env.program(build, RunValues::default())).transpose()?;
+    let running = old_job.and_then(|old| old.build.clone()).filter(|build| build.spec().is_some());
+    let program = |build: Build| env.program(&build.without_files_of_image(), RunValues::default());
+    let old_program = running.map(program).transpose()?;
     let mut backpressure = None;
     if let Some(job) =
         draft.observed.as_ref().filter(|_| old_job.and_then(OldJob::savepoint_mode).is_some())
@@ -133,7 +135,7 @@ pub(super) async fn try_launch(
     if view.can.takes_uploads {
         return Ok(None);
     }
-    let cluster = context.of(view);
+    let (cluster, build) = (context.of(view), &build.clone().without_files_of_image());
     let request = context.launch_request(&cluster, build, (&draft.run, job), None).await?;
     let mut evidence = cluster.target.try_out(&request).await?;
     // `plan` is also for those who may only read, so there a refused dry run is no error.

@@ -1,6 +1,6 @@
 //! The preflight of `rollback --keep-progress`.
 
-use super::gather;
+use super::{gather, image, rollback_point};
 use crate::base::Result;
 use crate::checks::Check;
 use crate::checks::duplicates::Written;
@@ -23,10 +23,12 @@ pub(super) async fn check(
         return Ok(draft);
     };
     draft.add([old.health()].map(|it| if it.failed() { it.hint(PLAIN_ROLLBACK) } else { it }));
+    let build = rollback_point::old_build(context, &mut draft, point).await?;
+    let (build, _) = image::unpack(context, build, None).await?;
     let mut new = NewJob {
         expected_size: gather::state_size(context, &old).await?,
         replays: Some(Written::Nothing),
-        ..draft.new_job(&context.history, point.build.clone(), StateSource::Stop, None)
+        ..draft.new_job(&context.history, build, StateSource::Stop, None)
     };
     draft.plan_stop(&context.history, Some(SavepointMode::Stop));
     let state = gather::running_state(context, &draft, &old, true).await?;

@@ -81,7 +81,8 @@ pub async fn read_build(
                  {version}"
             ));
         }
-        home
+        // A private cluster has no slot for a dry start yet.
+        home.or(build.home.clone().filter(|it| it.image.is_some() && it.version == *version))
     };
     let (jar, reader) = match (build.jar(), &home) {
         (Some(jar), Some(home)) => {
@@ -92,26 +93,36 @@ pub async fn read_build(
             (jar, GraphReader::JobManager(cluster, &draft.plan.accepted))
         }
         _ => {
-            let (launcher, reading) = (Default::default(), BuildReading::Unreadable);
+            let (launcher, reading) = (Default::default(), BuildReading::Unreadable(None));
             return Ok((BuildEvidence { name, launcher, reading }, None));
         }
     };
     let mut launcher = LauncherEvidence::default();
     // Wherever it is read, a jar that may have to start is uploaded before the stop.
     if view.can.takes_uploads && (context.lock.is_some() || home.is_none()) {
-        cluster.upload(env, jar, context.file(jar)).await?;
+        cluster.upload(env, jar, context.file_of(build, jar)).await?;
         if tries_launcher {
             launcher = try_launcher(env, cluster).await?;
         }
     }
     let request = GraphRequest { program, savepoint, classes, is_for_dry_start };
-    let evidence = reader.read(env, (jar, context.file(jar)), &request).await?;
+    let file = async || context.file_of(build, jar).await;
+    let evidence = match reader.read(env, (jar, file()), &request).await {
+        Ok(evidence) if build.spec().is_some() => BuildEvidence { name, ..evidence },
+        // Nobody has asked for this machine to be set up for that image.
+        Err(problem) if build.unpacked().is_some() && !view.can.takes_uploads => {
+            let cause = problem.details.into_iter().next().unwrap_or(problem.message);
+            let reading = BuildReading::Unreadable(Some(cause));
+            return Ok((BuildEvidence { name, launcher, reading }, None));
+        }
+        result => result?,
+    };
     launcher.failure = evidence.launcher.failure.or(launcher.failure);
     let mut startable = None;
     if is_for_dry_start {
         // A cluster already has the jar, and finding the file again would hash it again.
         let (place, file) = match home {
-            Some(home) => (Place::Home(home), context.file(jar).await?),
+            Some(home) => (Place::Home(home), file().await?),
             None => (Place::Cluster(context.of(view)), jar.path.clone()),
         };
         startable = Some(Startable { place, jar: jar.clone(), file, program: program.clone() });
@@ -171,7 +182,7 @@ impl GraphReader<'_> {
                 (step, reading)
             }
             Self::Home(home, defaults) => {
-                let step = env.step(format!("{title}, with the Flink in `flink-home`"));
+                let step = env.step(format!("{title}, with {}", home.origin()));
                 let mut program = request.program.clone();
                 // The dry start runs in another JVM, and needs the files that this one unpacks.
                 if jar.contents.is_some() {
@@ -181,8 +192,7 @@ impl GraphReader<'_> {
                 let request = &GraphRequest { program: &program, ..*request };
                 let answer = home.describe(&file.await?, request, defaults, &env.variables).await?;
                 let unreadable = |cause| {
-                    Problem::new(format!("cannot read {name} with the Flink in `flink-home`"))
-                        .detail(cause)
+                    Problem::new(format!("cannot read {name} with {}", home.origin())).detail(cause)
                 };
                 (step, reading_of(answer).map_err(unreadable)?)
             }

@@ -1,14 +1,19 @@
 //! A rehearsal's preflight.
 
+use std::collections::BTreeMap;
+
 use super::build::{load_build, rehearsed_build, resolve_build};
 use super::draft::{begin, observe, set_destination};
-use super::gather;
 use super::read_build::{BuildQuestion, read_build};
 use super::upgrade::current_build;
+use super::{gather, image};
 use crate::base::{JobId, Result};
+use crate::checks::Finding;
 use crate::checks::before::savepoint;
 use crate::engine::job_context::JobContext;
+use crate::graph::FlinkHome;
 use crate::journal::{Build, NewJob, RunKind, StateSource};
+use crate::kubernetes::spec;
 use crate::planning::rehearsal::{self, RehearsalEvidence, SinkEvidence};
 use crate::planning::{Draft, start, taps};
 use crate::runbook::{Hook, RehearsalSpec};
@@ -29,8 +34,10 @@ pub async fn propose(
 ) -> Result<Draft> {
     let (env, given) = (context.env, options.savepoint.as_deref());
     let (keys, _) = (env.runbook.to()?, env.runbook.brokers()?);
-    let production = resolve_build(context, &keys).await?;
+    let (production, of_image) =
+        image::unpack(context, resolve_build(context, &keys).await?, None).await?;
     let mut draft = begin(context, RunKind::Rehearsal, &[Hook::Validate]).await?;
+    draft.add(of_image);
     if spec.taps.is_some() {
         // The sources say how far they have read only when a checkpoint completes.
         draft.plan.limits.checkpoints = draft.plan.limits.checkpoints.max(1);
@@ -129,6 +136,24 @@ pub async fn propose(
     Ok(draft)
 }
 
+/// The Flink in the image of `to`, with the resource's options for file systems.
+pub async fn flink_of_image(
+    context: &JobContext<'_>,
+) -> Result<Option<(FlinkHome, BTreeMap<String, String>)>> {
+    let keys = context.env.runbook.to()?;
+    if keys.edit.is_none() {
+        return Ok(None);
+    }
+    let (build, finding) =
+        image::unpack(context, resolve_build(context, &keys).await?, None).await?;
+    if let Some(finding) = finding.filter(Finding::is_blocking) {
+        return Err(Finding::problem("a rehearsal needs the build in the image", [&finding]));
+    }
+    let mut options = build.spec().map(spec::config).unwrap_or_default();
+    options.retain(|key, _| ["fs.", "gs.", "s3."].iter().any(|prefix| key.starts_with(prefix)));
+    Ok(build.home.map(|home| (home, options)))
+}
+
 /// The build that runs now, or why it is unknown. That is no error, because a CI job often has no
 /// old jar.
 async fn old_build(
@@ -137,7 +162,12 @@ async fn old_build(
     parallelism: u32,
 ) -> Result<Build, String> {
     let build = match &draft.observed {
-        Some(live) => current_build(context, draft, live).await,
+        Some(live) => {
+            let unpack = async || {
+                image::unpack_running(context, current_build(context, draft, live).await?).await
+            };
+            unpack().await.map(|(build, _)| build)
+        }
         None if let Ok(Some(from)) = context.env.runbook.from() => load_build(context.env, &from)
             .await
             .map(|build| build.map(|it| it.with_default_parallelism(parallelism))),

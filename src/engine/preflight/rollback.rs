@@ -144,23 +144,17 @@ fn recorded_point<'a>(
 ) -> Result<Result<RollbackPoint<'a>, String>> {
     let (env, history) = (context.env, &context.history);
     let run = match (wanted, history.unfinished()) {
-        (Some(id), _) => {
-            history.get(id).filter(|run| run.kind == RunKind::Upgrade).ok_or_else(|| {
-                Problem::new(format!("no upgrade has the id `{id}`"))
-                    .hint(format!("to list the runs: {}", env.command("history", &[])))
-            })?
-        }
-        (None, Some(run)) if run.kind == RunKind::Upgrade && run.has_acted() => run,
+        (Some(id), _) => history.get(id).filter(|run| run.is_upgrade()).ok_or_else(|| {
+            Problem::new(format!("no upgrade has the id `{id}`"))
+                .hint(format!("to list the runs: {}", env.command("history", &[])))
+        })?,
+        (None, Some(run)) if run.is_upgrade() && run.has_acted() => run,
         (None, Some(run)) if run.kind == RunKind::Rollback => {
             return RollbackPoint::of_rollback(run, history).map(Ok);
         }
-        (None, _) => {
-            history.newest_first().find(|run| run.kind == RunKind::Upgrade).ok_or_else(|| {
-                let command = env.command("rollback", &["--savepoint", "PATH"]);
-                Problem::new(format!(
-                    "there is no record of an upgrade in {}",
-                    context.store.root()
-                ))
+        (None, _) => history.newest_first().find(|run| run.is_upgrade()).ok_or_else(|| {
+            let command = env.command("rollback", &["--savepoint", "PATH"]);
+            Problem::new(format!("there is no record of an upgrade in {}", context.store.root()))
                 .hint(
                     "if the upgrade ran elsewhere, set the runbook key `state` to the place where \
                      that upgrade kept its records, or to a copy of that folder",
@@ -169,8 +163,7 @@ fn recorded_point<'a>(
                     "or, with no record, start the build in the runbook's `from` from a \
                      savepoint: {command}"
                 ))
-            })?
-        }
+        })?,
     };
     let later = history
         .last_change()
@@ -189,7 +182,7 @@ fn recorded_point<'a>(
 /// which build wrote that state.
 async fn point_at<'a>(context: &'a JobContext<'_>, path: &str) -> Result<RollbackPoint<'a>> {
     let (env, history) = (context.env, &context.history);
-    let mut upgrades = history.newest_first().filter(|run| run.kind == RunKind::Upgrade);
+    let mut upgrades = history.newest_first().filter(|run| run.is_upgrade());
     let latest = upgrades.clone().next();
     let took_it =
         upgrades.find(|run| run.savepoint().is_some_and(|own| savepoint::same(own, path)));

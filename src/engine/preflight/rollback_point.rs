@@ -2,15 +2,17 @@
 //! it.
 
 use super::draft::{observe, set_destination, view};
-use super::{gather, named_files};
+use super::{gather, image, named_files};
 use crate::base::Result;
 use crate::checks::before::{job_healthy, named_file};
 use crate::checks::duplicates::Written;
-use crate::checks::{Check, Verdict};
+use crate::checks::operator::settings;
+use crate::checks::{Check, Finding, Verdict};
 use crate::engine::job_context::JobContext;
 use crate::engine::kafka::committed;
 use crate::flink::SavepointMode;
-use crate::journal::{NewJob, Run, RunKind, StateSource};
+use crate::journal::{Build, NewJob, Run, RunKind, StateSource};
+use crate::kubernetes::Resource;
 use crate::planning::rollback::{self, RollbackSettings};
 use crate::planning::{Draft, RollbackPoint};
 use crate::savepoint::ReadDepth;
@@ -64,10 +66,8 @@ pub(super) async fn check<'r>(
         written = written.max(Written::Unknown);
     }
     let parallelism = old.as_ref().filter(|_| upgrade.is_none()).map(|old| old.details.parallelism);
-    let build = point
-        .build
-        .clone()
-        .with_default_parallelism(parallelism.unwrap_or(point.build.parallelism));
+    let build = old_build(context, &mut draft, point).await?;
+    let build = build.with_default_parallelism(parallelism.unwrap_or(point.build.parallelism));
     let mut new = NewJob {
         expected_size: upgrade
             .and_then(|run| run.first.cutover.new.as_ref()?.expected_size.clone()),
@@ -99,4 +99,33 @@ pub(super) async fn check<'r>(
 
     rollback::judge(&mut draft, new, (point, settings), &evidence, reached);
     Ok(draft)
+}
+
+/// The build to go back to.
+pub(super) async fn old_build(
+    context: &JobContext<'_>,
+    draft: &mut Draft,
+    point: &RollbackPoint<'_>,
+) -> Result<Build> {
+    let Some(state) = draft.source.resource.clone() else { return Ok(point.build.clone()) };
+    let (build, findings) = safe_build(context, point, &state.resource).await?;
+    // With no job to stop, nothing is lost by trying, and a node may still have the image.
+    let has_job = draft.observed.as_ref().is_some_and(|old| old.job.is_up());
+    draft.add(
+        findings.into_iter().map(|it| if it.failed() && !has_job { it.into_warning() } else { it }),
+    );
+    Ok(build)
+}
+
+/// The old spec, with the changes without which it would not come back safely.
+pub(super) async fn safe_build(
+    context: &JobContext<'_>,
+    point: &RollbackPoint<'_>,
+    resource: &Resource,
+) -> Result<(Build, Vec<Finding>)> {
+    let mut build = point.build.clone().without_files_of_image();
+    let mut findings =
+        build.edit_spec(|spec| settings::protect_savepoint(spec, resource, &point.savepoint));
+    findings.extend(image::keep_recorded(context, &mut build).await?);
+    Ok((build, findings))
 }

@@ -2,21 +2,23 @@
 
 use super::build::{load_build, of_resource, resolve_build};
 use super::draft::{begin, observe, set_destination};
-use super::{Proposal, apply_to_unfinished, gather, named_files, release};
+use super::{Proposal, apply_to_unfinished, gather, image, named_files, release};
 use crate::base::{JobId, Result};
 use crate::bundle;
-use crate::checks::Check;
 use crate::checks::before::named_file::{self, FileChange};
 use crate::checks::duplicates::Written;
+use crate::checks::operator::sync;
+use crate::checks::{Check, Finding};
 use crate::engine::job_context::JobContext;
 use crate::engine::machine::RunCommand;
 use crate::engine::{RunResult, Summary};
 use crate::flink::{JobState, JobSummary};
 use crate::journal::{Build, History, NewJob, Outcome, Phase, RunKind, StateSource};
+use crate::kubernetes::difference;
 use crate::kubernetes::spec::upgrade_mode;
 use crate::planning::upgrade::UpgradeRequest;
 use crate::planning::{Draft, ObservedJob};
-use crate::runbook::Hook;
+use crate::runbook::{BuildSpec, Hook};
 
 #[derive(Default)]
 pub struct UpgradeOptions {
@@ -76,10 +78,19 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
         files = named_files::changes_of_running(context.env, running, &old.job, &build).await;
     }
     let already_runs = is_same && files.iter().all(|(_, change)| *change == FileChange::Missing);
-    if already_runs && !options.force && !options.from_checkpoint {
-        return Ok(unchanged(history, &old, &build).into());
+    let of_sync = judge_sync(context, &draft, &keys)?;
+    if let Some(current) =
+        current.as_ref().filter(|_| already_runs && !options.force && !options.from_checkpoint)
+    {
+        let mut summary = unchanged(history, &old, &build);
+        summary.result.checks.extend(image::check_running(context, current).await?);
+        summary.result.checks.extend(of_sync);
+        return Ok(summary.into());
     }
     context.record_attempt().await?;
+    let (current, of_running) = image::unpack_running(context, current).await?;
+    let (build, of_new) = image::unpack(context, build, current.as_ref()).await?;
+    draft.add(of_new.into_iter().chain(of_running).chain(of_sync));
     draft.add(files.iter().map(|(path, change)| named_file::rollback_ready(path, change, is_same)));
     if let Some(run) = history.rolled_back(&build).filter(|_| !options.retry) {
         let message = format!("this build was rolled back in run {}", run.id);
@@ -106,6 +117,18 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
     release::check(context, draft, new, current, &release).await.map(Into::into)
 }
 
+/// `upgrade` sets what belongs to one start by itself. But a manifest that `plan` checks may be
+/// applied by another tool, with all that it says.
+fn judge_sync(context: &JobContext, draft: &Draft, keys: &BuildSpec) -> Result<Vec<Finding>> {
+    let manifest = keys.edit.as_ref().and_then(|edit| edit.manifest.as_ref());
+    Ok(match manifest.zip(draft.source.resource.as_ref()).filter(|_| context.lock.is_none()) {
+        Some((manifest, state)) => {
+            sync::judge(manifest.spec_in(state.resource.namespace())?, state.resource.spec())
+        }
+        None => Vec::new(),
+    })
+}
+
 /// The journal is trusted over `from`, which may be several releases out of date. `from` is then
 /// not even read.
 pub(super) async fn current_build(
@@ -128,7 +151,8 @@ pub(super) async fn current_build(
     };
     // A resource is trusted over both. They only supply a jar for the checks.
     let running = state.running_spec();
-    let build = build.filter(|build| build.spec().is_none_or(|spec| *spec == running));
+    let build =
+        build.filter(|build| build.spec().is_none_or(|own| difference::is_same(own, &running)));
     Ok(Some(of_resource(context.env, state, running, build)))
 }
 

@@ -12,6 +12,14 @@ pub async fn conclude(executor: &Executor<'_>, result: StepResult) -> Summary {
     let summary = result.map_or_else(|halt| failure(&run, halt), |()| success(&run));
     let (mut summary, attempt) = (summary.of_run(env, &run, is_resumable), run.attempt());
 
+    let has_restored = matches!(summary.outcome, Outcome::Done | Outcome::RolledBack);
+    let has_written =
+        !matches!(run.kind, RunKind::Rehearsal | RunKind::Savepoint | RunKind::Verification);
+    if has_written && let Err(error) = executor.source().target.end_run(has_restored).await {
+        env.warn(format!(
+            "the resource may still have settings that were only for this run: {error}"
+        ));
+    }
     env.warnings.record(journal);
     let _ = journal.write(Record::Ended { outcome: summary.outcome, message: summary.headline() });
     if let Err(problem) = journal.sync().await {
@@ -36,7 +44,8 @@ pub async fn conclude(executor: &Executor<'_>, result: StepResult) -> Summary {
             Some(build.iter().fold(state, |state, it| format!("{state}, from {}", it.name())));
         result.job_id = job;
     }
-    if run.has_acted()
+    if has_written
+        && run.has_acted()
         && let Ok(Some(state)) = executor.source().target.resource().await
     {
         result.spec = Some(env.variables.mask(&format!("{:#}", state.resource.spec())));
@@ -57,6 +66,7 @@ fn success(run: &Run) -> Summary<()> {
         RunKind::Upgrade => format!("upgraded to {build}"),
         RunKind::Rollback => format!("rolled back to {build}"),
         RunKind::Deploy => format!("deployed {build}"),
+        RunKind::Verification => format!("{build} is healthy"),
         RunKind::Rehearsal => format!("{build} has passed its rehearsal"),
         RunKind::Savepoint => "took a savepoint".to_owned(),
         RunKind::Retire => "drained and stopped the job".to_owned(),
@@ -71,6 +81,7 @@ fn failure(run: &Run, halt: Halt) -> Summary<()> {
     let was_rejected = matches!(run.first.start, StartState::Rejected(_));
     let outcome = match (&halt, run.kind) {
         (Halt::AwaitingPromotion, _) => Outcome::AwaitingPromotion,
+        (_, RunKind::Verification) => Outcome::NeedsAttention,
         (Halt::Failed(_) | Halt::Resumable(_) | Halt::NeedsPerson(_), RunKind::Rehearsal) => {
             let problem = Problem::from(halt).under("the rehearsal failed");
             return Summary::of_problem(Outcome::Refused, problem);

@@ -36,12 +36,12 @@ use super::cluster::Cluster;
 use super::job_context::JobContext;
 use super::machine::{self, Next, RunCommand, Step};
 use super::{Environment, Event, Summary};
-use crate::base::{Problem, Result};
+use crate::base::{JobId, Problem, Result};
 use crate::checks::Finding;
 use crate::flink;
 use crate::journal::{Journal, Plan, Record, Run, RunKind};
 use crate::runbook::Address;
-use crate::target::LocalCluster;
+use crate::target::{LaunchStatus, LocalCluster};
 
 /// What the steps of one run work with.
 pub struct Executor<'a> {
@@ -83,6 +83,7 @@ async fn take(executor: &Executor<'_>, step: Step, failure: Option<&Problem>) ->
         Step::BeforeStopHooks => hooks::before_stop(executor).await,
         Step::StopOldJob => stop::stop_old_job(executor).await,
         Step::StartNewJob => start::start_new_job(executor).await,
+        Step::JudgeChange => validate::judge_change(executor),
         Step::Validate => validate::validate(executor).await,
         Step::AwaitPromotion => Err(Halt::AwaitingPromotion),
         Step::AwaitTransition => transition::await_transition(executor).await,
@@ -217,6 +218,15 @@ impl<'a> Executor<'a> {
     fn cluster(&self, address: Option<&Address>) -> &Cluster {
         let found = self.clusters.iter().find(|it| Some(&it.address) == address);
         found.unwrap_or(&self.context.current)
+    }
+
+    /// What the target says about the new job, which its cluster does not list.
+    async fn status_of_unlisted(&self, job: &JobId) -> flink::Result<LaunchStatus> {
+        let target = &self.destination().target;
+        match self.run().attempt().cutover.external {
+            Some(_) => Ok(target.rollout_status().await?.unwrap_or(LaunchStatus::NotReceived)),
+            None => target.launch_status(job).await,
+        }
     }
 
     /// Records something that has happened. A failed write cannot undo it, so that only warns.

@@ -14,6 +14,7 @@ use crate::engine::sampler::Sampler;
 use crate::flink::{ClusterFacts, JobState};
 use crate::journal::{Attempt, NewJob, Phase, Record};
 use crate::kafka::Offsets;
+use crate::planning::verification::CHANGE_CHECKS;
 use crate::runbook::Hook;
 use crate::savepoint::{self, ReadDepth};
 use crate::target::LaunchStatus;
@@ -27,6 +28,16 @@ pub async fn validate(executor: &Executor<'_>) -> StepResult {
         record_duplicates(executor).await;
     }
     result
+}
+
+/// The evidence about the change itself was all gathered before the run was recorded.
+pub fn judge_change(executor: &Executor<'_>) -> StepResult {
+    let run = executor.run();
+    let is_fault = |it: &&Finding| it.failed() && CHANGE_CHECKS.contains(&it.id);
+    match Vec::from_iter(run.first.findings.iter().filter(is_fault)) {
+        faults if faults.is_empty() => Ok(()),
+        faults => Err(Halt::NeedsPerson(Finding::problem("the change has gone wrong", faults))),
+    }
 }
 
 async fn watch_and_judge(executor: &Executor<'_>) -> StepResult {
@@ -153,7 +164,7 @@ async fn stopped_by_someone(
             Some(format!("it was stopped with the savepoint {}", saved.path()?))
         }
         Some(_) => None,
-        None => match cluster.target.launch_status(job).await.ok()? {
+        None => match executor.status_of_unlisted(job).await.ok()? {
             LaunchStatus::Stopped(how) | LaunchStatus::Overridden(how) => Some(how),
             LaunchStatus::OtherJob(other) => Some(format!("the cluster now runs job {other}")),
             _ => None,

@@ -80,6 +80,9 @@ impl<'a> Watch<'a> {
                 && run.attempt().job() == Some(job)
                 && run.attempt().verdict(Check::Restarts) == Some(Verdict::Fail)
         });
+        let external = executor.run().attempt().cutover.external.clone();
+        let forgives_restarts =
+            forgives_restarts || external.is_some_and(|it| it.forgives_restarts);
         Self {
             executor,
             sampler,
@@ -249,7 +252,7 @@ impl<'a> Watch<'a> {
             self.poller.extend(RECOVERY_TIME);
         }
         let absence = self.unlisted_since.get_or_insert_with(Instant::now).elapsed();
-        let cause = match cluster.target.launch_status(self.job).await? {
+        let cause = match self.executor.status_of_unlisted(self.job).await? {
             LaunchStatus::Failed(cause) | LaunchStatus::Stopped(cause) => cause,
             _ => {
                 // Whatever runs a cluster for one job may start that job again.
@@ -296,13 +299,20 @@ impl<'a> Watch<'a> {
             run.outcome() == Some(Outcome::NeedsAttention)
                 && run.attempt().findings.iter().any(is_same)
         });
-        if has_been_told && restored::is_overwritten(job, &self.checkpoints) {
+        // Nobody was watching when a job that is only verified started.
+        let is_excused = has_been_told || run.attempt().cutover.external.is_some();
+        if is_excused && restored::is_overwritten(job, &self.checkpoints) && finding.is_blocking() {
             return finding.into_warning();
         }
         if finding.verdict == Verdict::Pass {
+            // A job always owns a checkpoint that it has recovered through high availability.
+            let is_recovery =
+                self.checkpoints.restored.iter().any(|it| it.is_checkpoint_of(&job.id))
+                    && run.attempt().cutover.external.is_some();
             let asked =
                 run.attempt().cutover.new.as_ref().map(|new| new.claim_mode).unwrap_or_default();
-            let claim_mode = restored::claim_mode(asked, &self.checkpoints);
+            let claim_mode =
+                restored::claim_mode(asked, &self.checkpoints).filter(|_| !is_recovery);
             let findings = [finding.clone()].into_iter().chain(claim_mode).collect();
             self.executor.record(Record::Checked { findings });
         }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::base::JobId;
-use crate::kubernetes::{Resource, spec};
+use crate::kubernetes::{ErrorKind, Resource, spec};
 
 const ANNOTATION: &str = "flinkup/intent";
 
@@ -46,26 +46,33 @@ impl Intent {
     /// The resource with this spec and this intent.
     pub fn applied(token: String, act: Act, live: &Resource, spec: Value) -> Resource {
         let generation = live.generation() + u64::from(spec != *live.spec());
-        let intent = Self { token, generation, stale_error: digest(live), act };
-        let mut resource = live.clone();
-        resource.0["spec"] = spec;
+        Self { token, generation, stale_error: digest(live), act }.written_to(live, spec)
+    }
+
+    /// The resource with a spec that starts no other job, so the last request stays in force.
+    pub fn kept(live: &Resource, spec: Value) -> Resource {
+        match Self::of(live).filter(|intent| intent.generation == live.generation()) {
+            Some(Self { token, act, .. }) => Self::applied(token, act, live, spec),
+            None => live.with_spec(spec),
+        }
+    }
+
+    fn written_to(&self, live: &Resource, spec: Value) -> Resource {
+        let mut resource = live.with_spec(spec);
         resource.0["metadata"]["annotations"][ANNOTATION] =
-            serde_json::json!(intent).to_string().into();
+            serde_json::json!(self).to_string().into();
         resource
     }
 
-    /// The error that this request has caused. The operator clears the error when it observes a
-    /// generation. Until then a new error can still be about the previous job, unless it is of a
-    /// kind that says why the operator rejects the spec.
-    pub fn answer(&self, resource: &Resource) -> Option<String> {
-        let text = resource.text("/status/error")?;
-        let is_refusal = resource.0["status"].get("blueGreenState").is_some()
-            || ["ValidationException", "UpgradeFailureException"]
-                .iter()
-                .any(|kind| text.contains(kind));
+    /// The error that this request has caused. The Kubernetes operator clears the error when it
+    /// takes up a spec, so a later one is new even if it has the same text. Until then, an error
+    /// can still be about the previous job, unless it is a new rejection.
+    pub fn answer(&self, resource: &Resource) -> Option<(ErrorKind, String)> {
+        let kind = resource.error_kind()?;
         let is_own = resource.has_observed(self.generation)
-            || is_refusal && digest(resource) != self.stale_error;
-        resource.error().filter(|_| is_own)
+            || resource.has_taken_up_spec()
+            || kind == ErrorKind::Rejection && digest(resource) != self.stale_error;
+        Some(kind).zip(resource.error()).filter(|_| is_own)
     }
 }
 
@@ -75,7 +82,7 @@ pub fn own_spec(resource: &Resource) -> Value {
     if let Some(Intent { act: Act::Suspend { undo }, generation, .. }) = Intent::of(resource)
         && generation == resource.generation()
     {
-        json_patch::merge(spec::deployment_mut(&mut own), &undo);
+        spec::merge(spec::deployment_mut(&mut own), &undo);
     }
     own
 }
@@ -100,7 +107,7 @@ mod tests {
         let with = |observed: u64, kind: &str| {
             let error = json!({"type": kind, "message": "no"}).to_string();
             Resource(
-                json!({"metadata": {"generation": 4}, "status": {"observedGeneration": observed, "error": error}}),
+                json!({"metadata": {"generation": 5}, "status": {"observedGeneration": observed, "error": error}}),
             )
         };
         let act = Act::Withdraw { cause: String::new() };
@@ -112,7 +119,7 @@ mod tests {
                 && !is_answer(with(4, "SerializedThrowable"))
         );
         assert!(
-            is_answer(with(4, "ValidationException")) && is_answer(with(5, "SerializedThrowable"))
+            is_answer(with(4, "ValidationException")) && is_answer(with(6, "SerializedThrowable"))
         );
     }
 }

@@ -4,17 +4,25 @@
 //! savepoint is recorded in between.
 //! The resource is never deleted, and Flink is never asked to end the job.
 
+mod ingress;
 mod intent;
+mod pods;
+mod rollout;
 mod server;
 mod start;
 mod stop;
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
+use self::ingress::Ingress;
+use self::intent::Intent;
+pub use self::pods::PodEvidence;
 use self::server::ResourceClient;
 pub use self::start::TransitionStatus;
 use super::{Capabilities, LaunchEvidence, LaunchRequest, LaunchStatus, PreparedArtifact, Target};
@@ -27,11 +35,17 @@ use crate::runbook::{Address, Kubernetes, ResourceKind};
 const WRITE_ATTEMPTS: usize = 10;
 /// The pause between two requests. The API server is shared, and the operator takes seconds anyway.
 const REQUEST_PAUSE: Duration = Duration::from_millis(100);
+/// The longest time for which an error is taken to be a passing one. Within it, the kubelet tries
+/// three times to pull an image.
+const LONGEST_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct KubernetesOperator {
     flink: Client,
     server: Rc<ResourceClient>,
     variables: Rc<Variables>,
+    /// For how long an error of the kind `ErrorKind::Retried` may last, and when it began.
+    patience: Duration,
+    retried_since: Cell<Option<Instant>>,
 }
 
 /// A resource of the Kubernetes operator, as it was when it was read.
@@ -113,8 +127,7 @@ impl Target for KubernetesOperator {
         if request.mode == SavepointMode::KeepRunning {
             return self.flink.savepoint_result(request).await;
         }
-        tokio::time::sleep(REQUEST_PAUSE).await;
-        Ok(self.outcome(&self.read().await?, request))
+        self.suspension_result(request).await
     }
 
     async fn cancel(&self, job: &JobId) -> Result<()> {
@@ -138,6 +151,26 @@ impl Target for KubernetesOperator {
     async fn transition_status(&self) -> Result<TransitionStatus> {
         self.status_of_transition().await
     }
+
+    async fn rollout_status(&self) -> Result<Option<LaunchStatus>> {
+        self.status_of_rollout().await.map(Some)
+    }
+
+    async fn pods(&self, spec: &Value) -> Result<PodEvidence> {
+        self.server.pod_evidence(spec).await.map_err(|miss| self.flink.transport_error(miss))
+    }
+
+    async fn end_run(&self, has_restored: bool) -> Result<()> {
+        // Otherwise every later upgrade could drop state without a word.
+        let forbid_dropping = |live: &Resource| {
+            let mut spec = live.spec().clone();
+            let allows = &mut spec::deployment_mut(&mut spec)["job"]["allowNonRestoredState"];
+            let is_due = has_restored && std::mem::replace(allows, false.into()) == true;
+            Ok(is_due.then(|| Intent::kept(live, spec)))
+        };
+        self.write(false, forbid_dropping).await?;
+        self.write(false, |live| Ok(server::without_own_fields(live))).await
+    }
 }
 
 impl KubernetesOperator {
@@ -153,9 +186,17 @@ impl KubernetesOperator {
         let flink = if address.url.as_text() == Some("") {
             Client::named(server.clone(), place.to_string(), variables.clone())
         } else {
-            super::short_lived(address, variables)?
+            let (http, url) = flink::connect(address, variables)?;
+            Client::over(Rc::new(Ingress::new(http, server.clone())), url, variables.clone())
         };
-        Ok(Self { flink, server, variables: variables.clone() })
+        let patience =
+            address.start_timeout.map_or(LONGEST_PATIENCE, |it| LONGEST_PATIENCE.min(it / 4));
+        let (variables, retried_since) = (variables.clone(), Cell::default());
+        Ok(Self { flink, server, variables, patience, retried_since })
+    }
+
+    pub(super) async fn list(&self) -> Result<Vec<Resource>> {
+        self.server.list().await.map_err(|miss| self.flink.transport_error(miss))
     }
 
     fn kind(&self) -> ResourceKind {
@@ -182,11 +223,8 @@ impl KubernetesOperator {
 
     /// Has the API server and its webhooks judge a spec, and returns their objection.
     async fn dry_run(&self, spec: &Value) -> Result<Option<String>> {
-        let change = |live: &Resource| {
-            let mut resource = live.clone();
-            resource.0["spec"] = start::with_current_nonces(spec, live);
-            Ok(Some(resource))
-        };
+        let change =
+            |live: &Resource| Ok(Some(live.with_spec(start::with_current_nonces(spec, live))));
         match self.write(true, change).await {
             Err(Error::Flink { cause, .. }) => Ok(Some(cause)),
             result => result.map(|()| None),

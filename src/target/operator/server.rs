@@ -12,6 +12,7 @@ use crate::kubernetes::{Api, BlueGreenDeployments, Resource, spec};
 use crate::runbook::{Kubernetes, ResourceKind};
 
 const GROUP: &str = "apis/flink.apache.org/v1beta1";
+const FIELD_MANAGER: &str = "flinkup";
 
 pub struct ResourceClient {
     pub place: Kubernetes,
@@ -59,14 +60,26 @@ impl ResourceClient {
         let (kind, dry_run) =
             (self.place.kind.singular(), if is_dry_run { "&dryRun=All" } else { "" });
         let path = format!(
-            "{kind}s/{}?fieldManager=flinkup&fieldValidation=Strict{dry_run}",
+            "{kind}s/{}?fieldManager={FIELD_MANAGER}&fieldValidation=Strict{dry_run}",
             self.place.name
         );
         self.ask(Method::PUT, GROUP, &path, resource.0.to_string().into()).await
     }
 
     pub async fn quotas(&self) -> Option<Value> {
-        self.ask(Method::GET, "api/v1", "resourcequotas", Vec::new()).await.ok()?.ok()
+        self.core("resourcequotas").await
+    }
+
+    /// Reads an object of Kubernetes itself. flinkup's role need not allow that.
+    pub async fn core(&self, path: &str) -> Option<Value> {
+        self.ask(Method::GET, "api/v1", path, Vec::new()).await.ok()?.ok()
+    }
+
+    /// The resources of this client's kind. Older versions do not define every kind.
+    pub async fn list(&self) -> Result<Vec<Resource>, TransportError> {
+        let path = format!("{}s", self.place.kind.singular());
+        let list = self.ask(Method::GET, GROUP, &path, Vec::new()).await?.unwrap_or_default();
+        Ok(list["items"].as_array().into_iter().flatten().cloned().map(Resource).collect())
     }
 
     async fn find(
@@ -105,9 +118,10 @@ impl ResourceClient {
         }
     }
 
-    async fn reroute(&self) -> Result<Vec<ServiceRoute>, TransportError> {
+    /// The FlinkDeployments whose clusters can run the job. The active one comes first.
+    pub async fn clusters(&self) -> Result<Vec<Resource>, TransportError> {
         let own = self.resource().await?;
-        let clusters = match (self.place.kind, own.text("/spec/deploymentName")) {
+        Ok(match (self.place.kind, own.text("/spec/deploymentName")) {
             (ResourceKind::BlueGreen, _) => {
                 let BlueGreenDeployments { active, other } = self.colours(&own).await?;
                 active.into_iter().chain(other).collect()
@@ -116,7 +130,10 @@ impl ResourceClient {
                 Vec::from_iter(self.find(ResourceKind::Deployment, session).await?)
             }
             _ => vec![own],
-        };
+        })
+    }
+
+    async fn reroute(&self) -> Result<Vec<ServiceRoute>, TransportError> {
         let route = |cluster: &Resource| {
             let config = spec::config(cluster.spec());
             let is_on = |key| config.get(key).map(|value: &String| value == "true");
@@ -126,7 +143,7 @@ impl ResourceClient {
                 format!("{}:{}-rest:rest", if has_tls { "https" } else { "http" }, cluster.name());
             ServiceRoute { service, job: cluster.job() }
         };
-        let routes: Vec<_> = clusters.iter().map(route).collect();
+        let routes: Vec<_> = self.clusters().await?.iter().map(route).collect();
         self.routes.replace(routes.clone());
         Ok(routes)
     }
@@ -178,6 +195,15 @@ impl ResourceClient {
         }
         Ok(http::Response::new(json!({"jobs": jobs}).to_string().into()))
     }
+}
+
+/// The resource without the record of the fields that flinkup has written, if it has one. With
+/// that record, the owner's next server-side apply would fail with a conflict.
+pub fn without_own_fields(live: &Resource) -> Option<Resource> {
+    let mut changed = live.clone();
+    let managers = changed.0.pointer_mut("/metadata/managedFields")?.as_array_mut()?;
+    managers.retain(|it| it["manager"] != FIELD_MANAGER);
+    (changed.0 != live.0).then_some(changed)
 }
 
 #[async_trait(?Send)]

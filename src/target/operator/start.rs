@@ -1,12 +1,13 @@
 //! Starts a job by writing its spec, and follows what the Kubernetes operator does with it.
 
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
-use super::KubernetesOperator;
 use super::intent::{Act, Intent, stated_spec};
+use super::{KubernetesOperator, REQUEST_PAUSE};
 use crate::base::JobId;
-use crate::flink::{Error, Result};
-use crate::kubernetes::{BlueGreenDeployments, Resource, spec};
+use crate::flink::{Error, Result, TransportError};
+use crate::kubernetes::{BlueGreenDeployments, ErrorKind, Resource, difference, spec};
 use crate::runbook::ResourceKind;
 use crate::savepoint;
 use crate::target::{LaunchRequest, LaunchStatus, PreparedArtifact};
@@ -35,6 +36,16 @@ pub(super) fn with_current_nonces(spec: &Value, live: &Resource) -> Value {
     spec
 }
 
+/// The Kubernetes operator rejects another version of Flink after a suspension as last-state, even
+/// in a redeployment from a savepoint.
+fn blocks_version(live: &Resource, wanted: &Value) -> bool {
+    live.reconciled_spec().is_some_and(|last| {
+        last["job"]["state"] == "suspended"
+            && spec::upgrade_mode(&last) == "last-state"
+            && last["flinkVersion"] != wanted["flinkVersion"]
+    })
+}
+
 fn bump(nonce: &mut Value) {
     *nonce = nonce.as_i64().unwrap_or_default().wrapping_add(1).into();
 }
@@ -44,7 +55,13 @@ impl KubernetesOperator {
         let PreparedArtifact::Resource { uid, spec: wanted } = request.artifact else {
             return Err(Error::Local(NOT_A_RESOURCE.into()));
         };
-        let BlueGreenDeployments { active, other } = self.colours(&self.read().await?).await?;
+        let live = self.read().await?;
+        let BlueGreenDeployments { active, other } = self.colours(&live).await?;
+        if let Some(restore) =
+            request.restore.filter(|_| live.uid() == uid && blocks_version(&live, wanted))
+        {
+            self.replace_last_state(wanted, restore.path).await?;
+        }
         let change = |live: &Resource| {
             let last = Intent::of(live);
             if last.as_ref().is_some_and(|intent| intent.token == request.job.to_string()) {
@@ -57,7 +74,7 @@ impl KubernetesOperator {
             }
             let mut spec = with_current_nonces(wanted, live);
             let (is_in_place, mode) =
-                (spec::is_in_place(&stated_spec(live), wanted), spec::upgrade_mode(wanted));
+                (difference::is_in_place(&stated_spec(live), wanted), spec::upgrade_mode(wanted));
             let own = spec::deployment_mut(&mut spec);
             own["job"]["state"] = "running".into();
             own["job"]["allowNonRestoredState"] =
@@ -86,7 +103,8 @@ impl KubernetesOperator {
                 .chain(&other)
                 .chain([live])
                 .filter(|_| !is_kept)
-                .filter_map(Resource::job);
+                .filter_map(Resource::job)
+                .filter(|job| Some(job) != spec::fixed_job_id(wanted).as_ref());
             let (after, from) =
                 (last.map(|it| it.token), request.restore.map(|it| it.path.to_owned()));
             Ok(Some(Intent::applied(
@@ -97,6 +115,49 @@ impl KubernetesOperator {
             )))
         };
         self.write(false, change).await
+    }
+
+    /// Turns a suspension as last-state into one that has this savepoint. It keeps the version of
+    /// Flink, and starts no job.
+    async fn replace_last_state(&self, wanted: &Value, path: &str) -> Result<()> {
+        let token = format!("suspend at {path}");
+        let change = |live: &Resource| {
+            let is_sent = Intent::of(live).is_some_and(|intent| intent.token == token);
+            let Some(last) = live.reconciled_spec().filter(|_| !is_sent) else { return Ok(None) };
+            let mut spec = with_current_nonces(wanted, live);
+            spec["flinkVersion"] = last["flinkVersion"].clone();
+            spec["job"]["state"] = "suspended".into();
+            spec["job"]["initialSavepointPath"] = path.into();
+            bump(&mut spec["job"]["savepointRedeployNonce"]);
+            Ok(Some(Intent::applied(token.clone(), Act::Suspend { undo: json!({}) }, live, spec)))
+        };
+        self.write(false, change).await?;
+        let began = Instant::now();
+        while blocks_version(&self.read().await?, wanted) {
+            if began.elapsed() > self.patience {
+                let cause = "the Kubernetes operator still has the job suspended as last-state";
+                return Err(self.flink.transport_error(TransportError::NoAnswer(cause.into())));
+            }
+            tokio::time::sleep(REQUEST_PAUSE).await;
+        }
+        Ok(())
+    }
+
+    /// What an error in the status means for the job that is being started.
+    pub(super) fn status_of_error(
+        &self,
+        error: Option<(ErrorKind, String)>,
+    ) -> Option<LaunchStatus> {
+        let is_retried = matches!(error, Some((ErrorKind::Retried, _)));
+        let since = is_retried.then(|| self.retried_since.get().unwrap_or_else(Instant::now));
+        self.retried_since.set(since);
+        let (kind, text) = error?;
+        let text = format!("the Kubernetes operator says: {}", self.masked(&text));
+        let may_pass = since.is_some_and(|since| since.elapsed() < self.patience);
+        Some(match may_pass || kind == ErrorKind::Slow {
+            true => LaunchStatus::InProgress(text),
+            false => LaunchStatus::Failed(text),
+        })
     }
 
     pub(super) async fn status_of_spec(&self, job: &JobId) -> Result<LaunchStatus> {
@@ -119,20 +180,22 @@ impl KubernetesOperator {
                 "someone else has changed the resource since flinkup wrote it".into(),
             ));
         }
+        // A JobManager that does not answer must not hide the reason that the status gives.
+        let listed = if runner.is_some() { self.flink.jobs().await } else { Ok(Vec::new()) };
         if let Some((runner, own)) = runner
-            && self.flink.jobs().await?.iter().any(|listed| listed.id == own)
+            && listed.iter().flatten().any(|listed| listed.id == own)
         {
             let from = runner
                 .text("/spec/job/initialSavepointPath")
                 .filter(|_| self.kind() == ResourceKind::BlueGreen);
             return Ok(LaunchStatus::Started { job: own, from: from.map(Into::into) });
         }
-        Ok(match (intent.answer(&live), live.reconciliation()) {
-            (Some(error), _) => LaunchStatus::Failed(format!(
-                "the Kubernetes operator says: {}",
-                self.masked(&error)
-            )),
-            (_, Some("ROLLING_BACK" | "ROLLED_BACK")) if live.has_observed(intent.generation) => {
+        if let Some(status) = self.status_of_error(intent.answer(&live)) {
+            return Ok(status);
+        }
+        listed?;
+        Ok(match live.reconciliation() {
+            Some("ROLLING_BACK" | "ROLLED_BACK") if live.has_observed(intent.generation) => {
                 LaunchStatus::Overridden(
                     "the Kubernetes operator is rolling the resource back by itself".into(),
                 )
@@ -165,7 +228,7 @@ impl KubernetesOperator {
             _ if is_new && state.starts_with("ACTIVE_") && live.job_state() == "RUNNING" => {
                 TransitionStatus::Done
             }
-            Some(error) if live.job_state() == "FAILING" => {
+            Some((_, error)) if live.job_state() == "FAILING" => {
                 TransitionStatus::Aborted(self.masked(&error))
             }
             _ if state.starts_with("TRANSITIONING_") && live.has_begun_deletion_delay() => {

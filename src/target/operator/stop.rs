@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::intent::{Act, Intent, own_spec};
 use super::{KubernetesOperator, REQUEST_PAUSE};
 use crate::base::{JobId, words};
-use crate::flink::{Result, SavepointMode, SavepointRequest, SavepointStatus};
+use crate::flink::{Error, JobState, Result, SavepointMode, SavepointRequest, SavepointStatus};
 use crate::kubernetes::{Resource, spec};
 use crate::storage::Location;
 
@@ -16,6 +16,7 @@ impl KubernetesOperator {
         let options = json!({
             "kubernetes.operator.job.upgrade.last-state-fallback.enabled": "false",
             "kubernetes.operator.job.drain-on-savepoint-deletion": (request.mode == SavepointMode::Drain).to_string(),
+            "kubernetes.operator.savepoint.dispose-on-delete": "false",
             "kubernetes.operator.savepoint.format.type": words::name_of(request.format).to_uppercase(),
         });
         self.suspend(request.trigger.to_string(), &request.job, "savepoint", options).await
@@ -25,6 +26,14 @@ impl KubernetesOperator {
     /// write also makes a request that is still on its way fail with a conflict.
     pub(super) async fn withdraw_suspension(&self, request: &SavepointRequest) -> Result<()> {
         let token = request.trigger.to_string();
+        // The Kubernetes operator starts no job in place of one that finishes after the withdrawal.
+        if matches!(
+            self.outcome(&self.read().await?, request),
+            SavepointStatus::InProgress | SavepointStatus::Failed(_)
+        ) && self.is_stopping(&request.job, false).await?
+        {
+            return Err(Error::Local("Flink is still stopping the job".into()));
+        }
         let change = |live: &Resource| {
             let mut spec = live.spec().clone();
             let cause = match (Intent::of(live), self.outcome(live, request)) {
@@ -77,15 +86,52 @@ impl KubernetesOperator {
             let keys = options.as_object().into_iter().flatten().map(|(key, _)| key);
             let before: Value = keys.map(|key| (key.clone(), json!(config.get(key)))).collect();
             let undo = json!({"job": {"upgradeMode": spec["job"]["upgradeMode"]}, "flinkConfiguration": before});
-            spec["flinkConfiguration"] = json!(config);
             let patch = json!({"job": {"state": "suspended", "upgradeMode": mode}, "flinkConfiguration": options});
-            json_patch::merge(&mut spec, &patch);
+            spec::merge(&mut spec, &patch);
             Ok(Some(Intent::applied(token.clone(), Act::Suspend { undo }, live, spec)))
         };
         self.write(false, change).await
     }
 
-    pub(super) fn outcome(&self, live: &Resource, request: &SavepointRequest) -> SavepointStatus {
+    /// An error in the status may only mean that the Kubernetes operator has stopped waiting. So it
+    /// counts only if Flink is not stopping the job either.
+    pub(super) async fn suspension_result(
+        &self,
+        request: &SavepointRequest,
+    ) -> Result<SavepointStatus> {
+        tokio::time::sleep(REQUEST_PAUSE).await;
+        let live = self.read().await?;
+        let outcome = self.outcome(&live, request);
+        let is_still_asked =
+            live.spec()["job"]["state"] == "suspended" && live.suspended_with().is_none();
+        let (SavepointStatus::Failed(cause), true) = (&outcome, is_still_asked) else {
+            return Ok(outcome);
+        };
+        let is_stopping =
+            async || self.is_stopping(&request.job, cause.contains("Timed out")).await;
+        if !is_stopping().await? {
+            // Flink's cache may be hiding a savepoint that has just begun.
+            tokio::time::sleep(self.flink.cluster().await?.cache_time).await;
+            if !is_stopping().await? {
+                return Ok(self.outcome(&self.read().await?, request));
+            }
+        }
+        Ok(SavepointStatus::InProgress)
+    }
+
+    /// Whether Flink is stopping the job with a savepoint, or has done so. With `may_be_queued`, the
+    /// savepoint may be waiting for an unaligned checkpoint, and Flink does not list it meanwhile.
+    async fn is_stopping(&self, job: &JobId, may_be_queued: bool) -> Result<bool> {
+        let seen = self.flink.checkpoints(job).await?;
+        Ok(match self.flink.job_state(job).await? {
+            Some(JobState::Finished) => true,
+            Some(JobState::Running) => seen.is_stopping || may_be_queued && seen.in_progress > 0,
+            _ => false,
+        })
+    }
+
+    /// What the resource alone says about the request.
+    fn outcome(&self, live: &Resource, request: &SavepointRequest) -> SavepointStatus {
         let (Some(intent), token) = (Intent::of(live), request.trigger.to_string()) else {
             return SavepointStatus::Unknown;
         };
@@ -112,7 +158,7 @@ impl KubernetesOperator {
             (Some(_), _) => SavepointStatus::Failed(
                 "the Kubernetes operator has suspended the job without taking a savepoint".into(),
             ),
-            (None, _) => intent.answer(live).map_or(SavepointStatus::InProgress, |error| {
+            (None, _) => intent.answer(live).map_or(SavepointStatus::InProgress, |(_, error)| {
                 SavepointStatus::Failed(self.masked(&error))
             }),
         }

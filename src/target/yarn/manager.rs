@@ -191,8 +191,13 @@ impl Manager {
             .as_ref()
             .filter(|_| state == "RUNNING")
             .and_then(|at| format!("{scheme}://{at}").parse().ok());
-        url.map(|url| (id.clone(), url))
-            .ok_or(TransportError::NoAnswer(format!("{id} is {state}, and shows no JobManager")))
+        url.map(|url| (id.clone(), url)).ok_or_else(|| match state.as_str() {
+            "RUNNING" => TransportError::Denied(format!(
+                "the ResourceManager hides the JobManager's address of {id}, as it does from a \
+                 user who may not view the application (`yarn.view.acls`)"
+            )),
+            _ => TransportError::NoAnswer(format!("{id} is {state}, and shows no JobManager")),
+        })
     }
 
     async fn send(&self, mut request: Request, base: &Url) -> Result<Response, TransportError> {

@@ -3,7 +3,7 @@
 mod change;
 mod files;
 mod gate;
-mod operated;
+pub mod operated;
 mod pool;
 mod process;
 mod relay;
@@ -23,7 +23,6 @@ use tempfile::TempDir;
 pub use self::change::Change;
 pub use self::files::Files;
 pub use self::gate::{FirstSubmit, Gate, When, without_the_launcher};
-pub use self::operated::Operated;
 use self::pool::Pool;
 pub use self::process::{Ran, Running, flinkup};
 pub use self::relay::{Relay, broker};
@@ -391,7 +390,7 @@ pub fn on_disk(savepoint: &str) -> &Path {
     Path::new(savepoint.strip_prefix("file:").unwrap())
 }
 
-fn merge(target: &mut Value, patch: Value) {
+pub fn merge(target: &mut Value, patch: Value) {
     match (target, patch) {
         (Value::Object(target), Value::Object(patch)) => {
             for (key, value) in patch {

@@ -1,28 +1,28 @@
-//! The Flink Kubernetes Operator's resources, through a real API server and its proxy.
+//! Upgrades and rollbacks of a FlinkDeployment and of a FlinkSessionJob.
 
 use std::fs;
 
-use lab::{FLINK_1_20, Jar, flink_home, wait_until};
+use lab::{Jar, flink_home, wait_until};
 use serde_json::{Value, json};
 
-use crate::harness::Operated;
+use crate::harness::operated::{DEPLOYMENT, Operated, SESSION_JOB};
 
 #[test]
-#[ignore = "needs micromamba, for kube-apiserver and etcd"]
+#[ignore = "needs Kubernetes and a registry"]
 fn a_deployment_is_rolled_back_killed_and_upgraded() {
-    let mut project = Operated::running("FlinkDeployment", Value::Null);
+    let mut project = Operated::running(DEPLOYMENT);
     let uid = project.resource()["metadata"]["uid"].take();
-    project.v2_with("uid-changed");
+    project.publish("v2", "uid-changed");
     project.expect("done", &["plan"]).found("state-mapping", "inconclusive", "cannot be read");
-    project.set(json!({"flink-home": flink_home(FLINK_1_20), "to": {"jar": "v2.jar"}}));
+    let home = flink_home(project.cluster.version);
+    project.set(json!({"flink-home": home, "to": {"jar": "v2.jar"}}));
     project.expect("refused", &["plan"]).found("state-mapping", "fail", "count");
 
     project.set(json!({"to": {"jar": null}}));
     let failed = project.expect("rolled-back", &["upgrade"]);
     // The JobManager exits a moment after the failure. After that, only the Kubernetes operator
     // reports a cause.
-    let causes =
-        ["Cannot map checkpoint/savepoint state", "the Kubernetes operator says: back-off"];
+    let causes = ["Cannot map checkpoint/savepoint state", "back-off restarting"];
     assert!(causes.iter().any(|cause| failed.stderr.contains(cause)), "{}", failed.stderr);
     let job = project.resource()["spec"]["job"].take();
     assert_eq!(
@@ -30,7 +30,7 @@ fn a_deployment_is_rolled_back_killed_and_upgraded() {
         (&failed.json["savepoint"], &json!(1))
     );
 
-    project.v2_with("");
+    project.publish("v2", "");
     project.await_settled();
     project
         .patch(json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "orders"}}}));
@@ -40,29 +40,21 @@ fn a_deployment_is_rolled_back_killed_and_upgraded() {
         serde_json::from_str(&resumed.found("gitops", "warn", "Argo CD").text("spec")).unwrap();
     let resource = project.resource();
     assert_eq!((&printed, &resource["metadata"]["uid"]), (&resource["spec"], &uid));
-    assert_eq!(
-        printed["flinkConfiguration"].as_object().unwrap().len(),
-        2,
-        "the stop's options have stayed"
-    );
+    assert_eq!(printed["flinkConfiguration"], project.first_spec["flinkConfiguration"]);
     project.expect("unchanged", &["upgrade"]);
     assert_eq!(project.prove_by_output("v2").duplicated(), 0);
 }
 
 #[test]
-#[ignore = "needs micromamba, for kube-apiserver and etcd"]
+#[ignore = "needs Kubernetes and a registry"]
 fn a_session_job_is_upgraded_and_rolled_back() {
-    let mut project = Operated::running("FlinkSessionJob", Value::Null);
-    project.set(json!({"to": {"config": {"kubernetes.namespace": "other"}}}));
-    project.expect("rolled-back", &["upgrade"]).found(
-        "submitted",
-        "fail",
-        "Forbidden Flink config key",
-    );
-    assert!(project.resource()["spec"]["flinkConfiguration"].get("kubernetes.namespace").is_none());
+    let mut project = Operated::running(SESSION_JOB);
+    project.set(json!({"to": {"patch": {"spec": {"job": {"parallelism": 0}}}}}));
+    project.expect("rolled-back", &["upgrade"]).found("submitted", "fail", "must be larger than 0");
+    assert_eq!(project.resource()["spec"]["job"]["parallelism"], 2);
 
     project.await_settled();
-    project.set(json!({"to": {"config": null}}));
+    project.set(json!({"to": {"patch": null}}));
     project.operator.pause(true);
     let upgrade = project.spawn(&["upgrade"]);
     wait_until("the suspension", || project.resource()["spec"]["job"]["state"] == "suspended");
@@ -83,7 +75,7 @@ fn a_session_job_is_upgraded_and_rolled_back() {
     project.jar("v3.jar", Jar::named("v3"));
     let mut manifest = project.resource();
     manifest["spec"]["job"]["jarURI"] =
-        format!("local://{}", project.path("v3.jar").display()).into();
+        format!("file://{}", project.path("v3.jar").display()).into();
     manifest["spec"]["job"]["upgradeMode"] = "last-state".into();
     fs::write(project.path("all.yaml"), format!("kind: Service\n---\n{manifest:#}\n")).unwrap();
     project.set(json!({"cluster": {"url": url}, "to": {"jar-uri": null, "manifest": "all.yaml"}}));
@@ -93,27 +85,21 @@ fn a_session_job_is_upgraded_and_rolled_back() {
 }
 
 #[test]
-#[ignore = "needs micromamba, for kube-apiserver and etcd"]
+#[ignore = "needs Kubernetes and a registry"]
 fn changes_that_the_kubernetes_operator_would_get_wrong_are_refused() {
-    let mut project = Operated::running("FlinkSessionJob", Value::Null);
-    let (job, spec) = (project.live_jobs().remove(0), project.resource()["spec"].take());
+    let mut project = Operated::running(SESSION_JOB);
+    let (job, mut spec) = (project.live_jobs().remove(0), project.resource()["spec"].take());
     let options =
         |key: &str| json!({"flinkConfiguration": {format!("kubernetes.operator.{key}"): "true"}});
     for (patch, check, words) in [
         (json!({"job": {"upgradeMode": "stateless"}}), "upgrade-mode", "no state"),
         (json!({"job": {"upgradeMode": "sometimes"}}), "spec-valid", "Unsupported value"),
         (
-            json!({"flinkVersion": "v2_0", "job": {"upgradeMode": "last-state"}}),
-            "upgrade-mode",
-            "another Flink",
-        ),
-        (
             json!({"flinkConfiguration": {"s3.secret-key": "hunter2"}}),
             "plain-secret",
             "s3.secret-key",
         ),
         (options("job.drain-on-savepoint-deletion"), "operator-settings", "drains"),
-        (options("deployment.rollback.enabled"), "operator-settings", "by itself"),
         (options("savepoint.dispose-on-delete"), "operator-settings", "would delete"),
     ] {
         project.set(json!({"to": {"patch": {"spec": patch}}}));
@@ -121,17 +107,20 @@ fn changes_that_the_kubernetes_operator_would_get_wrong_are_refused() {
         assert!(!ran.found(check, "fail", words).stderr.contains("hunter2"));
         project.set(json!({"to": {"patch": null}}));
     }
+    project.assert_untouched(&job);
 
     project.operator.pause(true);
     project.set(json!({"savepoints": {"timeout": "1s"}}));
     project.expect("refused", &["upgrade"]).said("did not stop the job in time");
+    project.patch(json!({"spec": {"restartNonce": 1}}));
     project.expect("refused", &["plan"]).found("resource-ready", "fail", "has not deployed");
+    project.patch(json!({"spec": {"restartNonce": null}}));
+    // Version 1.10 never reports a generation as observed whose spec is the deployed one.
+    project.expect("done", &["plan"]).found("resource-ready", "pass", "");
+    spec["job"]["state"] = "running".into();
+    assert_eq!(project.resource()["spec"], spec);
     project.operator.pause(false);
     project.await_settled();
-    project.assert_untouched(&job);
-    let mut now = project.resource()["spec"].take();
-    assert_eq!(now["job"].as_object_mut().unwrap().remove("state").unwrap(), "running");
-    assert_eq!(now, spec);
 
     project.set(json!({"savepoints": null}));
     fs::write(project.path("savepoints"), "no folder").unwrap();
@@ -149,7 +138,7 @@ fn changes_that_the_kubernetes_operator_would_get_wrong_are_refused() {
 
     project.await_settled();
     project.operator.pause(true);
-    let status = project.operator.path("FlinkSessionJob", "orders") + "/status";
+    let status = project.operator.path(SESSION_JOB, "orders") + "/status";
     project.kubernetes.patch(&status, &json!({"status": {"jobStatus": {"state": "RESTARTING"}}}));
     project.expect("refused", &["upgrade"]).found(
         "operator-settings",
@@ -161,72 +150,15 @@ fn changes_that_the_kubernetes_operator_would_get_wrong_are_refused() {
     project.expect("error", &["plan"]).said("cannot get resource");
 }
 
-fn blue_green(delay_ms: &str) -> Operated {
-    let options = json!({
-        "kubernetes.operator.bluegreen.deployment-deletion.delay": delay_ms,
-        "kubernetes.operator.bluegreen.abort.grace-period": "170000",
-    });
-    let mut project = Operated::running("FlinkBlueGreenDeployment", options);
-    project.set(json!({"blue-green": {"duplicates": "accept"}}));
-    project
-}
-
-#[track_caller]
-fn assert_whole(project: &Operated, build: &str, state: &str) {
-    assert_eq!(project.resource()["status"]["blueGreenState"], state);
-    project.await_output_of(build);
-    wait_until("every record", || project.output().lost() == 0);
-    assert!(project.output().miscounting_builds().is_empty() && project.output().fired() == 0);
-}
-
 #[test]
-#[ignore = "needs micromamba, for kube-apiserver and etcd"]
-fn a_transition_is_resumed_after_a_kill_and_an_abort_is_reported_as_a_rollback() {
-    let mut project = blue_green("0");
-    let quotas = format!("/api/v1/namespaces/{}/resourcequotas", project.name);
-    project.kubernetes.create(&quotas, json!({"metadata": {"name": "small"}}));
-    let full = json!({"status": {"hard": {"pods": "4"}, "used": {"pods": "3"}}});
-    project.kubernetes.patch(&format!("{quotas}/small/status"), &full);
-    project.expect("refused", &["plan"]).found("transition", "fail", "is deleted 0").found(
-        "transition",
-        "fail",
-        "quota",
-    );
-    project.kubernetes.delete(&format!("{quotas}/small"));
-
-    let options = |key: &str, ms| json!({"to": {"patch": {"spec": {"configuration": {format!("kubernetes.operator.bluegreen.{key}"): ms}}}}});
-    project.set(options("deployment-deletion.delay", "10000"));
-    project.kill_upgrade_after("Write the new spec");
-    assert_eq!(
-        project.expect("done", &["resume"]).found("restored", "pass", "").json["duplicates"],
-        "certain"
-    );
-    assert_whole(&project, "v2", "ACTIVE_GREEN");
-
-    project.set(options("abort.grace-period", "1000"));
-    project.expect("refused", &["plan"]).found("transition", "fail", "in place");
-    project.v1_with("uid-changed");
-    let broken = format!("local://{}", project.path("v1.jar").display());
-    project.set(json!({"to": {"jar-uri": broken}}));
-    project.expect("rolled-back", &["upgrade"]).found("handover", "fail", "Aborting");
-    assert_whole(&project, "v2", "ACTIVE_GREEN");
-    project.expect("refused", &["plan", "--retry"]).found("transition", "fail", "left over");
-}
-
-#[test]
-#[ignore = "needs micromamba, for kube-apiserver and etcd"]
-fn a_new_build_that_fails_validation_is_replaced_by_the_old_build() {
-    let mut project = blue_green("10000");
-    project.set(json!({"validate": {"commands": [{"name": "totals", "run": ["false"]}]}}));
-    project.expect("rolled-back", &["upgrade"]).found("command", "fail", "exit status 1");
-    assert_whole(&project, "v1", project.resource()["status"]["blueGreenState"].as_str().unwrap());
-    assert_eq!(project.expect("done", &["status"]).json["jobs"].as_array().unwrap().len(), 1);
-}
-
-#[test]
-#[ignore = "needs micromamba, for kube-apiserver and etcd"]
+#[ignore = "needs Kubernetes and a registry"]
 fn a_deployment_is_upgraded_from_its_last_checkpoint() {
-    let project = Operated::running("FlinkDeployment", Value::Null);
+    let mut project = Operated::running(DEPLOYMENT);
+    let other = json!({"flinkVersion": "v1_19", "job": {"upgradeMode": "last-state"}});
+    project.set(json!({"to": {"patch": {"spec": other}}}));
+    project.expect("refused", &["plan"]).found("upgrade-mode", "fail", "another Flink");
+    project.set(json!({"to": {"patch": null}}));
+
     project.expect("done", &["upgrade", "--from-checkpoint"]).found("restored", "pass", "/chk-");
     project.expect("refused", &["rollback", "--keep-progress"]).said("nothing shows");
     assert_eq!(project.resource()["spec"]["job"]["upgradeMode"], "savepoint");

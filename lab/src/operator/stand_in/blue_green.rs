@@ -5,7 +5,8 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 
-use super::{Controller, essence, recorded, text};
+use super::Controller;
+use crate::operator::{Operator, essence, recorded, text};
 
 const CHILD: &str = "FlinkDeployment";
 
@@ -21,8 +22,7 @@ impl Controller {
         };
         let child = |colour| self.kubernetes.get(&self.path(CHILD, &name(colour)));
         let is_ready = child(own).is_some_and(|it| {
-            it["status"]["jobStatus"]["state"] == "RUNNING"
-                && it["status"]["observedGeneration"] == it["metadata"]["generation"]
+            it["status"]["jobStatus"]["state"] == "RUNNING" && Operator::has_deployed(&it)
         });
         let now = UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
         let number = |value: &Value| text(value).parse::<u64>().unwrap_or_default();
@@ -46,8 +46,7 @@ impl Controller {
             {
                 let job = child(own).unwrap()["status"]["jobStatus"]["jobId"].take();
                 let directory = text(&template["flinkConfiguration"]["state.savepoints.dir"]);
-                let path =
-                    self.cluster(&name(own)).unwrap().savepoint(text(&job), directory, "CANONICAL");
+                let path = self.cluster(&name(own)).savepoint(text(&job), directory, "CANONICAL");
                 template["job"]["initialSavepointPath"] = path.replace("file:", "").into();
             }
             // A change during a transition goes to the new FlinkDeployment.
@@ -69,7 +68,7 @@ impl Controller {
                 status["deploymentReadyTimestamp"] = now.to_string().into();
             } else if now > ready + option("deployment-deletion.delay") {
                 self.kubernetes.delete(&self.path(CHILD, &name(other)));
-                self.clusters.lock().unwrap().remove(&name(other));
+                self.delete_cluster(&name(other));
                 conclude(status, own, "RUNNING", None);
             }
         } else if !is_active && now > number(&status["abortTimestamp"]) {

@@ -1,4 +1,7 @@
-//! A real kube-apiserver and etcd on loopback, with no node.
+//! A real kube-apiserver and etcd on loopback.
+
+mod container;
+mod node;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,14 +10,14 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+pub(crate) use self::node::Node;
 use crate::tools::{conda, run};
-use crate::{Daemon, free_ports, wait_until};
+use crate::{Daemon, Operator, free_ports, wait_until};
 
-const KINDS: [&str; 3] = ["FlinkDeployment", "FlinkSessionJob", "FlinkBlueGreenDeployment"];
 const TOKENS: &str = "admin-token,admin,1,system:masters\nflinkup-token,flinkup,2\n";
 
 pub struct Kubernetes {
-    server: String,
+    pub server: String,
     store: String,
     /// The URL of `kubectl proxy`, through which the lab acts as the administrator without TLS.
     proxy: String,
@@ -45,22 +48,33 @@ impl Kubernetes {
         let (store, key) = (own.store.clone(), crate::certificates().join("client.key"));
         fs::write(own.folder.path().join("tokens.csv"), TOKENS).unwrap();
         own.launch("etcd", &format!("--listen-client-urls {store} --advertise-client-urls {store} --listen-peer-urls http://127.0.0.1:{peer}"));
+        // With the feature WatchList, Flink's watch of its pods needs a newer etcd.
         own.launch("kube-apiserver", &format!(
             "--etcd-servers {store} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {server} \
              --cert-dir . --endpoint-reconciler-type none --token-auth-file tokens.csv --authorization-mode RBAC \
              --disable-admission-plugins ServiceAccount --service-account-issuer https://lab.invalid \
-             --service-account-key-file {0} --service-account-signing-key-file {0} --service-cluster-ip-range 10.0.0.0/24",
+             --service-account-key-file {0} --service-account-signing-key-file {0} --service-cluster-ip-range 10.0.0.0/24 \
+             --feature-gates WatchList=false",
             key.display()
         ));
         wait_until("the API server", || {
             std::net::TcpStream::connect(("127.0.0.1", server)).is_ok()
         });
-        own.write_kubeconfig(&own.folder.path().join("admin"), "admin", "default");
+        own.write_kubeconfig(&own.admin_kubeconfig(), "admin", "default");
         own.launch("kubectl", &format!("proxy --kubeconfig admin --port {proxy}"));
         wait_until("the API server", || {
             own.http.get(format!("{}/readyz", own.proxy)).call().is_ok_and(|it| it.status() == 200)
         });
-        KINDS.into_iter().for_each(|kind| own.define(kind));
+        Operator::define_resources(&own);
+        // The Kubernetes operator creates Deployments, and leaves it to Kubernetes to delete what a
+        // resource owns.
+        if Operator::is_real() {
+            own.launch(
+                "kube-controller-manager",
+                "--kubeconfig admin --secure-port 0 --leader-elect=false \
+                 --controllers deployment,replicaset,garbagecollector",
+            );
+        }
         own
     }
 
@@ -73,45 +87,31 @@ impl Kubernetes {
         ));
     }
 
-    /// The lab does not copy the Kubernetes operator's own schema. This schema checks only the
-    /// upgrade mode.
-    fn define(&self, kind: &str) {
-        let open = |properties| json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": properties});
-        let job = open(
-            json!({"upgradeMode": {"type": "string", "enum": ["savepoint", "last-state", "stateless"]}}),
-        );
-        let plural = kind.to_lowercase() + "s";
-        let version = json!({
-            "name": "v1beta1", "served": true, "storage": true, "subresources": {"status": {}},
-            "schema": {"openAPIV3Schema": open(json!({"spec": open(json!({"job": job}))}))},
-        });
-        let spec = json!({"group": "flink.apache.org", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
-        let metadata = json!({"name": format!("{plural}.flink.apache.org")});
-        self.create(
-            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-            json!({"metadata": metadata, "spec": spec}),
-        );
-        wait_until(kind, || {
-            self.get(&format!("/apis/flink.apache.org/v1beta1/{plural}")).is_some()
-        });
+    pub(crate) fn admin_kubeconfig(&self) -> PathBuf {
+        self.folder.path().join("admin")
+    }
+
+    /// The certificate that the API server has made for itself.
+    pub fn certificate(&self) -> PathBuf {
+        self.folder.path().join("apiserver.crt")
     }
 
     /// `user` is `admin`, or `flinkup`, who may do only what a role allows.
     pub fn write_kubeconfig(&self, path: &Path, user: &str, namespace: &str) {
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "lab",
-            "clusters": [{"name": "lab", "cluster": {"server": self.server, "certificate-authority": self.folder.path().join("apiserver.crt")}}],
+            "clusters": [{"name": "lab", "cluster": {"server": self.server, "certificate-authority": self.certificate()}}],
             "users": [{"name": user, "user": {"token": format!("{user}-token")}}],
             "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": user, "namespace": namespace}}],
         });
         fs::write(path, config.to_string()).unwrap();
     }
 
-    /// Runs `kubectl` as the administrator.
-    pub fn kubectl(&self, namespace: &str, args: &[&str]) {
+    /// Runs `kubectl` as the administrator, and returns what it has printed.
+    pub fn kubectl(&self, namespace: &str, args: &[&str]) -> String {
         let mut kubectl = Command::new(self.programs.join("kubectl"));
         kubectl.current_dir(self.folder.path()).env("HOME", self.folder.path());
-        run(kubectl.args(["--kubeconfig", "admin", "-n", namespace]).args(args));
+        run(kubectl.args(["--kubeconfig", "admin", "-n", namespace]).args(args))
     }
 
     pub fn get(&self, path: &str) -> Option<Value> {
@@ -123,49 +123,46 @@ impl Kubernetes {
         succeed(self.http.post(format!("{}{path}", self.proxy)).send_json(object));
     }
 
+    pub fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(path).unwrap()["items"].take()).unwrap()
+    }
+
     pub fn patch(&self, path: &str, patch: &Value) {
+        succeed(self.send_patch(path, patch));
+    }
+
+    /// Does nothing if the object has been deleted meanwhile.
+    pub(crate) fn patch_status(&self, path: &str, status: &Value) {
+        match self.send_patch(&format!("{path}/status"), &json!({"status": status})) {
+            Ok(reply) if reply.status() == 404 => {}
+            reply => succeed(reply),
+        }
+    }
+
+    fn send_patch(&self, path: &str, patch: &Value) -> Reply {
         let request = self.http.patch(format!("{}{path}", self.proxy));
-        succeed(request.content_type("application/merge-patch+json").send(patch.to_string()));
+        request.content_type("application/merge-patch+json").send(patch.to_string())
     }
 
     pub fn delete(&self, path: &str) {
         succeed(self.http.delete(format!("{}{path}", self.proxy)).call());
     }
 
-    /// Makes the API server's proxy for the service `name` forward to this port. The endpoints are
-    /// written directly to etcd, because the API rejects a loopback address in them.
-    pub fn expose(&self, namespace: &str, name: &str, port: u16) {
-        let (root, metadata) = (
-            format!("/api/v1/namespaces/{namespace}"),
-            json!({"name": name, "namespace": namespace}),
-        );
-        if self.get(&format!("{root}/services/{name}")).is_none() {
-            let service = json!({"ports": [{"name": "rest", "port": 8081}]});
-            self.create(
-                &format!("{root}/services"),
-                json!({"metadata": metadata, "spec": service}),
-            );
-            let pod = json!({"containers": [{"name": "flink", "image": "flink"}]});
-            self.create(&format!("{root}/pods"), json!({"metadata": metadata, "spec": pod}));
-            let status = json!({"podIP": "127.0.0.1", "podIPs": [{"ip": "127.0.0.1"}]});
-            self.patch(&format!("{root}/pods/{name}/status"), &json!({"status": status}));
-        }
-        let address = json!({"ip": "127.0.0.1", "targetRef": {"kind": "Pod", "name": name, "namespace": namespace}});
-        let subset = json!({"addresses": [address], "ports": [{"name": "rest", "port": port}]});
-        let endpoints = json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": [subset]});
-        let key = format!("/registry/services/endpoints/{namespace}/{name}");
-        run(Command::new(self.programs.join("etcdctl")).args([
-            "--endpoints",
-            &self.store,
-            "put",
-            &key,
-            &endpoints.to_string(),
-        ]));
+    /// Sets where the API server's proxy for a service forwards to. The endpoints are written
+    /// directly to etcd, because the API rejects a loopback address in them.
+    fn set_endpoints(&self, namespace: &str, service: &str, subsets: Value) {
+        let metadata = json!({"name": service, "namespace": namespace});
+        let endpoints = json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": metadata, "subsets": subsets});
+        let key = format!("/registry/services/endpoints/{namespace}/{service}");
+        let mut etcdctl = Command::new(self.programs.join("etcdctl"));
+        run(etcdctl.args(["--endpoints", &self.store, "put", &key, &endpoints.to_string()]));
     }
 }
 
+type Reply = Result<ureq::http::Response<ureq::Body>, ureq::Error>;
+
 #[track_caller]
-fn succeed(reply: Result<ureq::http::Response<ureq::Body>, ureq::Error>) {
+fn succeed(reply: Reply) {
     let mut reply = reply.unwrap();
     assert!(reply.status().is_success(), "{}", reply.body_mut().read_to_string().unwrap());
 }

@@ -1,0 +1,125 @@
+//! A resource's status can be late, stale or wrong. Flink's REST API says what really happened.
+
+use std::net::TcpStream;
+
+use lab::{FLINK_1_20, Proxy, Reply, wait_until};
+use serde_json::json;
+
+use crate::harness::operated::{DEPLOYMENT, Operated, SESSION_JOB, flink_version};
+
+#[test]
+#[ignore = "needs Kubernetes and a registry"]
+fn a_savepoint_that_outlasts_the_kubernetes_operators_timeout_is_awaited() {
+    let project = Operated::new(SESSION_JOB, &[]);
+    project.publish("v1", "own-timeout");
+    let mut project =
+        project.start(json!({"flinkConfiguration": {"execution.checkpointing.timeout": "2000"}}));
+    let proxy = Proxy::start(&project.cluster.url, |_| Reply::Forward);
+    let hold = json!({"name": "hold", "run": ["touch", "switches/hold-snapshots"]});
+    project.set(json!({"cluster": {"url": proxy.url}, "hooks": {"before-stop": [hold]}}));
+    project.publish("v2", "own-timeout");
+
+    let upgrade = project.spawn(&["upgrade"]);
+    wait_until("the timeout", || {
+        project.resource()["status"]["error"].to_string().contains("Timed out")
+    });
+    let asked = proxy.count("GET", "/checkpoints");
+    wait_until("flinkup to react", || {
+        let has_given_up = project.resource()["spec"]["job"]["state"] != "suspended";
+        has_given_up || proxy.count("GET", "/checkpoints") > asked + 1
+    });
+    project.switch("hold-snapshots", false);
+    upgrade.finish().expect("done").found("restored", "pass", "savepoint-");
+    project.await_settled();
+    project.prove_exactly_once(&["v1", "v2"]);
+}
+
+#[test]
+#[ignore = "needs Kubernetes and a registry"]
+fn an_error_that_passes_is_no_failure_but_one_that_lasts_is_even_behind_an_ingress() {
+    let mut project = Operated::running(DEPLOYMENT);
+    let url = project.operator.cluster("orders").url.clone();
+    let address = url.trim_start_matches("http://").to_owned();
+    let ingress = Proxy::start(&url, move |_| match TcpStream::connect(&address) {
+        Ok(_) => Reply::Forward,
+        Err(_) => Reply::Answer(503, "<h1>Service Temporarily Unavailable</h1>".into()),
+    });
+    let late = project.image("v3");
+    project.set(json!({"cluster": {"url": ingress.url}, "to": {"image": late}}));
+
+    project.switch("hold-main", true);
+    let mut upgrade = project.spawn(&["upgrade"]);
+    upgrade.await_line("failed to pull");
+    project.publish("v3", "");
+    upgrade.await_line("Job Not Found");
+    project.switch("hold-main", false);
+    upgrade.finish().expect("done");
+
+    project.await_settled();
+    let missing = project.image("missing");
+    project.set(json!({"cluster": {"start-timeout": "80s"}, "to": {"image": missing}}));
+    project.expect("rolled-back", &["upgrade"]).found("submitted", "fail", "failed to pull");
+    project.await_settled();
+    assert_eq!(project.prove_by_output("v3").duplicated(), 0);
+}
+
+#[test]
+#[ignore = "needs Kubernetes and a registry"]
+fn a_job_id_that_the_spec_fixes_is_upgraded_and_rolled_back() {
+    let id = "0123456789abcdef0123456789abcdef";
+    let project = Operated::new(DEPLOYMENT, &[])
+        .start(json!({"flinkConfiguration": {"$internal.pipeline.job-id": id}}));
+    let upgraded = project.expect("done", &["upgrade"]);
+    assert_eq!(upgraded.found("restored", "pass", "savepoint-012345").text("job_id"), id);
+    project.await_output_of("v2");
+    project.await_settled();
+    let rolled_back = project.expect("done", &["rollback"]);
+    rolled_back.found("restored", "pass", &upgraded.text("savepoint"));
+    project.await_settled();
+    project.expect("unchanged", &["rollback"]);
+    project.prove_by_output("v1");
+}
+
+#[test]
+#[ignore = "needs Kubernetes and a registry"]
+fn a_rollback_follows_a_redeployment_that_gave_the_job_another_id() {
+    let project = Operated::running(SESSION_JOB);
+    let upgraded = project.expect("done", &["upgrade"]).text("job_id");
+    project.await_settled();
+    // The autoscaler also redeploys the job without a change to its build.
+    project.patch(json!({"spec": {"restartNonce": 1}}));
+    project.await_settled();
+    assert_ne!(project.job(), upgraded);
+    project.expect("done", &["rollback"]).found("job-known", "pass", "");
+    project.await_settled();
+    project.prove("v1");
+}
+
+#[test]
+#[ignore = "needs Kubernetes and a registry"]
+fn a_rollback_returns_to_the_old_flink_after_a_suspension_as_last_state() {
+    let project = Operated::new(DEPLOYMENT, &[]);
+    let ha = project.high_availability();
+    let mut project = project.start(ha);
+    // Version 1.10 knows no Flink 2, and it does not compare the version with the image.
+    let label = if project.cluster.version == FLINK_1_20 { "1.19" } else { "2.2" };
+    project.set(json!({"to": {"flink-version": label}, "accept": {"flink-version": "a test"}}));
+    let savepoint = project.expect("done", &["upgrade"]).text("savepoint");
+    project.await_settled();
+
+    // The Kubernetes operator sees the job as RECONCILING while its JobManager cannot start.
+    project.registry.delete(&project.publish("v2", ""));
+    project.kubectl(&["delete", "pod", "-l", "component=jobmanager"]);
+    wait_until("RECONCILING", || {
+        project.resource()["status"]["jobStatus"]["state"] == "RECONCILING"
+    });
+    project.patch(json!({"spec": {"job": {"state": "suspended", "upgradeMode": "last-state"}}}));
+    wait_until("the suspension", || lab::Operator::has_deployed(&project.resource()));
+    let last = project.resource()["status"]["reconciliationStatus"]["lastReconciledSpec"].take();
+    assert!(last.as_str().unwrap().contains(r#""upgradeMode":"last-state""#), "{last}");
+
+    project.expect("done", &["rollback"]).found("restored", "pass", &savepoint);
+    assert_eq!(project.resource()["spec"]["flinkVersion"], flink_version(project.cluster.version));
+    project.await_settled();
+    project.prove_by_output("v1");
+}
