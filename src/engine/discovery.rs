@@ -102,7 +102,7 @@ pub fn open(address: &Address, variables: &Rc<Variables>) -> Result<Box<dyn Targ
 async fn job_of(place: &Kubernetes, variables: &Rc<Variables>) -> Result<JobSummary> {
     let target = open(&address_of(place), variables)?;
     let state = target.resource().await?.expect("this target has a resource");
-    let runner = state.colours.active.unwrap_or(state.resource);
+    let runner = state.runner();
     let listed =
         target.flink().jobs().await?.into_iter().find(|job| Some(&job.id) == runner.job().as_ref());
     listed.ok_or_else(|| Problem::new(format!("its status is {}", runner.job_state())))

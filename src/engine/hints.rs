@@ -11,8 +11,12 @@ pub fn for_run(env: &Environment, run: &Run, outcome: Outcome, is_resumable: boo
     let hint = |purpose: &str, command, flags: &[&str]| {
         format!("{purpose}: {}", env.command(command, flags))
     };
-    let resume =
-        is_resumable.then(|| hint(&format!("to continue the {}", run.kind), "resume", &[]));
+    let resume = match run.kind {
+        RunKind::Verification => {
+            Some(hint("to check the job again, or the next change", "verify", &[]))
+        }
+        kind => is_resumable.then(|| hint(&format!("to continue the {kind}"), "resume", &[])),
+    };
     let promote = hint("to stop blue and keep green", "promote", &[]);
     let continue_rollback = hint("to continue the rollback", "rollback", &[]);
 

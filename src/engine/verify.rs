@@ -11,7 +11,6 @@ use crate::base::Result;
 use crate::checks::Finding;
 use crate::journal::{Outcome, Record, RunKind};
 use crate::planning::Draft;
-use crate::savepoint;
 
 pub async fn verify(env: &Environment<'_>, options: &VerifyOptions) -> Summary {
     locked(env, false, async |lock| {
@@ -44,8 +43,7 @@ async fn validate(context: &JobContext<'_>, draft: &Draft) -> Result<Summary> {
     let (env, journal) = (context.env, context.journal(draft.kind).await?);
     let findings = approval::show_findings(context, draft);
     journal.write(Record::Checked { findings })?;
-    let origin = draft.cutover.new.as_ref().and_then(|new| new.origin.path());
-    if let Some(path) = origin.filter(|path| savepoint::is_savepoint(path)) {
+    if let Some(path) = draft.cutover.external.as_ref().and_then(|it| it.rollback_point.as_ref()) {
         env.observer.event(Event::Savepoint(path));
         journal.write(Record::Saved { path: path.into() })?;
     }

@@ -67,6 +67,9 @@ impl From<Error> for Problem {
             Error::Denied { .. } => {
                 problem.hint("check or renew the credentials in the runbook's `cluster` section")
             }
+            // A JobManager that is exiting answers with all kinds of internal errors.
+            Error::Flink { status: 500, .. } => Problem { outage: Some(Outage::Silent), ..problem }
+                .under("Flink answered with an error"),
             Error::Flink { .. } => problem.under("Flink answered with an error"),
             Error::Absent { .. } => Problem { outage: Some(Outage::Gone), ..problem },
             Error::UnexpectedReply { .. } | Error::Local(_) => problem,

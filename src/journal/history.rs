@@ -33,7 +33,12 @@ impl History {
         let counts = |run: &&Run| {
             run.plan.is_some() && run.kind.changes_the_job() && (run.is_open() || run.has_acted())
         };
-        self.newest_first().find(counts).filter(|run| run.is_open())
+        let is_verification = |run: &Run| run.kind == RunKind::Verification && run.plan.is_some();
+        let is_repeated = |run: &Run| {
+            let mut later = self.runs.iter().filter(|it| it.sequence > run.sequence);
+            is_verification(run) && !run.has_acted() && later.any(is_verification)
+        };
+        self.newest_first().filter(|run| !is_repeated(run)).find(counts).filter(|run| run.is_open())
     }
 
     /// An upgrade's own rehearsal is part of that upgrade, although it began later.

@@ -68,7 +68,10 @@ pub struct Cutover {
 pub struct ExternalChange {
     /// The build that ran before, if anything shows which that was.
     pub replaced: Option<Build>,
-    /// This is false if an earlier run has already found this very job healthy.
+    /// The savepoint that the job has restored, if it is the last state of that build.
+    pub rollback_point: Option<String>,
+    /// This is false if there is nothing to undo: an earlier run has found this very job healthy,
+    /// or the job has only been redeployed with the same build.
     pub is_new: bool,
     /// The job has run for so long that its earlier restarts are not a matter of this change.
     pub forgives_restarts: bool,

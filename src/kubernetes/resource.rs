@@ -129,11 +129,9 @@ impl Resource {
         self.text("/status/jobStatus/upgradeSavepointPath")
     }
 
-    /// The snapshot that the Kubernetes operator has given the current job to restore. Once that job
-    /// has ended, this can be the job's own last checkpoint instead.
-    pub fn given_savepoint(&self) -> Option<String> {
-        let is_given = spec::upgrade_mode(&self.reconciled_spec()?) == "savepoint";
-        self.upgrade_path().filter(|_| is_given).map(Into::into)
+    /// The mode in which the Kubernetes operator has restored the current job.
+    pub fn restored_with(&self) -> Option<String> {
+        self.reconciled_spec().map(|last| spec::upgrade_mode(&last).to_owned())
     }
 
     /// Whether the savepoint is in the history that the Kubernetes operator cleans up, which it

@@ -52,5 +52,6 @@ mod team;
 mod terminal;
 mod trial;
 mod validation;
+mod verify;
 mod versions;
 mod yarn;

@@ -61,7 +61,8 @@ impl Container {
         let process = Server::start(&[home.join("lib/*")], &home, class, |java| {
             let hosts_file = format!("-Djdk.net.hosts.file={}", hosts_file.display());
             java.envs(variables).env("JAVA_TOOL_OPTIONS", hosts_file);
-            java.env("FLINK_CONF_DIR", &conf).env("FLINK_LIB_DIR", home.join("lib"));
+            java.env("FLINK_CONF_DIR", &conf).env("FLINK_HOME", &home);
+            java.env("FLINK_LIB_DIR", home.join("lib")).env("FLINK_OPT_DIR", home.join("opt"));
             java.env("KUBECONFIG", network.kubernetes.admin_kubeconfig());
             // The entry points of a JobManager in native mode lack this flag.
             if !class.contains(".kubernetes.entrypoint.") {

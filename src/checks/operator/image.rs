@@ -14,10 +14,14 @@ pub struct ImageEvidence {
     pub file: Option<(String, FetchError)>,
 }
 
-/// `is_reachable` is false if the running build could not be found from this machine either. The
-/// nodes then get their images in another way, so the absence of the new one proves nothing.
-pub fn of_new(evidence: &ImageEvidence, is_reachable: bool) -> Finding {
+/// If this machine does not find the running build either, the nodes may get their images or jars
+/// in another way. The absence of the new one then proves nothing.
+pub fn of_new(evidence: &ImageEvidence, running: Option<&ImageEvidence>) -> Finding {
     let ImageEvidence { name, digest, file, .. } = evidence;
+    let is_reachable = running.is_none_or(|old| match digest {
+        Err(_) => old.digest.is_ok() || old.moved_to.is_some(),
+        Ok(_) => !matches!(old.file, Some((_, FetchError::Missing))),
+    });
     let check = Check::Image;
     let (what, error) = match (digest, file) {
         (Err(error), _) => (format!("the image {name}"), error),
@@ -63,7 +67,7 @@ pub fn of_running(evidence: &ImageEvidence) -> Option<Finding> {
 /// What a rollback finds in the registry.
 pub enum RecordedImage {
     Unchanged,
-    /// The name stands for other content or for none, but the digest can still be pulled.
+    /// The name stands for other content or for none. Nothing shows that the digest is gone too.
     OnlyByDigest,
     /// The name stands for other content, and the recorded content is gone.
     Replaced,

@@ -12,6 +12,8 @@ use crate::runbook::ClaimMode;
 use crate::savepoint;
 
 const CLEAN_UP: &str = "kubernetes.operator.savepoint.cleanup.enabled";
+/// The options that `protect_savepoint` can add.
+pub const PROTECTIONS: [&str; 3] = [CLEAN_UP, CLAIM_MODES[0], CLAIM_MODES[1]];
 
 /// The claim mode with which the Kubernetes operator restores a job of this spec, unless its own
 /// defaults set another mode.
@@ -86,7 +88,9 @@ pub fn claim(old: &Value, new: &Value, in_effect: &BTreeMap<String, String>) -> 
                  rollback needs"
             ))
             .about("claim")
-            .hint(format!("set `{key}: NO_CLAIM` in the runbook's `to.config`"))
+            .hint(format!(
+                "set `{key}: NO_CLAIM` under `spec.flinkConfiguration` in the runbook's `to.patch`"
+            ))
     })
 }
 

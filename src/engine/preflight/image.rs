@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::build::{download, load_jar};
 use crate::base::{Problem, Result, words};
 use crate::bundle::{PYTHON_DRIVER, PythonCall};
-use crate::checks::Finding;
 use crate::checks::before::build::{BuildEvidence, BuildReading};
 use crate::checks::operator::image::{self, ImageEvidence, RecordedImage};
+use crate::checks::{Check, Finding};
 use crate::engine::Environment;
 use crate::engine::job_context::JobContext;
 use crate::graph::FlinkHome;
@@ -34,29 +34,26 @@ struct Source {
     running_digest: Option<String>,
 }
 
-/// `running` is the build that runs now, as `unpack_running` has returned it.
+/// `running` is what `unpack_running` has found.
 pub async fn unpack(
     context: &JobContext<'_>,
     mut build: Build,
-    running: Option<&Build>,
+    running: Option<&ImageEvidence>,
 ) -> Result<(Build, Option<Finding>)> {
     let Some(source) = Source::of(context, &build).await? else { return Ok((build, None)) };
     let digest = source.running_digest.clone().filter(|_| source.is_session);
     let evidence = Box::pin(source.fill(context.env, &mut build, digest)).await?;
-    let is_reachable = running.is_none_or(|it| it.image.is_some() || it.jar().is_some());
-    Ok((build, Some(image::of_new(&evidence, is_reachable))))
+    Ok((build, Some(image::of_new(&evidence, running))))
 }
 
 /// The tag may have been overwritten, so the image is pulled by the digest that runs.
 pub async fn unpack_running(
     context: &JobContext<'_>,
-    build: Option<Build>,
-) -> Result<(Option<Build>, Option<Finding>)> {
-    let Some(mut build) = build else { return Ok((None, None)) };
-    let Some(source) = Source::of(context, &build).await? else { return Ok((Some(build), None)) };
-    let digest = source.digest_of_running(&build);
-    let evidence = Box::pin(source.fill(context.env, &mut build, digest)).await?;
-    Ok((Some(build), image::of_running(&evidence)))
+    build: &mut Build,
+) -> Result<Option<ImageEvidence>> {
+    let Some(source) = Source::of(context, build).await? else { return Ok(None) };
+    let digest = source.digest_of_running(build);
+    Box::pin(source.fill(context.env, build, digest)).await.map(Some)
 }
 
 /// Asks only whether the name of the running image still stands for it.
@@ -70,28 +67,32 @@ pub async fn check_running(context: &JobContext<'_>, build: &Build) -> Result<Op
 pub async fn keep_recorded(context: &JobContext<'_>, build: &mut Build) -> Result<Option<Finding>> {
     let Some(recorded) = build.image.clone() else { return Ok(None) };
     let Some(source) = Source::of(context, build).await? else { return Ok(None) };
-    let ask = async {
-        let by_name = source.find(context.env, &recorded.name).await;
-        match &by_name {
-            Ok((_, manifest)) if manifest.has_digest(&recorded.digest) => RecordedImage::Unchanged,
-            Err(error @ FetchError::Unavailable(_)) => RecordedImage::Unknown(error.clone()),
-            _ => match source.find(context.env, &recorded.pinned()).await {
-                Ok(_) => RecordedImage::OnlyByDigest,
-                Err(_) if by_name.is_ok() => RecordedImage::Replaced,
-                Err(error) => RecordedImage::Unknown(error),
-            },
-        }
+    let find = async |name: &str| {
+        let too_slow = Err(FetchError::Unavailable("the registry has timed out".into()));
+        let found = tokio::time::timeout(ROLLBACK_TIMEOUT, source.find(context.env, name)).await;
+        found.unwrap_or(too_slow).map(|(_, manifest)| manifest.has_digest(&recorded.digest))
     };
-    let too_slow =
-        RecordedImage::Unknown(FetchError::Unavailable("the registry has timed out".into()));
-    let found = tokio::time::timeout(ROLLBACK_TIMEOUT, ask).await.unwrap_or(too_slow);
-    if let RecordedImage::OnlyByDigest | RecordedImage::Replaced = found {
-        // Even if the registry has lost the image, the job must not start from another.
-        let is_accepted = context.env.runbook.accepted()?.contains_key("image");
-        if matches!(found, RecordedImage::OnlyByDigest) || !is_accepted {
-            let patch = json!({"image": recorded.pinned()});
-            build.edit_spec(|spec| spec::merge(spec::deployment_mut(spec), &patch));
-        }
+    let latest = context.history.last_build().and_then(|build| build.image.as_ref());
+    let has_moved =
+        latest.is_some_and(|it| it.name == recorded.name && it.digest != recorded.digest);
+    let found = match find(&recorded.name).await {
+        Ok(true) => RecordedImage::Unchanged,
+        Err(FetchError::Unavailable(_)) if has_moved => RecordedImage::OnlyByDigest,
+        Err(error @ FetchError::Unavailable(_)) => RecordedImage::Unknown(error),
+        by_name => match find(&recorded.pinned()).await {
+            Err(FetchError::Missing) if by_name.is_ok() => RecordedImage::Replaced,
+            Err(FetchError::Missing) => RecordedImage::Unknown(FetchError::Missing),
+            _ => RecordedImage::OnlyByDigest,
+        },
+    };
+    // Even if the registry has lost the image, the job must not start from another one unasked.
+    let is_accepted = context.env.runbook.accepted()?.contains_key(&Check::Image.to_string());
+    if matches!(
+        (&found, is_accepted),
+        (RecordedImage::OnlyByDigest, _) | (RecordedImage::Replaced, false)
+    ) {
+        let patch = json!({"image": recorded.pinned()});
+        build.edit_spec(|spec| spec::merge(spec::deployment_mut(spec), &patch));
     }
     Ok(Some(image::of_rollback(&recorded, &found)))
 }

@@ -162,17 +162,15 @@ async fn old_build(
     parallelism: u32,
 ) -> Result<Build, String> {
     let build = match &draft.observed {
-        Some(live) => {
-            let unpack = async || {
-                image::unpack_running(context, current_build(context, draft, live).await?).await
-            };
-            unpack().await.map(|(build, _)| build)
-        }
+        Some(live) => current_build(context, draft, live).await,
         None if let Ok(Some(from)) = context.env.runbook.from() => load_build(context.env, &from)
             .await
             .map(|build| build.map(|it| it.with_default_parallelism(parallelism))),
         None => Ok(None),
     };
-    let build = build.map_err(|problem| problem.message)?.filter(|it| it.jar().is_some());
-    build.ok_or_else(|| "its jar is unknown".into())
+    let mut build = build.map_err(|problem| problem.message)?;
+    if let Some(build) = &mut build {
+        image::unpack_running(context, build).await.map_err(|problem| problem.message)?;
+    }
+    build.filter(|it| it.jar().is_some()).ok_or_else(|| "its jar is unknown".into())
 }

@@ -10,6 +10,7 @@ use crate::engine::machine::RunCommand;
 use crate::engine::{Environment, RunResult, Summary, status};
 use crate::flink::JobSummary;
 use crate::journal::{Build, History, Outcome, Run, RunKind};
+use crate::kubernetes::spec;
 use crate::planning::RollbackPoint;
 use crate::planning::keep_progress::KeepProgress;
 use crate::planning::rollback::{RollbackSettings, judge_job_known};
@@ -192,7 +193,11 @@ async fn point_at<'a>(context: &'a JobContext<'_>, path: &str) -> Result<Rollbac
             && run.first.old_job().is_some_and(|job| path.contains(&job.to_string()))
     });
     let author = took_it.or(lost_it).and_then(|run| run.first.cutover.old.as_ref());
-    let recorded = author.and_then(|old| old.build.clone());
+    // A resource has no `from`, so its spec is looked for among those of all recorded jobs.
+    let writer = history
+        .writer_of(path)
+        .filter(|build| build.spec().is_some_and(|it| spec::fixed_job_id(it).is_none()));
+    let recorded = took_it.or(lost_it).and_then(|run| run.first.old_build()).or(writer).cloned();
     // A build that flinkup has not started itself was taken from `from`, which may have been wrong.
     let has_failed = history
         .last_change()

@@ -7,6 +7,7 @@ use crate::base::{JobId, Result};
 use crate::bundle;
 use crate::checks::before::named_file::{self, FileChange};
 use crate::checks::duplicates::Written;
+use crate::checks::operator::image::of_running;
 use crate::checks::operator::sync;
 use crate::checks::{Check, Finding};
 use crate::engine::job_context::JobContext;
@@ -69,7 +70,7 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
     let Some(old) = observe(context, &mut draft, job).await? else {
         return Ok(draft.into());
     };
-    let current = current_build(context, &draft, &old).await?;
+    let mut current = current_build(context, &draft, &old).await?;
     set_destination(context, &mut draft, destination.as_ref()).await?;
     let is_same = current.as_ref().is_some_and(|it| it.is_same_as(&build)) && !draft.is_move();
     let mut files = Vec::new();
@@ -88,9 +89,12 @@ pub async fn propose(context: &JobContext<'_>, options: &UpgradeOptions) -> Resu
         return Ok(summary.into());
     }
     context.record_attempt().await?;
-    let (current, of_running) = image::unpack_running(context, current).await?;
-    let (build, of_new) = image::unpack(context, build, current.as_ref()).await?;
-    draft.add(of_new.into_iter().chain(of_running).chain(of_sync));
+    let mut running = None;
+    if let Some(current) = &mut current {
+        running = image::unpack_running(context, current).await?;
+    }
+    let (build, of_new) = image::unpack(context, build, running.as_ref()).await?;
+    draft.add(of_new.into_iter().chain(running.as_ref().and_then(of_running)).chain(of_sync));
     draft.add(files.iter().map(|(path, change)| named_file::rollback_ready(path, change, is_same)));
     if let Some(run) = history.rolled_back(&build).filter(|_| !options.retry) {
         let message = format!("this build was rolled back in run {}", run.id);

@@ -1,6 +1,7 @@
 //! The preflight of `verify`: waits for a change that something else makes, and finds out what the
 //! new job started from, and which build it has replaced.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -9,23 +10,29 @@ use super::build::{load_build, of_resource, resolve_build};
 use super::draft::{begin, observe};
 use super::read_build::{BuildQuestion, read_build};
 use super::{Proposal, apply_to_unfinished, image, rollback_point};
-use crate::base::{JobId, Problem, Result, words};
-use crate::checks::after::{change, restored};
+use crate::base::{JobId, Problem, Result, Variables, words};
+use crate::checks::after::change::{self, FirstRestore};
+use crate::checks::after::restored;
+use crate::checks::before::plain_secret;
+use crate::checks::operator::image::of_running;
 use crate::checks::{Check, Finding};
+use crate::engine::cluster::Cluster;
 use crate::engine::job_context::JobContext;
 use crate::engine::machine::RunCommand;
 use crate::engine::poller::Poller;
 use crate::engine::{RunResult, Summary, outage};
 use crate::flink::{self, JobSummary};
-use crate::journal::{Build, Outcome, Run, RunKind};
+use crate::journal::{Build, History, Outcome, Run, RunKind};
 use crate::kubernetes::{difference, spec};
 use crate::planning::verification::{self, ChangeEvidence};
 use crate::planning::{Draft, RollbackPoint, start};
-use crate::runbook::{BuildSpec, Hook};
+use crate::runbook::{Accepted, BuildSpec, Hook};
 use crate::savepoint::{self, ReadDepth};
 use crate::target::{LaunchStatus, ResourceState};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a job may take until Flink shows its restore, or one of its tasks runs.
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct VerifyOptions {
     pub job: Option<JobId>,
@@ -38,8 +45,6 @@ struct Sighting {
     /// The job and the spec from before the change.
     old_job: Option<JobId>,
     old_spec: Option<Value>,
-    /// The snapshot that the target says it has given the new job.
-    given: Option<String>,
 }
 
 pub async fn propose(context: &JobContext<'_>, options: &VerifyOptions) -> Result<Proposal> {
@@ -64,13 +69,13 @@ pub async fn propose(context: &JobContext<'_>, options: &VerifyOptions) -> Resul
     let state = draft.source.resource.clone();
     let (job, failure) = match started? {
         Ok(job) => (job, None),
-        Err(cause) => match state.as_ref().filter(|it| has_left_old_job(it, keys.as_ref())) {
-            Some(state) if let Some(job) = state.resource.job() => {
-                seen.given = state.resource.given_savepoint();
-                (job, Some(cause))
+        Err(cause) => {
+            match state.as_ref().filter(|it| has_left_old_job(&context.history, it, keys.as_ref()))
+            {
+                Some(state) if let Some(job) = state.resource.job() => (job, Some(cause)),
+                _ => return Ok(not_applied(context, &cause).into()),
             }
-            _ => return Ok(not_applied(context, &cause).into()),
-        },
+        }
     };
     let listed = draft.source.jobs.iter().find(|listed| listed.id == job).cloned();
     let observed = observe(context, &mut draft, listed.clone()).await.ok().flatten();
@@ -78,7 +83,8 @@ pub async fn propose(context: &JobContext<'_>, options: &VerifyOptions) -> Resul
         (Some(state), wanted) => of_resource(env, state, state.running_spec(), wanted),
         (None, wanted) => wanted.expect("a runbook without a resource has `to`"),
     };
-    draft.add(beyond_manifest(wanted.as_ref(), &build));
+    let specs = wanted.as_ref().and_then(Build::spec).zip(build.spec());
+    draft.add(specs.and_then(|(wanted, actual)| beyond_manifest(wanted, actual)));
     draft.add(start::plain_secrets("to", &build));
     if draft.findings.iter().any(Finding::failed) {
         return Ok(draft.into());
@@ -86,18 +92,17 @@ pub async fn propose(context: &JobContext<'_>, options: &VerifyOptions) -> Resul
     if let Some(observed) = &observed {
         build = build.with_default_parallelism(observed.details.parallelism);
     }
-    let (build, of_image) = image::unpack_running(context, Some(build)).await?;
-    draft.add(of_image);
+    draft.add(image::unpack_running(context, &mut build).await?.as_ref().and_then(of_running));
 
     let seen_build =
         state.as_ref().zip(seen.old_spec).map(|(state, it)| of_resource(env, state, it, None));
     let evidence = ChangeEvidence {
         age: listed.as_ref().map(|job| job.since(job.start_time)).unwrap_or_default(),
-        origin: first_restore(context, listed.as_ref(), seen.given).await,
-        seen_job: seen.old_job.filter(|old| *old != job),
-        seen_build: seen_build.filter(|it| it.plain_secrets().is_empty()),
-        from: from_build(context).await,
-        build: build.expect("a build was given"),
+        restore: first_restore(context, listed.as_ref(), state.as_ref()).await,
+        seen_job: seen.old_job,
+        seen_build: seen_build.filter(|build| may_record(build, &draft.plan.accepted)),
+        from: from_build(context, &draft.plan.accepted).await,
+        build,
         job,
         failure,
     };
@@ -117,9 +122,8 @@ async fn await_job(
         (context.env.step("Wait for the change"), Poller::new(options.timeout, POLL_INTERVAL));
     loop {
         let waiting_for = match poll(context, wanted, options.job.as_ref(), seen).await {
-            Ok(LaunchStatus::Started { job, from }) => {
+            Ok(LaunchStatus::Started { job, .. }) => {
                 step.done(format!("job {job}"));
-                seen.given = from;
                 return Ok(Ok(job));
             }
             Ok(LaunchStatus::InProgress(what)) => what,
@@ -145,7 +149,7 @@ async fn poll(
     let Some(state) = target.resource().await? else {
         return poll_jobs(context, wanted.expect("it has no resource"), picked, seen).await;
     };
-    let unmet = unmet(&state, keys);
+    let unmet = unmet(&context.history, &state, keys);
     seen.note(&state, unmet.is_empty());
     if !unmet.is_empty() {
         let what = format!("the resource still differs from `to` in {}", words::quoted(unmet));
@@ -155,7 +159,7 @@ async fn poll(
 }
 
 /// Flink does not show which build a job runs. So the job is the new one, unless flinkup's records
-/// say that it runs another build.
+/// say that it runs another build, or it has run for long.
 async fn poll_jobs(
     context: &JobContext<'_>,
     wanted: &Build,
@@ -164,8 +168,12 @@ async fn poll_jobs(
 ) -> flink::Result<LaunchStatus> {
     let (history, jobs) = (&context.history, context.current.flink().jobs().await?);
     let selector = context.env.runbook.selector().map_err(|it| flink::Error::Local(it.message))?;
-    let (old, mut new): (Vec<_>, Vec<_>) = (history.candidates(&selector, &jobs).into_iter())
-        .partition(|job| history.start_of(&job.id).is_some_and(|(_, it)| !it.is_same_as(wanted)));
+    let is_old = |job: &&JobSummary| match history.start_of(&job.id) {
+        Some((_, build)) => !build.is_same_as(wanted),
+        None => picked != Some(&job.id) && job.since(job.start_time) > verification::LONG_RUNNING,
+    };
+    let (old, mut new): (Vec<_>, Vec<_>) =
+        history.candidates(&selector, &jobs).into_iter().partition(is_old);
     new.retain(|job| picked.is_none_or(|id| *id == job.id));
     seen.old_job = old.first().map(|job| job.id.clone()).or(seen.old_job.take());
     Ok(match (&old[..], &new[..]) {
@@ -183,9 +191,12 @@ async fn poll_jobs(
 impl Sighting {
     fn note(&mut self, state: &ResourceState, is_applied: bool) {
         let (resource, stated) = (&state.resource, state.stated_spec());
-        let runner = state.colours.active.as_ref().unwrap_or(resource);
+        let runner = state.runner();
+        if (!is_applied || !resource.has_taken_up_spec()) && runner.job_state() == "RUNNING" {
+            self.old_job = runner.job();
+        }
         if !is_applied && runner.is_deployed() {
-            (self.old_job, self.old_spec) = (runner.job(), Some(state.running_spec()));
+            self.old_spec = Some(state.running_spec());
         } else if let Some(stable) = resource.stable_spec().filter(|_| self.old_spec.is_none()) {
             // The status has the mode in which the job was restored, and a default for every field.
             let (mut stable, mut old) = (spec::normalized(stable), stated.clone());
@@ -197,25 +208,41 @@ impl Sighting {
 }
 
 /// The paths at which the resource does not have what the runbook's `to` says.
-fn unmet(state: &ResourceState, keys: Option<&BuildSpec>) -> Vec<String> {
+fn unmet(history: &History, state: &ResourceState, keys: Option<&BuildSpec>) -> BTreeSet<String> {
     let (stated, edit) = (state.stated_spec(), keys.and_then(|keys| keys.edit.as_ref()));
-    let wanted = edit.and_then(|edit| spec::edited(&stated, state.resource.namespace(), edit).ok());
-    wanted.into_iter().flat_map(|wanted| difference::unmet(&wanted, &stated)).collect()
+    let namespace = state.resource.namespace();
+    let Some((edit, Ok(wanted))) = edit.map(|it| (it, spec::edited(&stated, namespace, it))) else {
+        return BTreeSet::new();
+    };
+    // A field that a manifest lacks may have been added by a webhook. But if the spec is still that
+    // of the last run, which did not say so of that field, then this change removes it.
+    let extra = beyond_manifest(&wanted, &stated);
+    let last = history.newest_first().find(|run| run.attempt().job().is_some());
+    let is_removal = last.is_some_and(|run| {
+        run.attempt().new_build().is_some_and(|build| build.is_of(&state.resource, &stated))
+            && !run
+                .first
+                .findings
+                .iter()
+                .any(|it| extra.as_ref().is_some_and(|own| own.message == it.message))
+    });
+    match edit.manifest.is_none() || is_removal {
+        true => difference::paths(&wanted, &stated),
+        false => difference::unmet(&wanted, &stated),
+    }
 }
 
 /// Whether the Kubernetes operator has ended the old job for the sake of this change.
-fn has_left_old_job(state: &ResourceState, keys: Option<&BuildSpec>) -> bool {
+fn has_left_old_job(history: &History, state: &ResourceState, keys: Option<&BuildSpec>) -> bool {
     let resource = &state.resource;
-    unmet(state, keys).is_empty()
+    unmet(history, state, keys).is_empty()
         && resource.has_taken_up_spec()
         && matches!(resource.reconciliation(), Some("DEPLOYED" | "UPGRADING"))
         && resource.spec()["job"]["state"] != "suspended"
 }
 
-/// A webhook can add fields, so flinkup does not wait for those to go that the manifest lacks.
-fn beyond_manifest(wanted: Option<&Build>, actual: &Build) -> Option<Finding> {
-    let extra =
-        Some(difference::paths(wanted?.spec()?, actual.spec()?)).filter(|it| !it.is_empty())?;
+fn beyond_manifest(wanted: &Value, actual: &Value) -> Option<Finding> {
+    let extra = Some(difference::paths(wanted, actual)).filter(|it| !it.is_empty())?;
     let message = format!("the resource also has {}, which `to` lacks", words::quoted(extra));
     Some(Check::Change.warn(message).about("spec"))
 }
@@ -229,53 +256,69 @@ fn not_applied(context: &JobContext, cause: &str) -> Summary {
     Summary::of_problem(Outcome::NeedsAttention, problem).with(result)
 }
 
-/// Flink is believed over the target, unless it has forgotten the job's first restore.
+/// Flink is believed over the resource's status, unless it has forgotten the job's first restore.
 async fn first_restore(
     context: &JobContext<'_>,
     job: Option<&JobSummary>,
-    given: Option<String>,
-) -> Option<String> {
-    let (cluster, Some(job)) = (&context.current, job) else { return given };
-    let read = async {
-        let poller = Poller::new(Duration::from_secs(300), POLL_INTERVAL);
-        // The restore comes before any task runs, but Flink's cache can hide it for a moment.
-        let (cache_time, mut has_waited) = (cluster.flink().cluster().await?.cache_time, false);
-        loop {
-            let seen = cluster.flink().checkpoints(&job.id).await?;
-            let now = cluster.listed(&job.id).await?.filter(JobSummary::is_live);
-            if seen.restored.is_some() || has_waited || now.is_none() || !poller.wait().await {
-                return Ok::<_, flink::Error>((seen, has_waited));
-            }
-            if now.is_some_and(|job| job.tasks.up() > 0) {
-                tokio::time::sleep(cache_time).await;
-                has_waited = true;
-            }
-        }
-    };
-    let Ok((seen, has_run)) = read.await else { return given };
-    let shown = seen.restored.as_ref().and_then(|it| it.path()).map(String::from);
-    match restored::is_overwritten(job, &seen) {
-        true => given.filter(|path| savepoint::is_savepoint(path)).or(shown),
-        false if has_run => shown,
-        false => shown.or(given),
+    state: Option<&ResourceState>,
+) -> FirstRestore {
+    if let Some(job) = job
+        && let Ok(Some(shown)) = shown_restore(&context.current, job).await
+    {
+        return shown;
+    }
+    let Some(runner) = state.map(ResourceState::runner) else { return FirstRestore::Forgotten };
+    // Once the job has ended, the status has the job's own last checkpoint in this field.
+    let is_own = |path: &str| runner.job().is_some_and(|job| path.contains(&format!("/{job}/")));
+    match (runner.restored_with().as_deref(), runner.upgrade_path()) {
+        (Some("stateless"), _) => FirstRestore::Empty,
+        (Some("last-state"), _) => FirstRestore::LastState,
+        (_, Some(path)) if !is_own(path) => FirstRestore::From(path.into()),
+        _ => FirstRestore::Forgotten,
     }
 }
 
+async fn shown_restore(cluster: &Cluster, job: &JobSummary) -> flink::Result<Option<FirstRestore>> {
+    let (poller, mut has_run) = (Poller::new(RESTORE_TIMEOUT, POLL_INTERVAL), false);
+    while poller.wait().await {
+        let seen = cluster.flink().checkpoints(&job.id).await?;
+        if restored::is_overwritten(job, &seen) {
+            break;
+        }
+        match seen.restored.as_ref().and_then(|it| it.path()) {
+            Some(path) => return Ok(Some(FirstRestore::From(path.into()))),
+            None if has_run => return Ok(Some(FirstRestore::Empty)),
+            None => {}
+        }
+        let Some(now) = cluster.listed(&job.id).await?.filter(JobSummary::is_live) else { break };
+        // The restore comes before any task runs, but Flink's cache can hide it for a moment.
+        if now.tasks.up() > 0 {
+            tokio::time::sleep(cluster.flink().cluster().await?.cache_time).await;
+            has_run = true;
+        }
+    }
+    Ok(None)
+}
+
 /// `from` is only the last resort, so a fault in it is no error.
-async fn from_build(context: &JobContext<'_>) -> Option<Build> {
+async fn from_build(context: &JobContext<'_>, accepted: &Accepted) -> Option<Build> {
     let load = async {
         let Some(keys) = context.env.runbook.from()? else { return Ok(None) };
         let build = match keys.edit {
             Some(_) => Some(resolve_build(context, &keys).await?),
             None => load_build(context.env, &keys).await?,
         };
-        let build = build.filter(|build| build.plain_secrets().is_empty());
+        let build = build.filter(|build| may_record(build, accepted));
         if let Some(jar) = build.as_ref().and_then(Build::jar) {
             context.file(jar).await?;
         }
         Ok::<_, Problem>(build)
     };
     load.await.ok().flatten()
+}
+
+fn may_record(build: &Build, accepted: &Accepted) -> bool {
+    plain_secret::are_accepted(&build.plain_secrets(), accepted)
 }
 
 async fn read_graph(context: &JobContext<'_>, draft: &mut Draft, drops: &[String]) -> Result<()> {
@@ -295,14 +338,32 @@ async fn read_graph(context: &JobContext<'_>, draft: &mut Draft, drops: &[String
 
 /// The change to commit that undoes this run, if its job has a resource and a savepoint.
 pub async fn revert(context: &JobContext<'_>, run: &Run) -> Result<Option<Value>> {
-    let (Some(state), Some(path)) =
-        (context.current.target.resource().await?, run.first.saved_path())
-    else {
-        return Ok(None);
-    };
+    let (state, path) = (context.current.target.resource().await?, run.first.saved_path());
+    let Some((state, path)) = state.zip(path) else { return Ok(None) };
+    let unsafe_because =
+        |cause| Problem::new(format!("flinkup prints no change that goes back: {cause}"));
+    if run.first.may_delete_savepoint() {
+        return Err(unsafe_because(format!("the job may delete {path}")));
+    }
     let mut old = None;
     if let Ok(point) = RollbackPoint::before(run) {
-        old = Some(rollback_point::safe_build(context, &point, &state.resource).await?.0);
+        let (build, findings) =
+            rollback_point::safe_build(context, &point, &state.resource).await?;
+        if let Some(failure) = findings.into_iter().find(Finding::failed) {
+            return Err(unsafe_because(failure.message));
+        }
+        old = Some(build);
     }
-    Ok(Some(verification::revert(&state.resource, old.as_ref().and_then(Build::spec), path)))
+    let mut patch = verification::revert(&state.resource, old.as_ref().and_then(Build::spec), path);
+    mask(&mut patch, &context.env.variables);
+    Ok(Some(patch))
+}
+
+fn mask(value: &mut Value, variables: &Variables) {
+    match value {
+        Value::String(text) => *text = variables.mask(text),
+        Value::Array(items) => items.iter_mut().for_each(|it| mask(it, variables)),
+        Value::Object(fields) => fields.values_mut().for_each(|it| mask(it, variables)),
+        _ => {}
+    }
 }

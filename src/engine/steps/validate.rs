@@ -33,7 +33,10 @@ pub async fn validate(executor: &Executor<'_>) -> StepResult {
 /// The evidence about the change itself was all gathered before the run was recorded.
 pub fn judge_change(executor: &Executor<'_>) -> StepResult {
     let run = executor.run();
-    let is_fault = |it: &&Finding| it.failed() && CHANGE_CHECKS.contains(&it.id);
+    let is_fault = |it: &&Finding| {
+        CHANGE_CHECKS.contains(&it.id)
+            && (it.failed() || it.id == Check::Change && it.is_blocking())
+    };
     match Vec::from_iter(run.first.findings.iter().filter(is_fault)) {
         faults if faults.is_empty() => Ok(()),
         faults => Err(Halt::NeedsPerson(Finding::problem("the change has gone wrong", faults))),

@@ -305,14 +305,9 @@ impl<'a> Watch<'a> {
             return finding.into_warning();
         }
         if finding.verdict == Verdict::Pass {
-            // A job always owns a checkpoint that it has recovered through high availability.
-            let is_recovery =
-                self.checkpoints.restored.iter().any(|it| it.is_checkpoint_of(&job.id))
-                    && run.attempt().cutover.external.is_some();
             let asked =
                 run.attempt().cutover.new.as_ref().map(|new| new.claim_mode).unwrap_or_default();
-            let claim_mode =
-                restored::claim_mode(asked, &self.checkpoints).filter(|_| !is_recovery);
+            let claim_mode = restored::claim_mode(asked, &self.checkpoints);
             let findings = [finding.clone()].into_iter().chain(claim_mode).collect();
             self.executor.record(Record::Checked { findings });
         }

@@ -57,6 +57,11 @@ pub struct ResourceState {
 }
 
 impl ResourceState {
+    /// The resource whose job is the active one.
+    pub fn runner(&self) -> &Resource {
+        self.colours.active.as_ref().unwrap_or(&self.resource)
+    }
+
     /// The spec that the runbook's edits are applied to.
     pub fn stated_spec(&self) -> Value {
         intent::stated_spec(&self.resource)

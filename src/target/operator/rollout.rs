@@ -22,7 +22,7 @@ impl KubernetesOperator {
             && let Some(job) = runner.job()
             && self.flink.jobs().await.iter().flatten().any(|listed| listed.id == job)
         {
-            return Ok(LaunchStatus::Started { job, from: runner.given_savepoint() });
+            return Ok(LaunchStatus::Started { job, from: None });
         }
         // Until the Kubernetes operator has taken up this spec, the error may be about another, or
         // about a savepoint that is only slow.

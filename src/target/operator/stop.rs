@@ -27,10 +27,9 @@ impl KubernetesOperator {
     pub(super) async fn withdraw_suspension(&self, request: &SavepointRequest) -> Result<()> {
         let token = request.trigger.to_string();
         // The Kubernetes operator starts no job in place of one that finishes after the withdrawal.
-        if matches!(
-            self.outcome(&self.read().await?, request),
-            SavepointStatus::InProgress | SavepointStatus::Failed(_)
-        ) && self.is_stopping(&request.job, false).await?
+        let outcome = self.outcome(&self.read().await?, request);
+        if matches!(outcome, SavepointStatus::InProgress | SavepointStatus::Failed(_))
+            && self.is_stopping(&request.job, &outcome).await?
         {
             return Err(Error::Local("Flink is still stopping the job".into()));
         }
@@ -104,11 +103,10 @@ impl KubernetesOperator {
         let outcome = self.outcome(&live, request);
         let is_still_asked =
             live.spec()["job"]["state"] == "suspended" && live.suspended_with().is_none();
-        let (SavepointStatus::Failed(cause), true) = (&outcome, is_still_asked) else {
+        if !is_still_asked || !matches!(outcome, SavepointStatus::Failed(_)) {
             return Ok(outcome);
-        };
-        let is_stopping =
-            async || self.is_stopping(&request.job, cause.contains("Timed out")).await;
+        }
+        let is_stopping = async || self.is_stopping(&request.job, &outcome).await;
         if !is_stopping().await? {
             // Flink's cache may be hiding a savepoint that has just begun.
             tokio::time::sleep(self.flink.cluster().await?.cache_time).await;
@@ -119,9 +117,11 @@ impl KubernetesOperator {
         Ok(SavepointStatus::InProgress)
     }
 
-    /// Whether Flink is stopping the job with a savepoint, or has done so. With `may_be_queued`, the
-    /// savepoint may be waiting for an unaligned checkpoint, and Flink does not list it meanwhile.
-    async fn is_stopping(&self, job: &JobId, may_be_queued: bool) -> Result<bool> {
+    /// Whether Flink is stopping the job with a savepoint, or has done so.
+    async fn is_stopping(&self, job: &JobId, outcome: &SavepointStatus) -> Result<bool> {
+        // Flink does not list a savepoint that is waiting for an unaligned checkpoint.
+        let may_be_queued =
+            matches!(outcome, SavepointStatus::Failed(it) if it.contains("Timed out"));
         let seen = self.flink.checkpoints(job).await?;
         Ok(match self.flink.job_state(job).await? {
             Some(JobState::Finished) => true,

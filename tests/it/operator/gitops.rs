@@ -129,7 +129,30 @@ fn a_verified_change_is_rolled_back_and_one_that_loses_the_state_fails() {
     project.expect("done", &["rollback"]).found("restored", "pass", &verified.text("savepoint"));
     project.await_settled();
 
-    project.set(json!({"to": null, "cluster": {"start-timeout": "8s"}}));
+    // A change of the parallelism alone is not its own rollback when it is verified again.
+    let check = |program| json!({"commands": [{"name": "totals", "run": [program]}]});
+    project.set(json!({"to": null, "validate": check("false")}));
+    project.patch(json!({"spec": {"job": {"parallelism": 3}}}));
+    let failed = project.expect("needs-attention", &["verify"]);
+    assert_eq!(failed.json["revert"]["spec"]["job"]["parallelism"], 2);
+    project.set(json!({"validate": check("true")}));
+    project.expect("done", &["verify"]).found("change", "pass", "of the job before it");
+    // Nor does a redeployment of the same spec take the place of that change.
+    project.await_settled();
+    project.patch(json!({"spec": {"restartNonce": 1}}));
+    project.expect("done", &["verify"]);
+    let plan = project.expect("done", &["plan", "--rollback"]);
+    assert!(plan.json["plan"]["steps"].to_string().contains(&failed.text("savepoint")));
+
+    project.await_settled();
+    let stale =
+        json!({"initialSavepointPath": failed.text("savepoint"), "savepointRedeployNonce": 7});
+    project.patch(json!({"spec": {"job": stale}}));
+    let failed = project.expect("needs-attention", &["verify"]);
+    assert!(failed.found("change", "fail", "had already gone on").json["revert"].is_null());
+
+    project.await_settled();
+    project.set(json!({"cluster": {"start-timeout": "8s"}}));
     project.patch(json!({"spec": {"job": {"parallelism": 0}}}));
     project.expect("needs-attention", &["verify"]).said("must be larger than 0");
     project.patch(json!({"spec": {"job": {"parallelism": 1, "upgradeMode": "stateless"}}}));

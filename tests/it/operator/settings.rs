@@ -50,7 +50,9 @@ fn a_claim_mode_in_the_defaults_and_a_parallelism_without_effect_are_refused() {
     );
 
     let config = json!({"execution.savepoint-restore-mode": "NO_CLAIM"});
-    project.set(json!({"to": {"parallelism": null, "config": config}}));
+    project.set(
+        json!({"to": {"parallelism": null, "patch": {"spec": {"flinkConfiguration": config}}}}),
+    );
     let upgraded = project.expect("done", &["upgrade"]);
     let job = project.operator.cluster("orders").get(&format!("/jobs/{}/config", project.job()));
     assert_eq!(job["execution-config"]["job-parallelism"], 3);
@@ -84,7 +86,7 @@ fn the_spec_is_left_as_its_owner_wrote_it() {
     apply(&project, project.first_spec.clone(), "--force-conflicts=true");
 
     let old = project.job();
-    project.set(json!({"to": {"drop-state": ["prices"]}}));
+    project.set(json!({"to": {"drop-state": ["prices"]}, "image-check": null, "dry-start": "off"}));
     project.expect("done", &["upgrade"]).found("gitops", "warn", "Helm");
     let saved =
         project.cluster.get(&format!("/jobs/{old}/checkpoints"))["latest"]["savepoint"].take();

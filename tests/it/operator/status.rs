@@ -10,7 +10,8 @@ use crate::harness::operated::{DEPLOYMENT, Operated, SESSION_JOB, flink_version}
 #[test]
 #[ignore = "needs Kubernetes and a registry"]
 fn a_savepoint_that_outlasts_the_kubernetes_operators_timeout_is_awaited() {
-    let project = Operated::new(SESSION_JOB, &[]);
+    // A second stop would make Flink fail the first one.
+    let project = Operated::new(SESSION_JOB, &[("kubernetes.operator.reconcile.interval", "10s")]);
     project.publish("v1", "own-timeout");
     let mut project =
         project.start(json!({"flinkConfiguration": {"execution.checkpointing.timeout": "2000"}}));
