@@ -79,6 +79,9 @@ _flinkup() {
             flinkup,upgrade)
                 cmd="flinkup__subcmd__upgrade"
                 ;;
+            flinkup,verify)
+                cmd="flinkup__subcmd__verify"
+                ;;
             flinkup__subcmd__help,completions)
                 cmd="flinkup__subcmd__help__subcmd__completions"
                 ;;
@@ -142,6 +145,9 @@ _flinkup() {
             flinkup__subcmd__help,upgrade)
                 cmd="flinkup__subcmd__help__subcmd__upgrade"
                 ;;
+            flinkup__subcmd__help,verify)
+                cmd="flinkup__subcmd__help__subcmd__verify"
+                ;;
             *)
                 ;;
         esac
@@ -149,7 +155,7 @@ _flinkup() {
 
     case "${cmd}" in
         flinkup)
-            opts="-o -y -v -h -V --output --yes --verbose --help --version jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help"
+            opts="-o -y -v -h -V --output --yes --verbose --help --version jobs init plan upgrade rehearse verify promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -357,7 +363,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__help)
-            opts="jobs init plan upgrade rehearse promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help"
+            opts="jobs init plan upgrade rehearse verify promote rollback resume deploy savepoint retire status history report unlock prune inspect diff completions schema help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -664,6 +670,20 @@ _flinkup() {
             COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
             return 0
             ;;
+        flinkup__subcmd__help__subcmd__verify)
+            opts=""
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
         flinkup__subcmd__history)
             opts="-o -y -v -h --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
@@ -687,16 +707,12 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__init)
-            opts="-o -y -v -h --url --header --ca-file --client-cert --client-key --job --job-id --output --yes --verbose --help"
+            opts="-n -o -y -v -h --header --ca-file --client-cert --client-key --namespace --context --url --job --job-id --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
-                --url)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --header)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -710,6 +726,22 @@ _flinkup() {
                     return 0
                     ;;
                 --client-key)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --namespace)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -n)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --url)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -759,16 +791,12 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__jobs)
-            opts="-o -y -v -h --url --header --ca-file --client-cert --client-key --output --yes --verbose --help"
+            opts="-n -o -y -v -h --header --ca-file --client-cert --client-key --namespace --context --url --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
-                --url)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --header)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -782,6 +810,22 @@ _flinkup() {
                     return 0
                     ;;
                 --client-key)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --namespace)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -n)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --context)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --url)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -801,7 +845,7 @@ _flinkup() {
             return 0
             ;;
         flinkup__subcmd__plan)
-            opts="-o -y -v -h --job-id --strict --rollback --savepoint --force --retry --from-checkpoint --run --accept-replay --cancel --keep-progress --drop-state --start-empty --output --yes --verbose --help"
+            opts="-o -y -v -h --job-id --strict --format --rollback --savepoint --force --retry --from-checkpoint --run --accept-replay --cancel --keep-progress --drop-state --start-empty --output --yes --verbose --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -809,6 +853,10 @@ _flinkup() {
             case "${prev}" in
                 --job-id)
                     COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --format)
+                    COMPREPLY=($(compgen -W "md junit" -- "${cur}"))
                     return 0
                     ;;
                 --savepoint)
@@ -1147,6 +1195,36 @@ _flinkup() {
             fi
             case "${prev}" in
                 --job-id)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --output)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                -o)
+                    COMPREPLY=($(compgen -W "text json" -- "${cur}"))
+                    return 0
+                    ;;
+                *)
+                    COMPREPLY=()
+                    ;;
+            esac
+            COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+            return 0
+            ;;
+        flinkup__subcmd__verify)
+            opts="-o -y -v -h --job-id --timeout --output --yes --verbose --help"
+            if [[ ${cur} == -* || ${COMP_CWORD} -eq 2 ]] ; then
+                COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
+                return 0
+            fi
+            case "${prev}" in
+                --job-id)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --timeout)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
