@@ -35,8 +35,7 @@ impl Operated {
     pub fn has_blue_green() -> bool {
         let is_there = Operator::is_recent();
         if !is_there {
-            // The test harness would hide the output of `eprintln!`.
-            let _ = writeln!(io::stderr(), "skipped: this Kubernetes operator has no {BLUE_GREEN}");
+            say_skipped("this Kubernetes operator has no FlinkBlueGreenDeployment");
         }
         is_there
     }
@@ -197,6 +196,11 @@ impl Operated {
                 && (self.kind == BLUE_GREEN || Operator::has_deployed(&resource))
         });
     }
+}
+
+pub fn say_skipped(reason: &str) {
+    // The test harness would hide the output of `eprintln!`.
+    let _ = writeln!(io::stderr(), "skipped: {reason}");
 }
 
 /// A version as a spec names it: `v1_20` for 1.20.5.

@@ -6,7 +6,7 @@ use lab::wait_until;
 use serde_json::json;
 
 use crate::harness::on_disk;
-use crate::harness::operated::{DEPLOYMENT, Operated, SESSION_JOB};
+use crate::harness::operated::{DEPLOYMENT, Operated, SESSION_JOB, say_skipped};
 
 #[test]
 #[ignore = "needs Kubernetes and a registry"]
@@ -43,11 +43,11 @@ fn a_claim_mode_in_the_defaults_and_a_parallelism_without_effect_are_refused() {
         .start(json!({"taskManager": {"replicas": 1}, "flinkConfiguration": {"taskmanager.numberOfTaskSlots": "3"}}));
     project.set(json!({"to": {"parallelism": 4}}));
     let refused = project.expect("refused", &["upgrade"]);
-    refused.found("operator-settings", "fail", "CLAIM").found(
-        "operator-settings",
-        "fail",
-        "parallelism of 3",
-    );
+    refused.found("operator-settings", "fail", "parallelism of 3");
+    match lab::Operator::is_real() {
+        true => _ = refused.found("operator-settings", "fail", "CLAIM"),
+        false => say_skipped("the stand-in uses standalone mode, where Flink overrides CLAIM"),
+    }
 
     let config = json!({"execution.savepoint-restore-mode": "NO_CLAIM"});
     project.set(

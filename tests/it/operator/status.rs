@@ -11,7 +11,11 @@ use crate::harness::operated::{DEPLOYMENT, Operated, SESSION_JOB, flink_version}
 #[ignore = "needs Kubernetes and a registry"]
 fn a_savepoint_that_outlasts_the_kubernetes_operators_timeout_is_awaited() {
     // A second stop would make Flink fail the first one.
-    let project = Operated::new(SESSION_JOB, &[("kubernetes.operator.reconcile.interval", "10s")]);
+    let slow = [
+        ("kubernetes.operator.retry.initial.interval", "15s"),
+        ("kubernetes.operator.retry.max.interval", "15s"),
+    ];
+    let project = Operated::new(SESSION_JOB, &slow);
     project.publish("v1", "own-timeout");
     let mut project =
         project.start(json!({"flinkConfiguration": {"execution.checkpointing.timeout": "2000"}}));
@@ -32,6 +36,7 @@ fn a_savepoint_that_outlasts_the_kubernetes_operators_timeout_is_awaited() {
     project.switch("hold-snapshots", false);
     upgrade.finish().expect("done").found("restored", "pass", "savepoint-");
     project.await_settled();
+    project.set(json!({"hooks": null}));
     project.prove_exactly_once(&["v1", "v2"]);
 }
 

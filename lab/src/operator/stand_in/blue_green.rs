@@ -26,8 +26,10 @@ impl Controller {
         });
         let now = UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
         let number = |value: &Value| text(value).parse::<u64>().unwrap_or_default();
-        let option =
-            |key| number(&spec["configuration"][format!("kubernetes.operator.bluegreen.{key}")]);
+        let option = |key, default: u64| {
+            let value = &spec["configuration"][format!("kubernetes.operator.bluegreen.{key}")];
+            text(value).parse().unwrap_or(default)
+        };
         let is_active = state.starts_with("ACTIVE");
 
         if last.is_null() || essence(&template) != essence(before) {
@@ -58,7 +60,7 @@ impl Controller {
                 None => self.create(CHILD, &name(incoming), template),
             }
             status["blueGreenState"] = format!("TRANSITIONING_TO_{incoming}").into();
-            status["abortTimestamp"] = (now + option("abort.grace-period")).to_string().into();
+            status["abortTimestamp"] = (now + option("abort.grace-period", 600_000)).to_string().into();
             (status["jobStatus"]["state"], status["error"]) = ("RECONCILING".into(), Value::Null);
         } else if !is_active && is_ready {
             let ready = number(&status["deploymentReadyTimestamp"]);
@@ -66,7 +68,7 @@ impl Controller {
                 conclude(status, own, "RUNNING", None);
             } else if ready == 0 {
                 status["deploymentReadyTimestamp"] = now.to_string().into();
-            } else if now > ready + option("deployment-deletion.delay") {
+            } else if now > ready + option("deployment-deletion.delay", 0) {
                 self.kubernetes.delete(&self.path(CHILD, &name(other)));
                 self.delete_cluster(&name(other));
                 conclude(status, own, "RUNNING", None);

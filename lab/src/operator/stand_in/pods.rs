@@ -18,8 +18,10 @@ impl Controller {
     ) {
         let metadata = |own: String, component| json!({"name": own, "labels": {"app": name, "component": component}});
         let create = |kind, object| self.kubernetes.create(&self.objects(kind), object);
-        let address = ("jobmanager.rpc.address".into(), format!("{name}.{}", self.name));
-        let config: BTreeMap<_, _> = config.clone().into_iter().chain([address]).collect();
+        let mut config = config.clone();
+        config.insert("jobmanager.rpc.address".into(), format!("{name}.{}", self.name));
+        config.insert("kubernetes.cluster-id".into(), name.into());
+        config.insert("kubernetes.namespace".into(), self.name.clone());
         let data = json!({"config.yaml": format!("{:#}", json!(config))});
         create(
             "configmaps",
