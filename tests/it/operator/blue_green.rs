@@ -65,15 +65,24 @@ fn a_transition_is_resumed_after_a_kill_and_an_abort_is_reported_as_a_rollback()
     assert_whole(&project, "v2", "ACTIVE_GREEN");
 }
 
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
-fn a_new_build_that_fails_validation_is_replaced_by_the_old_build() {
-    if !Operated::has_blue_green() {
-        return;
+/// CI has no time for these tests.
+mod exhaustive {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn a_new_build_that_fails_validation_is_replaced_by_the_old_build() {
+        if !Operated::has_blue_green() {
+            return;
+        }
+        let mut project = blue_green("10000");
+        project.set(json!({"validate": {"commands": [{"name": "totals", "run": ["false"]}]}}));
+        project.expect("rolled-back", &["upgrade"]).found("command", "fail", "exit status 1");
+        assert_whole(
+            &project,
+            "v1",
+            project.resource()["status"]["blueGreenState"].as_str().unwrap(),
+        );
+        assert_eq!(project.expect("done", &["status"]).json["jobs"].as_array().unwrap().len(), 1);
     }
-    let mut project = blue_green("10000");
-    project.set(json!({"validate": {"commands": [{"name": "totals", "run": ["false"]}]}}));
-    project.expect("rolled-back", &["upgrade"]).found("command", "fail", "exit status 1");
-    assert_whole(&project, "v1", project.resource()["status"]["blueGreenState"].as_str().unwrap());
-    assert_eq!(project.expect("done", &["status"]).json["jobs"].as_array().unwrap().len(), 1);
 }

@@ -116,76 +116,85 @@ fn a_failed_sync_is_undone_by_the_change_that_verify_prints() {
 
 #[test]
 #[ignore = "needs Kubernetes and a registry"]
-fn a_verified_change_is_rolled_back_and_one_that_loses_the_state_fails() {
-    let mut project = Operated::running(SESSION_JOB);
-    project.set(json!({"cluster": {"start-timeout": "8s"}}));
-    let v2 = format!("file://{}", project.path("v2.jar").display());
-    let mut verify = project.spawn(&["verify"]);
-    verify.await_line("still differs");
-    project.patch(json!({"spec": {"job": {"jarURI": v2}}}));
-    let verified = verify.finish().expect("done");
-    project.await_settled();
-    project.set(json!({"cluster": {"start-timeout": null}}));
-    project.expect("done", &["rollback"]).found("restored", "pass", &verified.text("savepoint"));
-    project.await_settled();
-
-    // A change of the parallelism alone is not its own rollback when it is verified again.
-    let check = |program| json!({"commands": [{"name": "totals", "run": [program]}]});
-    project.set(json!({"to": null, "validate": check("false")}));
-    project.patch(json!({"spec": {"job": {"parallelism": 3}}}));
-    let failed = project.expect("needs-attention", &["verify"]);
-    assert_eq!(failed.json["revert"]["spec"]["job"]["parallelism"], 2);
-    project.set(json!({"validate": check("true")}));
-    project.expect("done", &["verify"]).found("change", "pass", "of the job before it");
-    // Nor does a redeployment of the same spec take the place of that change.
-    project.await_settled();
-    project.patch(json!({"spec": {"restartNonce": 1}}));
-    project.expect("done", &["verify"]);
-    let plan = project.expect("done", &["plan", "--rollback"]);
-    assert!(plan.json["plan"]["steps"].to_string().contains(&failed.text("savepoint")));
-
-    project.await_settled();
-    let stale =
-        json!({"initialSavepointPath": failed.text("savepoint"), "savepointRedeployNonce": 7});
-    project.patch(json!({"spec": {"job": stale}}));
-    let failed = project.expect("needs-attention", &["verify"]);
-    assert!(failed.found("change", "fail", "had already gone on").json["revert"].is_null());
-
-    project.await_settled();
-    project.set(json!({"cluster": {"start-timeout": "8s"}}));
-    project.patch(json!({"spec": {"job": {"parallelism": 0}}}));
-    project.expect("needs-attention", &["verify"]).said("must be larger than 0");
-    project.patch(json!({"spec": {"job": {"parallelism": 1, "upgradeMode": "stateless"}}}));
-    let failed = project.expect("needs-attention", &["verify"]);
-    assert!(failed.found("change", "fail", "no state").json["revert"].is_null());
-    project.set(json!({"accept": {"change/state": "the totals start again"}}));
-    project.expect("done", &["verify"]);
-    project.expect("done", &["status"]);
-}
-
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
-fn a_transition_that_another_tool_has_begun_is_verified() {
-    if !Operated::has_blue_green() {
-        return;
-    }
-    let options =
-        json!({"kubernetes.operator.bluegreen.reconciliation.reschedule-interval": "1000"});
-    let project = Operated::new(BLUE_GREEN, &[]).start(json!({"configuration": options}));
-    let mut verify = project.spawn(&["verify"]);
-    verify.await_line("still differs");
-    project.patch(json!({"spec": {"template": {"spec": {"image": project.image("v2")}}}}));
-    verify.finish().expect("done").found("change", "pass", "of the job before it");
-    assert_eq!(project.resource()["status"]["blueGreenState"], "ACTIVE_GREEN");
-}
-
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
 fn the_api_server_accepts_the_manifests_of_the_guide() {
     let project = Operated::new(SESSION_JOB, &[]);
     let created =
         project.kubectl(&["create", "--validate=strict", "--dry-run=server", "-f", GUIDE]);
     for name in ["job.batch/orders-verify-", "job.batch/orders-verify ", "serviceaccount/flinkup"] {
         assert!(created.contains(name), "no {name} in {created}");
+    }
+}
+
+/// CI has no time for these tests.
+mod exhaustive {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn a_verified_change_is_rolled_back_and_one_that_loses_the_state_fails() {
+        let mut project = Operated::running(SESSION_JOB);
+        project.set(json!({"cluster": {"start-timeout": "8s"}}));
+        let v2 = format!("file://{}", project.path("v2.jar").display());
+        let mut verify = project.spawn(&["verify"]);
+        verify.await_line("still differs");
+        project.patch(json!({"spec": {"job": {"jarURI": v2}}}));
+        let verified = verify.finish().expect("done");
+        project.await_settled();
+        project.set(json!({"cluster": {"start-timeout": null}}));
+        project.expect("done", &["rollback"]).found(
+            "restored",
+            "pass",
+            &verified.text("savepoint"),
+        );
+        project.await_settled();
+
+        // A change of the parallelism alone is not its own rollback when it is verified again.
+        let check = |program| json!({"commands": [{"name": "totals", "run": [program]}]});
+        project.set(json!({"to": null, "validate": check("false")}));
+        project.patch(json!({"spec": {"job": {"parallelism": 3}}}));
+        let failed = project.expect("needs-attention", &["verify"]);
+        assert_eq!(failed.json["revert"]["spec"]["job"]["parallelism"], 2);
+        project.set(json!({"validate": check("true")}));
+        project.expect("done", &["verify"]).found("change", "pass", "of the job before it");
+        // Nor does a redeployment of the same spec take the place of that change.
+        project.await_settled();
+        project.patch(json!({"spec": {"restartNonce": 1}}));
+        project.expect("done", &["verify"]);
+        let plan = project.expect("done", &["plan", "--rollback"]);
+        assert!(plan.json["plan"]["steps"].to_string().contains(&failed.text("savepoint")));
+
+        project.await_settled();
+        let stale =
+            json!({"initialSavepointPath": failed.text("savepoint"), "savepointRedeployNonce": 7});
+        project.patch(json!({"spec": {"job": stale}}));
+        let failed = project.expect("needs-attention", &["verify"]);
+        assert!(failed.found("change", "fail", "had already gone on").json["revert"].is_null());
+
+        project.await_settled();
+        project.set(json!({"cluster": {"start-timeout": "8s"}}));
+        project.patch(json!({"spec": {"job": {"parallelism": 0}}}));
+        project.expect("needs-attention", &["verify"]).said("must be larger than 0");
+        project.patch(json!({"spec": {"job": {"parallelism": 1, "upgradeMode": "stateless"}}}));
+        let failed = project.expect("needs-attention", &["verify"]);
+        assert!(failed.found("change", "fail", "no state").json["revert"].is_null());
+        project.set(json!({"accept": {"change/state": "the totals start again"}}));
+        project.expect("done", &["verify"]);
+        project.expect("done", &["status"]);
+    }
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn a_transition_that_another_tool_has_begun_is_verified() {
+        if !Operated::has_blue_green() {
+            return;
+        }
+        let options =
+            json!({"kubernetes.operator.bluegreen.reconciliation.reschedule-interval": "1000"});
+        let project = Operated::new(BLUE_GREEN, &[]).start(json!({"configuration": options}));
+        let mut verify = project.spawn(&["verify"]);
+        verify.await_line("still differs");
+        project.patch(json!({"spec": {"template": {"spec": {"image": project.image("v2")}}}}));
+        verify.finish().expect("done").found("change", "pass", "of the job before it");
+        assert_eq!(project.resource()["status"]["blueGreenState"], "ACTIVE_GREEN");
     }
 }

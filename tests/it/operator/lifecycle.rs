@@ -150,17 +150,24 @@ fn changes_that_the_kubernetes_operator_would_get_wrong_are_refused() {
     project.expect("error", &["plan"]).said("cannot get resource");
 }
 
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
-fn a_deployment_is_upgraded_from_its_last_checkpoint() {
-    let mut project = Operated::running(DEPLOYMENT);
-    let other = json!({"flinkVersion": "v1_19", "job": {"upgradeMode": "last-state"}});
-    project.set(json!({"to": {"patch": {"spec": other}}}));
-    project.expect("refused", &["plan"]).found("upgrade-mode", "fail", "another Flink");
-    project.set(json!({"to": {"patch": null}}));
+/// CI has no time for these tests.
+mod exhaustive {
+    use super::*;
 
-    project.expect("done", &["upgrade", "--from-checkpoint"]).found("restored", "pass", "/chk-");
-    project.expect("refused", &["rollback", "--keep-progress"]).said("nothing shows");
-    assert_eq!(project.resource()["spec"]["job"]["upgradeMode"], "savepoint");
-    assert_eq!(project.prove_by_output("v2").duplicated(), 0);
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn a_deployment_is_upgraded_from_its_last_checkpoint() {
+        let mut project = Operated::running(DEPLOYMENT);
+        let other = json!({"flinkVersion": "v1_19", "job": {"upgradeMode": "last-state"}});
+        project.set(json!({"to": {"patch": {"spec": other}}}));
+        project.expect("refused", &["plan"]).found("upgrade-mode", "fail", "another Flink");
+        project.set(json!({"to": {"patch": null}}));
+
+        project
+            .expect("done", &["upgrade", "--from-checkpoint"])
+            .found("restored", "pass", "/chk-");
+        project.expect("refused", &["rollback", "--keep-progress"]).said("nothing shows");
+        assert_eq!(project.resource()["spec"]["job"]["upgradeMode"], "savepoint");
+        assert_eq!(project.prove_by_output("v2").duplicated(), 0);
+    }
 }

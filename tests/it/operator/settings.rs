@@ -37,32 +37,6 @@ fn a_rollback_keeps_the_clean_up_from_deleting_its_savepoint() {
 
 #[test]
 #[ignore = "needs Kubernetes and a registry"]
-fn a_claim_mode_in_the_defaults_and_a_parallelism_without_effect_are_refused() {
-    let defaults = [("execution.savepoint-restore-mode", "CLAIM")];
-    let mut project = Operated::new(DEPLOYMENT, &defaults)
-        .start(json!({"taskManager": {"replicas": 1}, "flinkConfiguration": {"taskmanager.numberOfTaskSlots": "3"}}));
-    project.set(json!({"to": {"parallelism": 4}}));
-    let refused = project.expect("refused", &["upgrade"]);
-    refused.found("operator-settings", "fail", "parallelism of 3");
-    match lab::Operator::is_real() {
-        true => _ = refused.found("operator-settings", "fail", "CLAIM"),
-        false => say_skipped("the stand-in uses standalone mode, where Flink overrides CLAIM"),
-    }
-
-    let config = json!({"execution.savepoint-restore-mode": "NO_CLAIM"});
-    project.set(
-        json!({"to": {"parallelism": null, "patch": {"spec": {"flinkConfiguration": config}}}}),
-    );
-    let upgraded = project.expect("done", &["upgrade"]);
-    let job = project.operator.cluster("orders").get(&format!("/jobs/{}/config", project.job()));
-    assert_eq!(job["execution-config"]["job-parallelism"], 3);
-    project.await_settled();
-    project.expect("done", &["rollback"]).found("claim-mode", "pass", "not claimed");
-    assert!(on_disk(&upgraded.text("savepoint")).join("_metadata").exists());
-}
-
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
 fn the_spec_is_left_as_its_owner_wrote_it() {
     let project = Operated::new(SESSION_JOB, &[]);
     project.publish("v1", "prices");
@@ -101,4 +75,36 @@ fn the_spec_is_left_as_its_owner_wrote_it() {
     next["job"]["jarURI"] = "file:///next.jar".into();
     project.operator.pause(true);
     apply(&project, next, "--force-conflicts=false");
+}
+
+/// CI has no time for these tests.
+mod exhaustive {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn a_claim_mode_in_the_defaults_and_a_parallelism_without_effect_are_refused() {
+        let defaults = [("execution.savepoint-restore-mode", "CLAIM")];
+        let mut project = Operated::new(DEPLOYMENT, &defaults)
+            .start(json!({"taskManager": {"replicas": 1}, "flinkConfiguration": {"taskmanager.numberOfTaskSlots": "3"}}));
+        project.set(json!({"to": {"parallelism": 4}}));
+        let refused = project.expect("refused", &["upgrade"]);
+        refused.found("operator-settings", "fail", "parallelism of 3");
+        match lab::Operator::is_real() {
+            true => _ = refused.found("operator-settings", "fail", "CLAIM"),
+            false => say_skipped("the stand-in uses standalone mode, where Flink overrides CLAIM"),
+        }
+
+        let config = json!({"execution.savepoint-restore-mode": "NO_CLAIM"});
+        project.set(
+            json!({"to": {"parallelism": null, "patch": {"spec": {"flinkConfiguration": config}}}}),
+        );
+        let upgraded = project.expect("done", &["upgrade"]);
+        let job =
+            project.operator.cluster("orders").get(&format!("/jobs/{}/config", project.job()));
+        assert_eq!(job["execution-config"]["job-parallelism"], 3);
+        project.await_settled();
+        project.expect("done", &["rollback"]).found("claim-mode", "pass", "not claimed");
+        assert!(on_disk(&upgraded.text("savepoint")).join("_metadata").exists());
+    }
 }

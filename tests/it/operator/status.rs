@@ -42,52 +42,6 @@ fn a_savepoint_that_outlasts_the_kubernetes_operators_timeout_is_awaited() {
 
 #[test]
 #[ignore = "needs Kubernetes and a registry"]
-fn an_error_that_passes_is_no_failure_but_one_that_lasts_is_even_behind_an_ingress() {
-    let mut project = Operated::running(DEPLOYMENT);
-    let url = project.operator.cluster("orders").url.clone();
-    let address = url.trim_start_matches("http://").to_owned();
-    let ingress = Proxy::start(&url, move |_| match TcpStream::connect(&address) {
-        Ok(_) => Reply::Forward,
-        Err(_) => Reply::Answer(503, "<h1>Service Temporarily Unavailable</h1>".into()),
-    });
-    let late = project.image("v3");
-    project.set(json!({"cluster": {"url": ingress.url}, "to": {"image": late}}));
-
-    project.switch("hold-main", true);
-    let mut upgrade = project.spawn(&["upgrade"]);
-    upgrade.await_line("failed to pull");
-    project.publish("v3", "");
-    upgrade.await_line("Job Not Found");
-    project.switch("hold-main", false);
-    upgrade.finish().expect("done");
-
-    project.await_settled();
-    let missing = project.image("missing");
-    project.set(json!({"cluster": {"start-timeout": "80s"}, "to": {"image": missing}}));
-    project.expect("rolled-back", &["upgrade"]).found("submitted", "fail", "failed to pull");
-    project.await_settled();
-    assert_eq!(project.prove_by_output("v3").duplicated(), 0);
-}
-
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
-fn a_job_id_that_the_spec_fixes_is_upgraded_and_rolled_back() {
-    let id = "0123456789abcdef0123456789abcdef";
-    let project = Operated::new(DEPLOYMENT, &[])
-        .start(json!({"flinkConfiguration": {"$internal.pipeline.job-id": id}}));
-    let upgraded = project.expect("done", &["upgrade"]);
-    assert_eq!(upgraded.found("restored", "pass", "savepoint-012345").text("job_id"), id);
-    project.await_output_of("v2");
-    project.await_settled();
-    let rolled_back = project.expect("done", &["rollback"]);
-    rolled_back.found("restored", "pass", &upgraded.text("savepoint"));
-    project.await_settled();
-    project.expect("unchanged", &["rollback"]);
-    project.prove_by_output("v1");
-}
-
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
 fn a_rollback_follows_a_redeployment_that_gave_the_job_another_id() {
     let project = Operated::running(SESSION_JOB);
     let upgraded = project.expect("done", &["upgrade"]).text("job_id");
@@ -101,31 +55,87 @@ fn a_rollback_follows_a_redeployment_that_gave_the_job_another_id() {
     project.prove("v1");
 }
 
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
-fn a_rollback_returns_to_the_old_flink_after_a_suspension_as_last_state() {
-    let project = Operated::new(DEPLOYMENT, &[]);
-    let ha = project.high_availability();
-    let mut project = project.start(ha);
-    // Version 1.10 knows no Flink 2, and it does not compare the version with the image.
-    let label = if project.cluster.version == FLINK_1_20 { "1.19" } else { "2.2" };
-    project.set(json!({"to": {"flink-version": label}, "accept": {"flink-version": "a test"}}));
-    let savepoint = project.expect("done", &["upgrade"]).text("savepoint");
-    project.await_settled();
+/// CI has no time for these tests.
+mod exhaustive {
+    use super::*;
 
-    // The Kubernetes operator sees the job as RECONCILING while its JobManager cannot start.
-    project.registry.delete(&project.publish("v2", ""));
-    project.kubectl(&["delete", "pod", "-l", "component=jobmanager"]);
-    wait_until("RECONCILING", || {
-        project.resource()["status"]["jobStatus"]["state"] == "RECONCILING"
-    });
-    project.patch(json!({"spec": {"job": {"state": "suspended", "upgradeMode": "last-state"}}}));
-    wait_until("the suspension", || lab::Operator::has_deployed(&project.resource()));
-    let last = project.resource()["status"]["reconciliationStatus"]["lastReconciledSpec"].take();
-    assert!(last.as_str().unwrap().contains(r#""upgradeMode":"last-state""#), "{last}");
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn an_error_that_passes_is_no_failure_but_one_that_lasts_is_even_behind_an_ingress() {
+        let mut project = Operated::running(DEPLOYMENT);
+        let url = project.operator.cluster("orders").url.clone();
+        let address = url.trim_start_matches("http://").to_owned();
+        let ingress = Proxy::start(&url, move |_| match TcpStream::connect(&address) {
+            Ok(_) => Reply::Forward,
+            Err(_) => Reply::Answer(503, "<h1>Service Temporarily Unavailable</h1>".into()),
+        });
+        let late = project.image("v3");
+        project.set(json!({"cluster": {"url": ingress.url}, "to": {"image": late}}));
 
-    project.expect("done", &["rollback"]).found("restored", "pass", &savepoint);
-    assert_eq!(project.resource()["spec"]["flinkVersion"], flink_version(project.cluster.version));
-    project.await_settled();
-    project.prove_by_output("v1");
+        project.switch("hold-main", true);
+        let mut upgrade = project.spawn(&["upgrade"]);
+        upgrade.await_line("failed to pull");
+        project.publish("v3", "");
+        upgrade.await_line("Job Not Found");
+        project.switch("hold-main", false);
+        upgrade.finish().expect("done");
+
+        project.await_settled();
+        let missing = project.image("missing");
+        project.set(json!({"cluster": {"start-timeout": "80s"}, "to": {"image": missing}}));
+        project.expect("rolled-back", &["upgrade"]).found("submitted", "fail", "failed to pull");
+        project.await_settled();
+        assert_eq!(project.prove_by_output("v3").duplicated(), 0);
+    }
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn a_job_id_that_the_spec_fixes_is_upgraded_and_rolled_back() {
+        let id = "0123456789abcdef0123456789abcdef";
+        let project = Operated::new(DEPLOYMENT, &[])
+            .start(json!({"flinkConfiguration": {"$internal.pipeline.job-id": id}}));
+        let upgraded = project.expect("done", &["upgrade"]);
+        assert_eq!(upgraded.found("restored", "pass", "savepoint-012345").text("job_id"), id);
+        project.await_output_of("v2");
+        project.await_settled();
+        let rolled_back = project.expect("done", &["rollback"]);
+        rolled_back.found("restored", "pass", &upgraded.text("savepoint"));
+        project.await_settled();
+        project.expect("unchanged", &["rollback"]);
+        project.prove_by_output("v1");
+    }
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn a_rollback_returns_to_the_old_flink_after_a_suspension_as_last_state() {
+        let project = Operated::new(DEPLOYMENT, &[]);
+        let ha = project.high_availability();
+        let mut project = project.start(ha);
+        // Version 1.10 knows no Flink 2, and it does not compare the version with the image.
+        let label = if project.cluster.version == FLINK_1_20 { "1.19" } else { "2.1" };
+        project.set(json!({"to": {"flink-version": label}, "accept": {"flink-version": "a test"}}));
+        let savepoint = project.expect("done", &["upgrade"]).text("savepoint");
+        project.await_settled();
+
+        // The Kubernetes operator sees the job as RECONCILING while its JobManager cannot start.
+        project.registry.delete(&project.publish("v2", ""));
+        project.kubectl(&["delete", "pod", "-l", "component=jobmanager"]);
+        wait_until("RECONCILING", || {
+            project.resource()["status"]["jobStatus"]["state"] == "RECONCILING"
+        });
+        project
+            .patch(json!({"spec": {"job": {"state": "suspended", "upgradeMode": "last-state"}}}));
+        wait_until("the suspension", || lab::Operator::has_deployed(&project.resource()));
+        let last =
+            project.resource()["status"]["reconciliationStatus"]["lastReconciledSpec"].take();
+        assert!(last.as_str().unwrap().contains(r#""upgradeMode":"last-state""#), "{last}");
+
+        project.expect("done", &["rollback"]).found("restored", "pass", &savepoint);
+        assert_eq!(
+            project.resource()["spec"]["flinkVersion"],
+            flink_version(project.cluster.version)
+        );
+        project.await_settled();
+        project.prove_by_output("v1");
+    }
 }

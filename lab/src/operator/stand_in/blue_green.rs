@@ -60,7 +60,8 @@ impl Controller {
                 None => self.create(CHILD, &name(incoming), template),
             }
             status["blueGreenState"] = format!("TRANSITIONING_TO_{incoming}").into();
-            status["abortTimestamp"] = (now + option("abort.grace-period", 600_000)).to_string().into();
+            status["abortTimestamp"] =
+                (now + option("abort.grace-period", 600_000)).to_string().into();
             (status["jobStatus"]["state"], status["error"]) = ("RECONCILING".into(), Value::Null);
         } else if !is_active && is_ready {
             let ready = number(&status["deploymentReadyTimestamp"]);
