@@ -42,6 +42,8 @@ pub struct Capabilities {
     pub has_idempotent_submits: bool,
     /// The cluster is created for one job, with that job's Flink, and it ends when the job ends.
     pub ends_with_job: bool,
+    /// A start deletes the cluster of the job before it, so that job cannot come back afterwards.
+    pub replaces_cluster: bool,
     /// A stop is a suspension: it stays in force until it has succeeded or has been withdrawn, and
     /// its savepoint goes to the directory that the job's own options name.
     pub stops_by_suspension: bool,

@@ -103,12 +103,12 @@ fn entry_point(words: &[String]) -> (&'static str, Vec<String>) {
             (TASK_MANAGER, memory.chain(rest).collect())
         }
         // In native mode, the last word is a line for the shell.
-        _ => match words.last().unwrap().split_whitespace().collect::<Vec<_>>()[..] {
-            ["kubernetes-taskmanager.sh", ref args @ ..] => (
+        _ => match &shlex::split(words.last().unwrap()).unwrap()[..] {
+            [script, args @ ..] if script == "kubernetes-taskmanager.sh" => (
                 "org.apache.flink.kubernetes.taskmanager.KubernetesTaskExecutorRunner",
-                args.iter().map(|arg| arg.replace('\'', "")).collect(),
+                args.to_vec(),
             ),
-            ["kubernetes-jobmanager.sh", "kubernetes-application", ..] => (
+            [_, mode, ..] if mode == "kubernetes-application" => (
                 "org.apache.flink.kubernetes.entrypoint.KubernetesApplicationClusterEntrypoint",
                 Vec::new(),
             ),

@@ -19,7 +19,7 @@ use crate::repeating::Repeating;
 use crate::{Kubernetes, Registry};
 
 const REST_PORT: u16 = 8081;
-/// The kubelet waits for 10 s at first.
+/// The kubelet restarts a container at once the first time, and waits for 10 s the second time.
 const BACK_OFF: Duration = Duration::from_secs(2);
 
 pub struct Node {
@@ -145,7 +145,9 @@ impl Network {
         }
         if pod.container.take_if(|container| container.has_ended()).is_some() {
             pod.restarts += 1;
-            pod.waiting = wait("CrashLoopBackOff", "back-off restarting failed container");
+            if pod.restarts > 1 {
+                pod.waiting = wait("CrashLoopBackOff", "back-off restarting failed container");
+            }
         }
         let may_start = pod.waiting.as_ref().is_none_or(|(_, since)| since.elapsed() > BACK_OFF);
         if pod.container.is_none() && may_start {

@@ -31,7 +31,7 @@ const LAST_TRIGGER: Duration = Duration::from_secs(10);
 /// How sure it is that a job which the cluster no longer lists will not come back.
 #[derive(Clone, Copy, PartialEq)]
 pub enum JobLoss {
-    /// The cluster answers and has no high availability, so nothing can recover the job.
+    /// The cluster answers, and either nothing can recover the job, or the next start prevents that.
     Certain,
     Probable,
 }
@@ -254,6 +254,12 @@ impl<'a> Watch<'a> {
         let absence = self.unlisted_since.get_or_insert_with(Instant::now).elapsed();
         let cause = match self.executor.status_of_unlisted(self.job).await? {
             LaunchStatus::Failed(cause) | LaunchStatus::Stopped(cause) => cause,
+            _ if absence > NOT_FOUND_DELAY && self.has_failed_unseen().await => {
+                self.loss = Some(JobLoss::Certain);
+                "the JobManager has restarted and has not recovered the job, so the job has \
+                 failed. `kubectl logs --previous` shows the cause"
+                    .into()
+            }
             _ => {
                 // Whatever runs a cluster for one job may start that job again.
                 let is_certain = absence > NOT_FOUND_DELAY
@@ -272,6 +278,18 @@ impl<'a> Watch<'a> {
         self.findings.retain(|finding| finding.id != Check::TasksRunning);
         self.findings.push(Check::TasksRunning.fail(cause));
         Ok(())
+    }
+
+    /// A job that cannot restore its state ends its JobManager. With high availability, the next
+    /// JobManager knows that the job has failed, and then runs without listing it.
+    async fn has_failed_unseen(&self) -> bool {
+        let cluster = self.executor.destination();
+        // Only a JobManager that answers has a version, and it may have come up since the poll.
+        let is_back = |it: ClusterFacts| it.version.line().is_some() && it.is_highly_available;
+        cluster.capabilities().replaces_cluster
+            && !self.has_checkpointed()
+            && cluster.flink().cluster().await.is_ok_and(is_back)
+            && matches!(cluster.listed(self.job).await, Ok(None))
     }
 
     fn judge_flow(&mut self, is_late: bool) {

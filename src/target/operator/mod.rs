@@ -89,6 +89,7 @@ impl Target for KubernetesOperator {
     fn capabilities(&self) -> Capabilities {
         Capabilities {
             ends_with_job: self.kind() != ResourceKind::SessionJob,
+            replaces_cluster: self.kind() == ResourceKind::Deployment,
             stops_by_suspension: true,
             restores_only_its_own_stop: self.kind() == ResourceKind::SessionJob,
             replaces_by_transition: self.kind() == ResourceKind::BlueGreen,

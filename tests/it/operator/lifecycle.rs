@@ -20,9 +20,8 @@ fn a_deployment_is_rolled_back_killed_and_upgraded() {
 
     project.set(json!({"to": {"jar": null}}));
     let failed = project.expect("rolled-back", &["upgrade"]);
-    // The JobManager exits a moment after the failure. After that, only the Kubernetes operator
-    // reports a cause.
-    let causes = ["Cannot map checkpoint/savepoint state", "back-off restarting"];
+    // The JobManager exits a moment after the failure, so flinkup may not have read the cause.
+    let causes = ["Cannot map checkpoint/savepoint state", "back-off", "has not recovered the job"];
     assert!(causes.iter().any(|cause| failed.stderr.contains(cause)), "{}", failed.stderr);
     let job = project.resource()["spec"]["job"].take();
     assert_eq!(

@@ -61,6 +61,18 @@ mod exhaustive {
 
     #[test]
     #[ignore = "needs Kubernetes and a registry"]
+    fn a_failed_job_that_the_next_job_manager_does_not_list_is_rolled_back() {
+        let project = Operated::new(DEPLOYMENT, &[]);
+        let ha = project.high_availability();
+        let project = project.start(ha);
+        project.publish("v2", "uid-changed");
+        project.expect("rolled-back", &["upgrade"]).found("tasks-running", "fail", "");
+        project.await_settled();
+        assert_eq!(project.prove_by_output("v1").duplicated(), 0);
+    }
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
     fn an_error_that_passes_is_no_failure_but_one_that_lasts_is_even_behind_an_ingress() {
         let mut project = Operated::running(DEPLOYMENT);
         let url = project.operator.cluster("orders").url.clone();
