@@ -61,7 +61,11 @@ pub fn judge(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, precedent
             .about("savepoint")
     }));
     let is_rollback = draft.kind == RunKind::Rollback;
-    draft.add(evidence.new.judge(if is_rollback { Check::OldGraph } else { Check::NewGraph }));
+    if is_rollback && new.build.image.is_some() && new.build.jar().is_none() {
+        draft.add([Check::OldGraph.skipped("a rollback takes no time to pull the old image")]);
+    } else {
+        draft.add(evidence.new.judge(if is_rollback { Check::OldGraph } else { Check::NewGraph }));
+    }
     draft.findings.extend_from_slice(&evidence.before_planning);
     draft.add(evidence.id_mapping.iter().map(|mapping| mapping.judge()));
     if !is_rollback {

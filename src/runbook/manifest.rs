@@ -31,8 +31,14 @@ impl Manifest {
                 && it["spec"].is_object()
         };
         let documents: Vec<_> = all.filter(is_it).cloned().collect();
-        let manifest = Self { path, resource: resource.clone(), documents };
-        if manifest.documents.is_empty() { Err(manifest.mismatch()) } else { Ok(manifest) }
+        if documents.is_empty() {
+            let message = format!(
+                "no document in this file has the `kind` and the `metadata.name` of {resource}, \
+                 and a `spec`"
+            );
+            return Err(locate(Problem::new(message), &path, None));
+        }
+        Ok(Self { path, resource: resource.clone(), documents })
     }
 
     /// The namespace matters only if the file has the resource more than once.
@@ -43,13 +49,14 @@ impl Manifest {
         };
         match self.documents.iter().filter(is_there).collect::<Vec<_>>()[..] {
             [document] => Ok(&document["spec"]),
-            _ => Err(self.mismatch()),
+            _ => {
+                let message = format!(
+                    "this file has to contain {} exactly once for the namespace `{namespace}`",
+                    self.resource
+                );
+                Err(locate(Problem::new(message), &self.path, None))
+            }
         }
-    }
-
-    fn mismatch(&self) -> Problem {
-        let message = format!("this file has to contain {} exactly once", self.resource);
-        locate(Problem::new(message), &self.path, None)
     }
 }
 
@@ -72,5 +79,9 @@ mod tests {
         let manifest = Manifest::read(file.path().into(), &resource).unwrap();
         assert_eq!(manifest.spec_in("production").unwrap()["image"], "production");
         assert!(manifest.spec_in("test").unwrap_err().message.contains("exactly once"));
+        let other = Kubernetes { name: "carts".into(), ..resource };
+        assert!(
+            Manifest::read(file.path().into(), &other).unwrap_err().message.contains("no document")
+        );
     }
 }

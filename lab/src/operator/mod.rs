@@ -11,8 +11,9 @@ use serde_json::{Value, json};
 use self::real::Real;
 use self::stand_in::StandIn;
 use crate::kubernetes::Node;
-use crate::{Cluster, Kubernetes, Registry};
+use crate::{Cluster, Kubernetes, Registry, wait_until};
 
+const DEFINITIONS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 const GROUP: &str = "/apis/flink.apache.org/v1beta1";
 const KINDS: [&str; 3] = ["FlinkBlueGreenDeployment", "FlinkDeployment", "FlinkSessionJob"];
 
@@ -76,7 +77,13 @@ impl Operator {
             Some(jars) => real::define_resources(jars, kubernetes),
             None => KINDS.into_iter().for_each(|kind| stand_in::define(kind, kubernetes)),
         }
-        kubernetes.kubectl("default", &["wait", "--for=condition=Established", "crd", "--all"]);
+        // `kubectl wait` fails for a definition that has no conditions yet.
+        let is_established = |definition: &Value| {
+            let mut conditions =
+                definition["status"]["conditions"].as_array().into_iter().flatten();
+            conditions.any(|it| it["type"] == "Established" && it["status"] == "True")
+        };
+        wait_until("the definitions", || kubernetes.list(DEFINITIONS).iter().all(is_established));
     }
 
     /// The lab's node knows the names `orders` and `session`.

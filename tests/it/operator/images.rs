@@ -40,7 +40,8 @@ fn a_faulty_image_is_refused_and_an_overwritten_tag_does_not_spoil_the_rollback(
     assert!(project.has_stored(&running) && !project.has_stored(Registry::PASSWORD));
 
     project.await_settled();
-    project.expect("done", &["rollback"]).found("image", "warn", &running);
+    let rolled_back = project.expect("done", &["rollback"]);
+    rolled_back.found("image", "warn", &running).found("old-graph", "skipped", "old image");
     assert_eq!(project.resource()["spec"]["image"], format!("{}@{running}", project.image("v1")));
     project.await_settled();
     project.prove_by_output("v1");

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::{KINDS, Namespace, options, text};
+use super::{DEFINITIONS, KINDS, Namespace, options, text};
 use crate::Kubernetes;
 use crate::repeating::Repeating;
 
@@ -63,10 +63,7 @@ pub fn define(kind: &str, kubernetes: &Kubernetes) {
     });
     let spec = json!({"group": "flink.apache.org", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]});
     let metadata = json!({"name": format!("{plural}.flink.apache.org")});
-    kubernetes.create(
-        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-        json!({"metadata": metadata, "spec": spec}),
-    );
+    kubernetes.create(DEFINITIONS, json!({"metadata": metadata, "spec": spec}));
 }
 
 impl Controller {
