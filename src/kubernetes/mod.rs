@@ -1,5 +1,4 @@
-//! Access to the Kubernetes API server, and to the resources of the Flink Kubernetes Operator,
-//! versions 1.10 to 1.15.
+//! Access to the Kubernetes API server, and to the resources of the Flink Kubernetes Operator.
 
 #[cfg_attr(not(feature = "kubernetes"), path = "unbuilt.rs")]
 mod api;
