@@ -20,19 +20,27 @@ fn a_rollback_keeps_the_clean_up_from_deleting_its_savepoint() {
     project.set(json!({"to": {"config": {keep: "false"}}}));
     let savepoint = project.expect("done", &["upgrade"]).text("savepoint");
     project.await_settled();
+    let is_in_history = || {
+        let info = project.resource()["status"]["jobStatus"]["savepointInfo"].take();
+        info["savepointHistory"].to_string().contains(&savepoint)
+    };
+    // Version 1.10 keeps the savepoint of an upgrade out of the history, so it is safe there.
+    let is_exposed = is_in_history();
+    assert!(is_exposed || !lab::Operator::is_recent());
     let rolled_back = project.expect("done", &["rollback"]);
     project.await_settled();
 
     // With a second savepoint, the history is longer than the limit.
     project.patch(json!({"spec": {"restartNonce": 1}}));
     project.await_settled();
-    wait_until("the clean-up", || {
-        let info = project.resource()["status"]["jobStatus"]["savepointInfo"].take();
-        !info["savepointHistory"].to_string().contains(&savepoint)
-    });
+    wait_until("the clean-up", || !is_in_history());
     project.await_checkpoints(&project.job(), 2);
     assert!(on_disk(&savepoint).join("_metadata").exists());
-    rolled_back.found("operator-settings", "warn", "clean-up");
+    if is_exposed {
+        rolled_back.found("operator-settings", "warn", "clean-up");
+    } else {
+        assert_eq!(project.resource()["spec"]["flinkConfiguration"].get(keep), None);
+    }
 }
 
 #[test]
