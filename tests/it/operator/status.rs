@@ -10,8 +10,10 @@ use crate::harness::operated::{DEPLOYMENT, Operated, SESSION_JOB, flink_version}
 #[test]
 #[ignore = "needs Kubernetes and a registry"]
 fn a_savepoint_that_outlasts_the_kubernetes_operators_timeout_is_awaited() {
-    // A second stop would make Flink fail the first one.
+    // A second stop would make Flink fail the first one. The Kubernetes operator retries at once if
+    // its next reconciliation became due while it waited, so that interval has to be long too.
     let slow = [
+        ("kubernetes.operator.reconcile.interval", "30s"),
         ("kubernetes.operator.retry.initial.interval", "15s"),
         ("kubernetes.operator.retry.max.interval", "15s"),
     ];

@@ -193,7 +193,7 @@ impl Controller {
         status: &mut Value,
     ) -> Result<(), Failure> {
         let (cluster, job) = (self.cluster(host(resource)), job_id(status));
-        // The real one asks again only after its retry interval, which that test makes long.
+        // The real one asks again only after its intervals, which that test makes long.
         if text(&status["error"]).contains(TIMED_OUT) {
             return Err(("UpgradeFailureException", TIMED_OUT.into()));
         }
