@@ -4,20 +4,20 @@ use super::{Draft, Evidence, RollbackPoint, start};
 use crate::base::{JobId, words};
 use crate::checks::Check;
 use crate::checks::Finding;
-use crate::checks::before::savepoint;
+use crate::checks::before::savepoint::{self, AgeExemption};
 use crate::checks::duplicates::{self, Replay, Written};
 use crate::checks::input::{InputReplay, Replayability};
 use crate::checks::kafka::{KafkaPositions, offsets, replay};
 use crate::checks::state::{self, StateAssignment, StateMapping};
 use crate::flink::JobSummary;
-use crate::journal::{History, NewJob, Run, StartState};
+use crate::journal::{Attempt, History, NewJob, Run, StartState};
 use crate::kafka::Offsets;
 use crate::savepoint::SavepointPresence;
 use jiff::Timestamp;
 
 #[derive(Clone, Copy)]
 pub struct RollbackSettings<'a> {
-    pub accepts_replay: bool,
+    pub age_exemption: Option<AgeExemption>,
     /// The job is cancelled even if it seems able to take a savepoint.
     pub cancels: bool,
     /// A person has asked for the rollback, so the runbook's `accept` can allow a loss of input.
@@ -90,7 +90,7 @@ fn judge_replay(
     draft.add([savepoint::age(
         age,
         input.verdict == Replayability::Possible,
-        settings.accepts_replay,
+        settings.age_exemption,
     )]);
     match input.before_rollback(written) {
         finding if settings.is_asked => draft.add([finding]),
@@ -115,6 +115,16 @@ fn judge_replay(
         duplicates::judge(written, graph.map_or(&[], |graph| &graph.sinks), &draft.plan.sinks);
     draft.replay = Some(Replay { ranges: new.ranges.clone(), ..replay.given(Some(&input)) });
     new.input = Some(input);
+}
+
+/// For an upgrade's own rollback. A run can be resumed days after it has stopped the old job, and
+/// must not leave the job down then for the sake of the savepoint's age.
+pub fn own_age_exemption(upgrade: &Attempt, new_job: Option<&JobSummary>) -> Option<AgeExemption> {
+    // A new JobManager gives a job a new start time, so the journal is asked too.
+    let recorded = upgrade.up_at.map(|up| words::between(up, Timestamp::now()));
+    let listed = new_job.map(|job| job.since(job.start_time));
+    let run_time = recorded.max(listed).unwrap_or_default();
+    (run_time <= savepoint::MAX_AGE).then_some(AgeExemption::NewJobIsRecent)
 }
 
 /// What the journal shows to have been written. The job that ends now is asked once it has ended.

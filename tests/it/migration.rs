@@ -6,6 +6,7 @@
 use std::fs;
 use std::path::PathBuf;
 
+use jiff::{SignedDuration, Timestamp};
 use lab::{Proxy, wait_until};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -30,12 +31,27 @@ struct Fixture(Vec<Value>);
 
 impl Fixture {
     fn open(name: &str) -> Self {
+        Self::ended_ago(name, SignedDuration::from_hours(1))
+    }
+
+    /// Moves every time in the journals, so that no test depends on the day on which it runs.
+    fn ended_ago(name: &str, age: SignedDuration) -> Self {
         let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
         let mut files: Vec<_> =
             fs::read_dir(folder.join("runs")).unwrap().map(|entry| entry.unwrap().path()).collect();
         files.sort();
         let text: String = files.iter().map(|file| fs::read_to_string(file).unwrap()).collect();
-        Self(text.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+        let mut lines: Vec<Value> =
+            text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
+        let end = time(&lines.last().unwrap()["at"]).unwrap();
+        let shift = Timestamp::now().duration_since(end) - age;
+        for field in lines.iter_mut().flat_map(|line| line.as_object_mut().unwrap().values_mut()) {
+            if let Some(recorded) = time(field) {
+                *field = json!(recorded + shift);
+            }
+        }
+        Self(lines)
     }
 
     /// The positions of the records with these names.
@@ -176,6 +192,21 @@ fn a_run_of_format_1_is_finished_where_the_launcher_cannot_run() {
         let job_is_down = fixture.positions(&["saved"])[0];
         fixture.kill_after(job_is_down, &mut project, &proxy.url);
         project.expect(outcome, &["resume"]).found("launcher", "warn", "NoSuchMethodError");
+        project.prove(build);
+    }
+}
+
+#[test]
+fn a_run_that_is_resumed_days_later_rolls_back_unless_its_new_job_has_run_since() {
+    for (last_step, outcome, reason, build) in [
+        ("saved", "rolled-back", "the new job has run for less than a day", "v1"),
+        ("came-up", "needs-attention", "the savepoint is over a day old", "v2"),
+    ] {
+        let fixture = Fixture::ended_ago("format-1/rolled-back", SignedDuration::from_hours(72));
+        let mut project = Project::new();
+        let (last, url) = (fixture.positions(&[last_step])[0], project.cluster.url.clone());
+        fixture.kill_after(last, &mut project, &url);
+        project.expect(outcome, &["resume"]).said(reason);
         project.prove(build);
     }
 }

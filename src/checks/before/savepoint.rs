@@ -7,7 +7,15 @@ use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::savepoint::{self, SavepointPresence};
 
-const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
+pub const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
+
+/// Why a rollback may go back to a savepoint that is over a day old.
+#[derive(Clone, Copy)]
+pub enum AgeExemption {
+    AcceptReplay,
+    /// The job was down for most of that time, so it has to read that input with either build.
+    NewJobIsRecent,
+}
 
 pub fn directory(dir: Option<&str>) -> Finding {
     match dir {
@@ -85,7 +93,7 @@ pub fn exists(
 }
 
 /// `is_replayable` is true if every source is known to be able to read its input again.
-pub fn age(age: Option<Duration>, is_replayable: bool, is_accepted: bool) -> Finding {
+pub fn age(age: Option<Duration>, is_replayable: bool, exemption: Option<AgeExemption>) -> Finding {
     let Some(age) = age else {
         return Check::SavepointAge.inconclusive("the savepoint's age is unknown");
     };
@@ -93,14 +101,19 @@ pub fn age(age: Option<Duration>, is_replayable: bool, is_accepted: bool) -> Fin
         true => format!("{} of input will be read again", words::duration(age)),
         false => format!("the job's state goes back by {}", words::duration(age)),
     };
-    if age <= MAX_AGE {
-        Check::SavepointAge.pass(format!("{message} (limit: one day)"))
-    } else if is_accepted {
-        Check::SavepointAge.warn(format!("{message}, as `--accept-replay` allows"))
-    } else {
-        Check::SavepointAge
+    let check = Check::SavepointAge;
+    match exemption {
+        _ if age <= MAX_AGE => check.pass(format!("{message} (limit: one day)")),
+        Some(AgeExemption::AcceptReplay) => {
+            check.warn(format!("{message}, as `--accept-replay` allows"))
+        }
+        Some(AgeExemption::NewJobIsRecent) => check.warn(format!(
+            "the savepoint is {} old, but the new job has run for less than a day of that",
+            words::duration(age)
+        )),
+        None => check
             .fail(format!("the savepoint is over a day old: {message}"))
-            .hint("to go back that far, add `--accept-replay` to `flinkup rollback`")
+            .hint("to go back that far, add `--accept-replay` to `flinkup rollback`"),
     }
 }
 

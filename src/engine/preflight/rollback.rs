@@ -5,6 +5,7 @@ use super::draft::{begin, observe, set_destination};
 use super::{Proposal, apply_to_unfinished, keep_progress, rollback_point};
 use crate::base::{JobId, Problem, Result};
 use crate::checks::Check;
+use crate::checks::before::savepoint::AgeExemption;
 use crate::engine::job_context::JobContext;
 use crate::engine::machine::RunCommand;
 use crate::engine::{Environment, RunResult, Summary, status};
@@ -128,7 +129,7 @@ pub async fn propose(context: &JobContext<'_>, options: &RollbackOptions) -> Res
     }
     let contested = history.contested(&context.all_jobs().await.0);
     let settings = RollbackSettings {
-        accepts_replay: options.accept_replay,
+        age_exemption: options.accept_replay.then_some(AgeExemption::AcceptReplay),
         cancels: options.cancel,
         is_asked: true,
         contested,

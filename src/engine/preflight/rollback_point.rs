@@ -45,7 +45,8 @@ pub async fn propose_rollback_of(context: &JobContext<'_>, run: &Run) -> Result<
         .into_iter()
         .any(|check| first.verdict(check) == Some(Verdict::Fail));
     let contested = first.unanswered_submit().filter(|_| failed.is_none());
-    let settings = RollbackSettings { accepts_replay: false, cancels, is_asked: false, contested };
+    let age_exemption = rollback::own_age_exemption(first, failed.as_ref().map(|it| &it.job));
+    let settings = RollbackSettings { age_exemption, cancels, is_asked: false, contested };
     check(context, draft, &point, [run], settings).await
 }
 
