@@ -18,7 +18,7 @@ use crate::journal::{Artifact, Build, Jar};
 use crate::kubernetes::spec;
 use crate::planning::rehearsal;
 use crate::runbook::{BuildSpec, Code, JarSource, RehearsalSpec, Template};
-use crate::storage;
+use crate::storage::{self, StorageError};
 use crate::target::ResourceState;
 
 /// Hashes the jar, or makes the bundle. There is no build if the runbook only edits a resource, and
@@ -89,7 +89,12 @@ async fn on_this_machine(env: &Environment<'_>, source: &JarSource) -> Result<Pa
         JarSource::Stored(file) if let Some(path) = file.on_disk() => Ok(path),
         source => download(env, source).await?.map_err(|error| {
             let (name, place) = name_and_place(env, source);
-            Problem::new(format!("cannot download {name} from {place}: {error}"))
+            // A server can also answer 404 for want of a login, so the status itself is shown.
+            let cause = match (source, error) {
+                (JarSource::Web(_), StorageError::Missing) => "HTTP 404 Not Found".into(),
+                (_, error) => error.to_string(),
+            };
+            Problem::new(format!("cannot download {name} from {place}: {cause}"))
         }),
     }
 }
