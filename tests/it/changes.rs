@@ -188,12 +188,6 @@ fn plan_judges_a_few_changes_as_flink_does() {
 
 #[test]
 #[ignore = "slow, so it runs with the other slow tests"]
-fn plan_judges_every_change_as_flink_1_17_does() {
-    run_table(FLINK_1_17, "");
-}
-
-#[test]
-#[ignore = "slow, so it runs with the other slow tests"]
 fn plan_judges_every_change_as_flink_1_20_does() {
     run_table(FLINK_1_20, "");
 }
@@ -202,4 +196,14 @@ fn plan_judges_every_change_as_flink_1_20_does() {
 #[ignore = "slow, so it runs with the other slow tests"]
 fn plan_judges_every_change_as_flink_2_3_does() {
     run_table(FLINK_2_3, "");
+}
+
+mod exhaustive {
+    use super::*;
+
+    #[test]
+    #[ignore = "exhaustive, and too slow for CI"]
+    fn plan_judges_every_change_as_flink_1_17_does() {
+        run_table(FLINK_1_17, "");
+    }
 }

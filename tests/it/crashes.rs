@@ -193,6 +193,12 @@ mod exhaustive {
 
     #[test]
     #[ignore = "exhaustive, and too slow for CI"]
+    fn a_killed_rollback_is_not_made_worse_by_upgrade() {
+        sweep("rollback", 0);
+    }
+
+    #[test]
+    #[ignore = "exhaustive, and too slow for CI"]
     fn a_killed_rehearsal_with_taps_is_removed() {
         // No other test's rehearsal may run on this cluster, because all of them are counted.
         let cluster = Arc::new(lab::Cluster::start(FLINK_1_20, &[QUICK]));
@@ -222,12 +228,6 @@ fn a_killed_upgrade_is_finished_by_resume() {
 #[ignore = "slow, so CI runs it apart from `cargo test`"]
 fn a_killed_upgrade_is_undone_by_rollback() {
     sweep("upgrade", 2);
-}
-
-#[test]
-#[ignore = "slow, so CI runs it apart from `cargo test`"]
-fn a_killed_rollback_is_not_made_worse_by_upgrade() {
-    sweep("rollback", 0);
 }
 
 #[test]
