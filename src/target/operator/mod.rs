@@ -46,6 +46,8 @@ pub struct KubernetesOperator {
     /// For how long an error of the kind `ErrorKind::Retried` may last, and when it began.
     patience: Duration,
     retried_since: Cell<Option<Instant>>,
+    /// When Flink last showed that the requested stop was in progress.
+    stopping_at: Cell<Option<Instant>>,
 }
 
 /// A resource of the Kubernetes operator, as it was when it was read.
@@ -197,8 +199,9 @@ impl KubernetesOperator {
         };
         let patience =
             address.start_timeout.map_or(LONGEST_PATIENCE, |it| LONGEST_PATIENCE.min(it / 4));
-        let (variables, retried_since) = (variables.clone(), Cell::default());
-        Ok(Self { flink, server, variables, patience, retried_since })
+        let (retried_since, stopping_at) = Default::default();
+        let variables = variables.clone();
+        Ok(Self { flink, server, variables, patience, retried_since, stopping_at })
     }
 
     pub(super) async fn list(&self) -> Result<Vec<Resource>> {

@@ -86,6 +86,17 @@ impl KubernetesOperator {
                         && live.suspended_with().as_deref() == Some("savepoint")
                         && (live.spec()["job"]["state"] == "suspended" || live.job().is_none())
                         && live.upgrade_path().is_some_and(|own| savepoint::same(own, path)) => {}
+                Some(path)
+                    if self.kind() == ResourceKind::SessionJob
+                        && live.suspended_with().as_deref() == Some("savepoint")
+                        && live.job().is_none() =>
+                {
+                    return Err(Error::Local(format!(
+                        "the Kubernetes operator cannot redeploy this suspended FlinkSessionJob \
+                         from {path}. Delete the resource, and create it again with that path as \
+                         `job.initialSavepointPath`"
+                    )));
+                }
                 Some(path) => {
                     own["job"]["initialSavepointPath"] = path.into();
                     bump(&mut own["job"]["savepointRedeployNonce"]);

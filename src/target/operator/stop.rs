@@ -1,6 +1,9 @@
 //! Stopping a job by suspending its resource.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::intent::{Act, Intent, own_spec};
 use super::{KubernetesOperator, REQUEST_PAUSE};
@@ -8,6 +11,14 @@ use crate::base::{JobId, words};
 use crate::flink::{Error, JobState, Result, SavepointMode, SavepointRequest, SavepointStatus};
 use crate::kubernetes::{Resource, spec};
 use crate::storage::Location;
+
+/// How often the checkpoint statistics are read during a slow stop. Flink caches each reply, and
+/// the Kubernetes operator takes a finished job's last snapshot from that same cache.
+const STATISTICS_INTERVAL: Duration = Duration::from_secs(30);
+
+fn is_savepoint_of(path: &str, job: &JobId) -> bool {
+    Location::parse(path).name().starts_with(&job.savepoint_prefix())
+}
 
 impl KubernetesOperator {
     /// The options are set even where they are the default, because the operator's own
@@ -19,6 +30,7 @@ impl KubernetesOperator {
             "kubernetes.operator.savepoint.dispose-on-delete": "false",
             "kubernetes.operator.savepoint.format.type": words::name_of(request.format).to_uppercase(),
         });
+        self.stopping_at.set(None);
         self.suspend(request.trigger.to_string(), &request.job, "savepoint", options).await
     }
 
@@ -31,7 +43,7 @@ impl KubernetesOperator {
         if matches!(outcome, SavepointStatus::InProgress | SavepointStatus::Failed(_))
             && self.is_stopping(&request.job, &outcome).await?
         {
-            return Err(Error::Local("Flink is still stopping the job".into()));
+            return Err(Error::Local("Flink is stopping the job, or has just stopped it".into()));
         }
         let change = |live: &Resource| {
             let mut spec = live.spec().clone();
@@ -101,10 +113,25 @@ impl KubernetesOperator {
         tokio::time::sleep(REQUEST_PAUSE).await;
         let live = self.read().await?;
         let outcome = self.outcome(&live, request);
-        let is_still_asked =
-            live.spec()["job"]["state"] == "suspended" && live.suspended_with().is_none();
-        if !is_still_asked || !matches!(outcome, SavepointStatus::Failed(_)) {
+        if live.spec()["job"]["state"] != "suspended"
+            || !matches!(outcome, SavepointStatus::Failed(_))
+        {
             return Ok(outcome);
+        }
+        match live.suspended_with().as_deref() {
+            // The status can name the checkpoint before the savepoint, from Flink's cache.
+            Some("savepoint") => {
+                let path = self.final_savepoint(&request.job).await?;
+                return Ok(path.map_or(outcome, SavepointStatus::Written));
+            }
+            Some(_) => return Ok(outcome),
+            None => {}
+        }
+        if self.stopping_at.get().is_some_and(|seen| seen.elapsed() < STATISTICS_INTERVAL)
+            && let Some(JobState::Running | JobState::Finished) =
+                self.flink.job_state(&request.job).await?
+        {
+            return Ok(SavepointStatus::InProgress);
         }
         let is_stopping = async || self.is_stopping(&request.job, &outcome).await;
         if !is_stopping().await? {
@@ -114,7 +141,20 @@ impl KubernetesOperator {
                 return Ok(self.outcome(&self.read().await?, request));
             }
         }
+        self.stopping_at.set(Some(Instant::now()));
         Ok(SavepointStatus::InProgress)
+    }
+
+    /// The savepoint with which the job has finished, according to Flink.
+    async fn final_savepoint(&self, job: &JobId) -> Result<Option<String>> {
+        if self.flink.job_state(job).await? != Some(JobState::Finished) {
+            return Ok(None);
+        }
+        tokio::time::sleep(self.flink.cluster().await?.cache_time + REQUEST_PAUSE).await;
+        let seen = self.flink.checkpoints(job).await?;
+        let path =
+            seen.latest_savepoint.filter(|_| seen.is_stopping).and_then(|it| it.external_path);
+        Ok(path.filter(|path| is_savepoint_of(path, job)))
     }
 
     /// Whether Flink is stopping the job with a savepoint, or has done so.
@@ -143,8 +183,6 @@ impl KubernetesOperator {
             Act::Withdraw { cause } => return SavepointStatus::Failed(cause.clone()),
             Act::Start { .. } | Act::Suspend { .. } => {}
         }
-        let is_own =
-            |path: &&str| Location::parse(path).name().starts_with(&request.job.savepoint_prefix());
         match (
             live.suspended_with().filter(|_| live.has_observed(intent.generation)),
             live.upgrade_path(),
@@ -152,7 +190,9 @@ impl KubernetesOperator {
             _ if live.spec()["job"]["state"] != "suspended" => {
                 SavepointStatus::Failed("someone else has resumed the resource".into())
             }
-            (Some(mode), Some(path)) if mode == "savepoint" && is_own(&path) => {
+            (Some(mode), Some(path))
+                if mode == "savepoint" && is_savepoint_of(path, &request.job) =>
+            {
                 SavepointStatus::Written(path.into())
             }
             (Some(_), _) => SavepointStatus::Failed(

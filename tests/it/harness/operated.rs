@@ -12,7 +12,7 @@ use lab::{Cluster, FLINK_1_20, Jar, Kubernetes, Operator, Registry, wait_until};
 use serde_json::{Value, json};
 
 use super::pool::Pool;
-use super::{FRESH, Project, QUICK, merge};
+use super::{FRESH, Project, QUICK, Settings, merge};
 
 pub const DEPLOYMENT: &str = "FlinkDeployment";
 pub const SESSION_JOB: &str = "FlinkSessionJob";
@@ -48,11 +48,16 @@ impl Operated {
     /// flinkup has only the role that the docs give, in the namespace that its kubeconfig context
     /// names. `defaults` is the Kubernetes operator's own configuration. No job runs yet.
     pub fn new(kind: &'static str, defaults: &[(&str, &str)]) -> Self {
+        Self::with_session(kind, defaults, &[QUICK])
+    }
+
+    /// Like `new`, with these settings for the session cluster that a FlinkSessionJob runs on.
+    pub fn with_session(kind: &'static str, defaults: &[(&str, &str)], session: Settings) -> Self {
         static SERVER: Pool<(), Kubernetes> = Pool::new();
         static REGISTRY: Pool<(), Registry> = Pool::new();
         let flink = env::var("FLINKUP_LAB_FLINK").map_or(FLINK_1_20, |version| version.leak());
         let mut project = match kind {
-            SESSION_JOB => Project::on(flink, &[QUICK]),
+            SESSION_JOB => Project::on(flink, session),
             _ => Project::with(Arc::new(Cluster::vacant(flink, &[]))),
         };
         let (kubernetes, name) = (SERVER.share((), Kubernetes::start), project.name.clone());

@@ -3,42 +3,63 @@
 use std::net::TcpStream;
 
 use lab::{FLINK_1_20, Proxy, Reply, wait_until};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::harness::Running;
 use crate::harness::operated::{DEPLOYMENT, Operated, SESSION_JOB, flink_version};
 
-#[test]
-#[ignore = "needs Kubernetes and a registry"]
-fn a_savepoint_that_outlasts_the_kubernetes_operators_timeout_is_awaited() {
-    // A second stop would make Flink fail the first one. The Kubernetes operator retries at once if
-    // its next reconciliation became due while it waited, so that interval has to be long too.
-    let slow = [
-        ("kubernetes.operator.reconcile.interval", "30s"),
-        ("kubernetes.operator.retry.initial.interval", "15s"),
-        ("kubernetes.operator.retry.max.interval", "15s"),
-    ];
-    let project = Operated::new(SESSION_JOB, &slow);
-    project.publish("v1", "own-timeout");
-    let mut project =
-        project.start(json!({"flinkConfiguration": {"execution.checkpointing.timeout": "2000"}}));
-    let proxy = Proxy::start(&project.cluster.url, |_| Reply::Forward);
-    let hold = json!({"name": "hold", "run": ["touch", "switches/hold-snapshots"]});
-    project.set(json!({"cluster": {"url": proxy.url}, "hooks": {"before-stop": [hold]}}));
-    project.publish("v2", "own-timeout");
+/// A second stop would make Flink fail the first one. The Kubernetes operator retries at once if its
+/// next reconciliation became due while it waited, so that interval has to be long too.
+const SLOW_RETRIES: [(&str, &str); 3] = [
+    ("kubernetes.operator.reconcile.interval", "30s"),
+    ("kubernetes.operator.retry.initial.interval", "15s"),
+    ("kubernetes.operator.retry.max.interval", "15s"),
+];
 
+/// Starts a job that gives a savepoint more time than its spec does.
+fn start_with_own_timeout(project: Operated, mut options: Value) -> Operated {
+    options["execution.checkpointing.timeout"] = "2000".into();
+    project.publish("v1", "own-timeout");
+    project.publish("v2", "own-timeout");
+    project.start(json!({"flinkConfiguration": options}))
+}
+
+/// Returns once the Kubernetes operator has given up on the savepoint, which is still held.
+fn spawn_slow_upgrade(project: &mut Operated) -> Running {
+    let hold = json!({"name": "hold", "run": ["touch", "switches/hold-snapshots"]});
+    project.set(json!({"hooks": {"before-stop": [hold]}}));
     let upgrade = project.spawn(&["upgrade"]);
     wait_until("the timeout", || {
         project.resource()["status"]["error"].to_string().contains("Timed out")
     });
-    let asked = proxy.count("GET", "/checkpoints");
-    wait_until("flinkup to react", || {
-        let has_given_up = project.resource()["spec"]["job"]["state"] != "suspended";
-        has_given_up || proxy.count("GET", "/checkpoints") > asked + 1
-    });
+    project.set(json!({"hooks": null}));
+    upgrade
+}
+
+#[test]
+#[ignore = "needs Kubernetes and a registry"]
+fn a_savepoint_that_outlasts_the_kubernetes_operators_timeout_is_awaited() {
+    let mut project = start_with_own_timeout(Operated::new(SESSION_JOB, &SLOW_RETRIES), json!({}));
+    let proxy = Proxy::start(&project.cluster.url, |_| Reply::Forward);
+    project.set(json!({"cluster": {"url": proxy.url}}));
+
+    let upgrade = spawn_slow_upgrade(&mut project);
+    let await_polls = || {
+        let asked = proxy.count("GET", "/status");
+        wait_until("flinkup to react", || {
+            let has_given_up = project.resource()["spec"]["job"]["state"] != "suspended";
+            has_given_up || proxy.count("GET", "/status") > asked + 4
+        });
+    };
+    await_polls();
+    // Each of these reads would fill the cache from which the Kubernetes operator reads too.
+    let reads = proxy.count("GET", "/checkpoints");
+    await_polls();
+    assert_eq!(proxy.count("GET", "/checkpoints"), reads);
+
     project.switch("hold-snapshots", false);
     upgrade.finish().expect("done").found("restored", "pass", "savepoint-");
     project.await_settled();
-    project.set(json!({"hooks": null}));
     project.prove_exactly_once(&["v1", "v2"]);
 }
 
@@ -60,6 +81,60 @@ fn a_rollback_follows_a_redeployment_that_gave_the_job_another_id() {
 /// CI has no time for these tests.
 mod exhaustive {
     use super::*;
+    use crate::harness::{QUICK, Ran};
+
+    const LONG_CACHE: (&str, &str) = ("rest.cache.checkpoint-statistics.timeout", "25000");
+
+    /// Lets the savepoint complete just after Flink has cached statistics that lack it.
+    fn upgrade_behind_the_cache(project: &mut Operated, cluster: &lab::Cluster) -> Ran {
+        let (job, upgrade) = (project.job(), spawn_slow_upgrade(project));
+        project.operator.pause(true);
+        wait_until("the statistics to be refreshed", || {
+            cluster.get(&format!("/jobs/{job}/checkpoints")).to_string().contains("SYNC_SAVEPOINT")
+        });
+        project.switch("hold-snapshots", false);
+        wait_until("the stop", || {
+            cluster.get(&format!("/jobs/{job}/status"))["status"] == "FINISHED"
+        });
+        project.operator.pause(false);
+        upgrade.finish()
+    }
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn the_savepoint_is_used_although_the_status_names_the_checkpoint_before_it() {
+        let project = Operated::new(DEPLOYMENT, &SLOW_RETRIES);
+        let mut project = start_with_own_timeout(project, json!({LONG_CACHE.0: LONG_CACHE.1}));
+        project.set(json!({"to": {"config": {LONG_CACHE.0: "200"}}}));
+        let cluster = project.operator.cluster("orders");
+
+        let upgraded = upgrade_behind_the_cache(&mut project, &cluster).expect("done");
+        upgraded.found("restored", "pass", "savepoint-");
+        let named = project.resource()["spec"]["job"]["initialSavepointPath"].take();
+        assert_eq!(named, upgraded.text("savepoint"));
+        project.await_settled();
+        assert_eq!(project.prove_by_output("v2").duplicated(), 0);
+    }
+
+    #[test]
+    #[ignore = "needs Kubernetes and a registry"]
+    fn a_session_job_whose_status_names_the_checkpoint_before_the_savepoint_is_created_again() {
+        let project = Operated::with_session(SESSION_JOB, &SLOW_RETRIES, &[QUICK, LONG_CACHE]);
+        let mut project = start_with_own_timeout(project, json!({}));
+        let cluster = project.cluster.clone();
+
+        let ended = upgrade_behind_the_cache(&mut project, &cluster).expect("needs-attention");
+        ended.said("create it again");
+        let named = project.resource()["status"]["jobStatus"]["upgradeSavepointPath"].take();
+        assert!(named.as_str().unwrap().contains("/chk-"), "{named}");
+
+        let mut spec = project.first_spec.clone();
+        spec["job"]["initialSavepointPath"] = ended.text("savepoint").into();
+        project.kubectl(&["delete", "flinksessionjob", "orders"]);
+        project.operator.create(SESSION_JOB, "orders", spec);
+        project.await_settled();
+        project.prove_exactly_once(&["v1"]);
+    }
 
     #[test]
     #[ignore = "needs Kubernetes and a registry"]

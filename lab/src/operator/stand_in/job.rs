@@ -182,6 +182,12 @@ impl Controller {
                 self.note_last_snapshot(resource, status);
             }
         }
+        if is_session_job(resource)
+            && spec["job"]["upgradeMode"] == "savepoint"
+            && matches!(text(&state), "RUNNING" | "FINISHED")
+        {
+            status["jobStatus"]["jobId"] = Value::Null;
+        }
         status["jobStatus"]["state"] = "FINISHED".into();
         Ok(Some(if spec["job"]["upgradeMode"] == "stateless" { "stateless" } else { restore }))
     }
@@ -219,9 +225,6 @@ impl Controller {
             *history = earlier.chain([json!({"location": location})]).collect();
         }
         own["upgradeSavepointPath"] = location;
-        if is_session_job(resource) {
-            own["jobId"] = Value::Null;
-        }
         Ok(())
     }
 
