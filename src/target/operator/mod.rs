@@ -9,6 +9,7 @@ mod intent;
 mod pods;
 mod rollout;
 mod server;
+mod settling;
 mod start;
 mod stop;
 

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use reqwest::{Method, Request, Response};
 use serde_json::{Value, json};
 
+use super::settling::Settling;
 use crate::base::JobId;
 use crate::flink::{Transport, TransportError};
 use crate::kubernetes::{Api, BlueGreenDeployments, Resource, spec};
@@ -20,6 +21,7 @@ pub struct ResourceClient {
     http: reqwest::Client,
     /// The route to the active cluster comes first.
     routes: RefCell<Vec<ServiceRoute>>,
+    settling: Settling,
 }
 
 #[derive(Clone)]
@@ -34,12 +36,15 @@ pub type ApiRejection = (u16, String);
 
 impl ResourceClient {
     pub fn new(place: &Kubernetes, http: reqwest::Client) -> Self {
-        Self { place: place.clone(), api: Api::new(place), http, routes: RefCell::default() }
+        let (routes, settling) = Default::default();
+        Self { place: place.clone(), api: Api::new(place), http, routes, settling }
     }
 
     pub async fn resource(&self) -> Result<Resource, TransportError> {
         let found = self.find(self.place.kind, &self.place.name).await?;
-        found.ok_or_else(|| TransportError::NoAnswer("the API server has no such resource".into()))
+        found
+            .inspect(|live| self.settling.note(live))
+            .ok_or_else(|| TransportError::NoAnswer("the API server has no such resource".into()))
     }
 
     pub async fn colours(&self, parent: &Resource) -> Result<BlueGreenDeployments, TransportError> {
@@ -57,6 +62,9 @@ impl ResourceClient {
         resource: &Resource,
         is_dry_run: bool,
     ) -> Result<Result<Value, ApiRejection>, TransportError> {
+        if !is_dry_run {
+            self.settling.wait().await;
+        }
         let (kind, dry_run) =
             (self.place.kind.singular(), if is_dry_run { "&dryRun=All" } else { "" });
         let path = format!(
