@@ -93,9 +93,7 @@ mod exhaustive {
             cluster.get(&format!("/jobs/{job}/checkpoints")).to_string().contains("SYNC_SAVEPOINT")
         });
         project.switch("hold-snapshots", false);
-        wait_until("the stop", || {
-            cluster.get(&format!("/jobs/{job}/status"))["status"] == "FINISHED"
-        });
+        wait_until("the stop", || cluster.state(&job) == "FINISHED");
         project.operator.pause(false);
         upgrade.finish()
     }
