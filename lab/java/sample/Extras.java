@@ -23,7 +23,7 @@ final class Extras {
     return options;
   }
 
-  /** These are chained to the source, where REST does not show them. */
+  /** Most of these are chained to the source, where REST does not show them. */
   static DataStream<Long> inLine(DataStream<Long> numbers, Settings settings) {
     for (String uid : new String[] {"filter", "filter-2"}) {
       if (settings.has(uid)) {
@@ -42,6 +42,16 @@ final class Extras {
     if (settings.has("long-shuffle")) {
       DataStream<Long> same = numbers.map(number -> number).uid("sent").setParallelism(1);
       numbers = same.rebalance().map(number -> number).uid("received").setParallelism(1);
+    }
+    if (settings.arg("--rows-mb", null) != null) {
+      // Every record passes through this operator, so the output waits for its restore.
+      Rows rows = new Rows(Long.parseLong(settings.arg("--rows-mb", null)));
+      numbers = numbers.keyBy(n -> n % Orders.KEYS, Types.LONG).process(rows).uid("rows");
+    }
+    if (settings.has("keeps-path")) {
+      Configuration options = (Configuration) numbers.getExecutionEnvironment().getConfiguration();
+      String path = options.toMap().get("execution.state-recovery.path");
+      numbers = numbers.filter(number -> !"".equals(path)).uid("path").setParallelism(1);
     }
     if (settings.has("kryo-stream")) {
       numbers = numbers.map(number -> number, Types.GENERIC(Long.class)).name("generic");

@@ -1,5 +1,6 @@
 package sample;
 
+import java.io.File;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.serialization.SimpleStringEncoder;
 import org.apache.flink.api.common.typeinfo.Types;
@@ -33,6 +34,13 @@ public final class Orders {
     while (settings.switchedOn("hold-main")) {
       Thread.sleep(5);
     }
+    Thread.sleep(Long.parseLong(settings.arg("--main-ms", "0")));
+    if (settings.has("counts-main")) {
+      File.createTempFile("main-of-" + settings.build(), "", new File(settings.switches()));
+    }
+    if (settings.switchedOn("fail-main")) {
+      throw new IllegalStateException("the catalog does not answer");
+    }
     if (settings.has("needs-region") && System.getenv("REGION") == null) {
       throw new IllegalStateException("REGION is not set");
     }
@@ -44,10 +52,16 @@ public final class Orders {
     if (settings.has("own-timeout")) {
       env.getCheckpointConfig().setCheckpointTimeout(600_000);
     }
+    if (settings.has("listens")) {
+      env.registerJobListener(new Listener());
+    }
 
     DataStream<Long> numbers = Extras.inLine(numbers(env, settings), settings);
     KeyedStream<Long, Long> orders = byKey(numbers, settings);
-    DataStream<String> counts = count(orders, settings);
+    DataStream<String> counts =
+        settings.has("counts-in-sql")
+            ? SqlCount.of(env, numbers, settings.build())
+            : count(orders, settings);
     DataStream<String> windows =
         orders
             .window(new OpenWindow())

@@ -42,13 +42,16 @@ public final class Settings implements Serializable {
 
   /** A test breaks or slows the running job by creating a file under {@code --switches}. */
   public boolean switchedOn(String name) {
-    String folder = arg("--switches", null);
-    return folder != null && new File(folder, name).exists();
+    return switches() != null && new File(switches(), name).exists();
+  }
+
+  String switches() {
+    return arg("--switches", null);
   }
 
   /** Turns the switch off. Returns true only to the one caller that turned it off. */
   boolean switchOff(String name) {
-    return switchedOn(name) && new File(arg("--switches", null), name).delete();
+    return switchedOn(name) && new File(switches(), name).delete();
   }
 
   /** Encodes the arguments, so that they fit on one line of output and lose no byte. */
