@@ -15,7 +15,7 @@ use wait4::Wait4;
 const ROUNDS: usize = 9;
 
 fn main() {
-    let cluster = Cluster::for_benchmarks(FLINK_1_20);
+    let cluster = Cluster::for_benchmarks(FLINK_1_20, &[]);
     let folder = cluster.folder();
     for name in ["v1", "v2"] {
         Jar::named(name).write(FLINK_1_20, &folder.join(format!("{name}.jar")));

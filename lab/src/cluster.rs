@@ -82,8 +82,8 @@ impl Cluster {
     /// Starts a cluster with Java's optimising compiler, as in production. The tests turn that
     /// compiler off to start sooner, but then Flink needs several times as long to hash a large
     /// jar.
-    pub fn for_benchmarks(version: &'static str) -> Self {
-        Self::start_with(version, &[], true)
+    pub fn for_benchmarks(version: &'static str, settings: &[(&str, &str)]) -> Self {
+        Self::start_with(version, settings, true)
     }
 
     fn start_with(version: &'static str, settings: &[(&str, &str)], is_optimised: bool) -> Self {
@@ -297,9 +297,13 @@ impl Cluster {
         reply["jobid"].as_str().unwrap_or_else(|| panic!("not started: {reply}")).to_owned()
     }
 
+    pub fn request_cancel(&self, job: &str) {
+        body(self.http.patch(format!("{}/jobs/{job}", self.url)).send_json(json!({})));
+    }
+
     /// Cancels a job and waits until it has ended. The cluster may exit together with the job.
     pub fn cancel(&self, job: &str) {
-        body(self.http.patch(format!("{}/jobs/{job}", self.url)).send_json(json!({})));
+        self.request_cancel(job);
         wait_until("the job to end", || {
             let reply = self.try_get(&format!("/jobs/{job}/status")).unwrap_or_default();
             reply["status"].as_str().is_none_or(has_ended)

@@ -3,6 +3,7 @@ package flinkup;
 import java.io.File;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.BooleanSupplier;
+import org.apache.flink.api.common.JobID;
 import org.apache.flink.api.dag.Pipeline;
 import org.apache.flink.client.deployment.application.WebSubmissionJobClient;
 import org.apache.flink.configuration.Configuration;
@@ -14,17 +15,20 @@ import org.apache.flink.streaming.api.graph.StreamGraph;
 import org.apache.flink.util.ExceptionUtils;
 import org.apache.flink.util.TemporaryClassLoaderContext;
 
-/** Runs a build's {@code main()} with an {@code execute()} that only describes the job. */
+/** Runs a build's {@code main()}, whose {@code execute()} describes the job and starts nothing. */
 final class Description {
   private final File jar;
   private final JsonNode question;
   private final Configuration given;
   private final ObjectNode out;
+  private final ObjectNode main;
+  private final long began = System.nanoTime();
 
   Description(File jar, JsonNode question, Configuration defaults, ObjectNode out) {
     this.jar = jar;
     this.question = question;
     this.out = out;
+    main = out.putObject("main");
     given = Program.options(defaults, question);
     if (question.hasNonNull("savepoint")) {
       given.setString("execution.savepoint.path", question.get("savepoint").asText());
@@ -34,9 +38,12 @@ final class Description {
 
   void write(BooleanSupplier isWanted) throws Exception {
     Interceptor interceptor = new Interceptor(this::describe);
+    // This may be the only run of main() for the real job.
+    if (question.path("prepare").hasNonNull("file")) {
+      Guard.PRINTED.echo();
+    }
     try (Program program = new Program(jar, question, given)) {
-      boolean hasEnded = program.run(interceptor, isWanted);
-      ObjectNode main = out.putObject("main").put("has_ended", hasEnded);
+      main.put("has_ended", program.run(interceptor, isWanted));
       interceptor.jobs().forEach(main.putArray("jobs")::add);
     }
   }
@@ -54,6 +61,12 @@ final class Description {
     StreamGraph graph = (StreamGraph) pipeline;
     try (TemporaryClassLoaderContext context = TemporaryClassLoaderContext.of(loader)) {
       JobGraph job = graph.getJobGraph();
+      main.put("took_ms", (System.nanoTime() - began) / 1_000_000);
+      JobID id = job.getJobID();
+      if (question.hasNonNull("prepare")) {
+        PreparedGraph.prepare(graph, job, config, jar, question, main.putObject("prepared"));
+        id = JobID.fromHexString(question.get("prepare").get("job").asText());
+      }
       Graphs.outline(graph, job, out);
       try {
         KryoLayouts kryo = new KryoLayouts(graph.getExecutionConfig(), out.putObject("kryo"));
@@ -68,7 +81,7 @@ final class Description {
       } catch (Exception | LinkageError e) {
         out.put("probe_error", ExceptionUtils.stringifyException(e));
       }
-      return CompletableFuture.completedFuture(new WebSubmissionJobClient(job.getJobID()));
+      return CompletableFuture.completedFuture(new WebSubmissionJobClient(id));
     }
   }
 }

@@ -21,6 +21,7 @@ public final class Guard {
   private static final Queue<Object> STARTED = new ConcurrentLinkedQueue<>();
 
   private static volatile boolean isOver;
+  private static volatile boolean hasJobListener;
   private static volatile Integer exitStatus;
   private static volatile Runnable environmentBinder;
 
@@ -96,6 +97,11 @@ public final class Guard {
     TABLE_ENVIRONMENTS.add(environment);
   }
 
+  /** Runs before the program registers a listener for the submit of its job. */
+  public static void registeringJobListener() {
+    hasJobListener = true;
+  }
+
   /** Runs before the program creates an environment whose job flinkup could not intercept. */
   public static void refuseOwnEnvironment() {
     throw new UnsupportedOperationException(
@@ -105,6 +111,10 @@ public final class Guard {
 
   static void bindEnvironmentWith(Runnable binder) {
     environmentBinder = binder;
+  }
+
+  static boolean hasJobListener() {
+    return hasJobListener;
   }
 
   static boolean isOver() {

@@ -6,13 +6,17 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import org.apache.flink.api.common.JobID;
 import org.apache.flink.configuration.ConfigOption;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.PipelineOptions;
 import org.apache.flink.core.execution.PipelineExecutorServiceLoader;
+import org.apache.flink.runtime.jobgraph.JobGraph;
+import org.apache.flink.runtime.jobgraph.SavepointRestoreSettings;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.graph.StreamGraph;
+import org.apache.flink.util.ExceptionUtils;
 import org.apache.flink.util.TemporaryClassLoaderContext;
 
 /**
@@ -31,14 +35,48 @@ public final class Launcher {
     "execution.state-recovery.ignore-unclaimed-state"
   };
 
+  private static final String JOB_ID = "$internal.pipeline.job-id";
+
   private Launcher() {}
 
-  /** Takes one argument, which names the build's upload and says how to call it. */
+  /** Takes one argument, which names a prepared graph, or an upload and how to call it. */
   public static void main(String[] args) throws Exception {
     JsonNode request = Probe.JSON.readTree(args[0]);
     StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment();
     Configuration asked = (Configuration) env.getConfiguration();
     PipelineExecutorServiceLoader executors = executorsOf(env);
+    if (request.has("prepared")) {
+      submitPrepared(new PreparedGraph(request.get("prepared").asText()), executors, asked);
+    } else {
+      runMain(request, executors, asked);
+    }
+  }
+
+  private static void submitPrepared(
+      PreparedGraph prepared, PipelineExecutorServiceLoader executors, Configuration asked)
+      throws Exception {
+    Dispatcher dispatcher;
+    JobGraph job;
+    prepared.checkExists();
+    try {
+      JobID id = JobID.fromHexString(asked.get(Program.option(JOB_ID)));
+      dispatcher = new Dispatcher(executors, asked);
+      job = new Blobs(prepared, id, dispatcher.blobServer(), asked).graph();
+      job.setSavepointRestoreSettings(SavepointRestoreSettings.fromConfiguration(asked));
+      enforce(asked, job.getJobConfiguration());
+    } catch (Exception | LinkageError e) {
+      // flinkup searches for this message, and then has `main()` submit the job.
+      Throwable cause = ExceptionUtils.findThrowable(e, it -> it.getCause() == null).orElse(e);
+      throw new Exception("the prepared job graph cannot be used: " + cause);
+    }
+    // A rollback deletes the file, and the upload of a large jar may have taken seconds.
+    prepared.checkExists();
+    dispatcher.submit(job);
+  }
+
+  private static void runMain(
+      JsonNode request, PipelineExecutorServiceLoader executors, Configuration asked)
+      throws Exception {
     Interceptor interceptor =
         new Interceptor(
             (graph, own, loader) -> {
@@ -80,9 +118,10 @@ public final class Launcher {
     config.set(PipelineOptions.JARS, jars);
   }
 
-  private static void enforce(Configuration asked, Configuration config) {
+  /** Gives {@code config} the job id and the restore settings of {@code asked}, and no others. */
+  static void enforce(Configuration asked, Configuration config) {
     List<String> keys = new ArrayList<>(Arrays.asList(RESTORE_OPTIONS));
-    Collections.addAll(keys, "$internal.pipeline.job-id", "execution.attached");
+    Collections.addAll(keys, JOB_ID, "execution.attached");
     for (String key : keys) {
       ConfigOption<String> option = Program.option(key);
       config.removeConfig(option);

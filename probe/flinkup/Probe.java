@@ -9,6 +9,7 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.util.function.BooleanSupplier;
+import org.apache.flink.api.common.JobID;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.GlobalConfiguration;
 import org.apache.flink.core.fs.FileSystem;
@@ -72,6 +73,15 @@ public final class Probe {
         touch(new Path(question.get("marker").asText()), question.get("action").asText());
       } else if (question.has("snapshot")) {
         SnapshotFiles.check(question, answer);
+      } else if (question.has("latest_beside")) {
+        Path earlier = new Path(question.get("latest_beside").asText());
+        Path latest = SnapshotFiles.latestBeside(earlier);
+        boolean exists = latest.getFileSystem().exists(latest);
+        answer.put("folder", exists ? latest.getParent().getName() : null);
+      } else if (question.has("upload_blobs")) {
+        PreparedGraph prepared = new PreparedGraph(question.get("upload_blobs").asText());
+        JobID job = JobID.fromHexString(question.get("job").asText());
+        new Blobs(prepared, job, Blobs.localServer(config), config).uploadAhead();
       } else if (question.has("tap_folder")) {
         TapFiles.read(question, answer);
       } else if (question.has("metaspace")) {

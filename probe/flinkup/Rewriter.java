@@ -118,6 +118,8 @@ final class Rewriter extends ClassVisitor {
           callGuard("refuseOwnEnvironment", "()V");
         } else if (name.equals("getExecutionEnvironment") || name.equals("create")) {
           callGuard("bindEnvironment", "()V");
+        } else if (name.equals("registerJobListener")) {
+          callGuard("registeringJobListener", "()V");
         }
       }
     }

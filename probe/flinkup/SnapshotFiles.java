@@ -78,7 +78,8 @@ final class SnapshotFiles extends ObjectOutputStream {
     throw new IOException("each checkpoint was replaced before it could be checked");
   }
 
-  private static Path latestBeside(Path metadata) throws IOException {
+  /** Returns the {@code _metadata} of a job's latest checkpoint, given that of an earlier one. */
+  static Path latestBeside(Path metadata) throws IOException {
     Path latest = metadata;
     long highest = -1;
     FileStatus[] folders = metadata.getFileSystem().listStatus(metadata.getParent().getParent());

@@ -13,6 +13,8 @@ use crate::kubernetes::spec;
 use crate::runbook::{Address, Kubernetes, Place, Template};
 use crate::savepoint::{OperatorId, Snapshot};
 
+const AUTO_FORMAT: &str = "  format: auto    # a native savepoint wherever that is safe";
+
 #[derive(Default, Serialize)]
 pub struct InitResult {
     pub job_id: Option<JobId>,
@@ -62,6 +64,7 @@ fn session_keys(JobOutline { address, cluster, graph, snapshot, .. }: &JobOutlin
         Some(dir) => format!("savepoints:\n  dir: {}", value(dir)),
         None => "savepoints:\n  dir: ${SAVEPOINT_DIR}    # the cluster has no default".into(),
     });
+    lines.push(AUTO_FORMAT.into());
     lines.push(builds(graph, snapshot.as_ref().ok()).into());
     let limits: BTreeSet<_> = graph.vertices.iter().filter_map(|v| v.max_parallelism).collect();
     if let [limit] = Vec::from_iter(limits)[..] {
@@ -82,6 +85,7 @@ fn resource_keys(place: &Kubernetes, spec: &Value) -> Vec<String> {
     {
         lines.extend(text.iter().map(|text| format!("    {key}: {}", value(text))));
     }
+    lines.extend(["savepoints:".into(), AUTO_FORMAT.into()]);
     lines.push("to:    # change this, or name a rendered manifest in `manifest`".into());
     let own = spec::deployment(spec);
     // A URL's query can hold a signature, and a runbook is kept in git.

@@ -68,10 +68,11 @@ pub fn run(summary: &Summary) -> String {
     let result = &summary.result;
     let duplicates = result.duplicates.zip(result.duplicates_reason.as_ref());
     let is_whole = result.replayed_is_whole == Some(true);
+    let parts = result.downtime_parts.map(|parts| format!(" ({parts})"));
     let what = [
         ("job", result.job_id.as_ref().map(ToString::to_string)),
         ("savepoint", result.savepoint.clone()),
-        ("downtime", result.downtime_ms.map(milliseconds)),
+        ("downtime", result.downtime_ms.map(|ms| milliseconds(ms) + &parts.unwrap_or_default())),
         ("duplicates", duplicates.map(|(kind, why)| format!("{}: {why}", words::name_of(kind)))),
         input_replay(result.input_replay, result.input_replay_reason.as_deref()),
     ];
@@ -220,12 +221,7 @@ fn facts_of(preview: &Preview, is_verbose: bool) -> Vec<(&'static str, Option<St
     rows.extend(labels.zip(changes.into_iter().map(Some)));
     let labels = ["state"].into_iter().chain(std::iter::repeat(""));
     rows.extend(labels.zip(preview.operators.iter().map(|fate| Some(fate.to_string()))));
-    let state = preview.state_bytes.map(|bytes| format!(", for {} of state", words::size(bytes)));
-    let downtime = preview.estimated_downtime_ms.map(|ms| milliseconds(ms.next_multiple_of(100)));
-    rows.push((
-        "downtime",
-        downtime.map(|time| format!("about {time}{}", state.unwrap_or_default())),
-    ));
+    rows.extend(downtime(preview));
     let replay = preview.replay.as_ref();
     rows.push((
         "duplicates",
@@ -235,6 +231,29 @@ fn facts_of(preview: &Preview, is_verbose: bool) -> Vec<(&'static str, Option<St
     rows.push(("effects", preview.side_effects.clone()));
     rows.extend(ranges("replays", replay.map_or(&[], |replay| &replay.ranges), false));
     rows
+}
+
+/// The estimate, and what makes the downtime longer than it could be.
+fn downtime(preview: &Preview) -> [(&'static str, Option<String>); 3] {
+    let rounded = |ms: u64| milliseconds(ms.next_multiple_of(100));
+    let estimate = preview.estimate.map(|it| {
+        let [likely, low, high] = [it.likely_ms, it.low_ms, it.high_ms].map(rounded);
+        let mut text = format!("about {likely} ({low} to {high})");
+        text.extend(preview.state_bytes.map(|it| format!(", for {} of state", words::size(it))));
+        let runs = words::count(it.earlier_runs as u64, "earlier run");
+        text.extend((it.earlier_runs > 0).then(|| format!(", judging by {runs}")));
+        text
+    });
+    let saving = preview.native_saves_ms.map(|ms| {
+        format!(
+            "canonical. A native savepoint would save about {}: set `savepoints.format: auto`",
+            rounded(ms)
+        )
+    });
+    let canonical = preview.canonical_reason.as_ref().map(|it| format!("canonical, because {it}"));
+    let submit = (preview.plain_submit_reason.as_ref())
+        .map(|reason| format!("`main()` runs while the job is down, because {reason}"));
+    [("downtime", estimate), ("format", saving.or(canonical)), ("submit", submit)]
 }
 
 /// The lines are not wrapped, because they are code.

@@ -12,6 +12,7 @@ use tempfile::NamedTempFile;
 use tokio::sync::OnceCell;
 
 use super::poller::{CALM, Poller, URGENT};
+use super::prepared_graphs::{self, MainCall, PreparedGraphs};
 use super::{Environment, Event};
 use crate::base::{JobId, Problem, Result, RunId, Variables, words};
 use crate::checks::before::savepoint::ProbeResult;
@@ -19,7 +20,7 @@ use crate::flink::{
     self, Client, ClusterFacts, DRY_START_NAME, JarId, JobSummary, Launch, Program, Restore,
     SavepointRequest, SavepointStatus, Submission,
 };
-use crate::graph::{self, FileAction, ProbeFailure};
+use crate::graph::{self, Answer, FileAction, GraphRequest, ProbeFailure};
 use crate::journal::Jar;
 use crate::planning::ObservedJob;
 use crate::runbook::{Address, ClaimMode};
@@ -36,6 +37,7 @@ pub struct Cluster {
     pub target: Box<dyn Target>,
     /// The key is the jar's SHA-256, or `PROBE`.
     uploads: RefCell<HashMap<String, JarId>>,
+    pub prepared: PreparedGraphs,
     /// The name of each upload begins with this id.
     run: RunId,
     has_uploaded: Cell<bool>,
@@ -68,6 +70,7 @@ impl Cluster {
             target: (env.open_target)(&address)?,
             address: address.recordable(),
             uploads: RefCell::default(),
+            prepared: PreparedGraphs::default(),
             run: env.run.clone(),
             has_uploaded: Cell::default(),
             has_run_a_dry_start: Cell::default(),
@@ -216,6 +219,39 @@ impl Cluster {
         }
     }
 
+    /// Runs the `main()` of an uploaded jar, and returns the probe's answer.
+    pub async fn describe(
+        &self,
+        jar: &Jar,
+        upload: &JarId,
+        request: &GraphRequest<'_>,
+    ) -> flink::Result<String> {
+        let kept = request.preparation.filter(|it| it.keeps_graph);
+        let file = kept.map(|it| prepared_graphs::file_for(&self.run, it.job));
+        let question = request.on_cluster(upload, self.option_keys().await?, file.as_ref());
+        let text = self.ask(question).await?;
+        if let Some(file) = file
+            && let Some(main) = Answer::parse(&text, &self.variables).main()
+            && let Some(reuse) = &main.reuse
+        {
+            let call = MainCall { jar, program: request.program, savepoint: request.savepoint };
+            self.prepared.add(call, file, reuse, &text);
+        }
+        Ok(text)
+    }
+
+    /// Deletes the graphs that any process has prepared for this job, so that a submit which is
+    /// still on its way finds none.
+    pub async fn remove_graphs_for(&self, job: &JobId) -> flink::Result<()> {
+        self.prepared.forget_those_for(job);
+        for (upload, _) in self.flink().uploads().await? {
+            if prepared_graphs::is_for(&upload, job) {
+                self.flink().remove(&upload).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Also parses the answer. The outer error says why the probe could not run, and the inner one
     /// why it failed.
     pub async fn ask_for<T: DeserializeOwned>(&self, question: Program) -> ProbeResult<T> {
@@ -235,6 +271,7 @@ impl Cluster {
     /// The cluster has lost its uploads, so `upload` has to send them again.
     pub fn forget_uploads(&self) {
         self.uploads.take();
+        self.prepared.forget_all();
     }
 
     /// Removes this process's uploads and dry starts, and those of a `dead` process. A running job

@@ -33,7 +33,9 @@ impl Cluster {
         let (job, launch) = (JobId::random(), self.probe(program).await?);
         match self.flink().run(&launch, &job, None).await {
             Ok(Submission::Accepted | Submission::Duplicate) => {}
-            Ok(Submission::Rejected(cause)) => return Ok(Err(cause)),
+            Ok(Submission::Rejected(cause) | Submission::GraphUnusable(cause)) => {
+                return Ok(Err(cause));
+            }
             Ok(Submission::JarGone) => return Ok(Err("the JobManager has restarted".into())),
             Err(error) => return Ok(Err(error.to_string())),
         }

@@ -33,6 +33,9 @@ pub enum Step {
     Prepare,
     CopySavepoint,
     BeforeStopHooks,
+    /// Comes after the hooks, because they may change what `main()` reads.
+    PrepareGraph,
+    TriggerCheckpoint,
     StopOldJob,
     StartNewJob,
     /// Ends a verification whose change is faulty, however healthy its job is.
@@ -104,7 +107,9 @@ fn steps_of(phase: Phase, run: &Run) -> (&'static [Step], Option<Phase>) {
     match (phase, purpose) {
         (Phase::Checking, _) => (&[], None),
 
-        (Phase::Planned, None) => (&[Prepare, BeforeStopHooks], Some(Phase::Stopping)),
+        (Phase::Planned, None) => {
+            (&[Prepare, BeforeStopHooks, PrepareGraph, TriggerCheckpoint], Some(Phase::Stopping))
+        }
         // The job is down from the stop until the start, so no other step may come between them.
         (Phase::Stopping, _) => (&[Prepare, StopOldJob], Some(Phase::Starting)),
         (Phase::Starting, _) => (&[Prepare, StartNewJob], Some(Phase::Validating)),
@@ -149,6 +154,8 @@ fn applies(step: Step, run: &Run) -> bool {
         Step::BeforeStopHooks => {
             old.is_some_and(|old| old.savepoint_mode() != Some(SavepointMode::KeepRunning))
         }
+        Step::PrepareGraph => old.is_some() && new.is_some_and(|new| new.is_prepared),
+        Step::TriggerCheckpoint => old.is_some_and(|old| old.last_checkpoint_timeout.is_some()),
         Step::StopOldJob => {
             old.is_some() && (!attempt.is_transition() || run.phase() == Phase::StopFailed)
         }
@@ -179,7 +186,7 @@ pub fn has_rollback_point(run: &Run) -> bool {
         && !run.first.may_delete_savepoint()
 }
 
-fn rolls_back_by_itself(run: &Run) -> bool {
+pub fn rolls_back_by_itself(run: &Run) -> bool {
     run.plan.as_ref().is_some_and(|plan| plan.on_failure == OnFailure::Rollback)
         && run.rollback.is_none()
         && (has_rollback_point(run) || keeps_blue(run))

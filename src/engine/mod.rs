@@ -23,6 +23,7 @@ mod outage;
 mod plan;
 mod poller;
 mod preflight;
+mod prepared_graphs;
 mod preview;
 mod prune;
 mod rehearse;

@@ -17,8 +17,9 @@ use crate::flink::SavepointMode;
 use crate::journal::{Attempt, Build, NewJob, Plan, Purpose, Run, RunKind, StateSource};
 use crate::journal::{Jar, OldJob, StopMethod};
 use crate::kubernetes::difference;
-use crate::planning::Draft;
+use crate::planning::estimate::Estimate;
 use crate::planning::rehearsal::CHECKPOINT_OPTIONS;
+use crate::planning::{Draft, FormatNote};
 use crate::runbook::{ClaimMode, Hook, Template};
 
 #[derive(Serialize)]
@@ -32,6 +33,13 @@ pub struct Preview {
     pub from: Option<BuildView>,
     pub to: Option<BuildView>,
     pub estimated_downtime_ms: Option<u64>,
+    pub estimate: Option<Estimate>,
+    /// What `savepoints.format: auto` would save, if the runbook names no format.
+    pub native_saves_ms: Option<u64>,
+    /// Why `savepoints.format: auto` has chosen the canonical format.
+    pub canonical_reason: Option<String>,
+    /// Why `main()` runs while the job is down, on a cluster that could keep the graph.
+    pub plain_submit_reason: Option<String>,
     pub state_bytes: Option<u64>,
     /// The duplicates so far. They are judged again once the old job has ended.
     pub replay: Option<Replay>,
@@ -93,7 +101,17 @@ impl Preview {
         let run = Run::unrecorded(draft.run.clone(), draft.kind, draft.planned());
         let mut preview = Self {
             flink_version: draft.flink_version(),
-            estimated_downtime_ms: draft.downtime().map(|time| time.as_millis() as u64),
+            estimated_downtime_ms: draft.downtime().map(|it| it.likely_ms),
+            estimate: draft.downtime(),
+            native_saves_ms: draft.saving_of_native_ms(),
+            canonical_reason: match &draft.format_note {
+                FormatNote::Canonical(reason) => Some(reason.clone()),
+                FormatNote::None | FormatNote::NativeIsSafe => None,
+            },
+            plain_submit_reason: draft
+                .plain_submit_reason
+                .clone()
+                .filter(|_| draft.cutover.old.is_some() && draft.cutover.side_by_side.is_none()),
             replay: draft.replay.clone(),
             changes: draft.changes.clone(),
             operators: draft.fates.clone(),
@@ -134,6 +152,10 @@ impl Preview {
             from: old.map(Into::into),
             to: attempt.new_build().map(Into::into),
             estimated_downtime_ms: None,
+            estimate: None,
+            native_saves_ms: None,
+            canonical_reason: None,
+            plain_submit_reason: None,
             state_bytes: size.map(|size| size.bytes),
             replay: None,
             input_replay: input.map(|input| input.verdict),
@@ -165,6 +187,13 @@ fn describe(step: Step, run: &Run) -> Vec<String> {
     let mut lines = Vec::new();
     match (step, side_by_side.map(|it| &it.purpose)) {
         (Step::BeforeStopHooks, _) => lines.extend(hooks(Hook::BeforeStop)),
+        (Step::PrepareGraph, _) => lines.extend(new.map(|new| {
+            let name = new.build.name();
+            format!("Leave the job graph of {name} on the JobManager, so that the submit runs no `main()`")
+        })),
+        (Step::TriggerCheckpoint, _) => {
+            lines.extend(old.map(|old| format!("Take a checkpoint of job {}", old.job.short())))
+        }
         (Step::StopOldJob, _) => lines.extend(stop),
         (Step::CopySavepoint, _) => {
             let given = side_by_side.and_then(|it| it.savepoint.as_deref());

@@ -9,7 +9,7 @@ use crate::checks::duplicates::DuplicateRisk;
 use crate::checks::input::Replayability;
 use crate::checks::kafka::replay::Range;
 use crate::diff::Report;
-use crate::journal::{Outcome, Overlap, RecoveryTest, Run};
+use crate::journal::{DowntimeParts, Outcome, Overlap, RecoveryTest, Run};
 use crate::taps::TapReport;
 
 /// What every command reports. `T` is the command's own result.
@@ -40,6 +40,7 @@ pub struct RunResult {
     pub job_id: Option<JobId>,
     pub savepoint: Option<String>,
     pub downtime_ms: Option<u64>,
+    pub downtime_parts: Option<DowntimeParts>,
     pub duplicates: Option<DuplicateRisk>,
     pub duplicates_reason: Option<String>,
     pub replayed: Vec<Range>,
@@ -100,6 +101,7 @@ impl Summary<()> {
             job_id: attempt.job().cloned(),
             savepoint: run.savepoint().map(Into::into),
             downtime_ms: run.downtime_ms(),
+            downtime_parts: run.downtime_parts(),
             duplicates: replay.map(|replay| replay.duplicates),
             duplicates_reason: replay.map(|replay| replay.reason.clone()),
             replayed: replay.map(|replay| replay.ranges.clone()).unwrap_or_default(),

@@ -17,7 +17,7 @@ use tokio_util::io::{InspectReader, ReaderStream};
 
 use super::graph::RestPlan;
 use super::{Client, Error, Result, VertexGraph};
-use crate::base::{JobId, words};
+use crate::base::{JobId, TriggerId, words};
 use crate::runbook::{ClaimMode, MAIN_TIMEOUT};
 
 /// Flink reads a jar into one Java array, which can be no larger than this.
@@ -36,6 +36,14 @@ const CHUNK_BYTES: usize = 256 << 10;
 #[derive(Clone, Debug)]
 pub struct JarId(String);
 
+impl JarId {
+    /// A new id, for a file that flinkup's own jar writes to the JobManager's folder of uploads.
+    /// Flink then lists and deletes that file as if it had been uploaded with this name.
+    pub fn beside_uploads(name: &str) -> Self {
+        Self(format!("{}_{}", TriggerId::random(), upload_name(name)))
+    }
+}
+
 impl Display for JarId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
@@ -48,7 +56,7 @@ pub struct Launch {
 }
 
 /// How `main()` is called. This type contains secrets in plain text, so it has no `Debug`.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Program {
     pub entry_class: Option<String>,
     pub args: Vec<String>,
@@ -76,6 +84,8 @@ pub enum Submission {
     Duplicate,
     /// The JobManager has restarted, and lost the upload.
     JarGone,
+    /// The launcher could not use the prepared graph, and has submitted nothing.
+    GraphUnusable(String),
     Rejected(String),
 }
 
@@ -241,6 +251,8 @@ fn rejection(cause: String) -> Submission {
         Submission::Duplicate
     } else if is_jar_gone(&cause) {
         Submission::JarGone
+    } else if let Some((_, why)) = cause.split_once("the prepared job graph cannot be used: ") {
+        Submission::GraphUnusable(why.to_owned())
     } else {
         Submission::Rejected(cause)
     }

@@ -31,6 +31,9 @@ pub struct Checkpoints {
     pub latest_savepoint: Option<Checkpoint>,
     /// The last few completed checkpoints, newest first. Savepoints are left out.
     pub history: Vec<Checkpoint>,
+    /// The most that any snapshot of the job has written, and the longest that any has taken.
+    pub most_bytes: u64,
+    pub longest_ms: u64,
     /// Why the latest failed checkpoint failed, if no checkpoint has completed since.
     pub failing: Option<String>,
     /// The snapshot that the job last restored. A restart overwrites this.
@@ -52,6 +55,7 @@ pub struct Checkpoint {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub struct Size {
     state_size: u64,
+    checkpointed_size: Option<u64>,
     /// The size of the in-flight records that an unaligned checkpoint has saved.
     #[serde(default, rename = "persisted_data", deserialize_with = "at_least_zero")]
     pub in_flight: u64,
@@ -71,6 +75,11 @@ impl Size {
     /// The full size of the state, even if the checkpoint is incremental.
     pub fn state(self) -> u64 {
         self.state_size.saturating_sub(self.in_flight)
+    }
+
+    /// What the checkpoint has written, which is less than the state if it is incremental.
+    pub fn written(self) -> u64 {
+        self.checkpointed_size.unwrap_or(self.state_size)
     }
 }
 
@@ -189,6 +198,8 @@ impl Client {
             #[serde(default)]
             // The entries stay untyped, because a checkpoint in progress has -1 for its numbers.
             history: Vec<Value>,
+            #[serde(default)]
+            summary: Value,
         }
         #[derive(Deserialize)]
         struct CheckpointCounts {
@@ -210,7 +221,7 @@ impl Client {
             failure_message: Option<String>,
         }
         // Flink answers 404 for a job that has no graph yet, or no checkpoint coordinator.
-        let Some(Statistics { counts, latest, history }) =
+        let Some(Statistics { counts, latest, history, summary }) =
             self.find(&["jobs", &job.to_string(), "checkpoints"]).await?
         else {
             return Ok(Checkpoints::default());
@@ -235,6 +246,8 @@ impl Client {
                 })
                 .filter_map(|attempt| serde_json::from_value(attempt).ok())
                 .collect(),
+            most_bytes: summary["checkpointed_size"]["max"].as_u64().unwrap_or_default(),
+            longest_ms: summary["end_to_end_duration"]["max"].as_u64().unwrap_or_default(),
             failing: failed.map(|f| self.root_cause(&f.failure_message.unwrap_or_default())),
             restored: latest.restored,
         })

@@ -51,6 +51,12 @@ pub struct ChangedArguments {
     pub config: Vec<String>,
 }
 
+#[derive(Deserialize)]
+pub struct LatestCheckpoint {
+    /// A name such as `chk-7`. It is missing if the job has no complete checkpoint.
+    pub folder: Option<String>,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ProbeStatus {
@@ -81,6 +87,14 @@ pub fn read<T: DeserializeOwned>(text: &str, variables: &Variables) -> Result<T,
 }
 
 impl Answer {
+    pub fn main(&self) -> Option<&MainRun> {
+        match self {
+            Self::Graph(graph) => Some(&graph.main),
+            Self::Outline(outline) => Some(&outline.main),
+            Self::Refused(_) => None,
+        }
+    }
+
     pub fn parse(text: &str, variables: &Variables) -> Self {
         #[derive(Deserialize)]
         struct ChainsOnly {
@@ -99,7 +113,7 @@ impl Answer {
                     serde_json::from_str(text) =>
             {
                 chains.iter_mut().for_each(|chain| chain.description = mask(&chain.description));
-                main.jobs.iter_mut().for_each(|job| *job = mask(job));
+                main.mask(mask);
                 Self::Outline(PartialGraph { graph: graph_of(&name, &chains), main, cause })
             }
             Err(refusal) => Self::Refused(refusal),

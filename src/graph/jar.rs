@@ -12,15 +12,17 @@ macro_rules! classes {
 }
 
 const CLASSES: &[(&str, &[u8])] = classes! {
-    "Compatibility" "Connectors" "Description" "Diff" "DryStart" "DryStartOperator" "ExitBarrier"
+    "Blobs" "Compatibility" "Connectors" "Description" "Diff" "Dispatcher" "DryStart"
+    "DryStartOperator" "ExitBarrier"
     "FilledStates" "FinalTimers" "FinalTimers$Manager" "FinalTimers$Timers" "Graphs" "Guard"
     "GuardedLoader" "InputLimit" "Inquiry" "Interceptor" "KafkaInput" "KeySamples" "KryoLayouts"
     "Launcher" "Libraries" "LimitedFunction" "LimitedFunction$Context" "LimitedReader"
     "LimitedReader$Output" "LimitedSource" "LimitedSource$Context" "LimitedSource$Enumerator"
     "LimitedSource$Progress" "Lines" "Meaning" "Node" "Opening" "OperatorPack" "Operators" "Options"
-    "Printed" "Probe" "Program" "PythonCheck" "Records" "RegisteredStates" "Rewriter" "Rewriter$Body" "Rules"
-    "SnapshotFiles" "Splits" "TableRecords" "Tables" "Tap" "TapFiles" "TappedGraph" "Transport" "Types"
-    "Verdicts" "Wrapper"
+    "PreparedGraph" "Printed" "Probe" "Program" "PythonCheck" "Records" "RegisteredStates"
+    "Rewriter" "Rewriter$Body" "Rules"
+    "SnapshotFiles" "Splits" "TableRecords" "Tables" "Tap" "TapFiles" "TappedGraph"
+    "TextSearch" "Transport" "Types" "Verdicts" "Wrapper"
 };
 
 /// The classes that run a bundle. They are in each bundle, and not in the probe's jar.
@@ -44,11 +46,14 @@ pub fn node_jar() -> Vec<u8> {
 
 fn jar_of(classes: impl IntoIterator<Item = &'static (&'static str, &'static [u8])>) -> Vec<u8> {
     let manifest: &[u8] = b"Manifest-Version: 1.0\nMain-Class: flinkup.Probe\n";
+    // The JobManager loads the launcher's classes while the job is down.
+    let stored =
+        zip::write::SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Stored);
     let write = || {
         let mut jar = zip::ZipWriter::new(Cursor::new(Vec::new()));
         let classes = classes.into_iter().copied();
         for (name, bytes) in [("META-INF/MANIFEST.MF", manifest)].into_iter().chain(classes) {
-            jar.start_file(name, zip::write::SimpleFileOptions::DEFAULT)?;
+            jar.start_file(name, stored)?;
             jar.write_all(bytes)?;
         }
         jar.finish()

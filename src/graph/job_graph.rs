@@ -62,6 +62,29 @@ pub struct MainRun {
     pub jobs: Vec<String>,
     /// If this is false, the probe had to end `main()`, which might have executed another job.
     pub has_ended: bool,
+    /// How long it took to get the job graph.
+    #[serde(default)]
+    pub took_ms: u64,
+    /// This is present only if the request had a `Preparation`.
+    #[serde(rename = "prepared")]
+    pub reuse: Option<GraphReuse>,
+}
+
+impl MainRun {
+    pub(super) fn mask(&mut self, mask: impl Fn(&str) -> String) {
+        let obstacle = self.reuse.iter_mut().flat_map(|reuse| &mut reuse.obstacle);
+        self.jobs.iter_mut().chain(obstacle).for_each(|text| *text = mask(text));
+    }
+}
+
+/// Whether a graph can be submitted later, without another run of `main()`.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct GraphReuse {
+    /// The reason why it cannot.
+    pub obstacle: Option<String>,
+    /// An operator holds the path that `main()` was given, so the graph can restore only that one.
+    pub has_savepoint_path: bool,
 }
 
 /// What became of the options that `main()` was given.
@@ -225,9 +248,10 @@ impl JobGraph {
 
     pub(super) fn tidy(&mut self, mask: impl Fn(&str) -> String) {
         let EffectiveOptions { restore, overridden, .. } = &mut self.options;
-        for text in restore.values_mut().chain(overridden.values_mut()).chain(&mut self.main.jobs) {
+        for text in restore.values_mut().chain(overridden.values_mut()) {
             *text = mask(text);
         }
+        self.main.mask(&mask);
         for chain in &mut self.chains {
             chain.description = mask(&chain.description);
         }

@@ -17,7 +17,8 @@ mod questions;
 mod taps;
 
 pub use self::answer::{
-    Answer, ChangedArguments, Metaspace, PartialGraph, ProbeFailure, is_pending, read,
+    Answer, ChangedArguments, LatestCheckpoint, Metaspace, PartialGraph, ProbeFailure, is_pending,
+    read,
 };
 pub use self::connector::{Connector, KafkaSink, KafkaSource, Start};
 pub use self::dry_start::{
@@ -29,13 +30,14 @@ pub use self::jar::{BUNDLE_CLASSES, probe_jar};
 #[cfg(test)]
 pub use self::job_graph::Declared;
 pub use self::job_graph::{
-    Class, EffectiveOptions, Effects, Exchange, HoldsState, JobGraph, MainRun, Note, NoteKind,
-    Obstacle, Operator,
+    Class, EffectiveOptions, Effects, Exchange, GraphReuse, HoldsState, JobGraph, MainRun, Note,
+    NoteKind, Obstacle, Operator,
 };
 pub use self::meaning::{KryoForm, KryoLayout, Meaning};
 pub use self::questions::{
-    FileAction, GraphRequest, SavedClasses, diff_program, file_access_program, idle_program,
-    launch_program, metaspace_program, snapshot_check_program,
+    FileAction, GraphRequest, Preparation, SavedClasses, blobs_program, diff_program,
+    file_access_program, idle_program, latest_checkpoint_program, launch_program,
+    metaspace_program, prepared_launch_program, snapshot_check_program,
 };
 pub use self::taps::{
     InputRanges, MAX_INPUT_RECORDS, MAX_OUTPUT_BYTES, OperatorIds, Role, SplitRange, Tap, TapFiles,

@@ -6,9 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::TapRequest;
-use crate::base::TriggerId;
+use crate::base::{JobId, TriggerId};
 use crate::flink::{JarId, Program};
 use crate::savepoint::SnapshotBytes;
+
+const LAUNCHER: &str = "flinkup.Launcher";
 
 /// The classes that a saved state refers to, each with the snapshots of its Avro serializers.
 pub type SavedClasses = BTreeMap<String, BTreeSet<SnapshotBytes>>;
@@ -22,6 +24,16 @@ pub struct GraphRequest<'a> {
     pub classes: &'a SavedClasses,
     /// The probe also returns what a dry start needs.
     pub is_for_dry_start: bool,
+    pub preparation: Option<Preparation<'a>>,
+}
+
+/// Asks whether the graph could be submitted later, without another run of `main()`.
+#[derive(Clone, Copy)]
+pub struct Preparation<'a> {
+    /// The job id that `execute()` returns.
+    pub job: &'a JobId,
+    /// The JobManager is to keep the graph for that submit.
+    pub keeps_graph: bool,
 }
 
 /// What the probe can do to a file, with the cluster's own plugins and credentials.
@@ -41,13 +53,23 @@ impl GraphRequest<'_> {
         question["savepoint"] = json!(self.savepoint);
         question["classes"] = json!(self.classes);
         question["packs"] = json!(self.is_for_dry_start);
+        question["prepare"] =
+            json!(self.preparation.map(|it| json!({"job": it.job, "file": null})));
         question
     }
 
     /// The request for a jar that was uploaded to the same JobManager as the probe. `cluster_keys`
-    /// are the options that the cluster's configuration sets.
-    pub fn on_cluster(&self, upload: &JarId, cluster_keys: &[String]) -> Program {
+    /// are the options that the cluster's configuration sets. The graph is kept in `file`.
+    pub fn on_cluster(
+        &self,
+        upload: &JarId,
+        cluster_keys: &[String],
+        file: Option<&JarId>,
+    ) -> Program {
         let mut question = self.about(&upload.to_string());
+        if let Some(file) = file {
+            question["prepare"]["file"] = json!(file.to_string());
+        }
         question["cluster_keys"] = json!(cluster_keys);
         Program { timeout: self.program.timeout, ..probe_request(question) }
     }
@@ -64,8 +86,27 @@ pub fn launch_program(
     let mut request = main_call(&upload.to_string(), program);
     request["taps"] = json!(taps);
     request["cluster_keys"] = json!(cluster_keys);
-    let entry_class = Some("flinkup.Launcher".into());
-    Program { entry_class, timeout: program.timeout, ..with_argument(&request) }
+    Program {
+        entry_class: Some(LAUNCHER.into()),
+        timeout: program.timeout,
+        ..with_argument(&request)
+    }
+}
+
+/// Starts the job whose graph is in this file.
+pub fn prepared_launch_program(file: &JarId) -> Program {
+    let request = json!({"prepared": file.to_string()});
+    Program { entry_class: Some(LAUNCHER.into()), ..with_argument(&request) }
+}
+
+/// Puts the jars of the graph in this file into the BLOB store, under this job id.
+pub fn blobs_program(file: &JarId, job: &JobId) -> Program {
+    probe_request(json!({"upload_blobs": file.to_string(), "job": job}))
+}
+
+/// Finds a job's latest checkpoint, given the `_metadata` of an earlier one.
+pub fn latest_checkpoint_program(metadata: &str) -> Program {
+    probe_request(json!({"latest_beside": metadata}))
 }
 
 pub fn file_access_program(file: &str, action: FileAction) -> Program {

@@ -12,7 +12,7 @@ use crate::flink::Version;
 use crate::graph::FlinkHome;
 use crate::image::{ImageId, Unpacked};
 use crate::kubernetes::{Resource, difference, spec};
-use crate::runbook::{BuildOptions, Colour, Script, Template};
+use crate::runbook::{BuildOptions, Colour, RunValue, Script, Template};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(from = "StoredBuild", into = "StoredBuild")]
@@ -168,12 +168,20 @@ impl Build {
         own.chain(self.contents().into_iter().flat_map(Contents::plain_secrets)).collect()
     }
 
+    /// Whether an argument, an option or the script has this `${run:...}`.
+    pub fn uses(&self, value: RunValue) -> bool {
+        self.templates().any(|template| template.has(value))
+    }
+
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        let BuildOptions { args, config, .. } = &self.options;
+        let own = args.iter().chain(config.values()).chain(self.launch_command());
+        own.chain(self.contents().into_iter().flat_map(Contents::templates))
+    }
+
     /// Masks the build's secrets from now on, because the runbook may no longer name them.
     pub fn hide_secrets(&self, variables: &Variables) {
-        let BuildOptions { args, config, .. } = &self.options;
-        let templates = args.iter().chain(config.values()).chain(self.launch_command());
-        let templates = templates.chain(self.contents().into_iter().flat_map(Contents::templates));
-        for name in templates.flat_map(Template::secret_names) {
+        for name in self.templates().flat_map(Template::secret_names) {
             variables.secret(name);
         }
         self.plain_secrets().iter().for_each(|(_, secret)| variables.hide(secret));

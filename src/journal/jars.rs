@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -52,25 +53,43 @@ impl Jar {
     pub fn fingerprint(&self) -> String {
         self.contents.as_ref().map_or_else(|| self.sha256.clone(), |it| it.fingerprint())
     }
+}
 
-    async fn is_at(&self, path: &Path) -> bool {
-        hash(path).await.is_ok_and(|(sha256, _)| sha256 == self.sha256)
+/// A file with its size and the time of its last change, which no program can set back.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct FileVersion(PathBuf, u64, [i64; 2]);
+
+impl FileVersion {
+    fn of(path: &Path) -> Option<Self> {
+        let file = path.metadata().ok()?;
+        Some(Self(path.to_owned(), file.len(), [file.ctime(), file.ctime_nsec()]))
     }
 }
 
 impl Store {
+    /// A file is hashed once, because it may be needed again while the job is down.
+    async fn has_content_of(&self, jar: &Jar, path: &Path) -> bool {
+        let Some(version) = FileVersion::of(path) else { return false };
+        if self.hashed.borrow().get(&version) == Some(&jar.sha256) {
+            return true;
+        }
+        let is_same = hash(path).await.is_ok_and(|(sha256, _)| sha256 == jar.sha256);
+        self.hashed.borrow_mut().extend(is_same.then(|| (version, jar.sha256.clone())));
+        is_same
+    }
+
     /// Finds a file with exactly this jar's content: the kept copy, or else the original.
     pub async fn find_jar(&self, jar: &Jar) -> Result<PathBuf> {
         let (kept, copy) = (self.jar_file(&jar.sha256), self.local_copy(jar)?);
         for path in [&copy, &jar.path] {
-            if jar.is_at(path).await {
+            if self.has_content_of(jar, path).await {
                 return Ok(path.clone());
             }
         }
         if kept.on_disk().is_none() {
             let mut file = File::create(&copy).map_err(Problem::io("write", &copy))?;
             match self.storage.download(&kept, &mut file, u64::MAX).await {
-                Ok(()) if jar.is_at(&copy).await => {
+                Ok(()) if self.has_content_of(jar, &copy).await => {
                     self.kept.borrow_mut().insert(jar.sha256.clone());
                     return Ok(copy);
                 }
@@ -104,6 +123,7 @@ impl Store {
                     written.map_err(Problem::io("write", &path))?;
                 }
             }
+            self.hashed.borrow_mut().extend(FileVersion::of(&path).zip(Some(jar.sha256.clone())));
         }
         // The object store is checked only once, because the next call may come while the job is
         // down.

@@ -1,8 +1,11 @@
 //! The journal file of one run, with one line of JSON for each record.
 //!
-//! On disk, a record is appended and synced immediately. An object store cannot append, so there
-//! the file is replaced, on condition that it is unchanged. That write happens in the background,
-//! unless the run calls `sync` to wait for it.
+//! On disk, a record is appended immediately. An object store cannot append, so there the file is
+//! replaced, on condition that it is unchanged. That write happens in the background, unless the run
+//! calls `sync` to wait for it.
+//!
+//! While the job is down, only `sync` waits for a disk. That wait has no limit, and the
+//! savepoint may be filling the same disk.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -97,13 +100,13 @@ impl Journal {
         Rc::make_mut(&mut self.run.borrow_mut()).apply(entry);
         self.backlog.borrow_mut().extend(line.map_err(unwritable(&self.file))?);
         self.has_grown.notify_one();
-        self.append()
+        self.append(!self.run().is_job_down())
     }
 
     /// Returns once every record is stored.
     pub async fn sync(&self) -> Result<()> {
         match &self.destination {
-            JournalFile::Disk(..) => self.append(),
+            JournalFile::Disk(..) => self.append(true),
             JournalFile::Object(storage, stored) => {
                 let pushed = self.push(storage, &mut *stored.lock().await).await;
                 pushed.map_err(StorageError::of("write", &self.file))
@@ -116,20 +119,31 @@ impl Journal {
     pub async fn sync_in_background(&self) -> Infallible {
         loop {
             self.has_grown.notified().await;
-            while self.sync().await.is_err() {
+            while self.store_backlog().await.is_err() {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
         }
     }
 
-    fn append(&self) -> Result<()> {
-        let mut backlog = self.backlog.borrow_mut();
-        if let (JournalFile::Disk(disk, length), false) = (&self.destination, backlog.is_empty()) {
-            let written = disk.write_all_at(&backlog, length.get()).and_then(|()| disk.sync_data());
-            written.map_err(unwritable(&self.file))?;
-            length.set(length.get() + backlog.len() as u64);
-            backlog.clear();
+    async fn store_backlog(&self) -> Result<()> {
+        match &self.destination {
+            // `write` has stored the record itself, unless the disk failed.
+            JournalFile::Disk(..) if self.backlog.borrow().is_empty() => Ok(()),
+            JournalFile::Disk(..) => self.append(!self.run().is_job_down()),
+            JournalFile::Object(..) => self.sync().await,
         }
+    }
+
+    /// Without `syncs`, the records outlast this process, but not a power cut.
+    fn append(&self, syncs: bool) -> Result<()> {
+        let JournalFile::Disk(disk, length) = &self.destination else { return Ok(()) };
+        let mut backlog = self.backlog.borrow_mut();
+        disk.write_all_at(&backlog, length.get()).map_err(unwritable(&self.file))?;
+        if syncs {
+            disk.sync_data().map_err(unwritable(&self.file))?;
+        }
+        length.set(length.get() + backlog.len() as u64);
+        backlog.clear();
         Ok(())
     }
 

@@ -5,6 +5,7 @@
 //! whether the run is live or is being resumed.
 
 mod build;
+mod downtime;
 mod history;
 mod jars;
 mod lease;
@@ -20,14 +21,15 @@ mod store;
 mod tests;
 
 pub use build::{Artifact, Build};
+pub use downtime::DowntimeParts;
 pub use history::History;
 pub use jars::Jar;
 pub use lock::{Lock, LockHolder, LockStatus, RENEWAL};
 pub use log::Journal;
 pub use phase::Phase;
 pub use plan::{
-    ClusterMove, Cutover, ExternalChange, NewJob, OldJob, Plan, PrivateCluster, Purpose,
-    SideBySide, StateSource, StopMethod, TapPlan, TappedBuild,
+    ClusterMove, Cutover, ExternalChange, ModelledPause, NewJob, OldJob, Plan, PrivateCluster,
+    Purpose, SideBySide, StateSource, StopMethod, TapPlan, TappedBuild,
 };
 pub use record::{Entry, Outcome, Overlap, Record, RecoveryTest, RunKind};
 pub use run::{Attempt, Run, StartState, StopState};

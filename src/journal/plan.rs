@@ -61,6 +61,16 @@ pub struct Cutover {
     /// This is set for a verification, which has no `old` job, so that no step can stop one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub external: Option<ExternalChange>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pause: Option<ModelledPause>,
+}
+
+/// The downtime that flinkup's model gave for a cutover. The real one corrects later estimates.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelledPause {
+    /// The state backend and the formats. Only pauses of the same kind are compared.
+    pub kind: String,
+    pub ms: u64,
 }
 
 /// Something other than flinkup has ended the old job, and has started the new one.
@@ -162,6 +172,9 @@ pub struct OldJob {
     /// A checkpoint that the job had during preflight. If the cluster loses the job, its last
     /// checkpoint can still be found in the same directory.
     pub checkpoint: Option<String>,
+    /// If this is set, the job is asked for a checkpoint before its cancel, and gets this long.
+    #[serde(default, with = "humantime_serde")]
+    pub last_checkpoint_timeout: Option<Duration>,
     /// How long its savepoint may take, and how long the job may then take to end.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
@@ -187,6 +200,9 @@ pub struct NewJob {
     /// of the two, so a job with this id is ours only if Flink says that it accepted our submit.
     pub is_contested: bool,
     pub build: Build,
+    /// The graph is built before the stop, and the submit does not run `main()`.
+    #[serde(default)]
+    pub is_prepared: bool,
     pub origin: StateSource,
     pub claim_mode: ClaimMode,
     /// The size of the last checkpoint of the job whose state it restores.
@@ -264,6 +280,7 @@ impl OldJob {
             format: None,
             uses_changelog: false,
             checkpoint: None,
+            last_checkpoint_timeout: None,
             timeout: CANCEL_TIMEOUT,
         }
     }
@@ -281,6 +298,7 @@ impl NewJob {
             job,
             is_contested: false,
             build,
+            is_prepared: false,
             origin,
             claim_mode: ClaimMode::NoClaim,
             expected_size: None,

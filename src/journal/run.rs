@@ -66,6 +66,8 @@ pub struct Attempt {
     pub rejected_ids: Vec<JobId>,
     /// Whether the attempt has begun again, because an earlier submit had taken its job id.
     pub was_replanned: bool,
+    /// Whether another process has taken the attempt up before its job was up.
+    pub was_resumed: bool,
     pub request: Option<SavepointRequest>,
     /// What the old job wrote, if a new JobManager recovered it after it had ended.
     pub revived: Option<Written>,
@@ -73,6 +75,9 @@ pub struct Attempt {
     pub saved: Option<(String, Timestamp)>,
     pub down_at: Option<Timestamp>,
     pub stopped_at: Option<Timestamp>,
+    /// When the intent to submit was first recorded, and when the last submit was answered.
+    pub intended_at: Option<Timestamp>,
+    pub answered_at: Option<Timestamp>,
     pub launched_at: Option<Timestamp>,
     pub up_at: Option<Timestamp>,
     /// How long the new job was down during validation, after it had first come up.
@@ -161,6 +166,7 @@ impl Run {
                 (attempt.stop, attempt.down_at) = (StopState::Cancelling, Some(at))
             }
             Record::WillSubmit { job } => {
+                attempt.intended_at.get_or_insert(at);
                 (attempt.start, attempt.launched_at) = (StartState::Intended(job), None)
             }
             Record::WillLaunch => attempt.launched_at = Some(at),
@@ -179,12 +185,12 @@ impl Run {
             }
             Record::Stopped => (attempt.stop, attempt.stopped_at) = (StopState::Done, Some(at)),
             Record::Revived { written } => attempt.revived = attempt.revived.max(Some(written)),
-            Record::Submitted => attempt.answer(StartState::Accepted),
+            Record::Submitted => attempt.answer(StartState::Accepted, at),
             Record::Rejected { .. } => {
                 if let StartState::Intended(job) = &attempt.start {
                     attempt.rejected_ids.push(job.clone());
                 }
-                attempt.answer(StartState::Rejected);
+                attempt.answer(StartState::Rejected, at);
             }
             Record::Replanned { cutover } => {
                 (attempt.cutover, attempt.stop, attempt.start) =
@@ -220,7 +226,10 @@ impl Run {
             Record::RollbackPlanned { cutover } => {
                 self.rollback = Some(Attempt { cutover: *cutover, ..Attempt::default() });
             }
-            Record::Resumed { .. } => self.ending = None,
+            Record::Resumed { .. } => {
+                attempt.was_resumed |= attempt.up_at.is_none();
+                self.ending = None;
+            }
             Record::Ended { outcome, message } => self.ending = Some((outcome, message)),
         }
     }
@@ -344,31 +353,6 @@ impl Run {
     pub fn unrecorded_rollback_job(&self) -> JobId {
         JobId::derived(&format!("rollback of {}", self.id))
     }
-
-    /// The time from the request to stop until every task ran again, plus any time without a
-    /// running job during validation. If an unhealthy job was rolled back, its time counts too.
-    pub fn downtime_ms(&self) -> Option<u64> {
-        let span = |from: &Attempt, to: &Attempt| {
-            Some((words::between(from.down_at?, to.up_at?) + to.down_again).as_millis() as u64)
-        };
-        let first = &self.first;
-        match &self.rollback {
-            _ if first.cutover.side_by_side.is_some() || first.is_transition() => {
-                self.has_acted().then_some(0)
-            }
-            None => span(first, first),
-            Some(back)
-                if back
-                    .cutover
-                    .old
-                    .as_ref()
-                    .is_some_and(|old| old.stop_method != StopMethod::Cancel) =>
-            {
-                Some(span(first, first)? + span(back, back)?)
-            }
-            Some(back) => span(first, back),
-        }
-    }
 }
 
 impl Attempt {
@@ -480,9 +464,9 @@ impl Attempt {
         self.findings.push(new);
     }
 
-    fn answer(&mut self, answer: fn(JobId) -> StartState) {
+    fn answer(&mut self, answer: fn(JobId) -> StartState, at: Timestamp) {
         if let StartState::Intended(job) = &self.start {
-            self.start = answer(job.clone());
+            (self.start, self.answered_at) = (answer(job.clone()), Some(at));
         }
     }
 }

@@ -2,7 +2,7 @@
 //! `jars/` and `lock`.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::Path;
@@ -12,6 +12,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 
+use super::jars::FileVersion;
 use super::record::{FORMAT, Header};
 use super::{Entry, History, Journal, Run, RunKind, log};
 use crate::base::{Problem, Result, RunId};
@@ -24,6 +25,8 @@ pub struct Store {
     pub(super) storage: Rc<Storage>,
     /// The SHA-256 of each jar that this process has confirmed to be in the object store.
     pub(super) kept: RefCell<HashSet<String>>,
+    /// The files that this process has found to have a jar's content, with that jar's SHA-256.
+    pub(super) hashed: RefCell<HashMap<FileVersion, String>>,
 }
 
 /// A run, with each of its records and that record's line number.
@@ -37,7 +40,7 @@ impl Store {
     /// This does not read or create any file yet.
     pub fn new(storage: Rc<Storage>, state: &Location, name: &str) -> Self {
         let root = state.join(&folder_name(name));
-        Self { root, storage, kept: RefCell::default() }
+        Self { root, storage, kept: RefCell::default(), hashed: RefCell::default() }
     }
 
     pub fn root(&self) -> &Location {

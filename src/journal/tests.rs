@@ -2,6 +2,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use futures_util::FutureExt;
 use jiff::Timestamp;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -222,6 +223,20 @@ async fn a_jar_that_changes_after_it_was_read_is_not_kept() {
     let kept = store.keep_jar(&jar).await.unwrap();
     fs::write(&path, "two").unwrap();
     assert_eq!(fs::read(store.find_jar(&jar).await.unwrap()).unwrap(), fs::read(kept).unwrap());
+}
+
+#[tokio::test]
+async fn a_kept_jar_is_hashed_again_only_if_it_has_changed() {
+    let (folder, store) = store();
+    let path = folder.path().join("job.jar");
+    fs::write(&path, "one").unwrap();
+    let jar = Jar::read(&path, None).await.unwrap();
+    let kept = store.keep_jar(&jar).await.unwrap();
+    // A file is hashed on another thread, and the call would have to wait for that.
+    assert_eq!(store.keep_jar(&jar).now_or_never().unwrap().unwrap(), kept);
+
+    fs::write(&kept, "damaged").unwrap();
+    assert_eq!(fs::read(store.keep_jar(&jar).await.unwrap()).unwrap(), b"one");
 }
 
 /// A Rust name can change, but a stored name cannot. A field that is read under a new name would

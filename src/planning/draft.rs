@@ -1,7 +1,8 @@
 //! A run that is being planned: its cutover so far, the clusters that it is about, and its
 //! findings.
 
-use super::ObservedJob;
+use super::estimate::Estimate;
+use super::{FormatNote, ObservedJob};
 use crate::base::{JobId, RunId};
 use crate::checks::before::changes::Change;
 use crate::checks::before::{checkpoint_retained, job, savepoint, state_backend};
@@ -14,7 +15,7 @@ use crate::journal::{
     StopMethod,
 };
 use crate::kubernetes::spec;
-use crate::runbook::{Address, SavepointFormat};
+use crate::runbook::{Address, FormatSetting, SavepointFormat};
 use crate::target::{Capabilities, ResourceState};
 use jiff::Timestamp;
 use std::rc::Rc;
@@ -37,6 +38,12 @@ pub struct Draft {
     pub fates: Vec<OperatorFate>,
     /// A rehearsal has to pass first.
     pub rehearses: bool,
+    /// Why `main()` has to run again for the submit, on a cluster that could keep the graph.
+    pub plain_submit_reason: Option<String>,
+    pub format_note: FormatNote,
+    /// The downtime, apart from the start of a cluster, and the same with a native savepoint.
+    pub estimate: Option<Estimate>,
+    pub native_estimate: Option<Estimate>,
     /// The cluster of the old job.
     pub source: ClusterView,
     /// The cluster of the new job. It is the same one, except in a move.
@@ -61,7 +68,7 @@ impl Draft {
         if let Some(state) = &source.resource {
             plan.savepoints.dir = spec::savepoint_dir(state.resource.spec());
             let format = "kubernetes.operator.savepoint.format.type";
-            if !plan.savepoints.is_format_stated
+            if plan.savepoints.setting.is_none()
                 && spec::has_option(&state.stated_spec(), format, "native")
             {
                 plan.savepoints.format = SavepointFormat::Native;
@@ -79,6 +86,10 @@ impl Draft {
             changes,
             fates,
             rehearses,
+            plain_submit_reason: None,
+            format_note: FormatNote::None,
+            estimate: None,
+            native_estimate: None,
             source,
             destination,
             observed,
@@ -199,6 +210,7 @@ impl Draft {
             format: Some(self.plan.savepoints.format),
             uses_changelog: old.uses_changelog(),
             checkpoint: checkpoint_retained::latest_path(&old.checkpoints).map(Into::into),
+            last_checkpoint_timeout: None,
             timeout: self.savepoint_timeout(),
         });
     }
@@ -209,7 +221,8 @@ impl Draft {
             return;
         };
         let (savepoints, is_rollback) = (&mut self.plan.savepoints, self.kind == RunKind::Rollback);
-        let (wanted, is_stated) = (savepoints.format, savepoints.is_format_stated);
+        let (wanted, is_stated) =
+            (savepoints.format, savepoints.setting.is_some_and(|it| it != FormatSetting::Auto));
         savepoints.format = settings.savepoint_format(wanted);
         if savepoints.format != wanted && is_stated && !is_rollback {
             self.add([state_backend::lacks_format(wanted)]);
@@ -272,14 +285,25 @@ impl Draft {
     }
 
     /// There is no estimate under backpressure, or if a cluster has to be started first.
-    pub fn downtime(&self) -> Option<Duration> {
+    pub fn downtime(&self) -> Option<Estimate> {
         let is_backpressured =
             |it: &Finding| it.id == Check::Backpressure && it.verdict == Verdict::Warn;
         let is_predictable = self.cutover.new.is_some()
             && self.cutover.side_by_side.is_none()
             && self.destination.can.takes_uploads
             && !self.findings.iter().any(is_backpressured);
-        self.observed.as_deref().filter(|_| is_predictable).map(ObservedJob::estimate_downtime)
+        self.estimate.filter(|_| is_predictable)
+    }
+
+    /// The time that a native savepoint would save, if the runbook names no format and the saving
+    /// is worth a line of the plan. It is the same whether or not a cluster has to start.
+    pub fn saving_of_native_ms(&self) -> Option<u64> {
+        const NOTICEABLE_MS: u64 = 200;
+        let (canonical, native) = self.estimate.zip(self.native_estimate)?;
+        let saving = canonical.likely_ms.checked_sub(native.likely_ms)?;
+        let applies =
+            self.format_note == FormatNote::NativeIsSafe && self.cutover.side_by_side.is_none();
+        (applies && saving >= NOTICEABLE_MS).then_some(saving)
     }
 
     pub fn planned(&self) -> Record {

@@ -1,5 +1,8 @@
 //! What preflight has found out about the jobs, the builds and the state. It is all plain data.
 
+use std::time::Duration;
+
+use super::estimate::EarlierPause;
 use crate::base::Result;
 use crate::checks::Finding;
 use crate::checks::before::build::BuildEvidence;
@@ -13,7 +16,6 @@ use crate::flink::Program;
 use crate::flink::{Checkpoints, Failure, JobDetails, JobSummary, Settings};
 use crate::savepoint::{SavepointPresence, Snapshot};
 use crate::target::LaunchEvidence;
-use std::time::Duration;
 
 /// What the cluster shows of one job.
 pub struct ObservedJob {
@@ -37,15 +39,16 @@ impl ObservedJob {
         job_healthy::judge(&self.job, &self.failures, &self.checkpoints)
     }
 
-    /// A rough guide: a second to stop and start, plus the time to write the state and to read it.
-    pub fn estimate_downtime(&self) -> Duration {
-        const BYTES_PER_MS_AND_SUBTASK: u64 = 50_000;
-        let transfer_ms = self.checkpoints.latest.as_ref().map_or(0, |checkpoint| {
-            let rate = BYTES_PER_MS_AND_SUBTASK * u64::from(self.details.parallelism.max(1));
-            let once = checkpoint.size.state() / rate;
-            once.max(checkpoint.end_to_end_duration) + once
-        });
-        Duration::from_millis(1000 + transfer_ms)
+    /// How long to wait for one more checkpoint, if the job is likely to complete one. Whoever
+    /// upgrades from a checkpoint may be in a hurry, so this is less than Flink's own timeout.
+    pub fn time_for_a_checkpoint(&self) -> Option<Duration> {
+        const LEAST: Duration = Duration::from_secs(5);
+        let Checkpoints { latest, history, in_progress_since, .. } = &self.checkpoints;
+        let slowest = latest.iter().chain(history).map(|it| it.end_to_end_duration).max()?;
+        let time = LEAST + 3 * Duration::from_millis(slowest);
+        let is_stuck = in_progress_since.is_some_and(|since| self.job.since(since) > time);
+        let is_steady = job_healthy::is_steady(&self.job, &self.failures, &self.checkpoints);
+        (is_steady && !is_stuck).then_some(time)
     }
 }
 
@@ -69,6 +72,7 @@ pub struct Evidence {
     pub missing_programs: Vec<String>,
     /// The largest share of its time that any task of the old job is backpressured.
     pub backpressure: Option<f64>,
+    pub earlier_pauses: Vec<EarlierPause>,
 }
 
 /// The state that the new job will restore, or a checkpoint that stands in for it.

@@ -4,7 +4,7 @@
 //! No input is read twice. But the state was written by the new build, so flinkup checks both that
 //! the old build can restore it, and that no operator of the old build is left without state.
 
-use super::{Draft, Evidence, ObservedJob, RollbackPoint, start};
+use super::{Draft, Evidence, ObservedJob, RollbackPoint, format, start};
 use crate::checks::before::build::BuildEvidence;
 use crate::checks::before::flink_version::{self, StateWriter};
 use crate::checks::before::state_backend;
@@ -37,6 +37,7 @@ pub fn judge(
     (old, point, keep): (&ObservedJob, &RollbackPoint, &KeepProgress),
     evidence: &Evidence,
 ) {
+    format::choose(draft, new, evidence);
     start::judge(draft, new, evidence, start::Precedent { is_claimed: false, ..point.precedent() });
     draft.replay = Some(duplicates::judge(Written::Nothing, &[], &draft.plan.sinks));
     let Some(built) = evidence.new.built() else {

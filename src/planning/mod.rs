@@ -5,16 +5,20 @@
 
 pub mod deploy;
 mod draft;
+pub mod estimate;
 mod evidence;
+mod format;
 pub mod keep_progress;
 pub mod rehearsal;
 pub mod rollback;
 mod rollback_point;
 pub mod start;
+mod submit;
 pub mod taps;
 pub mod upgrade;
 pub mod verification;
 
 pub use self::draft::{ClusterView, Draft};
 pub use self::evidence::{Evidence, ObservedJob, SnapshotEvidence};
+pub use self::format::FormatNote;
 pub use self::rollback_point::RollbackPoint;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::{Draft, Evidence, ObservedJob};
+use super::{Draft, Evidence, ObservedJob, estimate, submit};
 use crate::checks::before::build::{BuildEvidence, BuildReading, BuiltGraph};
 use crate::checks::before::{
     backpressure, changelog, checkpointing, commands, config, graph, launch, main_method,
@@ -77,6 +77,8 @@ pub fn judge(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, precedent
     claim_mode(draft, new, job_graph, precedent.used_changelog);
     let is_enforced = draft.destination.can.takes_uploads;
     draft.add(restore_settings(&new.build, job_graph, new.claim_mode, (is_enforced, is_rollback)));
+    submit::plan(draft, new, evidence);
+    estimate::add(draft, new, evidence);
     if let Some(job_graph) = job_graph {
         kafka(draft, new, evidence, job_graph);
     } else if evidence.names_broker && matches!(evidence.new.reading, BuildReading::Unreadable(_)) {
@@ -257,7 +259,7 @@ fn kafka(draft: &mut Draft, new: &mut NewJob, evidence: &Evidence, job_graph: &J
     let is_stopped_now =
         draft.cutover.old.is_some() && !matches!(new.origin, StateSource::Savepoint(_));
     let downtime =
-        draft.observed.as_ref().filter(|_| is_stopped_now).map(|old| old.estimate_downtime());
+        draft.estimate.filter(|_| is_stopped_now).map(|it| Duration::from_millis(it.high_ms));
     let open_for = job_graph.settings.interval.unwrap_or_default() + downtime.unwrap_or_default();
     draft.add(timeout::judge(&operators, open_for, broker.policies.max_transaction_timeout));
     new.kafka = operators;

@@ -2,8 +2,7 @@
 
 use super::rehearsal::{self, job_graph_or_fail};
 use super::start::{self, Precedent};
-use super::taps;
-use super::{Draft, Evidence, ObservedJob};
+use super::{Draft, Evidence, ObservedJob, format, taps};
 use crate::base::Result;
 use crate::checks::before::build::{BuildEvidence, BuildReading, BuiltGraph};
 use crate::checks::before::changes;
@@ -60,11 +59,19 @@ pub fn plan_stop(draft: &mut Draft, history: &History, old: &ObservedJob, will_s
         let hint = "to replace a job that cannot take a savepoint, add `--from-checkpoint`";
         draft.add([old.health()].map(|it| if it.failed() { it.hint(hint) } else { it }));
     } else {
-        let retained =
-            checkpoint_retained::judge(&old.job, old.settings.as_ref(), &old.checkpoints);
+        let takes_another = old.time_for_a_checkpoint().is_some();
+        let retained = checkpoint_retained::judge(
+            &old.job,
+            old.settings.as_ref(),
+            &old.checkpoints,
+            takes_another,
+        );
         draft.add([old.health().into_warning(), retained]);
     }
     draft.plan_stop(history, will_save.then_some(SavepointMode::Stop));
+    if let Some(stop) = draft.cutover.old.as_mut().filter(|_| !will_save) {
+        stop.last_checkpoint_timeout = old.time_for_a_checkpoint();
+    }
 }
 
 pub fn copy_directory(draft: &Draft) -> String {
@@ -78,6 +85,7 @@ pub fn judge(
     evidence: &Evidence,
     extra: &ReleaseEvidence,
 ) {
+    format::choose(draft, &job, evidence);
     let (new, old, accepted) = (&mut job, &release.old, draft.plan.accepted.clone());
     let precedent = Precedent { used_changelog: old.uses_changelog(), is_claimed: false };
     start::judge(draft, new, evidence, precedent);

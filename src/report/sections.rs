@@ -36,6 +36,7 @@ pub fn all(own: &Transcript, rehearsal: Option<&Transcript>) -> Vec<Section> {
     sections.push(correctness(first_attempt, rehearsed));
     sections
         .extend(rehearsed.taps().iter().flat_map(|(it, evidence)| taps::sections(it, evidence)));
+    sections.extend(downtime(own, all_records));
     sections.extend([
         state(new),
         performance(new),
@@ -301,6 +302,26 @@ fn title(measure: Measure) -> &'static str {
         Measure::StateSize => "State size",
         Measure::CheckpointTime => "Checkpoint time",
     }
+}
+
+fn downtime(own: &Transcript, all_records: RecordSelection) -> Option<Section> {
+    let (total, parts) = own.run.downtime_ms().zip(own.run.downtime_parts())?;
+    let is_boundary = |record: &Record| {
+        let is_request = matches!(record, Record::WillSavepoint { .. } | Record::WillCancel);
+        let is_answer = matches!(record, Record::Submitted | Record::Rejected { .. });
+        let is_up = matches!(record, Record::CameUp { .. } | Record::WentDown { .. });
+        is_request || matches!(record, Record::Stopped) || is_answer || is_up
+    };
+    let boundaries = all_records.each().filter(|(record, _)| is_boundary(record));
+    let evidence = Vec::from_iter(boundaries.map(|(_, cited)| cited));
+    let line = |(name, ms): (&str, u64)| ReportLine {
+        label: name[..1].to_uppercase() + &name[1..],
+        values: vec![Some(words::duration(Duration::from_millis(ms)))],
+        verdict: None,
+        evidence: evidence.clone(),
+    };
+    let lines = [("total", total)].into_iter().chain(parts.named()).map(line).collect();
+    Some(section("Downtime", lines))
 }
 
 fn recovery(rehearsed: RecordSelection) -> Section {

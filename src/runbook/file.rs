@@ -14,7 +14,7 @@ use super::config::ConfigKeys;
 use super::limits::Validate;
 use super::place::{KubernetesKeys, YarnKeys};
 use super::scalar::{Scalar, ScalarEnum, ScalarType};
-use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
+use super::values::{ClaimMode, FormatSetting, OnFailure, Pattern, SinkKind};
 use crate::base::{Problem, Result};
 
 /// A runbook describes how flinkup upgrades one Flink job.
@@ -41,6 +41,9 @@ pub struct RunbookKeys {
     /// Whether flinkup opens the new build's operators before the stop, to see which states they
     /// register. The `open()` methods of the job's functions then run. Default: on.
     pub dry_start: Option<Scalar<Switch>>,
+    /// On a session cluster: whether the job graph that is built before the stop is also the one
+    /// that is submitted. With `off`, `main()` runs again while the job is down. Default: on.
+    pub prepare_graph: Option<Scalar<Switch>>,
     /// With `cluster.kubernetes`: whether flinkup pulls the resource's images, and checks the
     /// builds in them on this machine. The job's `main()` then runs here. Default: on.
     pub image_check: Option<Scalar<Switch>>,
@@ -127,9 +130,10 @@ pub struct SavepointKeys {
     /// The directory for savepoints, as a path that the cluster can use. Each run gets its own
     /// subdirectory. Default: the cluster's savepoint directory.
     pub dir: Option<Scalar<String>>,
-    /// The savepoint format. Default: canonical, or native for a job that uses ForSt, which
-    /// supports only native savepoints.
-    pub format: Option<Scalar<SavepointFormat>>,
+    /// The savepoint format. `auto` is native, which is much quicker with RocksDB, unless Flink's
+    /// version, the state backend or a state's schema changes. Default: canonical, or native for a
+    /// job that uses ForSt, which supports only native savepoints.
+    pub format: Option<Scalar<FormatSetting>>,
     /// How long to wait for a savepoint. Default: the job's checkpoint timeout plus one minute.
     pub timeout: Option<Scalar<Duration>>,
 }

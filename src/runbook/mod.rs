@@ -41,7 +41,7 @@ pub use self::place::{Kubernetes, Place, ResourceKind, Yarn, is_kubernetes_name}
 use self::scalar::{Scalar, ScalarType};
 pub use self::script::Script;
 pub use self::secrets::{is_credential, secrets_in_file};
-pub use self::template::{RunValues, Template, file_placeholder};
+pub use self::template::{RunValue, RunValues, Template, file_placeholder};
 pub use self::values::*;
 use crate::base::{Problem, Result, Variables, words};
 use crate::storage::Location;
@@ -141,6 +141,10 @@ impl Runbook {
         Ok(self.optional(&self.file.dry_start)?.is_none_or(|switch| switch.0))
     }
 
+    pub fn prepares_graph(&self) -> Result<bool> {
+        Ok(self.optional(&self.file.prepare_graph)?.is_none_or(|switch| switch.0))
+    }
+
     pub fn allows_image_check(&self) -> Result<bool> {
         Ok(self.optional(&self.file.image_check)?.is_none_or(|switch| switch.0))
     }
@@ -173,13 +177,14 @@ impl Runbook {
                 self.folder.join(dir).display().to_string()
             }
         });
-        let (format, timeout) = (self.optional(&keys.format)?, self.optional(&keys.timeout)?);
-        Ok(Savepoints {
-            dir,
-            format: format.unwrap_or_default(),
-            is_format_stated: format.is_some(),
-            timeout,
-        })
+        let (setting, timeout) = (self.optional(&keys.format)?, self.optional(&keys.timeout)?);
+        let format = match setting {
+            Some(FormatSetting::Native) => SavepointFormat::Native,
+            Some(FormatSetting::Canonical | FormatSetting::Auto) | None => {
+                SavepointFormat::Canonical
+            }
+        };
+        Ok(Savepoints { dir, format, setting, timeout })
     }
 
     pub fn on_failure(&self) -> Result<OnFailure> {

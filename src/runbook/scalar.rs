@@ -16,7 +16,7 @@ use serde_json::Value;
 use serde_saphyr::{Location, Spanned};
 
 use super::Template;
-use super::values::{ClaimMode, OnFailure, Pattern, SavepointFormat, SinkKind};
+use super::values::{ClaimMode, FormatSetting, OnFailure, Pattern, SinkKind};
 use crate::base::{Problem, Result, Variables, words};
 
 const MAX_DURATION: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -192,7 +192,7 @@ pub trait ScalarEnum: DeserializeOwned + JsonSchema {
 
 impl ScalarEnum for ClaimMode {}
 impl ScalarEnum for OnFailure {}
-impl ScalarEnum for SavepointFormat {}
+impl ScalarEnum for FormatSetting {}
 impl ScalarEnum for SinkKind {}
 
 impl<T: ScalarEnum> ScalarType for T {

@@ -26,7 +26,7 @@ enum TemplatePart {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-enum RunValue {
+pub enum RunValue {
     Id,
     JobId,
     Savepoint,
@@ -167,6 +167,10 @@ impl Template {
             }
         }
         (text, values)
+    }
+
+    pub fn has(&self, run: RunValue) -> bool {
+        self.0.contains(&TemplatePart::Run { run })
     }
 
     pub fn has_secret(&self) -> bool {

@@ -115,9 +115,9 @@ impl BuildOptions {
 pub struct Savepoints {
     pub dir: Option<String>,
     pub format: SavepointFormat,
-    /// Whether the runbook names the format. Only preflight needs to know.
+    /// What the runbook says about the format. Only preflight needs to know.
     #[serde(skip)]
-    pub is_format_stated: bool,
+    pub setting: Option<FormatSetting>,
     #[serde(with = "humantime_serde")]
     pub timeout: Option<Duration>,
 }
@@ -156,7 +156,15 @@ pub type Accepted = BTreeMap<String, String>;
 /// The runbook's `sinks`: the delivery guarantee of each named sink.
 pub type Sinks = BTreeMap<String, SinkKind>;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum FormatSetting {
+    Canonical,
+    Native,
+    Auto,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum SavepointFormat {
     #[default]

@@ -58,6 +58,8 @@ pub enum LaunchStatus {
     OtherJob(JobId),
     /// The JobManager no longer has the uploaded jar.
     UploadLost,
+    /// The prepared graph cannot be submitted, for this reason. No job has been created.
+    GraphUnusable(String),
     /// The JobManager answered the submit with this error.
     Rejected(String),
     Failed(String),

@@ -26,6 +26,7 @@ impl Target for Session {
             Submission::Accepted => LaunchStatus::Started { job: request.job.clone(), from: None },
             Submission::Duplicate => LaunchStatus::IdTaken,
             Submission::JarGone => LaunchStatus::UploadLost,
+            Submission::GraphUnusable(cause) => LaunchStatus::GraphUnusable(cause),
             Submission::Rejected(cause) => LaunchStatus::Rejected(cause),
         })
     }

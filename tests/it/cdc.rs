@@ -55,6 +55,7 @@ fn a_plain_rollback_needs_accept_and_keeping_progress_loses_nothing() {
     project
         .set(json!({"validate": {"commands": null}, "accept": {"input-replay": "reloaded later"}}));
     let upgrade = project.expect("done", &["upgrade", "--retry"]);
+    upgrade.was_prepared();
     assert!(upgrade.text("rollback_command").ends_with("--keep-progress"));
     feed(&project, &postgres);
     let rollback = project.expect("done", &["rollback"]);

@@ -68,8 +68,9 @@ fn resume_starts_no_job_if_someone_else_has_started_one() {
 }
 
 #[test]
-fn a_submit_that_arrives_during_the_rollback_is_cancelled() {
+fn a_plain_submit_that_arrives_during_the_rollback_is_cancelled() {
     let (mut project, _) = Project::running();
+    project.set(json!({"prepare-graph": "off"}));
     let (release, released) = channel();
     let (held, cluster, name) =
         (Mutex::new(Some(released)), project.cluster.clone(), project.name.clone());
@@ -150,7 +151,9 @@ fn a_jar_that_the_cluster_has_lost_is_uploaded_again() {
     gate.await_request();
     let uploads = project.cluster.get("/jars");
     let ids = uploads["files"].as_array().unwrap().iter().map(|file| file["id"].as_str().unwrap());
-    ids.filter(|id| id.ends_with(&jar))
+    let own = ids.clone().find_map(|id| id.strip_suffix(&jar)).unwrap();
+    let graphs = format!("{}graph-of", own.split_once('_').unwrap().1);
+    ids.filter(|id| id.ends_with(&jar) || id.contains(&graphs))
         .for_each(|id| project.cluster.delete(&format!("/jars/{id}")));
     gate.open();
     upgrade.finish().expect("done");

@@ -32,7 +32,7 @@ fn keyed_state_survives_and_a_rollback_gets_the_old_code(version: &'static str) 
     project.assert_untouched(&job);
 
     fs::write(project.path("job.py"), STREAMS.replace("FACTOR = 1", "FACTOR = 10")).unwrap();
-    project.expect("done", &["upgrade"]).found("python", "pass", "").found(
+    project.expect("done", &["upgrade"]).was_prepared().found("python", "pass", "").found(
         "state-mapping",
         "pass",
         "",
@@ -64,7 +64,7 @@ fn a_table_job_gets_its_files_and_its_requirements(version: &'static str) {
 
     let weights = WEIGHTS.replace("FACTOR = 1", "FACTOR = 10");
     fs::write(project.path("modules/weights.py"), weights).unwrap();
-    project.expect("done", &["upgrade"]).found("state-meaning", "pass", "");
+    project.expect("done", &["upgrade"]).was_prepared().found("state-meaning", "pass", "");
     assert_eq!(project.feed_until(11), [1, 11]);
     project.expect("done", &["rollback"]);
     assert_eq!(project.feed_until_written(4), [1, 2, 3, 11]);

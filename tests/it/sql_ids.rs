@@ -30,7 +30,7 @@ fn totals_continue_through_two_upgrades_and_a_rollback(version: &'static str) {
     project.assert_untouched(&job);
 
     project.set(json!({"accept": {"id-mapping": "only a second insert"}}));
-    project.expect("done", &["upgrade"]);
+    project.expect("done", &["upgrade"]).was_prepared();
     assert_eq!(project.feed(), [1, 2]);
     project.expect("unchanged", &["upgrade"]);
 

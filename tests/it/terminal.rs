@@ -75,7 +75,7 @@ fn a_person_sees_the_plan_and_only_yes_goes_ahead() {
     Terminal::run(&project, &["plan", "--verbose"]).shows("pass     job-found");
     for keys in ["\n", "yesterday\n", "\x04"] {
         let mut terminal = Terminal::run(&project, &["upgrade"]);
-        assert!(terminal.shows("Go ahead with the upgrade? [y/N]").contains("1. Stop job"));
+        assert!(terminal.shows("Go ahead with the upgrade? [y/N]").contains("2. Stop job"));
         assert_eq!(terminal.answer(keys), Some(1));
         project.assert_untouched(&old);
     }
@@ -84,7 +84,7 @@ fn a_person_sees_the_plan_and_only_yes_goes_ahead() {
     assert!(shown.contains("checks passed") && !shown.contains("job-found"), "{shown}");
     let (_, above_prompt) = shown.split_once("could not be carried out:").unwrap();
     assert!(
-        above_prompt.contains("warn     savepoint-dir") && !above_prompt.contains("1. Stop job")
+        above_prompt.contains("warn     savepoint-dir") && !above_prompt.contains("2. Stop job")
     );
     assert_eq!(terminal.answer("y\n"), Some(0));
     let screen = terminal.shows("roll back   flinkup rollback runbook.yaml");

@@ -6,7 +6,13 @@ use crate::base::words;
 use crate::checks::{Check, Finding};
 use crate::flink::{Checkpoints, JobState, JobSummary, Settings};
 
-pub fn judge(job: &JobSummary, settings: Option<&Settings>, checkpoints: &Checkpoints) -> Finding {
+/// `takes_another` is true if the job will be asked for a checkpoint just before its cancel.
+pub fn judge(
+    job: &JobSummary,
+    settings: Option<&Settings>,
+    checkpoints: &Checkpoints,
+    takes_another: bool,
+) -> Finding {
     let check = Check::CheckpointRetained;
     let is_kept = settings.is_some_and(|Settings { externalization: kept, .. }| {
         kept.enabled && (job.state == JobState::Failed || !kept.delete_on_cancellation)
@@ -23,6 +29,12 @@ pub fn judge(job: &JobSummary, settings: Option<&Settings>, checkpoints: &Checkp
         (_, None) => {
             check.fail("the job has no checkpoint in storage that the new job could restore")
         }
+        (Some(latest), Some(_)) if takes_another => check.warn(format!(
+            "the job takes a checkpoint just before it is cancelled, and the input since then will \
+             be read again. If that fails, checkpoint {} from {} ago is retained",
+            latest.id,
+            words::duration(job.since(latest.trigger_timestamp)),
+        )),
         (Some(latest), Some(_)) => check.warn(format!(
             "checkpoint {} is retained. The input of the last {} will be read again",
             latest.id,

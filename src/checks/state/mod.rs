@@ -36,6 +36,7 @@ pub use self::assignment::{StateAssignment, StateEvidence};
 pub use self::classes::named_in;
 pub use self::drop_state::judge as dropped;
 pub use self::dry_start::{DryStarts, judge as opens};
+pub use self::schema::changed as changed_schema;
 pub use self::sql::{OperatorFate, fates};
 pub use self::state_mapping::{OperatorMapping, StateMapping};
 use super::before::flink_version::{self, StateWriter};

@@ -58,6 +58,21 @@ pub fn judge(assignment: &StateAssignment) -> Vec<Finding> {
     assignment.conclude(CHECK, found, &pass)
 }
 
+/// Describes the first state whose schema is seen to change, even if Flink can migrate it.
+pub fn changed(assignment: &StateAssignment) -> Option<String> {
+    assignment.pairs().find_map(|(old, new)| {
+        let changes = |state: &&State| {
+            let registered = assignment.opened(old).and_then(|it| it.counterpart(state));
+            match registered.and_then(|it| it.verdicts.as_ref()) {
+                Some(it) => [&it.value].into_iter().chain(&it.map_key).any(|it| !it.is_as_is()),
+                None => judge_state(assignment, old, new, state) > Some(Compatibility::Same),
+            }
+        };
+        let state = old.states.iter().find(changes)?;
+        Some(format!("the schema of the state `{}` of `{}` changes", state.name, new.label()))
+    })
+}
+
 /// Returns `None` if nothing shows the state's new type.
 fn judge_state(
     assignment: &StateAssignment,

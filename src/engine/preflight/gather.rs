@@ -18,8 +18,10 @@ use crate::engine::{kafka, sampler};
 use crate::flink::{Program, SavepointMode, SavepointRequest, StateSize};
 use crate::graph::{self, FileAction};
 use crate::journal::{Build, NewJob, OldJob, RunKind, StateSource};
-use crate::planning::{ClusterView, Draft, Evidence, ObservedJob, SnapshotEvidence, start};
-use crate::runbook::RunValues;
+use crate::planning::{
+    ClusterView, Draft, Evidence, ObservedJob, SnapshotEvidence, estimate, start,
+};
+use crate::runbook::{OnFailure, RunValues};
 use crate::savepoint::{self, ReadDepth, SavepointPresence, Snapshot};
 use crate::storage::{Location, Storage};
 use crate::target::LaunchEvidence;
@@ -47,12 +49,19 @@ pub(super) async fn evidence(
     // A plain rollback returns to state that the same build wrote, and has to be quick.
     let is_plain_rollback = draft.kind == RunKind::Rollback && new.origin != StateSource::Stop;
     let is_for_dry_start = !is_plain_rollback && env.runbook.allows_dry_start()?;
+    let prepares = match draft.kind {
+        RunKind::Rehearsal => false,
+        // A mistake in the runbook must not block a rollback.
+        RunKind::Rollback => env.runbook.prepares_graph().unwrap_or(false),
+        _ => env.runbook.prepares_graph()?,
+    };
     let question = BuildQuestion {
         job: &new.job,
         savepoint: savepoint.as_deref(),
         classes,
         tries_launcher: true,
         is_for_dry_start,
+        prepares,
     };
     let given = state.given.as_ref().map(|(path, ..)| path.as_str());
     // The build of a rollback has its own ids, unless it comes from `from` with `--savepoint`.
@@ -73,8 +82,14 @@ pub(super) async fn evidence(
     };
     let (mut old, mut old_startable) = (None, None);
     if let Some(build) = old_build {
-        let question =
-            BuildQuestion { job: &JobId::random(), tries_launcher: draft.is_move(), ..question };
+        let may_go_back =
+            draft.kind == RunKind::Upgrade && draft.plan.on_failure == OnFailure::Rollback;
+        let question = BuildQuestion {
+            job: &JobId::random(),
+            tries_launcher: draft.is_move(),
+            prepares: prepares && may_go_back,
+            ..question
+        };
         let (read, startable) = read_build(context, draft, &draft.source, build, question).await?;
         (old, old_startable) = (Some(read), startable);
     }
@@ -122,6 +137,7 @@ pub(super) async fn evidence(
         old_program,
         missing_programs,
         backpressure,
+        earlier_pauses: estimate::earlier_pauses(&context.history),
     })
 }
 

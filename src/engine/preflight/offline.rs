@@ -54,7 +54,13 @@ async fn check(
     let read = async |place: &Place, build: &Build| {
         let program = &env.program(build, RunValues::new(&env.run, &job, Some(path)))?;
         let jar = build.jar().ok_or_else(no_jar)?;
-        let request = GraphRequest { program, savepoint: Some(path), classes, is_for_dry_start };
+        let request = GraphRequest {
+            program,
+            savepoint: Some(path),
+            classes,
+            is_for_dry_start,
+            preparation: None,
+        };
         let reader = match place {
             Place::Cluster(cluster) => GraphReader::JobManager(cluster, &accepted),
             Place::Home(home) => GraphReader::Home(home, None),

@@ -12,9 +12,10 @@ use crate::checks::before::build::{BuildEvidence, BuildReading, BuiltGraph, Laun
 use crate::engine::Environment;
 use crate::engine::cluster::Cluster;
 use crate::engine::job_context::JobContext;
+use crate::engine::prepared_graphs::MainCall;
 use crate::flink::{Error, Launch};
 use crate::graph::{
-    self, Answer, FlinkHome, GraphRequest, PartialGraph, ProbeFailure, SavedClasses,
+    self, Answer, FlinkHome, GraphRequest, PartialGraph, Preparation, ProbeFailure, SavedClasses,
 };
 use crate::journal::{Build, Jar, RunKind};
 use crate::planning::{ClusterView, Draft};
@@ -30,13 +31,22 @@ pub struct BuildQuestion<'a> {
     /// This is needed only once for each cluster.
     pub tries_launcher: bool,
     pub is_for_dry_start: bool,
+    /// This run may start the build, from the graph that is built now.
+    pub prepares: bool,
 }
 
 impl<'a> BuildQuestion<'a> {
     /// Asks only for the graph.
     pub fn plain(job: &'a JobId) -> Self {
         const NONE: &SavedClasses = &SavedClasses::new();
-        Self { job, savepoint: None, classes: NONE, tries_launcher: false, is_for_dry_start: false }
+        Self {
+            job,
+            savepoint: None,
+            classes: NONE,
+            tries_launcher: false,
+            is_for_dry_start: false,
+            prepares: false,
+        }
     }
 }
 
@@ -54,8 +64,9 @@ pub async fn read_build(
     draft: &Draft,
     view: &ClusterView,
     build: &Build,
-    BuildQuestion { job, savepoint, classes, tries_launcher, is_for_dry_start }: BuildQuestion<'_>,
+    question: BuildQuestion<'_>,
 ) -> Result<(BuildEvidence, Option<Startable>)> {
+    let BuildQuestion { job, savepoint, classes, tries_launcher, is_for_dry_start, .. } = question;
     let (env, name, version) = (context.env, build.name(), &view.facts.version);
     let cluster = &*context.of(view);
     let program = &env.program(build, RunValues::new(&draft.run, job, savepoint))?;
@@ -97,6 +108,14 @@ pub async fn read_build(
             return Ok((BuildEvidence { name, launcher, reading }, None));
         }
     };
+    // The job is down during an upgrade's own rollback, so `main()` does not run again for it.
+    if draft.kind == RunKind::Rollback
+        && !is_for_dry_start
+        && let Some(graph) = cluster.prepared.find(MainCall { jar, program, savepoint })
+        && let Ok(reading) = reading_of(Answer::parse(&graph.answer, &env.variables))
+    {
+        return Ok((BuildEvidence { name, launcher: Default::default(), reading }, None));
+    }
     let mut launcher = LauncherEvidence::default();
     // Wherever it is read, a jar that may have to start is uploaded before the stop.
     if view.can.takes_uploads && (context.lock.is_some() || home.is_none()) {
@@ -105,7 +124,9 @@ pub async fn read_build(
             launcher = try_launcher(env, cluster).await?;
         }
     }
-    let request = GraphRequest { program, savepoint, classes, is_for_dry_start };
+    let preparation = (question.prepares && view.can.takes_uploads)
+        .then_some(Preparation { job, keeps_graph: context.lock.is_some() });
+    let request = GraphRequest { program, savepoint, classes, is_for_dry_start, preparation };
     let file = async || context.file_of(build, jar).await;
     let evidence = match reader.read(env, (jar, file()), &request).await {
         Ok(evidence) if build.spec().is_some() => BuildEvidence { name, ..evidence },
@@ -153,14 +174,12 @@ impl GraphReader<'_> {
         let title = format!("Build the graph of {name}");
         let (step, reading) = match *self {
             Self::JobManager(cluster, accepted) => {
-                let (jar, step) = (cluster.upload(env, jar, file).await?, env.step(title));
-                let answer =
-                    match cluster.ask(request.on_cluster(&jar, cluster.option_keys().await?)).await
-                    {
-                        Ok(text) => reading_of(Answer::parse(&text, &env.variables)),
-                        Err(Error::Flink { cause, .. }) => Err(cause),
-                        Err(error) => return Err(error.into()),
-                    };
+                let (upload, step) = (cluster.upload(env, jar, file).await?, env.step(title));
+                let answer = match cluster.describe(jar, &upload, request).await {
+                    Ok(text) => reading_of(Answer::parse(&text, &env.variables)),
+                    Err(Error::Flink { cause, .. }) => Err(cause),
+                    Err(error) => return Err(error.into()),
+                };
                 launcher.failure = answer.as_ref().err().cloned();
                 let reading = match answer {
                     Ok(reading) => reading,
@@ -169,7 +188,7 @@ impl GraphReader<'_> {
                     }
                     Err(cause) => match cluster
                         .flink()
-                        .plan(&Launch { jar, program: request.program.clone() })
+                        .plan(&Launch { jar: upload, program: request.program.clone() })
                         .await
                     {
                         Ok(vertices) => BuildReading::Built(

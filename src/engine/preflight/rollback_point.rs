@@ -15,6 +15,7 @@ use crate::journal::{Build, NewJob, Run, RunKind, StateSource};
 use crate::kubernetes::Resource;
 use crate::planning::rollback::{self, RollbackSettings};
 use crate::planning::{Draft, RollbackPoint};
+use crate::runbook::{FormatSetting, SavepointFormat};
 use crate::savepoint::ReadDepth;
 
 /// An upgrade's own rollback, after its new job has failed.
@@ -83,6 +84,10 @@ pub(super) async fn check<'r>(
     let is_steady = old
         .as_ref()
         .is_some_and(|old| job_healthy::is_steady(&old.job, &old.failures, &old.checkpoints));
+    // The savepoint of the job that is given up is only kept, so it can be the quick kind.
+    if draft.plan.savepoints.setting == Some(FormatSetting::Auto) {
+        draft.plan.savepoints.format = SavepointFormat::Native;
+    }
     draft.plan_stop(history, (is_steady && !settings.cancels).then_some(SavepointMode::Stop));
 
     let depth = if point.has_checked_build() { ReadDepth::Positions } else { ReadDepth::States };

@@ -32,6 +32,8 @@ pub struct FaultPlan {
     pub failover_at: Option<u32>,
     /// From then on the store takes no more writes, as if its disk were full.
     pub store_fails_at: Option<u32>,
+    /// Each request to the cluster that has this text in its body meets this fault.
+    pub always: Option<(&'static str, Fault)>,
 }
 
 #[derive(Debug)]
@@ -49,8 +51,8 @@ struct FaultState {
     out_until: [Instant; 2],
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Fault {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
     Dropped,
     ReplyLost,
     Late(u64),
@@ -150,7 +152,8 @@ impl Transport for FaultyNetwork {
         if self.model.borrow_mut().has_exited() {
             return Err(crate::flink::TransportError::Absent("connection refused".into()));
         }
-        let fault = self.faults.draw(CLUSTER, changes);
+        let certain = self.faults.plan.always.filter(|(text, _)| request.body.contains(text));
+        let fault = certain.map(|(_, fault)| fault).or(self.faults.draw(CLUSTER, changes));
         let reply = {
             let mut model = self.model.borrow_mut();
             match fault {

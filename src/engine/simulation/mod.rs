@@ -11,11 +11,13 @@ mod model;
 mod process;
 mod schedule;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::sleep;
 
-use self::faults::FaultPlan;
+use self::faults::{Fault, FaultPlan};
 use self::model::Setup;
 use self::schedule::{MOMENTS, NO_FAULTS, Schedule, simulate};
 use crate::journal::Outcome;
@@ -49,6 +51,47 @@ fn a_rollback_that_follows_a_killed_upgrade_can_be_killed_too() {
     }
 }
 
+#[test]
+fn a_prepared_graph_does_not_start_once_a_rollback_has_begun() {
+    let outcomes = RefCell::new(BTreeSet::new());
+    simulate(Setup::Session, 0..150, async |schedule| {
+        let model = schedule.world.model.clone();
+        model.borrow_mut().prepares_graphs = true;
+        model.borrow_mut().withheld_submits = Some(Vec::new());
+        // The upgrade is killed as soon as it has sent its submit.
+        let has_submitted = async {
+            while model.borrow().withheld_submits.as_ref().is_some_and(Vec::is_empty) {
+                sleep(Duration::from_millis(1)).await;
+            }
+        };
+        tokio::select! {
+            _ = schedule.run(schedule.ours, "upgrade", NO_FAULTS) => panic!("nothing was submitted"),
+            () = has_submitted => {}
+        }
+        schedule.run(schedule.ours, "unlock", NO_FAULTS).await;
+        let submit = model.borrow_mut().withheld_submits.take().unwrap().remove(0);
+        schedule.assert(submit.body.contains("prepared"), "the graph was not prepared");
+        model.borrow_mut().deliver_late(submit, schedule.random.u64(..200));
+        schedule.run(schedule.ours, "rollback", NO_FAULTS).await;
+
+        let model = model.borrow();
+        let (_, rollback_began) = model.first_question.last_key_value().unwrap();
+        let late = model.jobs.iter().find(|job| job.build == schedule.build);
+        schedule.assert(late.is_none_or(|job| job.started < *rollback_began), "it has started");
+        outcomes.borrow_mut().insert(late.is_some());
+    });
+    assert_eq!(outcomes.take().len(), 2, "the submit has to arrive both in time and too late");
+}
+
+#[test]
+fn an_upgrade_from_a_checkpoint_keeps_its_promises_under_any_faults() {
+    simulate(Setup::Session, 0..100, async |schedule| {
+        let faults = schedule.faults();
+        schedule.run(schedule.ours, "upgrade --from-checkpoint", faults).await;
+        schedule.try_commands(&["resume", "rollback"]).await;
+    });
+}
+
 async fn upgrade_with_faults(schedule: &mut Schedule<'_>) {
     schedule.world.model.borrow_mut().fails_savepoints = schedule.random.u8(..10) == 0;
     let faults = schedule.faults();
@@ -61,21 +104,37 @@ fn an_upgrade_keeps_its_promises_under_any_faults() {
     simulate(Setup::Session, 0..500, upgrade_with_faults);
 }
 
-/// In these schedules Flink rejects the second copy of a rollback's submit, and runs the first.
+/// Flink runs the first copy of a rollback's submit, and rejects the second.
 #[test]
 fn the_hints_lead_on_after_a_submit_has_arrived_twice() {
-    simulate(Setup::Session, 1024..1025, upgrade_with_faults);
-    // `resume` has gone on to the next job id.
-    simulate(Setup::Session, 2853..2854, upgrade_with_faults);
-    // The rollback is a run of its own.
-    simulate(Setup::Session, 1998..1999, rollback_with_faults);
+    let twice = FaultPlan { always: Some(("flinkup.Launcher", Fault::Repeated)), ..NO_FAULTS };
+    let of_upgrade = simulate(Setup::Session, 0..30, async |schedule| {
+        schedule.run(schedule.ours, "upgrade", twice).await;
+        // This goes on to the next job id.
+        if schedule.random.bool() {
+            schedule.run(schedule.ours, "resume", NO_FAULTS).await;
+        }
+    });
+    let of_rollback = simulate(Setup::Session, 0..10, async |schedule| {
+        schedule.run(schedule.ours, "upgrade", NO_FAULTS).await;
+        schedule.run(schedule.ours, "rollback --cancel", twice).await;
+    });
+    for log in [of_upgrade, of_rollback] {
+        assert!(log.contains("has been started, but perhaps not by run"), "{log}");
+    }
 }
 
-/// In this schedule the store fails, and the request to block the rollback's planned job id gets
-/// no answer. The rollback then has to use that id, which no later process can work out.
+/// The store fails, and the request to block the rollback's planned job id gets no answer. The
+/// rollback then has to use that id, which no later process can work out.
 #[test]
 fn the_hints_lead_on_from_a_job_that_the_journal_has_missed() {
-    simulate(Setup::Session, 4072..4073, upgrade_with_faults);
+    let log = simulate(Setup::Session, 0..u64::from(MOMENTS), async |schedule| {
+        let store_fails_at = Some(schedule.world.seed as u32);
+        let always = Some(("flinkup fence", Fault::Dropped));
+        let faults = FaultPlan { store_fails_at, always, ..NO_FAULTS };
+        schedule.run(schedule.ours, "upgrade", faults).await;
+    });
+    assert!(log.contains("was not started by a run in flinkup's records"), "{log}");
 }
 
 #[test]
@@ -83,10 +142,22 @@ fn an_upgrade_by_a_launch_command_keeps_its_promises_under_any_faults() {
     simulate(Setup::Launched, 0..150, upgrade_with_faults);
 }
 
-/// In this schedule the application's JobManager dies just after the stop's savepoint.
+/// The application's JobManager dies just after the stop's savepoint.
 #[test]
 fn a_job_that_its_application_cluster_has_recovered_is_stopped_again() {
-    simulate(Setup::Launched, 1131..1132, upgrade_with_faults);
+    let log = simulate(Setup::Launched, 0..30, async |schedule| {
+        let model = schedule.world.model.clone();
+        let fail_over = async {
+            while model.borrow().jobs[0].is_live() {
+                sleep(Duration::from_millis(1)).await;
+                model.borrow_mut().advance();
+            }
+            sleep(Duration::from_millis(schedule.world.seed % 10)).await;
+            model.borrow_mut().fail_over();
+        };
+        tokio::join!(biased; schedule.run(schedule.ours, "upgrade", NO_FAULTS), fail_over);
+    });
+    assert!(log.contains("a new JobManager has brought job"), "{log}");
 }
 
 async fn rollback_with_faults(schedule: &mut Schedule<'_>) {

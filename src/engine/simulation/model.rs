@@ -50,7 +50,7 @@ pub struct ModelJob {
     /// The index of the job whose snapshot it started from.
     author: usize,
     state: &'static str,
-    started: u64,
+    pub started: u64,
     ended: Option<u64>,
     /// Its stop's savepoint, with all that came before it committed.
     saved: Option<(String, u64)>,
@@ -73,6 +73,14 @@ pub struct Model {
     /// Oldest first.
     pub jobs: Vec<ModelJob>,
     pub uploads: BTreeSet<String>,
+    /// If this is false, every build has something that only a plain submit can do.
+    pub prepares_graphs: bool,
+    /// While this is set, no submit arrives, and each is kept here.
+    pub withheld_submits: Option<Vec<ModelRequest>>,
+    /// When each process first asked the probe something.
+    pub first_question: BTreeMap<usize, u64>,
+    /// The build of each prepared graph, by the name of its file among the uploads.
+    graphs: BTreeMap<String, String>,
     pub broken_promises: Vec<String>,
     /// The processes that have ended or started a job.
     pub actors: BTreeSet<usize>,
@@ -134,6 +142,10 @@ impl Model {
             is_highly_available: true,
             jobs: Vec::new(),
             uploads: BTreeSet::new(),
+            prepares_graphs: true,
+            withheld_submits: None,
+            first_question: BTreeMap::new(),
+            graphs: BTreeMap::new(),
             broken_promises: Vec::new(),
             actors: BTreeSet::new(),
             fails_savepoints: false,
@@ -366,32 +378,15 @@ impl Model {
                 return error(400, &format!("Jar file /uploads/{id} does not exist"));
             }
             ("DELETE", ["jars", id]) => json!(self.uploads.remove(*id)),
-            // Blue/green needs a whole graph. Elsewhere the probe cannot look into the operators.
             ("POST", ["jars", _, "plan"]) => {
-                let chain = json!({"id": "0", "description": "Sink: out", "parallelism": 1, "slot_group": ""});
-                let outline = json!({
-                    "name": "orders",
-                    "chains": [chain],
-                    "main": {"jobs": ["orders"], "has_ended": true},
-                    "probe_error": "java.lang.NoSuchMethodError",
-                });
-                let answer = match self.setup {
-                    _ if request.body.contains("marker") => json!({}),
-                    Setup::BlueGreen => json!({
-                        "name": "orders",
-                        "chains": [chain],
-                        "main": outline["main"],
-                        "flink_version": "1.20.5",
-                        "settings": settings(),
-                        "operators": [],
-                        "exchanges": [],
-                        "options": {},
-                        "libraries": {},
-                        "classes": {},
-                    }),
-                    Setup::Session | Setup::Launched => outline,
-                };
-                json!({"plan": {"name": answer.to_string()}})
+                self.first_question.entry(request.sender).or_insert(self.now);
+                let question = body()["programArgsList"][0].take();
+                let question = serde_json::from_str(question.as_str().expect("text"));
+                json!({"plan": {"name": self.answer(&question.expect("JSON")).to_string()}})
+            }
+            ("POST", ["jars", _, "run"]) if let Some(withheld) = &mut self.withheld_submits => {
+                withheld.push(request.clone());
+                return (502, "Bad Gateway".into());
             }
             ("POST", ["jars", _, "run"]) => return self.run(request.sender, &body()),
             // A new application cluster knows no earlier job, and so it accepts any id.
@@ -403,6 +398,49 @@ impl Model {
             _ => json!({}),
         };
         (200, reply)
+    }
+
+    /// What the probe answers.
+    fn answer(&mut self, question: &Value) -> Value {
+        if let Some(earlier) = question["latest_beside"].as_str() {
+            let job = self.jobs.iter().rfind(|job| earlier.contains(&job.id)).expect("a job");
+            return json!({"folder": format!("chk-{}", job.checkpoints(self.now))});
+        }
+        if question["marker"].is_string() || question["upload_blobs"].is_string() {
+            return json!({});
+        }
+        let mut main = json!({"jobs": ["orders"], "has_ended": true});
+        if question["prepare"].is_object() {
+            let obstacle = (!self.prepares_graphs).then_some("it has a listener");
+            main["prepared"] = json!({"obstacle": obstacle});
+        }
+        if let Some(file) = question["prepare"]["file"].as_str().filter(|_| self.prepares_graphs) {
+            self.uploads.insert(file.into());
+            self.graphs.insert(file.into(), question["args"][0].as_str().expect("a build").into());
+        }
+        let chain =
+            json!({"id": "0", "description": "Sink: out", "parallelism": 1, "slot_group": ""});
+        // Blue/green needs a whole graph. Elsewhere the probe cannot look into the operators.
+        match self.setup {
+            Setup::BlueGreen => json!({
+                "name": "orders",
+                "chains": [chain],
+                "main": main,
+                "flink_version": "1.20.5",
+                "settings": settings(),
+                "operators": [],
+                "exchanges": [],
+                "options": {},
+                "libraries": {},
+                "classes": {},
+            }),
+            Setup::Session | Setup::Launched => json!({
+                "name": "orders",
+                "chains": [chain],
+                "main": main,
+                "probe_error": "java.lang.NoSuchMethodError",
+            }),
+        }
     }
 
     fn overview(&self) -> Value {
@@ -504,11 +542,11 @@ impl Model {
         let (id, mut build) = (text(&body["jobId"]), text(&body["programArgsList"][0]));
         if body["entryClass"] == "flinkup.Launcher" {
             let request: Value = serde_json::from_str(&build).expect("JSON");
-            let jar = text(&request["jar"]);
+            let jar = text(request.get("prepared").unwrap_or(&request["jar"]));
             if !self.uploads.contains(&jar) {
                 return error(400, &format!("Jar file /uploads/{jar} does not exist"));
             }
-            build = text(&request["args"][0]);
+            build = self.graphs.get(&jar).cloned().unwrap_or_else(|| text(&request["args"][0]));
         }
         if self.jobs.iter().any(|job| job.is_listed && job.id == id) {
             return error(400, "DuplicateJobSubmissionException");

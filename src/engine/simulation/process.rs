@@ -66,7 +66,9 @@ pub fn runbook(folder: &Path, setup: Setup, team: &str, [from, to]: [&str; 2]) -
 
 impl World {
     pub fn new(setup: Setup, seed: u64) -> Self {
-        let model = Rc::new(Model::new(setup).into());
+        let mut model = Model::new(setup);
+        model.prepares_graphs = !seed.is_multiple_of(5);
+        let model = Rc::new(model.into());
         Self { model, log: RefCell::default(), seed, processes: Cell::new(0) }
     }
 

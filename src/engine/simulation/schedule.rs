@@ -16,8 +16,13 @@ use crate::engine::Summary;
 use crate::journal::Outcome;
 use crate::runbook::Runbook;
 
-pub const NO_FAULTS: FaultPlan =
-    FaultPlan { faults: 0.0, killed_at: None, failover_at: None, store_fails_at: None };
+pub const NO_FAULTS: FaultPlan = FaultPlan {
+    faults: 0.0,
+    killed_at: None,
+    failover_at: None,
+    store_fails_at: None,
+    always: None,
+};
 /// An upgrade with its own rollback has fewer moments than this.
 pub const MOMENTS: u32 = 80;
 const BUILDS: [&str; 4] = ["v2", "v2", "unrestorable", "crashing"];
@@ -42,7 +47,8 @@ pub struct Schedule<'a> {
     pub used: Vec<&'a Runbook>,
 }
 
-pub fn simulate(setup: Setup, seeds: Range<u64>, script: impl AsyncFn(&mut Schedule)) {
+/// Returns all that flinkup has printed.
+pub fn simulate(setup: Setup, seeds: Range<u64>, script: impl AsyncFn(&mut Schedule)) -> String {
     let chosen = std::env::var("SEEDS").ok().map(|range| {
         let (start, end) = range.split_once("..").expect("SEEDS=START..END");
         start.parse().unwrap()..end.parse().unwrap()
@@ -57,6 +63,7 @@ pub fn simulate(setup: Setup, seeds: Range<u64>, script: impl AsyncFn(&mut Sched
         .start_paused(true)
         .build()
         .unwrap();
+    let mut log = String::new();
     for seed in chosen.unwrap_or(seeds) {
         runtime.block_on(async {
             let mut random = Rng::with_seed(seed);
@@ -69,8 +76,10 @@ pub fn simulate(setup: Setup, seeds: Range<u64>, script: impl AsyncFn(&mut Sched
                 Schedule { world, random, build, ours, theirs, mistaken, idle_processes, used };
             Box::pin(script(&mut schedule)).await;
             schedule.recover().await;
+            log += &schedule.world.log.take().join("\n");
         });
     }
+    log
 }
 
 impl Schedule<'_> {
@@ -87,7 +96,13 @@ impl Schedule<'_> {
     pub fn faults(&mut self) -> FaultPlan {
         let mut moment = |chance| (self.random.f32() < chance).then(|| self.random.u32(1..MOMENTS));
         let (killed_at, failover_at, store_fails_at) = (moment(0.5), moment(0.2), moment(0.1));
-        FaultPlan { faults: self.pick(&[0.0, 0.05, 0.2]), killed_at, failover_at, store_fails_at }
+        FaultPlan {
+            faults: self.pick(&[0.0, 0.05, 0.2]),
+            killed_at,
+            failover_at,
+            store_fails_at,
+            always: None,
+        }
     }
 
     pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {

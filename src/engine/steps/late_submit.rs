@@ -14,6 +14,8 @@ pub async fn block_late_submit(executor: &Executor<'_>) -> Result<()> {
         StartState::Intended(job)
             if executor.destination().capabilities().has_idempotent_submits =>
         {
+            // Even if this fails, only one job can have that id, and the rollback deals with it.
+            let _ = executor.destination().remove_graphs_for(job).await;
             take_job_id(executor, job).await
         }
         StartState::Intended(job) => settle_launch(executor, job).await,

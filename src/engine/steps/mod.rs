@@ -10,8 +10,10 @@ mod conclusion;
 mod duplicates;
 mod hooks;
 mod intents;
+mod last_checkpoint;
 mod late_submit;
 mod measure;
+mod prepare_graph;
 mod reconcile;
 mod recovery_test;
 mod rehearsal;
@@ -27,6 +29,7 @@ mod transition;
 mod validate;
 mod watch;
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -36,7 +39,7 @@ use super::cluster::Cluster;
 use super::job_context::JobContext;
 use super::machine::{self, Next, RunCommand, Step};
 use super::{Environment, Event, Summary};
-use crate::base::{JobId, Problem, Result};
+use crate::base::{JobId, Problem, Result, TriggerId};
 use crate::checks::Finding;
 use crate::flink;
 use crate::journal::{Journal, Plan, Record, Run, RunKind};
@@ -54,6 +57,8 @@ pub struct Executor<'a> {
     /// The run as an earlier process left it. That process may have done whatever it intended.
     inherited: Option<Rc<Run>>,
     private: Option<&'a LocalCluster>,
+    /// A checkpoint of the old job that this process has triggered, and has not seen complete.
+    unread_trigger: Cell<Option<TriggerId>>,
 }
 
 /// Why a step ends the run early.
@@ -81,6 +86,8 @@ async fn take(executor: &Executor<'_>, step: Step, failure: Option<&Problem>) ->
         Step::Prepare => start_request::prepare(executor).await,
         Step::CopySavepoint => savepoint_copy::copy_savepoint(executor).await,
         Step::BeforeStopHooks => hooks::before_stop(executor).await,
+        Step::PrepareGraph => prepare_graph::prepare_graph(executor).await,
+        Step::TriggerCheckpoint => last_checkpoint::trigger_checkpoint(executor).await,
         Step::StopOldJob => stop::stop_old_job(executor).await,
         Step::StartNewJob => start::start_new_job(executor).await,
         Step::JudgeChange => validate::judge_change(executor),
@@ -144,6 +151,7 @@ impl<'a> Executor<'a> {
             clusters,
             inherited: None,
             private: None,
+            unread_trigger: Cell::default(),
         })
     }
 

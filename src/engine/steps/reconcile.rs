@@ -1,7 +1,8 @@
 //! Records what has happened on the cluster that the journal of an unfinished run does not show.
 
+use super::last_checkpoint::record_last_checkpoint;
 use super::savepoint::NOT_FOUND_DELAY;
-use super::stop::{finish_stop, last_checkpoint_on_storage, record_last_checkpoint};
+use super::stop::{finish_stop, last_checkpoint_on_storage};
 use super::{Executor, Halt, StepResult, late_submit, start};
 use crate::base::Result;
 use crate::checks::Check;

@@ -10,11 +10,13 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::start_request::build_request;
-use super::{Executor, Halt, StepResult, duplicates, intents, keep_waiting, revival, stop};
+use super::{
+    Executor, Halt, StepResult, duplicates, intents, keep_waiting, last_checkpoint, revival,
+};
 use crate::base::{JobId, Problem, words};
 use crate::checks::state::StateMapping;
 use crate::checks::{Check, Finding};
-use crate::engine::poller::{CALM, Poller};
+use crate::engine::poller::{CALM, Poller, URGENT};
 use crate::flink::JobSummary;
 use crate::journal::{
     ClusterMove, Cutover, NewJob, OldJob, Phase, Record, Run, StartState, StopMethod,
@@ -38,7 +40,7 @@ struct Requests {
 /// This can also set the run back, to stop a job that is in the way or to try the next job id.
 pub async fn start_new_job(executor: &Executor<'_>) -> StepResult {
     intents::record_start(executor).await?;
-    stop::record_last_checkpoint(executor).await?;
+    last_checkpoint::record_last_checkpoint(executor).await?;
     duplicates::refuse_lost_input(executor).await?;
     let run = executor.run();
     let (Some(new), StartState::Intended(job)) = (&run.attempt().cutover.new, &run.attempt().start)
@@ -66,8 +68,8 @@ async fn launch(
     let may_appear_until = Instant::now() + launch_time_left(executor);
     let mut requests =
         Requests { has_unanswered, has_sent: false, is_retry: false, may_appear_until };
-    let (timeout, mut poller) =
-        (start_timeout(executor), Poller::new(start_timeout(executor), CALM));
+    let timeout = start_timeout(executor);
+    let mut poller = Poller::new(timeout, CALM);
     let cause = loop {
         let had_sent = requests.has_sent;
         let status = send_if_safe(executor, &request, &mut requests).await;
@@ -75,6 +77,9 @@ async fn launch(
             // The job gets its full time, however long it took before the request could be sent.
             poller.extend(poller.elapsed());
         }
+        // The next cluster is to start as soon as the last one has gone.
+        let awaits_end = !requests.has_sent && matches!(status, Ok(LaunchStatus::NotReceived));
+        poller.set_shortest(if awaits_end { URGENT } else { CALM });
         let waiting_for = match status
             .or_else(|halt| keep_waiting(halt).map(LaunchStatus::InProgress))?
         {
@@ -102,6 +107,14 @@ async fn launch(
                 // If the upload fails, the next submit finds the jar missing again.
                 request = build_request(executor, run, job, drops_state).await.unwrap_or(request);
                 "the cluster had lost the jar".to_owned()
+            }
+            LaunchStatus::GraphUnusable(cause) => {
+                executor.env.warn(format!(
+                    "`main()` runs again, because the prepared job graph cannot be used: {cause}"
+                ));
+                cluster.prepared.forget_all();
+                request = build_request(executor, run, job, drops_state).await.unwrap_or(request);
+                cause
             }
             LaunchStatus::NotReceived => "the old job or its cluster has not ended yet".to_owned(),
             LaunchStatus::Unknown { .. } => {

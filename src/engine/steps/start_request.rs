@@ -8,6 +8,7 @@ use crate::bundle;
 use crate::checks::{Check, accept};
 use crate::engine::cluster::Cluster;
 use crate::engine::preflight::{self, gather};
+use crate::engine::prepared_graphs::MainCall;
 use crate::flink::Restore;
 use crate::graph::{self, TapLayout, TapRequest};
 use crate::journal::{Run, RunKind, StateSource};
@@ -39,6 +40,13 @@ pub async fn build_request<'r>(
         attempt.origin().map(|path| Restore { path, claim_mode: new.claim_mode, drops_state });
     let mut request =
         executor.context.launch_request(cluster, &new.build, (&run.id, job), restore).await?;
+    if let Some(jar) = new.build.jar().filter(|_| new.is_prepared) {
+        let call = MainCall { jar, program: &request.program, savepoint: attempt.origin() };
+        if let Some(file) = cluster.prepared.find(call).and_then(|graph| graph.file) {
+            let launch = cluster.probe(graph::prepared_launch_program(&file)).await?;
+            return Ok(LaunchRequest { artifact: PreparedArtifact::Uploaded(launch), ..request });
+        }
+    }
     let is_accepted = |key: &String| key.starts_with(&Check::CatalogChanges.to_string());
     if run.kind != RunKind::Rehearsal && executor.plan.accepted.keys().any(is_accepted) {
         request.set_option(bundle::MAY_CREATE, "true");

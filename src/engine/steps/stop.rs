@@ -8,13 +8,11 @@ use tokio::time::Instant;
 use super::savepoint::{NOT_FOUND_DELAY, await_savepoint, job_is_lost};
 use super::{Executor, Halt, StepResult, blue_green, intents, keep_waiting, reconcile, revival};
 use crate::base::{JobId, Problem, words};
-use crate::checks::before::checkpoint_retained;
 use crate::engine::cluster::Cluster;
 use crate::engine::events::StepProgress;
-use crate::engine::outage;
 use crate::engine::poller::{CALM, Poller, URGENT};
 use crate::flink::{self, Checkpoints, JobState, SavepointMode, SavepointStatus};
-use crate::journal::{OldJob, Record, StateSource, StopState};
+use crate::journal::{OldJob, Record, StopState};
 use crate::savepoint;
 
 /// How long a job gets to recover from a failed savepoint.
@@ -205,29 +203,6 @@ async fn failure_since_request(
     let window = words::between(asked, Timestamp::now());
     let is_recent = |time| listed.as_ref().is_some_and(|job| job.since(time) <= window);
     Ok(failures.into_iter().rfind(|failure| is_recent(failure.time)).map(|failure| failure.cause))
-}
-
-/// For `--from-checkpoint`. Only once the job has ended is it certain which checkpoint is its last.
-pub async fn record_last_checkpoint(executor: &Executor<'_>) -> StepResult {
-    let run = executor.run();
-    let attempt = run.attempt();
-    let origin = attempt.cutover.new.as_ref().map(|new| &new.origin);
-    let (Some(StateSource::LastCheckpoint), Some(old), StopState::Done, None) =
-        (origin, &attempt.cutover.old, &attempt.stop, &attempt.saved)
-    else {
-        return Ok(());
-    };
-    let step = executor.env.step("Find the job's last checkpoint");
-    let read = async || Ok(final_checkpoints(executor, &old.job).await?);
-    let checkpoints = outage::retry_until_answered(executor.env, read).await?;
-    let path = match checkpoint_retained::latest_path(&checkpoints) {
-        Some(path) => Some(path.to_owned()),
-        None => last_checkpoint_on_storage(executor, old).await,
-    };
-    let missing = || Problem::new(format!("Flink shows no checkpoint of job {}", old.job));
-    executor.record_snapshot(path.ok_or_else(missing)?);
-    step.done("");
-    Ok(())
 }
 
 pub async fn last_checkpoint_on_storage(executor: &Executor<'_>, old: &OldJob) -> Option<String> {

@@ -151,6 +151,14 @@ impl Ran {
         checks.filter(|finding| finding["verdict"] == verdict).map(key).collect()
     }
 
+    /// Asserts that the job was submitted with no further run of its `main()`.
+    #[track_caller]
+    pub fn was_prepared(&self) -> &Self {
+        assert!(!self.stderr.contains("`main()` runs"), "{}", self.stderr);
+        assert!(!self.stderr.contains("jars during the pause"), "{}", self.stderr);
+        self.said("Leave the job graph of")
+    }
+
     #[track_caller]
     pub fn said(&self, words: &str) -> &Self {
         assert!(self.stderr.contains(words), "no `{words}` in:\n{}", self.stderr);
