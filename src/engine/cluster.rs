@@ -14,7 +14,7 @@ use tokio::sync::OnceCell;
 use super::poller::{CALM, Poller, URGENT};
 use super::prepared_graphs::{self, MainCall, PreparedGraphs};
 use super::{Environment, Event};
-use crate::base::{JobId, Problem, Result, RunId, Variables, words};
+use crate::base::{JobId, Problem, Result, RunId, TriggerId, Variables, words};
 use crate::checks::before::savepoint::ProbeResult;
 use crate::flink::{
     self, Client, ClusterFacts, DRY_START_NAME, JarId, JobSummary, Launch, Program, Restore,
@@ -117,6 +117,22 @@ impl Cluster {
                     return Ok(Ok(path));
                 }
                 SavepointStatus::Failed(cause) => return Ok(Err(cause)),
+            }
+        }
+        Ok(Err(format!("it did not complete in {}", words::duration(timeout))))
+    }
+
+    /// Waits for a triggered checkpoint. The inner error says why there is no such checkpoint.
+    pub async fn await_checkpoint(
+        &self,
+        job: &JobId,
+        trigger: &TriggerId,
+        timeout: Duration,
+    ) -> flink::Result<Result<(), String>> {
+        let poller = Poller::new(timeout, URGENT);
+        while poller.wait().await {
+            if let Some(result) = self.flink().checkpoint_result(job, trigger).await? {
+                return Ok(result);
             }
         }
         Ok(Err(format!("it did not complete in {}", words::duration(timeout))))

@@ -8,7 +8,6 @@ use crate::base::{TriggerId, words};
 use crate::checks::Finding;
 use crate::checks::beside::tapped_output;
 use crate::diff::InputAccess;
-use crate::engine::poller::{CALM, Poller};
 use crate::graph::{InputRanges, Tap, TapFiles, TapLayout};
 use crate::journal::{Record, TapPlan, TappedBuild};
 use crate::runbook::ClaimMode;
@@ -27,14 +26,9 @@ pub async fn choose_input(executor: &Executor<'_>) -> StepResult {
     };
     // Each source writes its file when it hears that a checkpoint has completed. It has done so for
     // the validation's last checkpoint by the time that it takes part in another.
-    let (trigger, poller) =
-        (TriggerId::random(), Poller::new(validate::timeout(executor, &run.first, new), CALM / 5));
+    let (trigger, timeout) = (TriggerId::random(), validate::timeout(executor, &run.first, new));
     cluster.flink().request_checkpoint(job, &trigger).await?;
-    while poller.wait().await {
-        if cluster.flink().checkpoint_result(job, &trigger).await?.is_some() {
-            break;
-        }
-    }
+    let _ = cluster.await_checkpoint(job, &trigger, timeout).await?;
     let input = fetch(cluster, &plan.folder_of(job)).await?.input(&plan.new).map_err(unreadable)?;
     let finding = tapped_output::input(&sources(executor, plan, &input));
     executor.journal.write(Record::InputChosen { input })?;

@@ -5,11 +5,9 @@ use std::time::Duration;
 
 use super::stop::{final_checkpoints, last_checkpoint_on_storage};
 use super::{Executor, StepResult};
-use crate::base::{JobId, Problem, TriggerId, words};
+use crate::base::{JobId, Problem, TriggerId};
 use crate::checks::before::checkpoint_retained;
 use crate::engine::outage;
-use crate::engine::poller::{Poller, URGENT};
-use crate::flink;
 use crate::graph::{self, LatestCheckpoint};
 use crate::journal::{OldJob, StateSource, StopState};
 use crate::savepoint;
@@ -23,7 +21,7 @@ pub async fn trigger_checkpoint(executor: &Executor<'_>) -> StepResult {
     let (flink, trigger) = (executor.source().flink(), TriggerId::random());
     let result = async {
         flink.request_checkpoint(&old.job, &trigger).await?;
-        read_trigger(executor, (&old.job, &trigger), timeout).await
+        executor.source().await_checkpoint(&old.job, &trigger, timeout).await
     };
     match result.await.unwrap_or_else(|error| Err(error.to_string())) {
         Ok(()) => step.done(""),
@@ -35,21 +33,6 @@ pub async fn trigger_checkpoint(executor: &Executor<'_>) -> StepResult {
         }
     }
     Ok(())
-}
-
-/// The inner error says why there is no such checkpoint.
-async fn read_trigger(
-    executor: &Executor<'_>,
-    (job, trigger): (&JobId, &TriggerId),
-    timeout: Duration,
-) -> flink::Result<Result<(), String>> {
-    let poller = Poller::new(timeout, URGENT);
-    while poller.wait().await {
-        if let Some(result) = executor.source().flink().checkpoint_result(job, trigger).await? {
-            return Ok(result);
-        }
-    }
-    Ok(Err(format!("it did not complete in {}", words::duration(timeout))))
 }
 
 /// Only once the job has ended is it certain which checkpoint is its last.
@@ -67,7 +50,8 @@ pub async fn record_last_checkpoint(executor: &Executor<'_>) -> StepResult {
     if let Some(trigger) = executor.unread_trigger.take()
         && executor.source().capabilities().ends_with_job
     {
-        let _ = read_trigger(executor, (&old.job, &trigger), Duration::from_secs(1)).await;
+        let _ =
+            executor.source().await_checkpoint(&old.job, &trigger, Duration::from_secs(1)).await;
     }
     let mut path = listed_at_once(executor, old).await;
     if path.is_none() {
